@@ -1,0 +1,1 @@
+"""What every layer shares: checked data, errors, progress and parallel work."""

@@ -1,0 +1,1 @@
+"""Priors, sampling, and the posterior beside the MLE."""

@@ -1,0 +1,1 @@
+"""From a PyMC graph to compiled functions of a parameter vector and the data."""

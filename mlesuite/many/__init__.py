@@ -1,0 +1,1 @@
+"""Many fits: comparisons, studies, batches and backtests."""
