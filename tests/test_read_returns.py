@@ -1,0 +1,43 @@
+"""Log returns."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mlesuite as ms
+
+DATES = pd.date_range("2020-01-01", periods=4)
+
+
+def test_a_date_without_a_price_is_skipped_for_all_columns():
+    prices = pd.DataFrame({"a": [1, 2, 4, 2], "b": [1, np.nan, 3, 9]}, DATES)[::-1]
+    before = prices.copy()
+    expected = np.log(pd.DataFrame({"a": [4, 0.5], "b": [3, 3]}, DATES[2:]))
+    pd.testing.assert_frame_equal(ms.log_returns(prices), expected, check_freq=False)
+    pd.testing.assert_frame_equal(prices, before)
+
+
+@pytest.mark.parametrize("make", [list, np.array, lambda x: pd.Series(x, name="Close")])
+def test_returns_undo_compounding(make):
+    returns = np.random.default_rng(0).normal(0, 0.01, 50)
+    prices = make(100 * np.exp(np.cumsum([0, *returns])))
+    result = ms.log_returns(prices)
+    np.testing.assert_allclose(result, returns, atol=1e-14)
+    assert result.name == getattr(prices, "name", None)
+
+
+@pytest.mark.parametrize(
+    ("prices", "message"),
+    [
+        (pd.Series([1, 2, 0, 3], DATES, name="Close"), "'Close' is 0 at 2020-01-03,"),
+        (pd.Series([1, 2, 3, 4], DATES[[0, 1, 1, 2]]), "2020-01-02 is repeated"),
+        (pd.DataFrame({"a": [1, 2], "b": [np.nan, np.nan]}), "'b' has no prices"),
+        (pd.DataFrame({"a": [1, 2], "ticker": ["A", "A"]}), "'ticker' holds 'A'"),
+        ([1, np.inf], "inf at 1"),
+        ([1, None], "two dates"),
+        (1.0, "dimensions"),
+    ],
+)
+def test_refusals(prices, message):
+    with pytest.raises(ms.DataError, match=message):
+        ms.log_returns(prices)
