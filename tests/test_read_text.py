@@ -64,6 +64,10 @@ def test_any_mix_of_habits_gives_the_same_table(read, seed):
         "Date,Close,High\n,USD,USD\n2020-01-02,1.5,2\n2020-01-03,2.5,3\n",
         "Values,,\nDate , Close , High\n2020-01-02, 1.5, 2\n2020-01-03, 2.5, 3\n",
         "sep=;\nDatum;Close;High\n2020-01-02;1,5;2\n2020-01-03;2,5;3\n",
+        "Date,Close,High\n,-,-\n2020-01-02,1.5 USD,2\n2020-01-03,2.5 USD,3\n",
+        ";Close;High\n\nDecimals;1;0\nUnit;USD;USD\n2020-01-02;1,5;2\n2020-01-03;2,5;3\n",
+        "Close,High,\n1.5,2,20200102\n2.5,3,20200103\n\nAnnual\nCLOSE,HIGH,\n4,5,2020\n",
+        "Year,Month,Day,Close,High\n2020,1,2,1.5,2\n2020,1,3,2.5,3\n",
         "Close,High,Date\n1.5,2,2020-01-02\n2.5,3,2020-01-03\n",
         ",Date,Close,High\n0,2020-01-02,1.5,2\n1,2020-01-03,2.5,3\n",
         "Date,Ticker,Close,High,Note\n2020-01-02,A,1.5,2\n2020-01-03,A,2.5,3,split\n",
@@ -118,6 +122,15 @@ def test_quotes_of_one_date_keep_their_order(read):
     dates = 50 * ["2020-01-02"] + 50 * ["2020-01-03"]
     frame = read("expiry,strike,date,maturity\n" + rows)
     expect(frame, dates, strike=[*strikes[1::2], *strikes[::2]], maturity=100 * [0.25])
+
+
+def test_a_repeated_header_loses_no_quotes(read):
+    page = "date,strike\n20200102,90\n20200102,100\n"
+    expect(read(2 * page), 4 * ["2020-01-02"], strike=[90, 100, 90, 100])
+
+
+def test_commas_within_numbers_are_no_separator(read):
+    expect(read("Date;x\n2020-01-02;1 234,5\n"), ["2020-01-02"], x=[1234.5])
 
 
 def test_text_is_kept_on_request(read):
@@ -209,6 +222,7 @@ def test_an_option_settles_each_doubt(read, content, doubt, option, first_row):
         "2020-02-30,1.5,2.5",
         "2020,1.5,2.5",
         "soon,1.5,2.5",
+        "2020-01-2x,NA,NA",
         ",1.5,2.5",
     ],
 )
@@ -232,9 +246,11 @@ def test_a_damaged_row_is_named_wherever_it_is(read, row, line):
         ('Date,x,note\n2020-01-02,1,"open\n2020-01-03,2,\n', "line 2.*quotation"),
         ("Date,x\n2020-01-02,1\n2020-01-03,2\n\nFebruary\nDate,x\n2020-02-03,3\n", "line 5"),
         ("Date,x\n13/01/2020,1\n14/01/2020,1\n01/15/2020,2\n", "line 4.*01/15/2020"),
+        ("AAA\nDate,x\n2020-01-02,1\n\nBBB\nDate,x\n2020-01-02,3\n", "line 5"),
+        (",x\n43832,1.5\n43833,2.5\n", "line 2.*spreadsheet's date"),
         ("a,b\n" + "1.5,2.5\n" * 500 + "1,2,3\n" + "1.5,2.5\n" * 500, "line 502"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_refusals(read, content, message):
     with pytest.raises(ms.DataError, match=message):

@@ -76,7 +76,7 @@ def read_parquet(content: bytes, options: Options) -> Table:
     decimal = options.decimal or "."
     cells = pd.DataFrame(dict(enumerate(_spell_column(column, decimal) for _, column in stored.items())))
     cells.index = pd.RangeIndex(1, len(cells) + 1)
-    return Table(cells, [_name(label) for label in stored.columns], skipped=[])
+    return Table(cells, [_name(label) for label in stored.columns], key=0, skipped=[])
 
 
 def _spell_column(column: pd.Series, decimal: str) -> pd.Series:

@@ -49,7 +49,7 @@ def _types(filled: dict[int, pd.Series], roles: Roles, options: Options) -> dict
     """A column that starts empty must stay so, or its role is not known."""
     types = {at: pa.null() if cells.empty else pa.large_string() for at, cells in filled.items()}
     types |= dict.fromkeys(roles.numbers, pa.float64())
-    alone = roles.clock is None and not options.date_format
+    alone = not roles.date_parts and not options.date_format
     if roles.date is not None and alone and matches(filled[roles.date], ISO).all():
         types[roles.date] = pa.timestamp("us")
     return types
@@ -79,7 +79,7 @@ def _is_plain(rows: pa.Table, roles: Roles) -> bool:
     if any(pyarrow.compute.any(pyarrow.compute.match_substring(cells, "\n")).as_py() for cells in words):
         return False
     if roles.date is not None:
-        return rows[roles.date].null_count == 0
+        return not any(rows[at].null_count for at in (roles.date, *roles.date_parts))
     return rows.num_columns == 1 or any(column.null_count == 0 for column in rows.columns)
 
 

@@ -20,10 +20,10 @@ MISSING_MARKS = sorted({case(mark) for mark in _MARKS for case in (str, str.lowe
 
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 GROUPING = SPACES + "'\N{RIGHT SINGLE QUOTATION MARK}"
-CURRENCIES = "$€£¥₹"
+CURRENCY = "[$€£¥₹]|USD|EUR|GBP|JPY|CHF"
 MINUS = "\N{MINUS SIGN}\N{EN DASH}"
-_PREFIX = f"[-+({MINUS}{CURRENCIES}{SPACES}]*"
-_SUFFIX = f"[-)%{CURRENCIES}{SPACES}]*"
+_PREFIX = f"(?:[-+({MINUS}{SPACES}]|{CURRENCY})*"
+_SUFFIX = f"(?:[-)%{SPACES}]|{CURRENCY})*"
 NUMBER = rf"{_PREFIX}(?:[.,]?\d[\d.,{GROUPING}]*(?:e[-+]?\d+)?|inf|infinity){_SUFFIX}"
 
 CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?"
@@ -42,6 +42,9 @@ _CALENDAR = (
 )
 # The shape of a date, valid or not. Dates written as bare numbers (201901) count as numbers here.
 DATE = rf"(?:{WEEKDAY})?(?:{'|'.join(_CALENDAR)})(?:(?:t|,? +){CLOCK} ?(?:{ZONE})?)?|\d{{8}}[t ]+{CLOCK}"
+
+YEAR = r"(?:1[6-9]|2[01])\d\d"
+COMPACT_DATE = rf"{YEAR}(?:0[1-9]|1[0-2])(?:[0-3]\d)?"
 
 _DATE_NAME = re.compile(
     r"(\w+[ _])?(date|datum|fecha)s?([ _]?time)?( ?\(.*\))?|time([ _]?(stamp|period))?"

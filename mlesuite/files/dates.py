@@ -6,7 +6,7 @@ from contextlib import suppress
 import pandas as pd
 import pyarrow as pa
 
-from .cells import CLOCK, DATE, WEEKDAY, ZONE, matches, names_dates, refuse, thin
+from .cells import CLOCK, COMPACT_DATE, DATE, WEEKDAY, YEAR, ZONE, matches, names_dates, refuse, thin
 
 # Formats apply once punctuation has become single spaces. A column may mix those of one line.
 DAYS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y", "%Y %b %d")
@@ -14,8 +14,6 @@ MONTHS = ("%Y %m", "%Y m %m", "%m %Y", "%b %Y", "%Y %b", "%b %y")
 DAY_FIRST = ("%d %m %Y", "%d %m %y")
 MONTH_FIRST = ("%m %d %Y", "%m %d %y")
 
-YEAR = r"(?:1[6-9]|2[01])\d\d"
-COMPACT = rf"{YEAR}(?:(?:0[1-9]|1[0-2])(?:[0-3]\d)?)?"
 SERIAL = r"[1-7]\d{4}(?:[.,]\d+)?"  # a spreadsheet's count of days: 1927 to 2119
 EPOCH = r"\d{9,10}|\d{12,13}"  # Unix time, in seconds or milliseconds
 CONTRACT_NAME = re.compile(r"expir|maturity|settle|delivery", re.IGNORECASE)
@@ -27,7 +25,7 @@ def holds_dates(cells: pd.Series, name: str, labels_rows: bool) -> bool:
         return False
     patterns = [DATE]
     if names_dates(name) or labels_rows:
-        patterns.append(COMPACT)
+        patterns += [COMPACT_DATE, YEAR]
     if names_dates(name) and name.lower() != "time":  # which may count seconds since midnight
         patterns.append(SERIAL)
     if names_dates(name):

@@ -17,7 +17,6 @@ from .options import Options
 
 # Rows of digits say too little about a language to tell other code pages from the Western one.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-SEPARATORS = [",", ";", "\t", "|"]
 SAMPLE_BYTES = 1 << 20
 SAMPLE_LINES = 300
 
@@ -63,15 +62,21 @@ def _decode(content: bytes, encoding: str | None) -> str:
 
 
 def _find_separator(lines: list[str], decimal: str | None) -> str:
-    """Sniff the rows of figures, since titles and notes are prose."""
+    """Sniff the rows of figures, since titles and notes are prose, among the marks that they allow."""
     if _is_one_column(lines, decimal):
         return "\t"
     figures = [line.strip(" ") for line in lines if re.search(r"\d", line)]
-    sample = "\n".join(figures[-40:])[:20_000]
-    aligned = 2 * sum(bool(re.fullmatch(r"[^,;\t|]+ [-+.]?\d[^,;\t|]*", row)) for row in figures) > len(
-        figures
-    )
-    dialect = clevercsv.Detector().detect(sample, delimiters=[" "] if aligned else SEPARATORS)
+
+    def parts_figures(pattern: str) -> bool:
+        return 2 * sum(bool(re.search(pattern, row)) for row in figures) > len(figures)
+
+    if parts_figures(r'\d"? *[;\t|] *"?[-+.]?\d'):  # then commas lie within numbers
+        candidates = [";", "\t", "|"]
+    elif parts_figures(r"^[^,;\t|]+ [-+.]?\d[^,;\t|]*$"):
+        candidates = [" "]
+    else:
+        candidates = [",", ";", "\t", "|"]
+    dialect = clevercsv.Detector().detect("\n".join(figures[-40:])[:20_000], delimiters=candidates)
     return (dialect and dialect.delimiter) or ","
 
 

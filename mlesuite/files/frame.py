@@ -33,16 +33,17 @@ def filled_cells(table: Table, options: Options) -> dict[int, pd.Series]:
 
 
 def read_dates(lines: pd.Index, filled: dict[int, pd.Series], roles: Roles, options: Options) -> pd.Series:
-    """A date for every line, with the time of day if that has a column of its own."""
+    """A date for every line, joined from its parts where they have columns of their own."""
     assert roles.date is not None
+    for at in (roles.date, *roles.date_parts):
+        if len(filled[at]) < len(lines):
+            raise DataError(
+                f"line {lines.difference(filled[at].index)[0]} has no date in column {filled[at].name!r}. "
+                "Give the row its date, or delete it."
+            )
     cells = filled[roles.date]
-    if len(cells) < len(lines):
-        raise DataError(
-            f"line {lines.difference(cells.index)[0]} has no date in column {cells.name!r}. "
-            "Give the row its date, or delete it."
-        )
-    if roles.clock is not None:
-        cells = (cells + " " + filled[roles.clock].reindex(lines, fill_value="0:00")).rename(cells.name)
+    for at, joint in roles.date_parts.items():
+        cells = (cells + joint + filled[at]).rename(cells.name)
     return parse_dates(cells, options.dayfirst, options.date_format)
 
 

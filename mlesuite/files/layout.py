@@ -1,25 +1,31 @@
 """Where the table lies in a grid of cells: under titles and a header, above notes and further tables."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from ..base.errors import DataError
-from .cells import DATE, NUMBER, SPACES, Kind, classify, matches, names_dates, refuse
+from .cells import COMPACT_DATE, DATE, NUMBER, SPACES, YEAR, Kind, classify, matches, names_dates, refuse
 
 HEAD_ROWS = 300
 SUMMARY = r"(?:grand )?(?:totals?|sum|average|mean|count|rows|highest|lowest)\b.*"
+FIGURE = r"[-+]?\d\S*"  # a number or a date, perhaps mistyped
 
 type Name = str | tuple[str, str]
 
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of data by line number, under the names that the file gives them ("" for none)."""
+    """Rows of data by line number, under the names that the file gives them ("" for none).
+
+    `key` is the column that marks a row as data, and `skipped` describes the lines left out.
+    """
 
     cells: pd.DataFrame
     names: list[Name]
+    key: int
     skipped: list[str]
     separator: str | None = None
 
@@ -38,30 +44,27 @@ def find_table(grid: pd.DataFrame, header: int | None, separator: str | None = N
     below = kinds.iloc[1:] if header else kinds
     if not below.eq(Kind.NUMBER).any(axis=None):
         raise DataError("there are no rows of numbers. If the cells are not split rightly, pass separator=.")
-    key, key_kind = _find_key(below)
+    key, key_kind = _find_key(head, below)
+    first = header + 1 if header else _first_row(head, kinds, key, key_kind)
     if header is None:
-        first = _first_row(head, kinds, key, key_kind)
         headers = _header_lines(head.loc[: first - 1], kinds, key)
         if not headers and key_kind == Kind.NUMBER:
             _check_headless(head.loc[first:])
-        if headers and key_kind == Kind.NUMBER:  # units may lie under the header, but `1.5M` is data
-            figures = head.loc[max(headers) + 1 : first, key].str.match(r"[-+]?\d")
-            first = min([first, *figures.index[figures]])
     else:
-        first = header + 1 if header else _first_row(head, kinds, key, key_kind)
         headers = [header] if header else []
-    names = _names(head.loc[headers], key)
     cells = _data_rows(grid.loc[first:], key, key_kind, head.loc[headers])
-    others = grid.drop(index=headers).loc[lambda rows: ~rows.index.isin(cells.index)].fillna("")
-    return Table(cells, names, _describe(others), separator)
+    others = grid[~grid.index.isin(cells.index) & ~grid.index.isin(headers)].fillna("")
+    return Table(cells, _names(head.loc[headers], key), key, _describe(others), separator)
 
 
-def _find_key(kinds: pd.DataFrame) -> tuple[int, Kind]:
+def _find_key(head: pd.DataFrame, kinds: pd.DataFrame) -> tuple[int, Kind]:
     """The column that marks a row as data: the dates if there are any, or else the first numbers."""
     figures = kinds[kinds.eq(Kind.NUMBER).any(axis=1)]
     kind = Kind.DATE if figures.eq(Kind.DATE).mean().max() >= 0.5 else Kind.NUMBER
     counts = figures.eq(kind).sum()
-    return (2 * counts > counts.max()).idxmax(), kind
+    candidates = counts.index[2 * counts > counts.max()]
+    compact = (at for at in candidates if matches(head.loc[figures.index, at], COMPACT_DATE).mean() > 0.5)
+    return next(compact, candidates[0]), kind
 
 
 def _first_row(head: pd.DataFrame, kinds: pd.DataFrame, key: int, key_kind: Kind) -> int:
@@ -70,40 +73,40 @@ def _first_row(head: pd.DataFrame, kinds: pd.DataFrame, key: int, key_kind: Kind
     keyed = kinds[key] == key_kind
     first = (keyed & (2 * values > values[keyed].median())).idxmax()
     for line in reversed(kinds.index[(kinds.index < first) & kinds.any(axis=1)]):
-        has_figures = keyed[line] or kinds.loc[line].eq(Kind.NUMBER).any()
-        if not has_figures and kinds.loc[line].max() != Kind.MISSING:
+        row, label = kinds.loc[line], head.loc[line, key]
+        figures = keyed[line] or row.eq(Kind.NUMBER).any() or re.fullmatch(FIGURE, label)
+        dashes = len(row) > 1 and not "".join(head.loc[line]).strip("-")  # a rule, or a row of no units
+        if not figures and (row.max() != Kind.MISSING or dashes):
             break
-        if kinds.loc[line, key] in (Kind.TEXT, Kind.EMPTY):  # perhaps a header of maturities or strikes
-            named_above = line > 1 and (kinds.loc[line - 1] == Kind.TEXT)[kinds.loc[line] > 0].all()
-            if names_dates(head.loc[line, key]) or not named_above:
+        if row[key] in (Kind.TEXT, Kind.EMPTY):  # perhaps a header of maturities or strikes
+            named_above = line > 1 and kinds.loc[line - 1, row != Kind.EMPTY].eq(Kind.TEXT).all()
+            if names_dates(label) or not named_above:
                 break
         first = line
     return first
 
 
 def _header_lines(above: pd.DataFrame, kinds: pd.DataFrame, key: int) -> list[int]:
-    """The line that names the columns, or two where names repeat, as with several tickers."""
-    body = kinds.drop(above.index)
-    numeric = body.columns[body.eq(Kind.NUMBER).any()]
+    """The line that names the columns, or two lines where names repeat, as with several tickers."""
+    numeric = kinds.columns[kinds.drop(above.index).eq(Kind.NUMBER).any()]
     named = above[numeric.drop(key, errors="ignore") if len(numeric) > 1 else numeric].ne("").sum(axis=1)
-    remarks = above[0].str.startswith("#") | above[0].str.startswith("```") | above[0].str.startswith("sep=")
-    named[remarks & above.iloc[:, 1:].eq("").all(axis=1)] = 0
+    named[above[0].str.match("#|```|sep=") & above.iloc[:, 1:].eq("").all(axis=1)] = 0
     if not named.any():
         return []
-    block = above.eq("").all(axis=1).cumsum()
-    nearest = named[block == block[named[2 * named > named.max()].index[-1]]]
-    lines = list(nearest.index[nearest == nearest.max()])
+    if above.loc[named.idxmax(), key]:  # under a blank corner, metadata may follow the header for long
+        paragraph = above.eq("").all(axis=1).cumsum()
+        named = named[paragraph == paragraph[2 * named > named.max()].iloc[-1]]
+    lines = sorted(
+        named.index[named == named.max()], key=lambda line: above.loc[line, key].lower() == "ticker"
+    )
     if above.shape[1] == 1 and len(lines) > 1:
-        refuse(
-            above.loc[lines[1:], 0].rename(above.loc[lines[0], 0]),
-            f"is not a number. If it is the column's name, pass header={lines[1]}.",
-        )
-    lines.sort(key=lambda line: above.loc[line, key].lower() == "ticker")
+        words = above.loc[lines[1:], 0].rename(above.loc[lines[0], 0])
+        refuse(words, f"is not a number. If it is the column's name, pass header={lines[1]}.")
     main = next((line for line in reversed(lines) if names_dates(above.loc[line, key])), lines[0])
     if above.loc[main, numeric].is_unique:
         return [main]
-    groups = [line for line in nearest.index[nearest > 0] if line < main]
     tickers = [line for line in lines if line != main]
+    groups = [line for line in named.index[named > 0] if line < main]
     return [main, tickers[0]] if tickers else [*groups[-1:], main]
 
 
@@ -137,28 +140,32 @@ def _data_rows(rows: pd.DataFrame, key: int, key_kind: Kind, headers: pd.DataFra
     """
     keyed = matches(rows[key], DATE if key_kind == Kind.DATE else NUMBER)
     odd = rows[~keyed].fillna("")
+    if odd.empty:
+        return rows
     kinds = classify(odd)
     empty = ~kinds.any(axis=1)
     comment = odd[0].str.match("# |#$|```")
     repeated = odd.apply(lambda cells: cells.isin(headers[cells.name])).all(axis=1) & ~empty
-    prose = kinds.eq(Kind.TEXT).any(axis=1) & ~kinds.eq(Kind.NUMBER).any(axis=1)
+    notes = kinds.eq(Kind.TEXT).any(axis=1) & ~kinds.eq(Kind.NUMBER).any(axis=1) & ~matches(odd[key], FIGURE)
     if rows.shape[1] == 1:  # a word straight under a lone column is a stray value
-        prose &= (odd.index - 1).isin(odd.index)
-    summary = matches(odd[key], SUMMARY)
-    harmless = odd.index[empty | comment | repeated | prose | summary]
-    for end in odd.index[(prose | summary | repeated) & ~comment][:HEAD_ROWS]:
-        later = rows.loc[end:, key].drop(harmless, errors="ignore")
-        if later.empty or (repeated.loc[end:].any() and _restates(later, rows.loc[: end - 1, key])):
+        notes &= (odd.index - 1).isin(odd.index)
+    notes |= matches(odd[key], SUMMARY) | repeated
+    labels = rows[key].drop(odd.index[empty | comment | notes])
+    for end in odd.index[notes & ~comment][:HEAD_ROWS]:
+        if labels.loc[end:].empty or _restates(labels.loc[end:], labels.loc[:end]):
             rows = rows.loc[: end - 1]
             break
-    left_out = odd.index[empty | comment | repeated]
-    return rows.drop(left_out, errors="ignore") if len(left_out) else rows
+    return rows.drop(odd.index[empty | comment | repeated], errors="ignore")
 
 
 def _restates(later: pd.Series, labels: pd.Series) -> bool:
-    """Whether further tables cover the first one's dates again, as Kenneth French's annual ones do."""
-    monthly = matches(labels.head(1), rf"\d{{6}}|\d{{8}}|{DATE}").all()
-    return monthly and (later.isin(labels) | matches(later, r"\d{4}")).all()
+    """Whether further tables cover the first one's period again, as in Kenneth French's files.
+
+    His give the same months under other weights, or whole years.
+    """
+    if not labels.is_unique or not matches(labels.head(1), f"{COMPACT_DATE}|{DATE}").any():
+        return False
+    return (matches(later, YEAR) | (matches(later, COMPACT_DATE) & later.isin(labels))).all()
 
 
 def _describe(rows: pd.DataFrame) -> list[str]:

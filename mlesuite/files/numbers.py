@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .cells import CURRENCIES, GROUPING, MINUS, NUMBER, SPACES, matches, refuse, thin
+from .cells import CURRENCY, GROUPING, MINUS, NUMBER, SPACES, matches, refuse, thin
 
 # Kenneth French's codes, which CRSP and others share.
 MISSING_CODES = (-99.99, -999.0, -9999.0)
@@ -67,8 +67,8 @@ def _parse_formatted(cells: pd.Series, decimal: str) -> pd.Series:
     """Figures as a spreadsheet shows them: `$1,234.50`, `(0.25)`, `1.5%`, `2.3M`."""
     units = _units(str(cells.name))
     text = cells
-    if text.str.contains(f"[{CURRENCIES}{MINUS}()]|-$").any():
-        text = text.str.replace(f"[{SPACES}]*[{CURRENCIES}][{SPACES}]*", "", regex=True)
+    if text.str.contains(f"{CURRENCY}|[{MINUS}()]|-$").any():
+        text = text.str.replace(f"[{SPACES}]*(?:{CURRENCY})[{SPACES}]*", "", regex=True)
         text = text.str.replace(f"[{MINUS}]", "-", regex=True)
         text = text.str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
     valid = matches(text, rf"[-+]?(?:{_unsigned(decimal)}|inf|infinity)|[-+]?{_digits(decimal)} ?[%{units}]")

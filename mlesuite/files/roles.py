@@ -1,5 +1,6 @@
 """What each column of a table is: the date, the time of day, numbers, or something to leave out."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from ..base.errors import DataError
 from .cells import CLOCK, NUMBER, matches, names_dates, refuse, thin
-from .dates import holds_dates
+from .dates import SERIAL, holds_dates
 from .layout import Table
 from .numbers import find_decimal, holds_numbers
 from .options import Options
@@ -15,10 +16,13 @@ from .options import Options
 
 @dataclass(frozen=True)
 class Roles:
-    """Columns by position, with the decimal mark of the numbers and a note on each column left out."""
+    """Columns by position, with the decimal mark of the numbers and a note on each column left out.
+
+    `date_parts` are columns that complete the date, each with the text that joins it on.
+    """
 
     date: int | None
-    clock: int | None
+    date_parts: dict[int, str]
     numbers: list[int]
     text: list[int]
     decimal: str
@@ -34,7 +38,8 @@ def find_roles(table: Table, filled: dict[int, pd.Series], options: Options) -> 
     text = [at for at in filled if labels[at] in options.text]
     free = {at: cells for at, cells in filled.items() if at not in text}
     date = _find_date(table, free, options)
-    clock = None if date is None else _find_clock(free.pop(date), free)
+    parts = {} if date is None else _find_date_parts(free.pop(date), free)
+    free = {at: cells for at, cells in free.items() if at not in parts}
     numbers = [at for at, cells in free.items() if holds_numbers(cells)]
     if 0 in numbers and any(table.names) and not table.names[0] and _counts_rows(free[0]):
         numbers.remove(0)
@@ -44,10 +49,10 @@ def find_roles(table: Table, filled: dict[int, pd.Series], options: Options) -> 
     decimal = options.decimal or find_decimal([free[at] for at in numbers], table.separator)
     skipped = [
         f"column {labels[at]!r}: {'empty' if free[at].empty else 'no figures'}"
-        for at in sorted(free.keys() - {clock, *numbers})
+        for at in sorted(free.keys() - set(numbers))
         if table.names[at] or not free[at].empty
     ]
-    return Roles(date, clock, numbers, text, decimal, skipped)
+    return Roles(date, parts, numbers, text, decimal, skipped)
 
 
 def _find_date(table: Table, free: dict[int, pd.Series], options: Options) -> int | None:
@@ -55,24 +60,32 @@ def _find_date(table: Table, free: dict[int, pd.Series], options: Options) -> in
     names = {at: name for at in free if isinstance(name := table.names[at], str)}
     ranked = sorted(names, key=lambda at: (names[at].lower() != "date", not names_dates(names[at])))
     for at in ranked:
-        labels_rows = at == 0 and not names[at] and len(free) > 1
+        labels_rows = at == table.key and not names[at] and len(free) > 1
         if holds_dates(free[at], names[at], labels_rows):
             return at
     if options.date_format and ranked:
         return ranked[0]
     for at in ranked:
-        if names_dates(names[at]) and "date" in names[at].lower():
-            words = free[at][~matches(free[at], NUMBER)]
-            refuse(words, "is not a date in a known spelling. Pass date_format=.")
+        cells = free[at]
+        if names_dates(names[at]) and re.search("date|datum|fecha|stamp", names[at].lower()):
+            refuse(cells[~matches(cells, NUMBER)], "is not a date in a known spelling. Pass date_format=.")
+        if at == table.key and any(table.names) and not names[at] and matches(cells, SERIAL).all():
+            refuse(cells, "may be a spreadsheet's date. Give the column a name: Date, if it is one.")
     return None
 
 
-def _find_clock(dates: pd.Series, free: dict[int, pd.Series]) -> int | None:
-    """The column with the time of day, where the dates have none."""
-    if dates.empty or ":" in dates.iloc[0]:
-        return None
-    likely = (at for at, cells in free.items() if not cells.empty and ":" in cells.iloc[0])
-    return next((at for at in likely if matches(thin(free[at]), CLOCK).mean() > 0.5), None)
+def _find_date_parts(dates: pd.Series, free: dict[int, pd.Series]) -> dict[int, str]:
+    """The quarter, month and day after a column of years, and the time of day where dates have none."""
+    parts = {}
+    if str(dates.name).lower() == "year":
+        named = {str(cells.name).lower(): at for at, cells in free.items()}
+        calendar = {"month": "-", "day": "-"} if "month" in named else {"quarter": "Q"}
+        parts = {named[name]: joint for name, joint in calendar.items() if name in named}
+    timed = [at for at, cells in free.items() if not cells.empty and ":" in cells.iloc[0]]
+    clocks = [at for at in timed if matches(thin(free[at]), CLOCK).mean() > 0.5]
+    if clocks and not dates.head(1).str.contains(":").any():
+        parts[clocks[0]] = " "
+    return parts
 
 
 def _counts_rows(cells: pd.Series) -> bool:
@@ -83,8 +96,10 @@ def _counts_rows(cells: pd.Series) -> bool:
 
 def _check_long_rows(table: Table, filled: dict[int, pd.Series]) -> None:
     """A figure beyond the header shows that a separator inside a number has shifted the row."""
-    last_named = max((at for at, name in enumerate(table.names) if name), default=len(table.names))
-    for cells in list(filled.values())[last_named + 1 :]:
+    if not any(table.names):
+        return
+    last = max(at for at, name in enumerate(table.names) if name or at == table.key)
+    for cells in list(filled.values())[last + 1 :]:
         refuse(
             cells[matches(cells, NUMBER)],
             "lies beyond the last named column. Name the column, or quote numbers that hold a separator.",
