@@ -1,5 +1,11 @@
 from . import models as models
 from .base.errors import DataError as DataError
 from .base.errors import FitWarning as FitWarning
+from .core.fit import Fit as Fit
+from .core.model import Model as Model
 from .files.returns import log_returns as log_returns
 from .files.table import read_table as read_table
+from .many.compare import lr_test as lr_test
+from .many.compare import rank as rank
+from .many.monte_carlo import study as study
+from .models.own import fit as fit

@@ -29,9 +29,7 @@ def test_download(case):
     present = series.dropna()
     assert (len(series), series.isna().sum()) == (rows, missing)
     assert list(present.index[[0, -1]]) == [pd.Timestamp(first_date), pd.Timestamp(last_date)]
-    assert [present.iloc[0], present.iloc[-1], present.sum()] == pytest.approx(
-        [first, last, total], rel=1e-10
-    )
+    assert [present.iloc[0], present.iloc[-1], present.sum()] == pytest.approx([first, last, total], rel=1e-10)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +41,5 @@ def test_clean_file_matches_pandas(name, dated):
     path = REFERENCE / "data" / f"{name}.csv"
     expected = pd.read_csv(path, index_col=0 if dated else None).astype(float)
     if dated:
-        expected.index = pd.DatetimeIndex(
-            [pd.Period(label).start_time for label in expected.index], name="date"
-        )
+        expected.index = pd.DatetimeIndex([pd.Period(label).start_time for label in expected.index], name="date")
     pd.testing.assert_frame_equal(ms.read_table(path), expected, check_exact=True)

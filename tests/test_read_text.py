@@ -45,8 +45,7 @@ def test_any_mix_of_habits_gives_the_same_table(read, seed):
     rows = [[pick("Date", "DATE", ""), "Clôture", "b"], *rows[:: pick(1, -1)]]
     quote_all, end = pick(False, True), pick("", separator)
     lines = [
-        separator.join(f'"{cell}"' if quote_all or separator in cell else cell for cell in row) + end
-        for row in rows
+        separator.join(f'"{cell}"' if quote_all or separator in cell else cell for cell in row) + end for row in rows
     ]
     lines.insert(rng.integers(1, len(lines)), pick("", "  ", 2 * separator))
     above = pick([], ["Prices, daily; in €", ""], [f"Exported{separator}2024-06-07", f"Rows{separator}40"])
@@ -83,9 +82,7 @@ def test_layouts(read, content):
 
 
 def test_several_tickers(read):
-    frame = read(
-        "Price,Close,Close,Open,Open\nTicker,A,B,A,B\nDate,,,,\n2020-01-02,1,2,3,4\n2020-01-03,5,,7,8\n"
-    )
+    frame = read("Price,Close,Close,Open,Open\nTicker,A,B,A,B\nDate,,,,\n2020-01-02,1,2,3,4\n2020-01-03,5,,7,8\n")
     expect(frame["Close"], ["2020-01-02", "2020-01-03"], A=[1, 5], B=[2, NAN])
 
 
@@ -107,9 +104,7 @@ def test_a_missing_code_is_data_where_the_column_goes_that_low(read):
     expect(read("pnl\n-250.5\n-99.99\n310\n"), pnl=[-250.5, -99.99, 310])
 
 
-@pytest.mark.parametrize(
-    "header", ["Date;0,25;1;5", ";0,25;1;5", "Zero yields;;;\nDate;0,25;1;5", "Date;3M;1Y;5Y"]
-)
+@pytest.mark.parametrize("header", ["Date;0,25;1;5", ";0,25;1;5", "Zero yields;;;\nDate;0,25;1;5", "Date;3M;1Y;5Y"])
 def test_yield_panel(read, header):
     frame = read(f"{header}\n2020-01-02;1,5;1,6;1,7\n2020-01-03;1,4;;1,8\n")
     names = ["3M", "1Y", "5Y"] if "3M" in header else ["0.25", "1", "5"]

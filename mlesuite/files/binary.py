@@ -25,9 +25,7 @@ def read_workbook(content: bytes, options: Options) -> Table:
             check_size(bytes=sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()))
         chosen = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(content)), options.sheet)
     except (CalamineError, zipfile.BadZipFile) as error:
-        raise DataError(
-            f"this is not a readable workbook ({error}). If it is an archive, unpack it."
-        ) from None
+        raise DataError(f"this is not a readable workbook ({error}). If it is an archive, unpack it.") from None
     check_size(cells=chosen.total_height * chosen.total_width)
     rows = chosen.to_python(skip_empty_area=False, preserve_errors=True)
     grid = pd.DataFrame([[_spell(cell, options.decimal or ".") for cell in row] for row in rows], dtype="str")
@@ -41,9 +39,7 @@ def _choose_sheet(book: CalamineWorkbook, sheet: str | int | None) -> CalamineSh
         sheet = names[sheet]
     if sheet is not None and sheet not in names:
         raise DataError(f"there is no sheet {sheet!r}. Pass sheet= with one of {names}.")
-    sheets = [
-        book.get_sheet_by_name(name, load_merged_cells=False) for name in names if sheet in (None, name)
-    ]
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names if sheet in (None, name)]
     tables = [candidate for candidate in sheets if _has_figures(candidate)] or sheets[:1]
     if len(tables) > 1:
         raise DataError(f"several sheets hold data. Pass sheet= with one of {[one.name for one in tables]}.")
@@ -65,9 +61,7 @@ def read_parquet(content: bytes, options: Options) -> Table:
     """The stored columns, the index among them."""
     try:
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
-        check_size(
-            columns=file.metadata.num_columns, cells=file.metadata.num_rows * file.metadata.num_columns
-        )
+        check_size(columns=file.metadata.num_columns, cells=file.metadata.num_rows * file.metadata.num_columns)
         stored = file.read().to_pandas()
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"this is not a readable Parquet file ({error}).") from None

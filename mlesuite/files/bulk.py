@@ -55,9 +55,7 @@ def _types(filled: dict[int, pd.Series], roles: Roles, options: Options) -> dict
     return types
 
 
-def _convert(
-    path: Path, table: Table, types: dict[int, pa.DataType], decimal: str, options: Options
-) -> pa.Table:
+def _convert(path: Path, table: Table, types: dict[int, pa.DataType], decimal: str, options: Options) -> pa.Table:
     schema = {str(at): kind for at, kind in types.items()}
     with pa.memory_map(str(path)) as file:
         return pyarrow.csv.read_csv(
@@ -65,10 +63,7 @@ def _convert(
             pyarrow.csv.ReadOptions(column_names=list(schema), skip_rows=table.cells.index[0] - 1),
             pyarrow.csv.ParseOptions(delimiter=table.separator),
             pyarrow.csv.ConvertOptions(
-                column_types=schema,
-                null_values=options.marks,
-                strings_can_be_null=True,
-                decimal_point=decimal,
+                column_types=schema, null_values=options.marks, strings_can_be_null=True, decimal_point=decimal
             ),
         )
 

@@ -33,9 +33,7 @@ def read_delimited(content: bytes, options: Options) -> Table:
     if separator == " ":
         content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
     elif any(f'{separator} "' in line for line in lines):  # Arrow sees no quotation mark after a space
-        content = re.sub(
-            rf'(?<={re.escape(separator)}) +(?="[^{re.escape(separator)}\r\n])'.encode(), b"", content
-        )
+        content = re.sub(rf'(?<={re.escape(separator)}) +(?="[^{re.escape(separator)}\r\n])'.encode(), b"", content)
     check_size(columns=max(line.count(separator) for line in lines))
     width = max(len(next(csv.reader([line], delimiter=separator))) for line in lines) or 1
     check_size(cells=width * (content.count(b"\n") or content.count(b"\r")))

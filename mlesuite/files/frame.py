@@ -69,9 +69,7 @@ def assemble(values: pd.DataFrame, dates: pd.Series | None, table: Table, roles:
 def _index(labels: list[Name], decimal: str) -> pd.Index:
     """Column labels: two levels for several tickers, and maturities with a decimal point."""
     if any(isinstance(label, tuple) for label in labels):
-        index = pd.MultiIndex.from_tuples(
-            [pair if isinstance(pair, tuple) else (pair, "") for pair in labels]
-        )
+        index = pd.MultiIndex.from_tuples([pair if isinstance(pair, tuple) else (pair, "") for pair in labels])
     else:
         index = pd.Index([re.sub(rf"^(\d+)[{decimal}](\d+)$", r"\1.\2", str(label)) for label in labels])
     if index.has_duplicates:

@@ -96,9 +96,7 @@ def _header_lines(above: pd.DataFrame, kinds: pd.DataFrame, key: int) -> list[in
     if above.loc[named.idxmax(), key]:  # under a blank corner, metadata may follow the header for long
         paragraph = above.eq("").all(axis=1).cumsum()
         named = named[paragraph == paragraph[2 * named > named.max()].iloc[-1]]
-    lines = sorted(
-        named.index[named == named.max()], key=lambda line: above.loc[line, key].lower() == "ticker"
-    )
+    lines = sorted(named.index[named == named.max()], key=lambda line: above.loc[line, key].lower() == "ticker")
     if above.shape[1] == 1 and len(lines) > 1:
         words = above.loc[lines[1:], 0].rename(above.loc[lines[0], 0])
         refuse(words, f"is not a number. If it is the column's name, pass header={lines[1]}.")

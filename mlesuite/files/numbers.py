@@ -58,9 +58,7 @@ def missing_codes(values: np.ndarray) -> list[float]:
     if np.fmin.reduce(values) > max(MISSING_CODES):
         return []
     others = values[~np.isin(values, MISSING_CODES) & ~np.isnan(values)]
-    return [
-        code for code in MISSING_CODES if code in values and 20 * np.sum(others < code / 2) <= len(others)
-    ]
+    return [code for code in MISSING_CODES if code in values and 20 * np.sum(others < code / 2) <= len(others)]
 
 
 def _parse_formatted(cells: pd.Series, decimal: str) -> pd.Series:

@@ -1,0 +1,83 @@
+"""Refusals that several models share. Each raises `DataError`, naming the column and the remedy."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array, Mask
+
+
+def require(data: Data, valid: Mask, column: str, rule: str, remedy: str) -> None:
+    """Refuse the rows where `valid` is false. `rule` completes "must be"."""
+    if not valid.all():
+        rows = np.flatnonzero(~valid)
+        shown = ", ".join(map(data.where, rows[:3])) + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")
+        raise DataError(f"Column {column!r} must be {rule}, but is not at {shown}. {remedy}")
+
+
+def require_rows(data: Data, least: int, purpose: str = "this model") -> None:
+    if len(data) < least:
+        raise DataError(f"Too few rows: {purpose} needs at least {least}, and {data.names[0]!r} has {len(data)}.")
+
+
+def require_variation(data: Data) -> None:
+    y = data.y
+    constant = np.fmax.reduce(y) == np.fmin.reduce(y)
+    if len(y) > 1 and constant.any():
+        raise DataError(
+            f"Column {data.names[np.argmax(constant)]!r} is constant, so there is no spread to estimate. "
+            "Check that it is the right column."
+        )
+
+
+def require_independent(columns: Array, names: Collection[str], centre: bool = True) -> None:
+    """Refuse columns of which one is a linear function of the others, and of a constant if `centre`."""
+    centred = columns - np.einsum("ij->j", columns) / len(columns) if centre else columns
+    products = centred.T @ centred
+    sizes = np.sqrt(products.diagonal())
+    constant = sizes <= 1e-12 * np.sqrt(len(columns)) * abs(columns[0])
+    if constant.any():
+        raise DataError(
+            f"Column {list(names)[constant.argmax()]!r} is constant"
+            + (", and the model has a constant of its own." if centre else " at zero.")
+            + " Leave it out."
+        )
+    values, vectors = np.linalg.eigh(products / sizes / sizes[:, None])
+    if values[0] < 1e-13 * len(values):
+        involved = ", ".join(repr(name) for name, weight in zip(names, vectors[:, 0]) if abs(weight) > 1e-4)
+        raise DataError(f"Columns {involved} are collinear: one is a linear function of the rest. Leave one out.")
+
+
+def require_returns(data: Data) -> None:
+    """Refuse evident prices: values that are never negative, and that barely move from row to row."""
+    table = data.y.reshape(len(data), -1)
+    for j in np.flatnonzero(np.fmin.reduce(table) > 0):
+        column = table[~np.isnan(table[:, j]), j]
+        # Rates and bill returns are persistent too, but small.
+        if len(column) >= 20 and column.mean() > 0.5 and np.diff(column).var() < 0.5 * column.var():
+            raise DataError(
+                f"Column {data.names[j]!r} looks like prices (it starts at {column[0]:g} and never goes negative), "
+                "but this model takes returns. Use `ms.log_returns(prices)`, or insist with `check_units=False`."
+            )
+
+
+def oddities(data: Data) -> str:
+    """A sentence on ties and stale runs in the observations, which let a likelihood grow without limit."""
+    y = data.y.reshape(len(data), -1)
+    _, first, counts = np.unique(y, axis=0, return_index=True, return_counts=True)
+    if counts.max() < 3:
+        return ""
+    tied = y[first[counts.argmax()]]
+    value = "zero" if not tied.any() else ", ".join(f"{v:g}" for v in tied[:5])
+    start, length = longest_run((y == tied).all(axis=1))
+    run = f", with a run of {length:,} from {data.where(start)}" if length >= 10 else ""
+    return f"{counts.max() / len(y):.0%} of the observations are ties at {value}{run}."
+
+
+def longest_run(flags: Mask) -> tuple[int, int]:
+    """The start and the length of the longest run of true values."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    lengths = edges[1::2] - edges[::2]
+    return (int(edges[2 * lengths.argmax()]), int(lengths.max())) if len(lengths) else (0, 0)

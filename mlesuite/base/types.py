@@ -1,0 +1,21 @@
+"""Names for the shapes that pass between the layers."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[np.float64]
+type Mask = NDArray[np.bool_]
+
+type Point = dict[str, Any]
+"""Values by the graph's variable names: `{"omega": 0.1, "alpha": array([0.05])}`."""
+
+type Params = Mapping[str, Any]
+"""Values by the labels that users see: `{"omega": 0.1, "alpha[1]": 0.05}`."""
+
+type Coords = Mapping[str, tuple[Any, ...]]
+"""The labels along each named dimension."""
+
+type Status = Literal["ok", "boundary", "not_identified", "unbounded", "not_converged"]

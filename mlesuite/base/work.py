@@ -1,0 +1,90 @@
+"""Long work: in chunks, on an executor if there is one, under a progress bar if anyone can see it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from time import monotonic
+
+PATIENCE = 1.0  # seconds before a bar appears
+
+
+def in_chunks[T, R](
+    work: Callable[[T], list[R]], chunks: Sequence[T], what: str, executor: Executor | None = None
+) -> list[R]:
+    """The results of `work` on each chunk, joined in order.
+
+    Callers cut chunks without regard to the executor, so that it changes no result.
+    """
+    futures = [executor.submit(work, chunk) for chunk in chunks] if executor else []
+    results: list[R] = []
+    try:
+        with progress(what, len(chunks)) as advance:
+            for i, chunk in enumerate(chunks):
+                results += futures[i].result() if executor else work(chunk)
+                advance()
+    finally:
+        for future in futures:
+            future.cancel()
+    return results
+
+
+def cut(count: int, size: int) -> list[range]:
+    """`range(count)` in pieces of a given size."""
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def is_watched() -> bool:
+    """Whether a terminal or a notebook would show a progress bar."""
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    return console.is_terminal or console.is_jupyter
+
+
+@contextmanager
+def progress(what: str, total: int) -> Iterator[Callable[..., None]]:
+    """Yields a function to call after each step. The bar is gone when the work is done."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, began = Console(stderr=True), monotonic()
+    if console.is_jupyter:
+        with _notebook_progress(what, total, began) as advance:
+            yield advance
+        return
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    task = bar.add_task(what, total=total)
+
+    def step(count: int = 1) -> None:
+        bar.advance(task, count)
+        if monotonic() > began + PATIENCE:
+            bar.start()
+
+    try:
+        yield step
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+@contextmanager
+def _notebook_progress(what: str, total: int, began: float) -> Iterator[Callable[..., None]]:
+    """Rich's bar needs ipywidgets in a notebook. A plain display that is updated needs nothing."""
+    from html import escape
+
+    from IPython.display import HTML, DisplayHandle
+
+    handle, done, shown = DisplayHandle(), 0, 0.0
+
+    def step(count: int = 1) -> None:
+        nonlocal done, shown
+        done += count
+        if monotonic() > max(began + PATIENCE, shown + 0.2):
+            (handle.update if shown else handle.display)(HTML(f"{escape(what)} <progress value={done} max={total}>"))
+            shown = monotonic()
+
+    try:
+        yield step
+    finally:
+        if shown:
+            handle.update(HTML(""))

@@ -1,0 +1,194 @@
+"""What a model's author writes. Only `graph` and `start` are required; every other hook has a default."""
+
+from collections.abc import Iterable
+from dataclasses import MISSING, dataclass, fields
+from functools import lru_cache
+from inspect import signature
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+import pymc as pm
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import require_variation
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Coords, Mask, Point, Status
+from mlesuite.estimate.problem import Covariance
+from mlesuite.inference.outlook import Outlook
+from mlesuite.likelihood.compiler import LOCK
+from mlesuite.likelihood.graph import Graph, Outputs
+
+if TYPE_CHECKING:
+    from mlesuite.core.fit import Fit
+
+
+class Objection(NamedTuple):
+    """A model's reason why a point that passes the general checks is no answer."""
+
+    status: Status
+    message: str
+    parameters: tuple[str, ...] = ()
+    """Those that lose their standard errors. If any of them is fixed, the objection lapses."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    """The hooks of a model, in the order in which a fit calls them."""
+
+    fit_class: ClassVar["type[Fit] | None"] = None
+    """The `Fit` subclass with what this model's fit adds."""
+
+    default_starts: ClassVar[int] = 1
+
+    order: ClassVar[tuple[str, ...]] = ()
+    """The order of the labels, where the graph must declare its parameters in another."""
+
+    # The data
+
+    def prepare(self, y: Any) -> Data:
+        """Gather the user's arguments. Its signature is that of `fit`'s data."""
+        return gather({"y": y})
+
+    def check(self, data: Data) -> None:
+        """Refuse data that cannot be fitted. Each rolling window passes through here too."""
+        require_variation(data)
+
+    def check_units(self, data: Data) -> None:
+        """Refuse evident prices or percent. Users can turn this off."""
+
+    def inputs(self, data: Data) -> dict[str, Array]:
+        """The arguments of `graph`: C-ordered arrays without NaN. Only their first axis may vary freely."""
+        return data.arrays
+
+    def coords(self, data: Data) -> Coords:
+        """The labels along the dimensions of parameters and derived quantities."""
+        return {}
+
+    def scored(self, data: Data) -> Mask:
+        """The rows that have a term in the likelihood."""
+        return np.ones(len(data), bool)
+
+    # The model
+
+    def equations(self) -> list[str]:
+        """The model as plain text, a line each."""
+        return (type(self).__doc__ or "").strip().splitlines()[:1]
+
+    def graph(self, *args: Any, **inputs: Any) -> Outputs | None:
+        """Declare flat parameters, derived quantities, and one observed variable with a term a row."""
+        raise NotImplementedError
+
+    def constants(self) -> dict[str, float]:
+        """Parameters that the constructor fixed."""
+        return {}
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        """Weak defaults for sampling, for parameters along which the likelihood can level off."""
+        return {}
+
+    # The search
+
+    def start(self, data: Data) -> Point:
+        """A first guess, in the data's units. A closed form belongs here: the graph then certifies it."""
+        raise NotImplementedError
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterable[Point]:
+        """Further guesses, best first. When they run out, points are scattered around the first."""
+        return ()
+
+    def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
+        """One step of EM. `held` names the variables that are fixed."""
+        raise ValueError(f'{self!r} has no EM step. Use method="find_map" or "newton".')
+
+    def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
+        """The inverse information in closed form, with zeros for `held` entries, or None to have it measured.
+
+        It is that of the engine's vector, which holds the reciprocal of an endless parameter.
+        """
+        return None
+
+    def canonical(self, point: Point, data: Data) -> Point:
+        """The one among equivalent points that is reported: regimes in order, or loadings rotated."""
+        return point
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        return None
+
+    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+        """Whether a maximum that looks regular is of a kind that often has rivals, so more starts are tried."""
+        return False
+
+    # Simulation and forecasts
+
+    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        """Data of the shape to simulate, with any observations. `labels` are those of the parameters."""
+        if n is None and not given:
+            raise DataError("Give the number of rows to simulate, `n`.")
+        return self.prepare(np.zeros(len(next(iter(given.values()))) if n is None else n), **given)
+
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array | None:
+        """New observations from a recursion. With None, they are drawn from the observed variable."""
+        return None
+
+    def as_input(self, data: Data) -> Any:
+        """Simulated data in the form that `fit` takes."""
+        return data.to_pandas()
+
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> Outlook:
+        """What follows the data. With several columns, it is the outlook of a portfolio with these weights."""
+        raise ValueError(f"{self!r} makes no forecasts.")
+
+    # What the hooks add up to
+
+    @property
+    def arma_terms(self) -> int:
+        """The degrees of freedom that the mean takes from a Ljung-Box test."""
+        return 0
+
+    @property
+    def pointwise(self) -> bool:
+        """Whether the likelihood has a term for each observation."""
+        return True
+
+    def takes(self, name: str) -> bool:
+        """Whether `fit` takes data under this keyword."""
+        return name in signature(self.prepare).parameters
+
+    def build(self, inputs: dict[str, Array], coords: Coords) -> tuple[pm.Model, dict[str, Variable], Outputs]:
+        """The PyMC model, its data variables and its outputs."""
+        with LOCK, pm.Model(coords=dict(coords), model=None) as model:
+            data = {name: pm.Data(name, array, shape=(None, *array.shape[1:])) for name, array in inputs.items()}
+            return model, data, self.graph(**data) or Outputs()
+
+    def graph_for(self, inputs: dict[str, Array], coords: Coords) -> Graph:
+        """The graph for data of this shape. Lengths and column names play no part, so it is shared."""
+        shapes = tuple((name, array.shape[1:], array.dtype) for name, array in inputs.items())
+        return _shared_graph(self, shapes, tuple((dim, len(labels)) for dim, labels in coords.items()))
+
+    @property
+    def title(self) -> str:
+        """The constructor call, without the options that are at their defaults."""
+        options = [(f.name, getattr(self, f.name), f.default) for f in fields(self) if f.repr]
+        shown = [f"{name}={value!r}" for name, value, default in options if default is MISSING or value != default]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@lru_cache(maxsize=256)
+def _shared_graph(model: Definition, shapes: tuple, sizes: tuple) -> Graph:
+    inputs = {name: np.ones((2, *shape), dtype) for name, shape, dtype in shapes}
+    with LOCK:
+        built = model.build(inputs, {dim: tuple(range(size)) for dim, size in sizes})
+        return Graph(*built, model.title, model.order)
+
+
+def require_option(name: str, value: Any, choices: Iterable[Any]) -> None:
+    """Refuse an option that is not among its choices."""
+    if value not in (choices := list(choices)):
+        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")

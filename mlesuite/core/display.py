@@ -1,0 +1,69 @@
+"""What a fit shows of itself: the verdict, then the estimates, then the rest."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.core.report import Report, rounded
+
+if TYPE_CHECKING:
+    from mlesuite.core.fit import Fit
+
+ESTIMATORS = {
+    "hessian": "the Hessian",
+    "opg": "the outer product of the scores",
+    "sandwich": "the sandwich estimator",
+    "hac": "the HAC estimator (Bartlett weights, {lags} lags)",
+}
+DISAGREE = 1.5
+"""The ratio of sandwich to Hessian error, or its inverse, that earns a remark."""
+
+
+def report(fit: "Fit") -> Report:
+    return Report(fit.model.title, fit.status, [fit.message], fit.tables(), fit.remarks())
+
+
+def tables(fit: "Fit") -> list[pd.DataFrame]:
+    estimates = rounded(fit.summary())
+    estimates.loc[estimates.index.isin(fit.likelihood.index[~fit.likelihood.free]), "se"] = "fixed"
+    derived = fit.derived
+    return [estimates, rounded(derived)] if len(derived) else [estimates]
+
+
+def remarks(fit: "Fit") -> list[str]:
+    facts = f"Log-likelihood {fit.loglik:,.3f}, AIC {fit.aic:,.2f}"
+    if fit.model.pointwise:
+        facts += f", BIC {fit.bic:,.2f}, on {fit.nobs:,} observations"
+    kind = "opg" if fit.solution.kink and fit.cov_kind == "hessian" else fit.cov_kind
+    source = ESTIMATORS[kind].format(lags=fit.lags)
+    if kind == "hessian" and fit.solution.closed_form is not None:
+        source = getattr(fit.solution.closed_form, "source", source)
+    lines = [f"{facts}. Errors from {source}.", *fit.data.notes]
+    if fit.source:
+        lines.append("The parameters, their errors and the verdict are those of a fit to other data.")
+    if fit.likelihood.hold_back:
+        lines.append(f"The first {fit.likelihood.hold_back:,} rows were held back from the likelihood.")
+    return lines + _rivals(fit) + _disagreement(fit)
+
+
+def _rivals(fit: "Fit") -> list[str]:
+    if len(fit.solutions) < 2:
+        return []
+    same = sum(abs(solution.value - fit.loglik) < 1e-3 for solution in fit.solutions)
+    return [f"{same} of {len(fit.solutions)} starts ended here; `fit.starts` lists them."]
+
+
+def _disagreement(fit: "Fit") -> list[str]:
+    if fit.cov_kind != "hessian" or fit.nobs < 50:  # in a small sample the sandwich is mostly noise
+        return []
+    with np.errstate(all="ignore"):
+        ratios = fit.robust_errors / fit.errors
+        distances = np.nan_to_num(abs(np.log(ratios)))
+    if distances.max() <= np.log(DISAGREE):
+        return []
+    j = distances.argmax()
+    return [
+        f"The Hessian and sandwich errors disagree (robust_se is {ratios[j]:.1f} times se for "
+        f'{fit.likelihood.labels[j]}), a sign of a misspecified model. Prefer `fit.with_cov("sandwich")`.'
+    ]

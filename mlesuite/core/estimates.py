@@ -1,0 +1,184 @@
+"""The estimates of a fit, with their errors and its verdict."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import log, nan
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.data import Data
+from mlesuite.base.types import Array, Point, Status
+from mlesuite.core.definition import Definition, require_count, require_option
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.messages import message
+from mlesuite.estimate.problem import Solution
+from mlesuite.inference import covariance
+from mlesuite.inference.covariance import Kind
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates:
+    """The part of a `Fit` that everything else stands on. Each table is a fresh copy."""
+
+    likelihood: Likelihood
+    solution: Solution
+    solutions: tuple[Solution, ...] = ()
+    """Where each start ended."""
+
+    cov_kind: Kind = "hessian"
+    lags: int | None = None
+    source: "Estimates | None" = None
+    """The fit whose parameters these are, if they were applied to other data."""
+
+    @property
+    def model(self) -> Definition:
+        return self.likelihood.model
+
+    @property
+    def data(self) -> Data:
+        return self.likelihood.data
+
+    @property
+    def point(self) -> Point:
+        """The estimates by the graph's variable names."""
+        return self.likelihood.layout.unpack(self.solution.x)
+
+    @property
+    def status(self) -> Status:
+        """The verdict: `ok`, `boundary`, `not_identified`, `unbounded` or `not_converged`."""
+        return self.solution.status
+
+    @property
+    def message(self) -> str:
+        """What the verdict means here, and what to do about it."""
+        return self.source.message if self.source else message(self.likelihood, self.solution, self.errors)
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates, with the fixed parameters."""
+        return pd.Series(self.values, self.likelihood.index, name="estimate")
+
+    @property
+    def se(self) -> pd.Series:
+        """Standard errors. Those of fixed, pinned and undetermined parameters are missing."""
+        return pd.Series(self.errors, self.likelihood.index, name="se", copy=True)
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of the estimates."""
+        root = self.root * np.where(np.isnan(self.errors), nan, self.likelihood.layout.slope(self.solution.x))[:, None]
+        return pd.DataFrame(root @ root.T, self.likelihood.index, self.likelihood.index)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood, constants included."""
+        return self.solution.value
+
+    @property
+    def nobs(self) -> float:
+        """The number of terms in the likelihood. Missing if it is not a sum over observations."""
+        return self.likelihood.nobs if self.model.pointwise else nan
+
+    @cached_property
+    def k(self) -> int:
+        """The number of free parameters."""
+        problem = self.likelihood.problem
+        if problem.ties is None:
+            return int(problem.free.sum())
+        return problem.frame(self.solution.x, np.where(self.solution.x == 0, 1, abs(self.solution.x))).shape[1]
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion: lower is better."""
+        return 2 * self.k - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion: lower is better."""
+        return self.k * log(self.nobs) - 2 * self.loglik
+
+    @property
+    def derived(self) -> pd.DataFrame:
+        """The graph's named quantities, with errors by the delta method."""
+        return pd.DataFrame(self._derived, self.likelihood.derived_labels, ["estimate", "se"], copy=True)
+
+    def derive(self, fn: Callable[[pd.Series], float]) -> pd.Series:
+        """The estimate and the standard error of any function of `params`."""
+        layout, index = self.likelihood.layout, self.likelihood.index
+        found = self.delta(lambda x: np.asarray(fn(pd.Series(layout.natural(x), index)), float))
+        if len(found) != 1:
+            raise ValueError(f"The function must give one number, not {len(found)}.")
+        return found.iloc[0].rename(None)
+
+    def delta(self, function: Callable[[Array], Array], index: Any = None) -> pd.DataFrame:
+        """Estimates and errors of a function of the engine's vector, such as an output of the graph."""
+        values, errors = covariance.delta(function, self.solution, self.root)
+        return pd.DataFrame({"estimate": values, "se": errors}, index)
+
+    def with_cov(self, kind: Kind, lags: int | None = None) -> Self:
+        """The same fit with errors from `"hessian"`, `"opg"`, `"sandwich"` or `"hac"` (Bartlett weights)."""
+        require_option("kind", kind, covariance.KINDS)
+        if kind != "hessian" and not self.model.pointwise:
+            raise ValueError(f"The {kind} covariance needs a term for each observation, and this likelihood has none.")
+        if kind == "hac":
+            lags = covariance.default_lags(self.nobs) if lags is None else lags
+            require_count("lags", lags, 0)
+            if lags >= self.nobs:
+                raise ValueError(f"`lags` must be fewer than the {self.nobs} observations.")
+        elif lags is not None:
+            raise ValueError('`lags` applies only to kind="hac".')
+        return replace(self, cov_kind=kind, lags=lags, source=self.source and self.source.with_cov(kind, lags))
+
+    @property
+    def trace(self) -> pd.Series:
+        """The log-likelihood at each iteration of the winning start."""
+        values = [self.likelihood.problem.at(x).value for x in self.solution.path]
+        return pd.Series(values, name="loglik", dtype=float).rename_axis("iteration")
+
+    @property
+    def starts(self) -> pd.DataFrame:
+        """Where each start ended: its log-likelihood, its verdict, whether it won, and its parameters."""
+        layout, solutions = self.likelihood.layout, self.solutions
+        ends = pd.DataFrame([layout.natural(s.x) for s in solutions], columns=self.likelihood.index)
+        verdicts = [(s.value, s.status, s is self.solution) for s in solutions]
+        return (
+            pd.DataFrame(verdicts, columns=["loglik", "status", "chosen"]).join(ends, rsuffix="_").rename_axis("start")
+        )
+
+    # The same as arrays
+
+    @property
+    def values(self) -> Array:
+        likelihood = self.likelihood
+        return np.where(likelihood.free, likelihood.layout.natural(self.solution.x), likelihood.held)
+
+    @cached_property
+    def errors(self) -> Array:
+        solution = self.solution
+        if solution.closed_form is not None and self.cov_kind == "hessian":
+            moves = np.sqrt(solution.closed_form.diagonal())[:, None]
+        else:
+            moves = self.root
+        return covariance.errors_of(moves, solution.flat) * abs(self.likelihood.layout.slope(solution.x))
+
+    @cached_property
+    def root(self) -> Array:
+        """The covariance of the engine's vector is `root @ root.T`."""
+        if self.source:
+            return self.source.root
+        root = covariance.hessian_root(self.solution)
+        if self.cov_kind == "hessian":
+            return root
+        return covariance.score_root(self.cov_kind, self.likelihood.problem, self.solution, root, self.lags or 0)
+
+    @cached_property
+    def _derived(self) -> Array:
+        if not self.likelihood.derived_labels:
+            return np.zeros((0, 2))
+        large = len(self.solution.x) > covariance.LARGEST
+        return np.column_stack(
+            covariance.delta(self.likelihood.derived, self.solution, np.array(nan) if large else self.root)
+        )

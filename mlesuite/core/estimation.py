@@ -1,0 +1,174 @@
+"""From a likelihood to a fit: starting points, the method, more starts when in doubt, and refits."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array, Params
+from mlesuite.core.definition import Definition, require_count, require_option
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.estimate.climb import TOLERANCE, climb
+from mlesuite.estimate.maximise import DENSE, maximise
+from mlesuite.estimate.problem import Solution
+from mlesuite.estimate.search import best_of, iterate, scattered
+
+METHODS = ("find_map", "newton", "em")
+WHEN_IN_DOUBT = 10
+"""How many starts a doubtful result gets."""
+
+
+def check(likelihood: Likelihood) -> None:
+    """Refuse data that cannot be fitted."""
+    data, parameters = likelihood.data, int(np.count_nonzero(likelihood.free))
+    if likelihood.model.pointwise and likelihood.nobs * len(data.names) < max(parameters, 1):
+        raise DataError(
+            f"Too few rows: {likelihood.model.title} has {parameters} free parameters, and {data.names[0]!r} "
+            f"has {likelihood.nobs} rows to score. Pass more data, or fix some parameters."
+        )
+    likelihood.model.check(data)
+
+
+def search(
+    likelihood: Likelihood,
+    method: str = "newton",
+    start: Params | None = None,
+    starts: int | None = None,
+    seed: int = 0,
+) -> list[Solution]:
+    """Where each starting point leads. `find_MAP` climbs from the first, and Newton steps from the rest."""
+    require_option("method", method, METHODS)
+    if starts is not None:
+        require_count("starts", starts)
+    first = _first_point(likelihood, start)
+    solutions = [_solve(likelihood, first, method)]
+    count = starts or likelihood.model.default_starts
+    if starts is None and count < WHEN_IN_DOUBT and len(first) <= DENSE and is_doubtful(likelihood, solutions[0]):
+        count = WHEN_IN_DOUBT
+    if count > 1:
+        for x in islice(_other_points(likelihood, first, seed, start is not None), count - 1):
+            solutions.append(_solve(likelihood, x, "em" if method == "em" else "newton"))
+    return solutions
+
+
+def refit(likelihood: Likelihood, previous: Solution, tolerance: float = 1e-8) -> list[Solution]:
+    """Start where a fit to similar data ended, and fall back to a full search when in doubt."""
+    if previous.closed_form is not None or previous.frame is None or not previous.regular:
+        return search(likelihood)
+    x = likelihood.problem.inside(previous.x)
+    if x is None:
+        return search(likelihood)
+    warm = _solve(likelihood, x, "newton", previous.frame, tolerance)
+    stayed = warm.status == "boundary" and warm.active == previous.active
+    return [warm] if stayed or not is_doubtful(likelihood, warm) else [*search(likelihood), warm]
+
+
+def re_estimate(likelihood: Likelihood, previous: Solution) -> Array | None:
+    """Only the estimates, for data simulated from a previous fit. None if there is no maximum."""
+    problem, model = likelihood.problem, likelihood.model
+    if previous.status == "ok" and previous.frame is not None and model.default_starts == 1:
+        with np.errstate(all="ignore"):
+            at, frame, converged = climb(problem, problem.at(previous.x), previous.frame, 1e-5)
+        if converged and at.value > -np.inf and problem.slack(at.x)[np.tile(problem.free, 2)].min() > 0:
+            rough = _reviewed(likelihood, Solution(at.x, at.value, "ok", frame, frame))
+            if not is_doubtful(likelihood, rough):
+                return rough.x
+    best = best_of(refit(likelihood, previous))
+    return None if best.status in ("unbounded", "not_converged") else best.x
+
+
+def is_doubtful(likelihood: Likelihood, solution: Solution) -> bool:
+    if not solution.regular:
+        return True
+    if solution.root is None or type(likelihood.model).doubtful is Definition.doubtful:
+        return False
+    layout = likelihood.layout
+    errors = np.sqrt((solution.root * solution.root).sum(axis=1)) * abs(layout.slope(solution.x))
+    return likelihood.model.doubtful(layout.unpack(solution.x), layout.split(errors), likelihood.data)
+
+
+def canonical(likelihood: Likelihood, x: Array) -> Array:
+    """The equivalent point that the model reports, unless that would move a fixed value."""
+    if type(likelihood.model).canonical is Definition.canonical:
+        return x
+    other = likelihood.layout.pack(likelihood.model.canonical(likelihood.layout.unpack(x), likelihood.data))
+    fixed = ~likelihood.free
+    moved = not np.allclose(other, x, rtol=1e-9, atol=0)
+    return other if moved and np.allclose(other[fixed], x[fixed], rtol=1e-12, atol=0) else x
+
+
+def _solve(
+    likelihood: Likelihood, x: Array, method: str, frame: Array | None = None, tolerance: float = TOLERANCE
+) -> Solution:
+    problem, path = likelihood.problem, []
+    if method == "em":
+        path = _em(likelihood, x)
+        x = problem.clip(path.pop())
+    solution = maximise(problem, x, frame=frame, by_find_map=method == "find_map", tolerance=tolerance)
+    if solution.status != "unbounded" and (other := canonical(likelihood, solution.x)) is not solution.x:
+        path, solution = [*path, *solution.path[:-1]], maximise(problem, problem.clip(other))
+    return _reviewed(likelihood, replace(solution, path=(*path, *solution.path)) if path else solution)
+
+
+def _em(likelihood: Likelihood, start: Array) -> list[Array]:
+    layout, model, free = likelihood.layout, likelihood.model, likelihood.free
+    held = {name for name, where in layout.slices.items() if not free[where].any()}
+
+    def step(x: Array) -> Array:
+        return np.where(free, layout.pack(model.em_step(layout.unpack(x), likelihood.data, held)), start)
+
+    return iterate(step, start)
+
+
+def _reviewed(likelihood: Likelihood, solution: Solution) -> Solution:
+    """The solution after the model has had its say."""
+    if type(likelihood.model).objection is Definition.objection or not np.isfinite(solution.value):
+        return solution
+    objection = likelihood.model.objection(likelihood.layout.unpack(solution.x), likelihood.data)
+    if objection is None:
+        return solution
+    if objection.status != "not_identified":
+        return Solution(solution.x, solution.value, objection.status, reason=objection.message, path=solution.path)
+    entries = [j for name in objection.parameters for j in likelihood.layout.positions(name, likelihood.labels)]
+    if solution.status in ("unbounded", "not_converged") or not likelihood.free[entries].all():
+        return solution
+    void = np.diag(1e6 * (1 + abs(solution.x)))[:, entries]
+    flat = void if solution.flat is None else np.hstack([solution.flat, void])
+    return replace(solution, status="not_identified", flat=flat, reason=objection.message)
+
+
+def _first_point(likelihood: Likelihood, start: Params | None) -> Array:
+    layout = likelihood.layout
+    given = likelihood.held
+    if start is not None:
+        given = likelihood.read(start)
+        if clash := np.flatnonzero(~likelihood.free & ~np.isnan(given) & (given != likelihood.held)).tolist():
+            raise DataError(f"`{likelihood.labels[clash[0]]}` is fixed, so it cannot start elsewhere.")
+        given = np.where(likelihood.free, given, likelihood.held)
+    x = layout.pack(likelihood.model.start(likelihood.data))
+    open_ = np.isnan(given)
+    problem = likelihood.problem
+    if not open_.all():
+        x, problem = np.where(open_, x, layout.flip(given)), replace(problem, free=open_)
+    with np.errstate(all="ignore"):
+        inside = problem.inside(x)
+    if inside is None:
+        likelihood.require_support(x)
+        raise DataError("The values in `fixed` and `start` leave no room for the other parameters.")
+    edge = [] if open_.all() else np.flatnonzero(np.tile(~open_, 2) & (problem.slack(inside) <= 0)) % len(x)
+    if len(edge) and problem.at(inside).value == -np.inf:
+        label, value = likelihood.labels[edge[0]], given[edge[0]]
+        raise DataError(f"The data are impossible with `{label}` at {value:g}. Move it off its bound.")
+    return inside
+
+
+def _other_points(likelihood: Likelihood, first: Array, seed: int, started: bool) -> Iterator[Array]:
+    rng, problem, model, data = (np.random.default_rng(seed), likelihood.problem, likelihood.model, likelihood.data)
+    guesses = map(likelihood.layout.pack, chain([model.start(data)] if started else [], model.other_starts(data, rng)))
+    for x in islice(chain(guesses, scattered(problem, first, rng)), 10_000):
+        with np.errstate(all="ignore"):
+            inside = problem.inside(np.where(problem.free, x, first))
+        if inside is not None:
+            yield inside

@@ -1,0 +1,250 @@
+"""A fitted model. Each member is a few lines that call the layers below."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from mlesuite.base.errors import DataError, FitWarning
+from mlesuite.base.types import Array, Params
+from mlesuite.core import display, future, intervals, posterior
+from mlesuite.core.definition import require_count, require_option
+from mlesuite.core.estimates import Estimates
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.estimate.maximise import DENSE
+from mlesuite.estimate.problem import Solution
+from mlesuite.estimate.search import best_of
+from mlesuite.inference import hypotheses
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from xarray import DataTree
+
+
+def fit_from(likelihood: Likelihood, solutions: Sequence[Solution]) -> "Fit":
+    """The fit of the model's own class, at the best of the solutions."""
+    best = solutions[0] if len(solutions) == 1 else best_of(solutions)
+    return (likelihood.model.fit_class or Fit)(likelihood, best, tuple(solutions))
+
+
+class Fit(Estimates):
+    """The result of `model.fit`: immutable, picklable, and in the user's units."""
+
+    def warn(self, stacklevel: int = 3) -> Self:
+        """Give a `FitWarning` unless the verdict is `ok`."""
+        if self.status != "ok":
+            warnings.warn(f"{self.model.title} is {self.status}. {self.message}", FitWarning, stacklevel)
+        return self
+
+    # Tables, intervals and tests
+
+    def summary(self) -> pd.DataFrame:
+        """Estimates, errors, sandwich errors, z-tests against zero and 95% intervals."""
+        z = self.values / self.errors
+        columns = {"estimate": self.values, "se": self.errors, "robust_se": self.robust_errors, "z": z}
+        ends = self.conf_int()
+        columns |= {"pvalue": 2 * ndtr(-abs(z)), "lower": ends["lower"].to_numpy(), "upper": ends["upper"].to_numpy()}
+        return pd.DataFrame(columns, self.likelihood.index)
+
+    @cached_property
+    def robust_errors(self) -> Array:
+        """Sandwich errors, or HAC if those were chosen. Missing where there are no scores to be had."""
+        if self.cov_kind in ("sandwich", "hac"):
+            return self.errors
+        affordable = self.model.pointwise and self.likelihood.free.sum() <= DENSE
+        return self.with_cov("sandwich").errors if affordable else np.full(len(self.errors), np.nan)
+
+    def conf_int(
+        self, level: float = 0.95, method: str = "wald", *, names: Sequence[str] | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Intervals by `"wald"`, `"profile"` or `"bootstrap"`, never outside the support.
+
+        The last two cover derived quantities as well. `names` picks rows, and the other options are
+        those of `bootstrap`.
+        """
+        require_option("method", method, ("wald", "profile", "bootstrap"))
+        if options and method != "bootstrap":
+            raise TypeError(f'`{next(iter(options))}` applies only to method="bootstrap".')
+        likelihood = self.likelihood
+        labels = likelihood.labels + ([] if method == "wald" else likelihood.derived_labels)
+        rows = labels if names is None else likelihood.choose(names, labels)
+        if method == "profile":
+            return pd.DataFrame(intervals.profile(self, level, rows), rows, ["lower", "upper"])
+        if method == "bootstrap":
+            return self.bootstrap(level=level, **options).loc[rows, ["lower", "upper"]]
+        table = pd.DataFrame(intervals.wald(self, level), likelihood.index, ["lower", "upper"])
+        return table if names is None else table.loc[rows]
+
+    def bootstrap(
+        self, draws: int = 1000, seed: int = 0, level: float = 0.95, executor: Executor | None = None
+    ) -> pd.DataFrame:
+        """The parametric bootstrap: `bias`, the `corrected` estimate, `se` and a bias-corrected interval.
+
+        `attrs["failed"]` counts the simulated samples that had no maximum.
+        """
+        return intervals.bootstrap(self, level, draws, seed, executor)
+
+    def wald_test(self, null: Params) -> pd.Series:
+        """Test that some parameters have given values, with this fit's covariance."""
+        values = self.likelihood.read(null)
+        tested = ~np.isnan(values)
+        if not tested.any():
+            raise ValueError('Give at least one value to test, as in {"mu": 0}.')
+        x = np.where(tested, self.likelihood.layout.flip(values), self.solution.x)
+        lower, upper = self.likelihood.problem.bounds(x)
+        if len(bad := np.flatnonzero(tested & (np.isnan(self.errors) | (x <= lower) | (x == upper)))):
+            raise DataError(
+                f"A Wald test of `{self.likelihood.labels[bad[0]]}` is not valid: it is fixed, has no standard error, "
+                "or is tested on or beyond a bound. Fit with `fixed=` and use `ms.lr_test`."
+            )
+        root = (self.root * self.likelihood.layout.slope(self.solution.x)[:, None] / self.errors[:, None])[tested]
+        move, _, rank, _ = np.linalg.lstsq(root, ((self.values - values) / self.errors)[tested], rcond=1e-9)
+        return hypotheses.result(move @ move, rank)
+
+    def diagnostics(self, lags: int | None = None) -> pd.DataFrame:
+        """Ljung-Box on the residuals and their squares, ARCH-LM, and Kolmogorov-Smirnov on the PIT.
+
+        With several columns of residuals there is a block of rows for each.
+        """
+        lags = max(1, min(10, self.likelihood.nobs // 5)) if lags is None else lags
+        require_count("lags", lags)
+        if 2 * lags + 1 >= self.likelihood.nobs:
+            raise DataError(f"Too few rows for diagnostics with {lags} lags.")
+        residuals, pit = self.residuals[self.likelihood.scored], self.pit
+        pit = None if pit is None else pit[self.likelihood.scored].dropna().to_numpy()
+        if residuals.ndim == 1:
+            return hypotheses.diagnostics(residuals.dropna().to_numpy(), pit, lags, self.model.arma_terms)
+        return pd.concat({c: hypotheses.diagnostics(r.dropna().to_numpy(), None, lags) for c, r in residuals.items()})
+
+    # By row
+
+    @property
+    def fitted(self) -> pd.Series | pd.DataFrame:
+        """The one-step mean of each observation."""
+        graph = self.likelihood.graph
+        if graph.outputs.fitted is not None:
+            return self.by_row(self.output("fitted"), "fitted")
+        if graph.mean is None:
+            raise ValueError(f"{self.model.title} does not say what its observations' mean is.")
+        return self.by_row(graph.mean(*self.likelihood.arrays, self.solution.x)[0], "fitted")
+
+    @property
+    def residuals(self) -> pd.Series | pd.DataFrame:
+        """Standardised residuals. Where the model defines none, the normal quantiles of the PIT."""
+        if self.likelihood.graph.outputs.residuals is not None:
+            residuals = self.by_row(self.output("residuals"), "residuals")
+            same_shape = residuals.shape == self.data.y.shape
+            return residuals.mask(np.isnan(self.data.y)) if same_shape else residuals
+        if (pit := self.pit) is None:
+            raise ValueError(f"{self.model.title} has no distribution function to make residuals from.")
+        return ndtri(pit.clip(1e-16, 1 - 1e-16)).rename("residuals")
+
+    @property
+    def pit(self) -> pd.Series | None:
+        """Each observation's rank in its one-step law: uniform if the model is right. None if unknown."""
+        cdf = self.likelihood.graph.cdf
+        if cdf is None or self.data.y.ndim > 1:
+            return None
+        pit = self.by_row(cdf(*self.likelihood.arrays, self.solution.x)[0], "pit")
+        return pit.where(self.model.scored(self.data))
+
+    @property
+    def states(self) -> pd.DataFrame:
+        """What the model tracks through time, such as `volatility`."""
+        columns = {name: self.by_row(self.output(name), name) for name in self.likelihood.graph.outputs.states}
+        return pd.DataFrame(columns, self.data.index)
+
+    def output(self, *names: str, **extra: Any) -> Any:
+        """Named outputs of the graph at the estimates."""
+        return self.likelihood.output(self.solution.x, *names, **extra)
+
+    def by_row(self, values: Array, name: str) -> pd.Series | pd.DataFrame:
+        """An array that ends at the last row, on the data's index."""
+        index = self.data.index
+        padded = np.concatenate([np.full((len(index) - len(values), *values.shape[1:]), np.nan), values])
+        if padded.ndim == 1:
+            return pd.Series(padded, index, name=name)
+        return pd.DataFrame(padded, index, list(self.data.names))
+
+    # Other data, and the future
+
+    def apply(self, *data: Any, check_units: bool = True, **named: Any) -> Self:
+        """The same parameters and errors on other or longer data, with no refit."""
+        prepared = self.model.prepare(*data, **named)
+        if check_units:
+            self.model.check_units(prepared)
+        other = self.likelihood.on(prepared)
+        if other.labels != self.likelihood.labels:
+            raise DataError("The new data must have the same columns, in the same order, as those that were fitted.")
+        solution = replace(self.solution, value=other.problem.at(self.solution.x).value, path=())
+        return replace(self, likelihood=other, solution=solution, solutions=(), source=self.source or self)
+
+    def forecast(self, horizon: int, weights: Any = None) -> pd.DataFrame:
+        """The `mean` and `variance` of each of the next periods alone. Several columns need `weights`."""
+        return future.forecast(self, horizon, weights)
+
+    def risk(self, level: float = 0.99, horizon: int = 1, weights: Any = None, seed: int = 0) -> pd.Series:
+        """`var` and `es` of the sum of the next observations, as positive losses. Simulated beyond one step."""
+        return future.risk(self, level, horizon, weights, seed)
+
+    # The posterior
+
+    def sample(
+        self,
+        draws: int = 1000,
+        tune: int = 1000,
+        chains: int = 4,
+        priors: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        **sampler_options: Any,
+    ) -> "DataTree":
+        """The same graph under NUTS. `priors` override by name, and other options go to `nutpie.sample`."""
+        return posterior.sample(self, priors, seed, draws=draws, tune=tune, chains=chains, **sampler_options)
+
+    def predictive(self, post: "DataTree", kind: str = "paths", seed: int | None = None) -> "DataTree":
+        """`post` with `posterior_predictive`: free-running `"paths"`, or `"one_step"` given the observed past."""
+        return posterior.predictive(self, post, kind, seed)
+
+    def compare(self, post: "DataTree") -> pd.DataFrame:
+        """The MLE beside the posterior, under a reading in plain words, which is also in `.reading`."""
+        return posterior.compare(self, post, self.conf_int())
+
+    # Pictures and text
+
+    def plot(self) -> "Figure":
+        """The data against the fitted model."""
+        from mlesuite.core import plots
+
+        return plots.overview(self)
+
+    def plot_profile(self, names: Sequence[str] | None = None) -> "Figure":
+        """Each profile likelihood against the parabola that its standard error assumes."""
+        from mlesuite.core import parameter_plots
+
+        return parameter_plots.profiles(self, names)
+
+    def plot_compare(self, post: "DataTree", names: Sequence[str] | None = None) -> "Figure":
+        """The posterior, the MLE's normal approximation and the profile likelihood, overlaid."""
+        from mlesuite.core import parameter_plots
+
+        return parameter_plots.comparison(self, post, names)
+
+    def tables(self) -> list[pd.DataFrame]:
+        """The display's tables, as text. A model's fit may show others."""
+        return display.tables(self)
+
+    def remarks(self) -> list[str]:
+        """The display's sentences below the tables. A model's fit may add to them."""
+        return display.remarks(self)
+
+    def __repr__(self) -> str:
+        return display.report(self).text()
+
+    def _repr_html_(self) -> str:
+        return display.report(self).html()

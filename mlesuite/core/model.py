@@ -1,0 +1,135 @@
+"""What users call on a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array, Params
+from mlesuite.bayes.priors import describe
+from mlesuite.core import estimation, information
+from mlesuite.core.definition import Definition, require_count, require_option
+from mlesuite.core.fit import Fit, fit_from
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.posterior import priors_of
+from mlesuite.core.report import Report
+from mlesuite.likelihood.compiler import LOCK
+
+
+@dataclass(frozen=True)
+class Model(Definition):
+    """An immutable value that holds no data. Subclasses write the hooks of `Definition`."""
+
+    def fit(
+        self,
+        *data: Any,
+        method: str = "find_map",
+        fixed: Params | None = None,
+        start: Params | None = None,
+        starts: int | None = None,
+        hold_back: int | None = None,
+        seed: int = 0,
+        check_units: bool = True,
+        **named: Any,
+    ) -> Fit:
+        """Maximise the likelihood, and judge the result.
+
+        `method` is `"find_map"`, `"newton"` (faster, and what refits use) or `"em"`. `fixed` and
+        `start` map labels to values. `starts` is the number of starting points, which `seed` draws.
+        The first `hold_back` rows feed a recursion but are not scored.
+        """
+        prepared = self.prepare(*data, **named)
+        likelihood = Likelihood(self, prepared, fixed, hold_back)
+        estimation.check(likelihood)
+        if check_units:
+            self.check_units(prepared)
+        return fit_from(likelihood, estimation.search(likelihood, method, start, starts, seed)).warn()
+
+    def loglik(self, params: Params, *data: Any, hold_back: int | None = None, **named: Any) -> float:
+        """The log-likelihood at given values, constants included. Minus infinity outside the support."""
+        likelihood = Likelihood(self, self.prepare(*data, **named), hold_back=hold_back)
+        x = likelihood.vector(params)
+        try:
+            likelihood.require_support(x)
+        except DataError:
+            return -np.inf
+        value = float(likelihood.problem.evaluate(x)[0])
+        return -np.inf if np.isnan(value) else value
+
+    def simulate(self, params: Params, n: int | None = None, seed: int | None = None, **given: Any) -> Any:
+        """Data that `fit` accepts. Regressors or a grid of quotes go in as keywords."""
+        likelihood, x = self.blank(params, n, **given)
+        return self.as_input(likelihood.simulate(x, np.random.default_rng(seed)))
+
+    def information(self, params: Params, n: int | None = None, **given: Any) -> pd.DataFrame:
+        """The Fisher information of one observation.
+
+        By quadrature for one series of independent rows. Otherwise it is averaged over simulated
+        samples of `n` rows, or of the keywords' length, and is good to about a percent.
+        """
+        likelihood, x = self.blank(params, 20_000 if n is None and not given else n, **given)
+        slope, free = likelihood.layout.slope(x), likelihood.free
+        matrix = information.fisher(likelihood, x) / np.outer(slope, slope)
+        return pd.DataFrame(matrix, likelihood.index, likelihood.index).loc[free, free]
+
+    def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
+        """A likelihood on placeholder data to simulate from, and the checked vector of `params`."""
+        if n is not None:
+            require_count("n", n)
+        likelihood = Likelihood(self, self.template(n, list(params.keys()), **given))
+        x = likelihood.vector(params)
+        likelihood.require_support(x)
+        return likelihood, x
+
+    def to_pymc(self, *data: Any, priors: str | Mapping[str, Any] = "flat", **named: Any) -> pm.Model:
+        """A plain PyMC model in the user's units: `"flat"` for `pm.find_MAP`, or with priors for `pm.sample`.
+
+        `"default"` gives the model's priors, and a dict overrides them by name.
+        """
+        if isinstance(priors, str):
+            require_option("priors", priors, ("flat", "default"))
+        likelihood = Likelihood(self, self.prepare(*data, **named))
+        estimation.check(likelihood)
+        chosen = [] if priors == "flat" else priors_of(likelihood, None if isinstance(priors, str) else priors)
+        with LOCK:
+            model = self.build(self.inputs(likelihood.data), likelihood.coords)[0]
+            with model:
+                values = pt.concatenate([model[block.name].ravel() for block in likelihood.layout.blocks])
+                for prior in chosen:
+                    pm.Potential(f"{prior.name}_prior", prior.logp(values))
+            return pm.do(model, self.constants()) if self.constants() else model
+
+    def example(self) -> Any:
+        """Arguments for `prepare` that show the model's parameters when it is printed."""
+        return (np.random.default_rng(0).uniform(0.01, 0.1, 60),)
+
+    def _report(self) -> Report:
+        likelihood = Likelihood(self, self.prepare(*self.example()))
+        with LOCK:
+            priors = {name: describe(dist) for name, dist in self.priors(likelihood.data).items()}
+            other = likelihood.data.observing(2 * likelihood.data.y)
+            scaled = {name for name, dist in self.priors(other).items() if describe(dist) != priors[name]}
+        rows = {}
+        for block in likelihood.layout.blocks:
+            prior = priors.get(block.name, "flat")
+            prior = f"{prior.partition('(')[0]}, scaled to the data" if block.name in scaled else prior
+            prior = f"fixed at {self.constants()[block.name]:g}" if block.name in self.constants() else prior
+            name = f"{block.name}[{', '.join(map(str, block.dims))}]" if block.shape else block.name
+            rows[name] = [likelihood.graph.supports[block.name], prior]
+        table = pd.DataFrame.from_dict(rows, "index", columns=["support", "prior for sampling"])
+        derived = ", ".join(block.name for block in likelihood.graph.derived_layout.blocks)
+        return Report(self.title, "", self.equations(), [table], [f"Derived: {derived}."] if derived else [])
+
+    def __str__(self) -> str:
+        return self._report().text()
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        return self._report().html()

@@ -1,0 +1,97 @@
+"""The data against a fitted model."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy.special import ndtri
+
+from mlesuite.core.figures import BLUE, GREY, ORANGE, Figure, dots, panels, pit_plot, quantile_plot, text, time_axis
+from mlesuite.core.information import on_grid
+
+if TYPE_CHECKING:
+    from mlesuite.core.fit import Fit
+
+
+def overview(fit: "Fit") -> Figure:
+    """The picture that suits the graph: a density, a scatter against the fitted values, or a time series."""
+    reads = fit.likelihood.graph.reads
+    if fit.data.y.ndim > 1:
+        return by_column(fit)
+    if not reads and fit.likelihood.graph.resizable:
+        return density(fit)
+    return through_time(fit) if next(iter(fit.data.arrays)) in reads else against_fitted(fit)
+
+
+def density(fit: "Fit") -> Figure:
+    figure, axes = panels("DQ", fit.model.title, (10, 4))
+    y, name = fit.data.y, text(fit.data.names[0])
+    low, high = np.quantile(y, [0.001, 0.999]) if len(y) > 1000 else (y.min(), y.max())
+    values = np.linspace(low - (high - low) / 20, high + (high - low) / 20, 400)
+    bins = int(np.clip(1.5 * np.sqrt(len(y)), 8, 100))
+    shares = np.full(len(y), bins / (high - low) / len(y))
+    axes["D"].hist(y, bins, range=(low, high), weights=shares, color=BLUE, alpha=0.4, label="data")
+    terms = on_grid(fit.likelihood, values).problem.evaluate(fit.solution.x)[2]
+    axes["D"].plot(values, np.exp(terms), color=ORANGE, label="fitted density")
+    axes["D"].set(title="Density", xlabel=name)
+    axes["D"].legend(frameon=False)
+    drawn = on_grid(fit.likelihood, np.zeros(max(400_000, 4 * len(y)))).one_step(
+        fit.solution.x, np.random.default_rng(0)
+    )
+    drawn.sort()
+    quantile_plot(axes["Q"], lambda share: drawn[(share * len(drawn)).astype(int)], y, "quantile")
+    return figure
+
+
+def against_fitted(fit: "Fit") -> Figure:
+    figure, axes = panels("FRQ", fit.model.title, (12, 4))
+    fitted = fit.fitted
+    dots(axes["F"], fitted, fit.data.y)
+    axes["F"].plot(*[[fitted.min(), fitted.max()]] * 2, color=ORANGE, lw=1.2)
+    axes["F"].set(title="Observed against fitted", xlabel="fitted", ylabel=text(fit.data.names[0]))
+    dots(axes["R"], fitted, fit.residuals)
+    axes["R"].axhline(0, color=ORANGE, lw=1.2)
+    axes["R"].set(title="Standardised residuals", xlabel="fitted")
+    residual_quantiles(axes["Q"], fit)
+    return figure
+
+
+def through_time(fit: "Fit", band: pd.Series | None = None, band_label: str = "") -> Figure:
+    """The series with its one-step mean and an optional band around that, above its residuals."""
+    figure, axes = panels("SSS;RRQ", fit.model.title, (10, 6.5), height_ratios=[3, 2])
+    time, fitted = time_axis(axes["S"], fit.data.index), fit.fitted
+    axes["S"].plot(time, fit.data.y, color=BLUE, lw=0.6, label="observed")
+    if band is None:
+        axes["S"].plot(time, fitted, color=ORANGE, lw=1, label="one-step mean")
+    else:
+        axes["S"].plot(time, fitted + band, color=ORANGE, lw=1, label=band_label)
+        axes["S"].plot(time, fitted - band, color=ORANGE, lw=1)
+    axes["S"].set(ylabel=text(fit.data.names[0]))
+    axes["S"].legend(frameon=False, ncols=2, loc="upper left")
+    axes["R"].plot(time_axis(axes["R"], fit.data.index), fit.residuals, color=GREY, lw=0.5)
+    axes["R"].set(title="Standardised residuals")
+    residual_quantiles(axes["Q"], fit)
+    return figure
+
+
+def by_column(fit: "Fit") -> Figure:
+    """Several series: their standardised residuals through time, and against a normal's quantiles."""
+    figure, axes = panels("RRQ", fit.model.title, (11, 4))
+    residuals = fit.residuals
+    for name, column in residuals.iloc[:, :8].items():
+        axes["R"].plot(time_axis(axes["R"], residuals.index), column, lw=0.5, alpha=0.8, label=f" {text(name)}")
+    axes["R"].set(title="Standardised residuals" + (", first 8 columns" if residuals.shape[1] > 8 else ""))
+    axes["R"].legend(frameon=False, ncols=4, fontsize="small")
+    quantile_plot(axes["Q"], ndtri, residuals.to_numpy().ravel(), "residual")
+    axes["Q"].set(xlabel="normal quantile")
+    return figure
+
+
+def residual_quantiles(ax: Axes, fit: "Fit") -> None:
+    """A Q-Q plot against the model's own law where that is known, and against a normal otherwise."""
+    if (pit := fit.pit) is not None:
+        pit_plot(ax, pit)
+    else:
+        quantile_plot(ax, ndtri, np.ravel(fit.residuals), "residual")
+        ax.set(xlabel="normal quantile")

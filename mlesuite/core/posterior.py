@@ -1,0 +1,219 @@
+"""A fit's posterior as ArviZ wants it, and back."""
+
+import json
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from mlesuite.base.types import Array
+from mlesuite.base.work import progress
+from mlesuite.bayes import comparison, priors
+from mlesuite.bayes.nuts import run_nuts
+from mlesuite.core import intervals
+from mlesuite.core.definition import require_count, require_option
+from mlesuite.core.estimates import Estimates
+from mlesuite.core.estimation import canonical
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.estimate.maximise import DENSE
+from mlesuite.estimate.problem import Problem
+from mlesuite.likelihood.compiler import LOCK
+from mlesuite.likelihood.layout import Layout
+
+MOST_CELLS = 125_000_000
+"""The most numbers in one array by draw and row: a gigabyte."""
+
+
+def priors_of(likelihood: Likelihood, given: Mapping[str, Any] | None) -> list[priors.Prior]:
+    with LOCK:
+        defaults = likelihood.model.priors(likelihood.data)
+        return priors.resolve(defaults, given, likelihood.layout, likelihood.labels, likelihood.free)
+
+
+def sample(fit: Estimates, given: Mapping[str, Any] | None, seed: int | None, **options: Any) -> xr.DataTree:
+    likelihood = fit.likelihood
+    for name in "draws", "tune", "chains":
+        require_count(name, options[name])
+    if fit.status == "unbounded":
+        raise ValueError(f"This likelihood has no posterior to sample. {fit.message}")
+    if not 0 < fit.k <= 2 * DENSE:
+        raise ValueError(f"Sampling takes from 1 to {2 * DENSE:,} free parameters, and this fit has {fit.k:,}.")
+    chosen = priors_of(likelihood, given)
+    density = priors.density(likelihood.graph, chosen)
+    problem = _within(likelihood, chosen, fit.solution.x)
+    x, stats = run_nuts(problem, fit.solution.x, density and partial(density, *likelihood.arrays), seed, **options)
+    x = _each(partial(canonical, likelihood), x)
+
+    variables = _variables(
+        likelihood.layout, np.where(likelihood.free, likelihood.layout.flip(x), likelihood.held), likelihood
+    )
+    for name, where in likelihood.layout.slices.items():
+        if not likelihood.free[where].any():
+            del variables[name]  # ArviZ's diagnostics fail on a constant
+    if likelihood.graph.derived_layout.size:
+        derived = _variables(
+            likelihood.graph.derived_layout, _each(partial(likelihood.derived, fast=True), x), likelihood
+        )
+        variables |= {name: values for name, values in derived.items() if np.ptp(values.values) != 0}
+    described = {prior.name: priors.describe(prior.dist) for prior in chosen}
+    groups = {
+        "posterior": xr.Dataset(variables, attrs={"model": fit.model.title, "priors": json.dumps(described)}),
+        "sample_stats": stats,
+    }
+    if fit.model.pointwise:
+        groups["observed_data"] = _by_row(likelihood, likelihood.scored_rows(likelihood.data.y))
+        groups |= _by_draw_and_row("log_likelihood", likelihood, likelihood.terms, x, 1)
+    return xr.DataTree.from_dict(groups)
+
+
+def predictive(fit: Estimates, post: xr.DataTree, kind: str, seed: int | None) -> xr.DataTree:
+    require_option("kind", kind, ("paths", "one_step"))
+    likelihood, rng = fit.likelihood, np.random.default_rng(seed)
+
+    def draw(x: Array) -> Array:
+        y = likelihood.simulate(x, rng).y if kind == "paths" else likelihood.one_step(x, rng)
+        return likelihood.scored_rows(y)
+
+    group = _by_draw_and_row("posterior_predictive", likelihood, draw, vectors(fit, post), len(fit.data.names))
+    if not group:
+        raise ValueError("Too many rows for predictive draws. Fit and check a shorter stretch of the data.")
+    return xr.DataTree.from_dict(post.to_dict() | group)
+
+
+def natural_draws(fit: Estimates, post: xr.DataTree) -> Array:
+    """The parameters by chain and draw. What `post` lacks must be fixed."""
+    likelihood, posterior = fit.likelihood, post["posterior"]
+    if posterior.attrs.get("model", fit.model.title) != fit.model.title:
+        raise ValueError(f"This posterior is of {posterior.attrs['model']}, and the fit of {fit.model.title}.")
+    if "observed_data" in post and "model" in posterior.attrs:
+        observed, ours = post["observed_data"]["observed"].to_numpy(), likelihood.scored_rows(fit.data.y)
+        if not np.array_equal(observed, ours, equal_nan=True):
+            raise ValueError("This posterior was sampled on other data than the fit's.")
+    lead = posterior.sizes["chain"], posterior.sizes["draw"]
+    draws = np.tile(likelihood.held, (*lead, 1))
+    for name, where in likelihood.layout.slices.items():
+        if name in posterior:
+            draws[..., where] = posterior[name].transpose("chain", "draw", ...).to_numpy().reshape(*lead, -1)
+        elif likelihood.free[where].any():
+            raise ValueError(f"This posterior has no draws of `{name}`. Pass the one that `fit.sample()` gave.")
+    return draws
+
+
+def vectors(fit: Estimates, post: xr.DataTree) -> Array:
+    """The engine's vector by chain and draw."""
+    return fit.likelihood.layout.flip(natural_draws(fit, post))
+
+
+def labelled_draws(fit: Estimates, post: xr.DataTree) -> Array:
+    """The parameters and then the derived quantities, by chain and draw."""
+    derived = _each(partial(fit.likelihood.derived, fast=True), vectors(fit, post))
+    return np.concatenate([natural_draws(fit, post), derived], axis=-1)
+
+
+def compare(fit: Estimates, post: xr.DataTree, interval: pd.DataFrame) -> comparison.Comparison:
+    likelihood, derived, x = fit.likelihood, fit.derived, vectors(fit, post)
+    # A symmetric interval can leave a derived quantity's support, so these get profiles.
+    profiled = fit.solution.regular and fit.source is None and 0 < len(derived) <= 20
+    derived[["lower", "upper"]] = intervals.profile(fit, 0.95, list(derived.index)) if profiled else np.nan
+    mle = pd.concat([pd.concat([fit.params, fit.se, interval], axis=1), derived])
+    draws = labelled_draws(fit, post)
+    described = json.loads(post["posterior"].attrs.get("priors", "{}"))
+    causes = {
+        likelihood.labels[j]: f"its prior, {prior}"
+        for name, prior in described.items()
+        for j in likelihood.layout.positions(name, likelihood.labels)
+    }
+    # A bound matters where the MLE is nearer to it than most draws are spread.
+    slack = np.array([likelihood.problem.slack(draw) for draw in x.reshape(-1, x.shape[-1])[::10]])
+    with np.errstate(invalid="ignore"):
+        near = likelihood.problem.slack(fit.solution.x) < slack.std(axis=0)
+    for j in np.flatnonzero(near) % len(fit.values):
+        if not likelihood.layout.endless[j]:
+            causes[likelihood.labels[j]] = "a bound, which the MLE is on or near while the posterior must stay inside"
+    return comparison.compare(mle, draws, post["sample_stats"]["diverging"].to_numpy(), described, causes)
+
+
+def _within(likelihood: Likelihood, chosen: list[priors.Prior], x: Array) -> Problem:
+    """The problem, with its bounds narrowed to the priors' supports."""
+    layout, problem = likelihood.layout, likelihood.problem
+    low, high = priors.limits(chosen, layout.size)
+    low, high = np.sort([layout.flip(np.where(layout.endless, np.maximum(end, 0), end)) for end in (low, high)], axis=0)
+
+    def bounds(x: Array) -> tuple[Array, Array]:
+        lower, upper = problem.bounds(x)
+        return np.maximum(lower, low), np.minimum(upper, high)
+
+    narrowed = replace(problem, bounds=bounds)
+    with np.errstate(all="ignore"):
+        inside = narrowed.inside(x)
+    lower, upper = bounds(x if inside is None else inside)
+    if (
+        inside is None
+        or (
+            problem.free
+            & (lower >= upper)
+            & (problem.bounds(x)[0] < problem.bounds(x)[1])
+            & ((low >= upper) | (high <= lower))
+        ).any()
+    ):
+        names = ", ".join(f"`{p.name}`" for p in chosen if not ((low < x) & (x < high))[p.entries].all())
+        raise ValueError(f"The prior of {names} puts no weight on values that the model allows.")
+    return narrowed
+
+
+def _each(function: Callable[[Array], Array], x: Array) -> Array:
+    return np.array([[function(draw) for draw in chain] for chain in np.ascontiguousarray(x)])
+
+
+def _variables(layout: Layout, values: Array, likelihood: Likelihood) -> dict[str, xr.DataArray]:
+    variables = {}
+    for block, array in zip(layout.blocks, layout.split(values).values()):
+        dims = [dim or f"{block.name}_dim_{i}" for i, dim in enumerate(block.dims)]
+        axes = [range(n) for n in array.shape[:2]] + block.axes(likelihood.coords)
+        variables[block.name] = xr.DataArray(array, [list(axis) for axis in axes], ["chain", "draw", *dims])
+    return variables
+
+
+def _by_row(likelihood: Likelihood, values: Array, **leading: Any) -> xr.Dataset:
+    index = likelihood.data.index[likelihood.scored]
+    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+    if isinstance(index, pd.DatetimeIndex) and index.is_unique:
+        rows = {"date": index.tz_localize(None).to_numpy()}
+    else:
+        rows = {
+            "row": np.asarray(index) if index.is_unique and index.nlevels == 1 else np.flatnonzero(likelihood.scored)
+        }
+    columns = {"column": list(likelihood.data.names)} if values.ndim > len(leading) + 1 else {}
+    coords = leading | rows | columns
+    return xr.Dataset({"observed": (list(coords), values)}, coords)
+
+
+def _by_draw_and_row(
+    group: str, likelihood: Likelihood, function: Callable[[Array], Array], x: Array, width: int
+) -> dict[str, xr.Dataset]:
+    """A function of each draw, for every so many draws if all would take too much memory."""
+    chains, draws, _ = x.shape
+    every = -(-chains * draws * likelihood.nobs * width // MOST_CELLS)
+    kept = range(0, draws, every)
+    if every > 1:
+        few = chains * len(kept) < 100
+        outcome = "is left out" if few else f"keeps one draw in {every}"
+        warnings.warn(
+            f"`{group}` {outcome}, since {likelihood.nobs:,} rows by every draw would pass 1 GB.", stacklevel=4
+        )
+        if few:
+            return {}
+    values = None
+    with progress(f"Computing {group}", chains * len(kept)) as advance:
+        for chain, i in np.ndindex(chains, len(kept)):
+            row = function(np.ascontiguousarray(x[chain, kept[i]]))
+            values = np.empty((chains, len(kept), *row.shape)) if values is None else values
+            values[chain, i] = row
+            advance()
+    assert values is not None
+    return {group: _by_row(likelihood, values, chain=np.arange(chains), draw=np.array(kept))}

@@ -1,0 +1,78 @@
+"""One wording, shown as text in a terminal and as HTML in a notebook."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from math import floor, isfinite, log10
+from textwrap import fill
+
+import pandas as pd
+
+MOST_ROWS = 40
+COLOURS = {"ok": "#2e7d32", "boundary": "#b26a00", "": "#607d8b"}
+
+
+@dataclass(frozen=True)
+class Report:
+    """A headline, a lead, tables of text, and remarks."""
+
+    title: str
+    status: str
+    lead: Sequence[str]
+    tables: Sequence[pd.DataFrame]
+    remarks: Sequence[str]
+
+    def text(self) -> str:
+        lead = [fill(line, 100) if self.status else f"  {line}" for line in self.lead]
+        head = "\n".join([f"{self.title}: {self.status}" if self.status else self.title, *lead])
+        remarks = "\n".join(fill(remark, 100) for remark in self.remarks)
+        return "\n\n".join(filter(None, [head, *map(_aligned, self.tables), remarks]))
+
+    def html(self) -> str:
+        colour = COLOURS.get(self.status, "#c62828")
+        badge = f' <b style="color:white;background:{colour};padding:1px 8px;border-radius:4px">{self.status}</b>'
+        lead = escape("\n".join(self.lead))
+        lead = f"<div>{lead}</div>" if self.status else f"<pre>{lead}</pre>"
+        return "".join(
+            [
+                '<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em">',
+                f'<div style="border-left:4px solid {colour};padding-left:8px;margin-bottom:6px">',
+                f"<b>{escape(self.title)}</b>{badge if self.status else ''}{lead}</div>",
+                *(table.to_html(border=0) for table in self.tables),
+                *(f'<div style="margin-top:4px">{escape(remark)}</div>' for remark in self.remarks),
+                "</div>",
+            ]
+        )
+
+
+def rounded(table: pd.DataFrame, errors: str = "se") -> pd.DataFrame:
+    """A table of estimates as text, each row to the digits that its standard error warrants."""
+    shown = table.head(MOST_ROWS)
+    rows = [
+        [_cell(column, value, error) for column, value in zip(shown.columns, values)]
+        for values, error in zip(shown.to_numpy().tolist(), shown[errors].tolist())
+    ]
+    more = [f"... {len(table) - MOST_ROWS:,} more"] * (len(table) > MOST_ROWS)
+    return pd.DataFrame(rows + [[""] * shown.shape[1]] * len(more), [*shown.index, *more], shown.columns, object)
+
+
+def _cell(column: str, value: float, error: float) -> str:
+    if not isfinite(value):
+        return "-" if value != value else str(value)
+    if column in ("z", "pvalue"):
+        return f"{value:.2f}" if column == "z" else f"{value:.3f}"
+    if not 0 < error < float("inf") or not value:
+        return f"{value:.6g}"
+    last = floor(log10(error)) - 2  # the place of the error's third digit
+    if -8 <= last <= 4:
+        return f"{value:.{max(-last, 0)}f}"
+    return f"{value:.{min(max(floor(log10(abs(value))) - last, 1), 15)}e}"
+
+
+def _aligned(table: pd.DataFrame) -> str:
+    rows = [["", *table.columns], *([label, *row] for label, row in zip(table.index, table.to_numpy().tolist()))]
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows)]
+    return "\n".join(
+        "  ".join([str(label).ljust(widths[0]), *(str(c).rjust(w) for c, w in zip(cells, widths[1:]))]).rstrip()
+        for label, *cells in rows
+    )

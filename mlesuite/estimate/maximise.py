@@ -1,0 +1,130 @@
+"""From one starting point to a verdict."""
+
+from dataclasses import replace
+from math import isfinite
+
+import numpy as np
+
+from mlesuite.base.types import Array
+from mlesuite.estimate.climb import TOLERANCE, climb
+from mlesuite.estimate.curvature import first_frame, scales
+from mlesuite.estimate.find_map import find_map
+from mlesuite.estimate.problem import Problem, Solution, Trial
+from mlesuite.estimate.verdict import NEGLIGIBLE, examine
+
+DENSE = 500
+"""The most parameters for which a Hessian is measured and written out."""
+
+SPIKE = 7.0
+"""A term that has risen by this much, in a search that does not settle, is on its way to infinity."""
+
+
+@np.errstate(all="ignore")
+def maximise(
+    problem: Problem, x: Array, *, frame: Array | None = None, by_find_map: bool = False, tolerance: float = TOLERANCE
+) -> Solution:
+    """Climb from `x`, by `pm.find_MAP` if asked and then by Newton steps, until a verdict holds."""
+    start = at = problem.at(x)
+    if not isfinite(at.value):
+        return Solution(x, -np.inf, "not_converged", path=(x,))
+    path = [x]
+    if problem.closed_form is not None:
+        at, solution = _by_closed_form(problem, at, by_find_map, path)
+        if solution is not None or problem.free.sum() > DENSE:
+            return replace(solution or Solution(at.x, at.value, "not_converged"), path=tuple(path))
+
+    for attempt in range(8):
+        frame = first_frame(problem, at) if frame is None else frame
+        if by_find_map and frame.size:
+            at, by_find_map = find_map(problem, at, frame, path), False
+        before = at.value
+        at, frame, converged = climb(problem, at, frame, tolerance, path)
+        spiking = not converged and attempt > 0 and at.value > before + 1 and _collapsing(problem, at, start)
+        if spiking:
+            break
+        found = examine(problem, at, frame, x)
+        if isinstance(found, Solution):
+            return replace(found, path=tuple(path if found.x is path[-1] else [*path, found.x]))
+        if found.at.value <= before and (walled := _wall(problem, at)):
+            problem = walled
+        at, frame = found
+    return replace(_unfinished(problem, at, start), path=tuple(path))
+
+
+def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[Array]) -> tuple[Trial, Solution | None]:
+    """Newton steps with the model's own information matrix. No solution if it declines, or on failure."""
+    assert problem.closed_form is not None
+    for _ in range(50):
+        lower, upper = problem.bounds(at.x)
+        on = np.concatenate([(at.x <= lower) & (at.gradient < 0), (at.x >= upper) & (at.gradient > 0)])
+        on &= np.concatenate([problem.free, problem.free])
+        covariance = problem.closed_form(at.x, ~problem.free | on[: len(at.x)] | on[len(at.x) :])
+        if covariance is None:
+            break
+        if by_find_map:
+            at, start, by_find_map = find_map(problem, at, np.sqrt(covariance.diagonal()), path), at, False
+            if at is not start:
+                continue
+        move = covariance @ at.gradient
+        gain = at.gradient @ move
+        if not gain >= 0:
+            break
+        new = at
+        for length in [] if gain < 1e-10 else 0.5 ** np.arange(20):
+            if (new := problem.at(problem.clip(at.x + length * move))).value > at.value:
+                break
+        if new.value <= at.value:
+            if gain > NEGLIGIBLE:
+                break
+            active = tuple(on.nonzero()[0].tolist())
+            return at, Solution(at.x, at.value, "boundary" if active else "ok", closed_form=covariance, active=active)
+        at = new
+        path.append(at.x)
+    return at, None
+
+
+def _collapsing(problem: Problem, at: Trial, start: Trial) -> tuple[int, ...]:
+    """If some terms have shot up, the entries that have closed in on a bound, or else run away."""
+    if at.terms.max() < start.terms.max() + SPIKE:
+        return ()
+    slack = problem.slack(at.x)
+    near = (slack < 1e-3 * problem.slack(start.x)).reshape(2, -1).any(axis=0) & problem.free
+    short = near & (slack.reshape(2, -1) > 0).all(axis=0)
+    blamed = short if short.any() else near if near.any() else abs(at.x) > 1e3 * abs(start.x)
+    return tuple(np.flatnonzero(blamed).tolist())
+
+
+def _wall(problem: Problem, at: Trial) -> Problem | None:
+    """Declare as a bound the edge of the support that the data set, as a uniform's maximum does."""
+    sizes = scales(problem, at)[0]
+    moves = np.diag(np.sign(at.gradient) * sizes)
+
+    def undefined(move: Array) -> bool:
+        return not isfinite(problem.at(at.x + move).value)
+
+    blocked = np.array([problem.contains(at.x + 1e-6 * move) and undefined(1e-6 * move) for move in moves])
+    # A wall that moves with other entries is no bound of one.
+    if not blocked.any() or not all(
+        undefined(1e-6 * moves[j] + side * moves[i])
+        for j in np.flatnonzero(blocked)
+        for i in range(len(moves))
+        for side in (0.01, -0.01)
+        if i != j
+    ):
+        return None
+    floor = np.where(blocked & (at.gradient < 0), at.x, -np.inf)
+    ceiling = np.where(blocked & (at.gradient > 0), at.x, np.inf)
+
+    def bounds(x: Array) -> tuple[Array, Array]:
+        lower, upper = problem.bounds(x)
+        return np.maximum(lower, floor), np.minimum(upper, ceiling)
+
+    return replace(problem, bounds=bounds)
+
+
+def _unfinished(problem: Problem, at: Trial, start: Trial) -> Solution:
+    """The verdict on a search that never settled, with the entries to blame."""
+    if culprits := _collapsing(problem, at, start):
+        return Solution(at.x, at.value, "unbounded", culprits=culprits)
+    steepest = np.argmax(np.nan_to_num(abs(at.gradient) * scales(problem, at)[0]))
+    return Solution(at.x, at.value, "not_converged", culprits=(int(steepest),))

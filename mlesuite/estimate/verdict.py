@@ -1,0 +1,171 @@
+"""Judge a point from the likelihood around it, whatever the optimiser claimed."""
+
+from math import isfinite, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from mlesuite.base.types import Array, Status
+from mlesuite.estimate.climb import NO_BOUNDS, climb
+from mlesuite.estimate.curvature import eigen, measure, nudge, scales, settle
+from mlesuite.estimate.kinks import kink_root, over_kinks
+from mlesuite.estimate.problem import Problem, Solution, Trial, split
+
+BETTER = 1e-6  # a rise in the log-likelihood that counts
+LEVEL = 2e-8  # a fall that does not
+NEGLIGIBLE = 1e-7  # the squared length of a Newton step, in standard errors
+
+
+class Onward(NamedTuple):
+    """Not a maximum yet: go on from here, with a new frame if there is none."""
+
+    at: Trial
+    frame: Array | None = None
+
+
+def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solution | Onward:
+    """The verdict on `at`, which a search reached from `origin`, or a better place to go on from."""
+    at, active, along, across = _land(problem, at, frame)
+    curvature = settle(problem, at, along, active)
+    root, kink = curvature.frame, False
+    flat: list[Array] = []
+
+    if not curvature.settled or _collinear(root):
+        # Measure afresh, in units that owe nothing to the search.
+        sizes = scales(problem, at)[0]
+        at, active, along, across = _land(problem, at, problem.frame(at.x, sizes))
+        found = _flat_directions(problem, at, along, active, origin)
+        if isinstance(found, Onward):
+            return found
+        root, flat = found
+        flat += list(np.diag(1 + abs(at.x))[problem.free & (sizes == 0)])
+        curvature = settle(problem, at, root, active)
+        if not curvature.settled:
+            outer = kink_root(problem, at, root)
+            if outer is None:
+                return Onward(at)
+            top, kink = over_kinks(problem, at, outer)
+            if top.value > at.value + BETTER or not kink:
+                return Onward(top)
+            at, root = top, outer
+        else:
+            root = curvature.frame
+
+    frame = np.hstack([root, across]) if len(active) else root
+    step = at.gradient @ root
+    if not kink and step @ step > NEGLIGIBLE:
+        top = climb(problem, at, root)[0]
+        return Onward(top, None if flat else frame)
+
+    for inward in _inward(problem, at, frame, active):
+        level = _leave_bound(problem, at, inward, root)
+        if isinstance(level, Onward):
+            return level
+        flat += level
+
+    status: Status = "not_identified" if flat else "boundary" if len(active) else "ok"
+    directions = np.array(flat).T if flat else None
+    return Solution(at.x, at.value, status, frame, root, None, tuple(active.tolist()), directions, kink=kink)
+
+
+def _land(problem: Problem, at: Trial, frame: Array) -> tuple[Trial, Array, Array, Array]:
+    """Put the point exactly on the bounds that it all but touches, and split the frame by them."""
+    lower, upper = problem.bounds(at.x)
+    reach = 1e-2 * abs(frame).sum(axis=1)
+    if not (np.minimum(at.x - lower, upper - at.x) <= reach).any():
+        return at, NO_BOUNDS, frame, frame[:, :0]
+    numbers, distances, normals = problem.constraints(at.x, frame)
+    on = distances <= 1e-12
+    for i in np.flatnonzero(distances < 1e-3):
+        x = problem.clip(at.x - distances[i] * (frame @ normals[i]), [*numbers[on], numbers[i]])
+        landed = at if (x == at.x).all() else problem.at(x)
+        if landed.value > at.value - BETTER / 2:
+            at, on[i] = landed, True
+    along, across = split(normals[on]) if on.any() else (np.eye(frame.shape[1]), normals[:0].T)
+    moves = frame @ along
+    moves[abs(moves).sum(axis=1) < 1e-5 * reach] = 0  # a pinned entry must not move by rounding
+    return at, numbers[on], moves, frame @ across
+
+
+def _collinear(root: Array) -> bool:
+    """Some estimates are so correlated that a ridge could be passing for a peak."""
+    if root.shape[1] < 2:
+        return False
+    unit = root / (np.sqrt((root * root).sum(axis=1)) + 1e-300)[:, None]
+    return bool(eigen(unit.T @ unit)[0][0] < 1e-5)
+
+
+def _flat_directions(
+    problem: Problem, at: Trial, frame: Array, active: Array, origin: Array
+) -> tuple[Array, list[Array]] | Onward:
+    """Split a frame into the directions in which the likelihood falls and those in which it does not.
+
+    The Hessian only names suspects. Each is walked along while the other directions are maximised
+    anew, so a curved ridge counts as flat and a merely ill-conditioned peak does not.
+    """
+    curvature = measure(problem, at, frame, active)
+    values = curvature.eigenvalues
+    firm = curvature.frame[:, values > 1e-6]
+    kept = list(firm.T)
+    flat: list[Array] = []
+    for value, column in zip(values[values <= 1e-6], curvature.frame.T):
+        direction = column * sqrt(max(abs(value), 1e-6))
+        length = min(max(sqrt(2e-6 / (abs(value) + 1e-300)), 1), 300)
+        ends = [_walk(problem, at, side * length * direction, firm) for side in (1, -1)]
+        best = max(ends, key=lambda end: end.value)
+        if best.value > at.value + BETTER:
+            return Onward(best)
+        (flat if best.value > at.value - LEVEL else kept).append(direction)
+
+    if not curvature.smooth and frame.size:
+        # A likelihood that levels off looks lopsided, and does not fall if the search is carried on.
+        journey = frame @ np.linalg.lstsq(frame, at.x - origin)[0]
+        beyond = problem.at(problem.clip(at.x + journey))
+        if beyond.value > at.value + BETTER:
+            return Onward(beyond)
+        far = abs(beyond.x - at.x) > 0.3 * abs(at.x)
+        if beyond.value > at.value - LEVEL and far.any():
+            rest = frame @ split(frame[far])[0]
+            return rest, [np.where(far, 1e6 * journey, 0)]
+    return np.array(kept).reshape(-1, len(at.x)).T, flat
+
+
+def _walk(problem: Problem, at: Trial, move: Array, others: Array) -> Trial:
+    """The best point after a move, over the other directions. A move into a bound is shortened."""
+    for _ in range(3):
+        if problem.contains(at.x + move) or problem.slack(at.x + move).min() > -1e-12:
+            moved = problem.at(problem.clip(at.x + move))
+            if isfinite(moved.value):
+                return climb(problem, moved, others, iterations=60)[0]
+        move = move / 4
+    return at._replace(value=-np.inf)
+
+
+def _inward(problem: Problem, at: Trial, frame: Array, active: Array) -> list[Array]:
+    """For each active constraint, a direction that leaves it and keeps the others."""
+    if not len(active):
+        return []
+    numbers, _, normals = problem.constraints(at.x, frame)
+    normals = normals[np.isin(numbers, active)]
+    if len(normals) > np.linalg.matrix_rank(normals, 1e-8):  # a corner: more bounds than directions
+        moves = [problem.step_inside(at.x, frame, 1e-3 * normal)[0] * 1e3 for normal in normals]
+        return [frame @ move for move in moves if move @ move > 1e-12]
+    return list((frame @ np.linalg.pinv(normals)).T)
+
+
+def _leave_bound(problem: Problem, at: Trial, inward: Array, root: Array) -> list[Array] | Onward:
+    """Check that leaving a bound costs something. Gives the direction if it is flat instead.
+
+    The gradient cannot always tell: a scale of zero is a stationary point, maximum or not.
+    """
+    scale = nudge(problem, at, inward, 1e-4)[0]
+    if not scale:
+        return [inward]
+    move = scale * inward
+    if at.gradient @ move < -0.01:
+        return []
+    ends = [_walk(problem, at, length * move, root) for length in (0.03, 1, 5)]
+    best = max(ends, key=lambda end: end.value)
+    if best.value > at.value + BETTER:
+        return Onward(best)
+    return [ends[1].x - at.x] if ends[1].value > at.value - LEVEL else []

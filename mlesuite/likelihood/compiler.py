@@ -1,0 +1,72 @@
+"""Two ways to turn a graph into a function that any thread may call."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from threading import RLock
+from typing import Any
+
+import numpy as np
+import pymc  # noqa: F401  (registers the rewrite named in CHECKS)
+import pytensor
+from numba import typeof
+from numba.core import event
+from pytensor.compile.mode import NUMBA, Mode
+from pytensor.graph import Variable
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+
+from mlesuite.likelihood.lowering import lower
+
+LOCK = RLock()
+"""Held while PyTensor builds, compiles or interprets: it changes global flags and reuses storage."""
+
+CHECKS = "local_check_parameter_to_ninf_switch"  # an invalid parameter gives -inf, not an error
+PYTHON = Mode("py", RewriteDatabaseQuery(include=["minimum_compile", "merge", CHECKS]))
+
+# glibc keeps freed memory for reuse only up to the size of the largest block yet freed, 32 MB at most.
+# Free one such block, or a long series spends three quarters of each evaluation on page faults.
+np.empty(31 * 2**20, np.uint8)
+
+_ANNOUNCED: set[str] = set()
+
+
+def compiled(inputs: Sequence[Variable], outputs: Sequence[Variable], what: str) -> Callable:
+    """Machine code, for a function that is called often. It is kept on disk between processes.
+
+    It takes C-ordered, writable arrays of the inputs' types, and returns a tuple of arrays. `what`
+    names the model in the notice that a user sees while waiting.
+    """
+    with LOCK, _announcing(what):
+        function = pytensor.function(
+            list(inputs), lower(outputs), mode=NUMBA.including(CHECKS), on_unused_input="ignore"
+        )
+        jitted = function.vm.jit_fn  # unlike the function around it, this keeps no state
+        jitted.targetoptions["nogil"] = True
+        jitted.compile((typeof(tuple(np.empty((1,) * x.ndim, x.dtype) for x in inputs)),))
+        return jitted
+
+
+def interpreted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[Any]]:
+    """NumPy calls, for a function that is called a few times. There is no wait for compiling."""
+    with LOCK:
+        function = pytensor.function(list(inputs), lower(outputs), mode=PYTHON, on_unused_input="ignore")
+
+    def call(*values: Any) -> list[Any]:
+        with LOCK, np.errstate(all="ignore"):
+            return function(*values)
+
+    return call
+
+
+@contextmanager
+def _announcing(what: str) -> Iterator[None]:
+    class Notice(event.Listener):
+        def on_start(self, _: event.Event) -> None:
+            if what not in _ANNOUNCED:
+                print(f"Compiling {what}. This happens once, and is kept on disk.", file=sys.stderr, flush=True)
+            _ANNOUNCED.add(what)
+
+        def on_end(self, _: event.Event) -> None: ...
+
+    with event.install_listener("numba:compile", Notice()):
+        yield

@@ -1,0 +1,111 @@
+"""Where each parameter sits in the engine's vector, and what users call it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, product
+from math import prod
+
+import numpy as np
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array, Coords, Mask, Params, Point
+from mlesuite.likelihood.parameters import INFINITY, Traits
+
+
+@dataclass(frozen=True)
+class Block:
+    """One named array in a vector."""
+
+    name: str
+    shape: tuple[int, ...]
+    dims: tuple[str | None, ...]
+    traits: Traits = Traits()  # noqa: RUF009  (immutable)
+
+    def axes(self, coords: Coords) -> list[Sequence]:
+        return [coords.get(dim or "") or range(n) for dim, n in zip(self.dims, self.shape)]
+
+    def labels(self, coords: Coords) -> list[str]:
+        if not self.shape:
+            return [self.name]
+        return [f"{self.name}[{', '.join(map(str, at))}]" for at in product(*self.axes(coords))]
+
+
+class Layout:
+    """Blocks laid end to end. The vector holds natural values, but the reciprocal of an endless one."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = tuple(blocks)
+        ends = [0, *accumulate(prod(block.shape) for block in blocks)]
+        self.size = ends[-1]
+        self.slices = {block.name: slice(a, b) for block, a, b in zip(blocks, ends, ends[1:])}
+        self._any_endless = any(block.traits.endless for block in blocks)
+
+    @cached_property
+    def owners(self) -> list[Block]:
+        """The block of each entry."""
+        return [block for block in self.blocks for _ in range(prod(block.shape))]
+
+    @cached_property
+    def endless(self) -> Mask:
+        return np.array([block.traits.endless for block in self.owners], bool)
+
+    def labels(self, coords: Coords) -> list[str]:
+        return [label for block in self.blocks for label in block.labels(coords)]
+
+    def flip(self, values: Array) -> Array:
+        """From natural values to the engine's vector, or back."""
+        flipped = np.array(values, float)
+        if self._any_endless:
+            with np.errstate(divide="ignore"):
+                flipped[..., self.endless] = 1 / np.minimum(flipped[..., self.endless], INFINITY)
+        return flipped
+
+    def natural(self, x: Array) -> Array:
+        """The values to show a user, with a true infinity for its stand-in."""
+        return np.where(self.endless & (x <= 1 / INFINITY), np.inf, self.flip(x)) if self._any_endless else x.copy()
+
+    def slope(self, x: Array) -> Array:
+        """The derivative of each natural value in its entry of the vector."""
+        return np.where(self.endless, -(self.flip(x) ** 2), 1.0) if self._any_endless else np.ones(len(x))
+
+    def pack(self, point: Point) -> Array:
+        values = np.empty(self.size)
+        for name, where in self.slices.items():
+            value = point[name]
+            values[where] = value.ravel() if isinstance(value, np.ndarray) else value
+        return self.flip(values)
+
+    def unpack(self, x: Array) -> Point:
+        return self.split(self.flip(x))
+
+    def split(self, values: Array) -> Point:
+        """Cut the last axis into the blocks."""
+        lead = values.shape[:-1]
+        return {b.name: values[..., self.slices[b.name]].reshape(lead + b.shape)[()] for b in self.blocks}
+
+    def positions(self, name: str, labels: Sequence[str]) -> list[int]:
+        """The entries that a label, or the name of a whole block, stands for."""
+        if name in labels:
+            return [labels.index(name)]
+        if name in self.slices:
+            return list(range(self.size)[self.slices[name]])
+        bare = str(name).replace(" ", "")
+        if found := [i for i, label in enumerate(labels) if label.replace(" ", "") == bare]:
+            return found
+        shown = ", ".join(labels[:20]) + (", ..." if len(labels) > 20 else "")
+        raise DataError(f"There is no parameter {name!r}. The parameters are: {shown}.")
+
+    def read(self, params: Params, labels: Sequence[str]) -> Array:
+        """Natural values from a user's map, with NaN for those that it leaves out."""
+        values = np.full(self.size, np.nan)
+        exact = {label: [i] for i, label in enumerate(labels)}
+        for name, value in params.items():
+            where = exact.get(name) or self.positions(name, labels)
+            try:
+                values[where] = np.ravel(value)
+            except (TypeError, ValueError):
+                raise DataError(f"`{name}` needs {len(where)} number(s), not {value!r}.") from None
+            if np.isnan(values[where]).any():
+                raise DataError(f"`{name}` needs a number, not {value!r}.")
+        return values

@@ -1,0 +1,129 @@
+"""Replace `pytensor.scan` by a `Loop`, before differentiation.
+
+The stock loop allocates on every step, and its gradient is slow to rewrite. The scans that
+`recursion` makes are lowered in any PyMC compile. Other people's scans are lowered only by `lower`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pytensor
+import pytensor.tensor as pt
+from pytensor.compile import optdb
+from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
+from pytensor.graph.rewriting.basic import dfs_rewriter
+from pytensor.scan.op import Scan
+from pytensor.tensor.basic import infer_static_shape
+from pytensor.tensor.subtensor import IncSubtensor, Subtensor, get_idx_list
+
+from mlesuite.likelihood.loop import Loop, Step
+from mlesuite.likelihood.unroll import CannotUnroll
+
+NAME = "mlesuite"
+
+
+def recursion(
+    step: Callable, sequences: Sequence[Any], first: Sequence[Any], constants: Sequence[Any] = ()
+) -> list[Variable]:
+    """`pytensor.scan` of `step(*rows, *states, *constants)`, giving a list of its stacked outputs.
+
+    `first` has the first value of each state, and `None` for an output that is not fed back. The
+    step may use small arrays of static shape, with arithmetic, products, sums and constant indices.
+    """
+    outputs = pytensor.scan(step, list(sequences), list(first), list(constants), name=NAME, return_updates=False)
+    return outputs if isinstance(outputs, list) else [outputs]
+
+
+def lower(outputs: Sequence[Variable]) -> list[Variable]:
+    """The same outputs, with every scan that can be lowered replaced by a `Loop`."""
+    graph = FunctionGraph(outputs=list(outputs), copy_inputs=False)
+    dfs_rewriter(any_scan).rewrite(graph)
+    return graph.outputs
+
+
+@node_rewriter([Scan])
+def any_scan(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
+    info = node.op.info
+    if info.as_while or info.n_mit_mot or info.n_untraced_sit_sot:
+        return None
+    try:
+        pasts, steps = _as_loop(node)
+    except CannotUnroll:
+        return None
+    # A scan returns its first states and its steps in one buffer, from which callers cut the steps.
+    replacements: dict[Variable, Variable] = {}
+    for buffer, past, rows, lag in zip(node.outputs, pasts, steps, [-min(taps) for taps in info.tap_array]):
+        cuts = [client for client, _ in fgraph.clients[buffer] if _cuts_from(client, lag)]
+        replacements |= {cut.outputs[0]: rows for cut in cuts}
+        if len(cuts) < len(fgraph.clients[buffer]):
+            replacements[buffer] = pt.concatenate([past, rows])
+    replacements |= zip(node.outputs[len(pasts) :], steps[len(pasts) :])
+    return {old: old.type.filter_variable(new) for old, new in replacements.items()}
+
+
+@node_rewriter([Scan])
+def own_scan(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
+    return any_scan.transform(fgraph, node) if node.op.name == NAME else None
+
+
+# PyMC canonicalises a graph before it differentiates it.
+optdb["canonicalize"].register("mlesuite_lowering", own_scan, "fast_run")
+
+
+def _as_loop(node: Apply) -> tuple[list[Variable], list[Variable]]:
+    """The first rows of each state's buffer, and every output's value after each step."""
+    op, (inputs, outputs) = node.op, _inner_graph(node.op)
+    rows, constants = op.inner_seqs(inputs), op.inner_non_seqs(inputs)
+    sequences, outer_constants = op.outer_seqs(node.inputs), op.outer_non_seqs(node.inputs)
+    shapes = {row: _shape(sequence, 1) for row, sequence in zip(rows, sequences)}
+    shapes |= {inner: _shape(outer, 0) for inner, outer in zip(constants, outer_constants)}
+
+    # A state with several taps becomes a chain of states, each handing its value to the one before.
+    pasts, states, first, updates = [], [], [], []
+    tapped = iter(inputs[len(rows) :])
+    buffers = [*op.outer_mitsot(node.inputs), *op.outer_sitsot(node.inputs)]
+    for buffer, taps, output in zip(buffers, op.info.tap_array, outputs):
+        by_tap = {tap: next(tapped) for tap in taps}
+        chain = [by_tap[tap] if tap in by_tap else output.type() for tap in range(min(taps), 0)]
+        past = _past(buffer, len(chain))
+        pasts.append(past)
+        states += chain
+        first += [past[i] for i in range(len(chain))]
+        updates += [*chain[1:], output]
+        shapes |= dict.fromkeys(chain, _shape(past, 1))
+
+    loop = Loop(Step(rows, states, constants, updates, outputs, shapes))
+    results = loop(node.inputs[0], *sequences, *first, *outer_constants, return_list=True)
+    return pasts, results[2 * len(states) :]
+
+
+def _inner_graph(op: Scan) -> tuple[list[Variable], list[Variable]]:
+    inner = op.fgraph.unfreeze()
+    return list(inner.inputs), list(inner.outputs)
+
+
+def _past(buffer: Variable, lag: int) -> Variable:
+    """The first `lag` rows of a buffer that `scan` allocated, without allocating it."""
+    if buffer.owner and isinstance(buffer.owner.op, IncSubtensor) and buffer.owner.inputs[1].ndim == buffer.ndim:
+        return buffer.owner.inputs[1]
+    return buffer[:lag]
+
+
+def _shape(variable: Variable, skip: int) -> tuple[int, ...]:
+    if not hasattr(variable, "ndim"):
+        raise CannotUnroll("a step that draws random numbers")
+    shape = variable.type.shape[skip:]
+    if None in shape:
+        _, shape = infer_static_shape(list(variable.shape)[skip:])
+    if None in shape:
+        raise CannotUnroll("an array whose shape is known only at run time")
+    return tuple(shape)
+
+
+def _cuts_from(node: Apply, lag: int) -> bool:
+    if not isinstance(node.op, Subtensor):
+        return False
+    match get_idx_list(node.inputs, node.op.idx_list):
+        case (slice(start=start, stop=None, step=None),):
+            return bool(getattr(start, "data", None) == lag)
+    return False

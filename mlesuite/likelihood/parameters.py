@@ -1,0 +1,189 @@
+"""Declare flat parameters with their supports, and read any PyMC variable's support back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions import transforms
+from pymc.distributions.distribution import Continuous
+from pymc.logprob.transforms import IntervalTransform, SimplexTransform, Transform
+from pytensor.graph import Variable
+from pytensor.tensor.basic import get_underlying_scalar_constant_value
+from pytensor.tensor.exceptions import NotScalarConstantError
+from pytensor.tensor.random.op import RandomVariable
+
+INFINITY = 1e10
+"""Stands for an infinite `endless` parameter. A t with this `nu` is normal to ten digits."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the engine should know of a parameter, beyond its support."""
+
+    endless: bool = False
+    """Infinity is a legitimate value, as for `nu`. The engine then works with the reciprocal."""
+
+    null: float = 0.0
+    """The value at which the model reduces to the one without this parameter."""
+
+    at_lower: str = ""
+    """What it means to end on the lower bound, and what to do, in place of the general message."""
+
+    at_upper: str = ""
+
+
+def parameter(
+    name: str,
+    lower: Any = -np.inf,
+    upper: Any = np.inf,
+    *,
+    dims: str | Sequence[str] = (),
+    total: Any = None,
+    weights: Any = 1.0,
+    transform: Transform | None = None,
+    **traits: Any,
+) -> Variable:
+    """A parameter that is flat between bounds, which may depend on earlier parameters and the data.
+
+    With `total`, the entries of a vector also keep `sum(weights * x) <= total`. `transform` serves
+    PyMC's own optimisers and samplers where bounds cannot describe the support. The remaining
+    keywords are those of `Traits`.
+    """
+    dims = (dims,) if isinstance(dims, str) else tuple(dims)
+    shape = tuple(len(pm.modelcontext(None).coords[dim]) for dim in dims)
+    if total is not None:
+        transform = Capped()
+    elif transform is None:
+        unbounded = [isinstance(end, float) and np.isinf(end) for end in (lower, upper)]
+        transform = None if all(unbounded) else IntervalTransform(_Ends(*unbounded))
+    total = np.inf if total is None else total
+    variable = Flat(name, lower, upper, total, weights, shape=shape, dims=dims or None, default_transform=transform)
+    variable.tag.traits = Traits(**traits)
+    return variable
+
+
+def traits_of(variable: Variable) -> Traits:
+    return getattr(variable.tag, "traits", Traits())
+
+
+class FlatRV(RandomVariable):
+    name = "flat"
+    signature = "(),(),(),()->()"
+    dtype = "float64"
+
+    @classmethod
+    def rng_fn(cls, *_: Any) -> None:
+        raise NotImplementedError("Cannot draw from a flat prior")
+
+
+class Flat(Continuous):
+    """Flat on its support. Unlike `pm.Uniform`, it stays flat when a bound depends on a parameter."""
+
+    rv_op = FlatRV()
+
+    @classmethod
+    def dist(cls, *ends: Any, **kwargs: Any) -> Variable:
+        return super().dist([pt.as_tensor(end).astype("float64") for end in ends], **kwargs)
+
+    def support_point(rv: Any, size: Any, lower: Any, upper: Any, total: Any, weights: Any) -> Variable:
+        share = (total - pt.full_like(rv, weights * lower).sum()) / (weights * (rv.size + 1))
+        upper = pt.where(pt.isinf(total), upper, lower + 2 * share)
+        above, below = pt.where(pt.isinf(upper), lower + 1, (lower + upper) / 2), pt.minimum(upper - 1, 0)
+        return pt.full_like(rv, pt.where(pt.isinf(lower), below, above))
+
+    def logp(value: Any, lower: Any, upper: Any, total: Any, weights: Any) -> Variable:
+        return pt.where((value >= lower) & (value <= upper), pt.zeros_like(value), -np.inf)
+
+
+@dataclass(frozen=True)
+class _Ends:
+    no_lower: bool
+    no_upper: bool
+
+    def __call__(self, rng: Any, size: Any, lower: Any, upper: Any, *_: Any) -> tuple[Any, Any]:
+        return None if self.no_lower else lower, None if self.no_upper else upper
+
+
+class Capped(Transform):
+    """Share the room between the lower bounds and the total among the entries and a remainder."""
+
+    name = "capped"
+    ndim_supp = 1
+
+    @staticmethod
+    def _terms(value: Variable, inputs: Sequence[Variable]) -> tuple[Variable, Variable, Variable]:
+        *_, lower, _, total, weights = inputs
+        lower, weights = pt.full_like(value, lower), pt.full_like(value, weights)
+        return lower, weights, total.sum() - (weights * lower).sum()
+
+    def forward(self, value: Variable, *inputs: Variable) -> Variable:
+        lower, weights, room = self._terms(value, inputs)
+        used = weights * (value - lower)
+        return pt.log(used / (room - used.sum()))
+
+    def backward(self, value: Variable, *inputs: Variable) -> Variable:
+        lower, weights, room = self._terms(value, inputs)
+        return lower + room * pt.exp(value - pt.softplus(pt.logsumexp(value))) / weights
+
+    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
+        _, weights, room = self._terms(value, inputs)
+        return (value + pt.log(room / weights)).sum() - (value.size + 1) * pt.softplus(pt.logsumexp(value))
+
+    def ends(self, value: Variable, *inputs: Variable) -> tuple[Variable, Variable]:
+        """Each entry's bounds, given the entries before it."""
+        lower, weights, room = self._terms(value, inputs)
+        used = weights * (value - lower)
+        left = [room - sum(used[j] for j in range(i)) for i in range(value.type.shape[0])]
+        return lower, lower + pt.stack(left) / weights
+
+
+def support(variable: Variable, transform: Transform | None = None) -> tuple[Any, Any, Variable | None]:
+    """A variable's lower and upper bounds, and an expression that its support keeps at zero."""
+    inputs = variable.owner.inputs
+    transform = transform or transforms._default_transform(variable.owner.op, variable)
+    match transform:
+        case Capped():
+            return *transform.ends(variable, *inputs), None
+        case SimplexTransform():
+            return 0.0, np.inf, variable.sum(-1) - 1
+        case _ if isinstance(variable.owner.op, FlatRV):
+            return inputs[2], inputs[3], None
+        case None:
+            return -np.inf, np.inf, None
+        case IntervalTransform():
+            lower, upper, _, _ = transform.get_a_and_b(inputs)
+            return lower, upper, None
+        case transforms.LogTransform() | transforms.LogExpM1():
+            return 0.0, np.inf, None
+        case transforms.LogOddsTransform():
+            return 0.0, 1.0, None
+        case transforms.CircularTransform():
+            return -np.inf, np.inf, None
+        case transforms.ZeroSumTransform():
+            return (-np.inf, np.inf, pt.concatenate([variable.sum(axis).ravel() for axis in transform.zerosum_axes]))
+        case transforms.Ordered() if transform.ascending:
+            least = pt.full_like(variable[..., :1], 0.0 if transform.positive else -np.inf)
+            return pt.concatenate([least, variable[..., :-1]], axis=-1), np.inf, None
+    raise ValueError(
+        f"The support of `{variable.name}` cannot be read from its {type(transform).__name__}. "
+        "Declare it with bounds, or as a simplex or an ascending vector."
+    )
+
+
+def describe_support(variable: Variable, transform: Transform | None) -> str:
+    """A support in a few words, such as `0 to 1`."""
+    lower, upper, tie = support(variable, transform)
+
+    def spell(end: Any) -> str:
+        try:
+            return f"{get_underlying_scalar_constant_value(pt.as_tensor(end)):g}"
+        except NotScalarConstantError:
+            return "a joint limit"
+
+    low, high = spell(lower), spell(upper)
+    if high == "inf":
+        return ("any" if low == "-inf" else f"from {low}") + ("" if tie is None else ", with a fixed sum")
+    return f"up to {high}" if low == "-inf" else f"{low} to {high}"

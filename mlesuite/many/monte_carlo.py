@@ -1,0 +1,127 @@
+"""How an estimator behaves, by simulation."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array, Params
+from mlesuite.base.work import cut, in_chunks
+from mlesuite.core import estimation, information
+from mlesuite.core.definition import require_count
+from mlesuite.core.fit import Fit, fit_from
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.model import Model
+from mlesuite.estimate.problem import Solution
+from mlesuite.inference.covariance import delta
+from mlesuite.inference.intervals import critical
+
+LIMIT_ROWS = 2_000_000
+"""The size of the sample whose estimate stands for a wrong model's limit."""
+
+
+def study(
+    model: Model,
+    params: Params,
+    n: int,
+    reps: int,
+    truth: Model | None = None,
+    seed: int = 0,
+    *,
+    level: float = 0.95,
+    executor: Executor | None = None,
+    **given: Any,
+) -> pd.DataFrame:
+    """Fit `reps` simulated samples of `n` rows, and sum up the parameters and derived quantities.
+
+    The columns are `true`, `mean`, `bias`, `sd`, `mean_se`, `cramer_rao` (a standard deviation) and
+    the `coverage` of the default interval. With `truth`, the data come from that model at `params`,
+    and `true` is the pseudo-true value to which `model`'s estimates converge. Regressors go in as
+    keywords. `attrs` has each replication's `estimates`, and a count of the `verdicts`.
+    """
+    require_count("reps", reps, 2)
+    source, x = (truth or model).blank(params, n, **given)
+    work = partial(_replicate, model, source, x, given, level, seed)
+    runs = in_chunks(work, cut(reps, 25), "Simulating", executor)
+    rows = np.array([row for _, row in runs if row is not None])
+    verdicts = pd.Series([status for status, _ in runs]).value_counts().to_dict()
+    if len(rows) < 2:
+        raise ValueError(f"Too few samples had a maximum to sum up. Their verdicts were {verdicts}.")
+    estimates, errors, lower, upper = np.moveaxis(rows, 2, 0)
+
+    rng = np.random.default_rng(seed)
+    if truth is None or truth == model:
+        example = source.on(source.simulate(x, rng))
+        true, bound = np.r_[source.layout.natural(x), example.derived(x)], _cramer_rao(example, x)
+    else:
+        long = {
+            name: np.resize(np.asarray(value), (LIMIT_ROWS // 10, *np.shape(value)[1:]))
+            for name, value in given.items()
+        }
+        limit = _fit(model, *truth.blank(params, LIMIT_ROWS // (10 if given else 1), **long), long, rng)
+        example = _fit(model, source, x, given, rng).likelihood
+        true, bound = np.r_[limit.values, limit.likelihood.derived(limit.solution.x)], np.nan
+    labels = [*example.labels, *example.derived_labels]
+    with np.errstate(all="ignore"):
+        has_interval = np.isfinite(errors).any(axis=0) | np.isfinite(lower).any(axis=0)
+        table = pd.DataFrame(
+            {
+                "true": true,
+                "mean": estimates.mean(axis=0),
+                "bias": estimates.mean(axis=0) - true,
+                "sd": estimates.std(axis=0, ddof=1),
+                "mean_se": pd.DataFrame(errors).mean().to_numpy(),
+                "cramer_rao": bound,
+                "coverage": np.where(has_interval, ((lower <= true) & (true <= upper)).mean(axis=0), np.nan),
+            },
+            labels,
+        )
+    table.attrs = {"estimates": dict(zip(labels, estimates.T.tolist())), "verdicts": verdicts}
+    return table
+
+
+def _fit(model: Model, source: Likelihood, x: Array, given: Mapping[str, Any], rng: np.random.Generator) -> Fit:
+    data = source.simulate(x, rng)
+    if model != source.model:
+        data = model.prepare(source.model.as_input(data), **{name: given[name] for name in given if model.takes(name)})
+    likelihood = Likelihood(model, data)
+    estimation.check(likelihood)
+    return fit_from(likelihood, estimation.search(likelihood))
+
+
+def _replicate(
+    model: Model, source: Likelihood, x: Array, given: Mapping[str, Any], level: float, seed: int, chunk: range
+) -> list[tuple[str, Array | None]]:
+    """Each sample's verdict, and a row of estimate, error and interval for each quantity."""
+    rng = np.random.default_rng([seed, chunk.start])
+    runs: list[tuple[str, Array | None]] = []
+    for _ in chunk:
+        try:
+            fit = _fit(model, source, x, given, rng)
+        except DataError:
+            runs.append(("error", None))
+            continue
+        if fit.status in ("unbounded", "not_converged"):
+            runs.append((fit.status, None))
+            continue
+        values, errors = delta(partial(fit.likelihood.derived, fast=True), fit.solution, fit.root)
+        derived = np.column_stack([values, errors, values[:, None] + np.outer(errors, [-1, 1]) * critical(level)])
+        runs.append((fit.status, np.vstack([np.column_stack([fit.values, fit.errors, fit.conf_int(level)]), derived])))
+    return runs
+
+
+@np.errstate(all="ignore")
+def _cramer_rao(likelihood: Likelihood, x: Array) -> Array | float:
+    """The least standard deviation of an unbiased estimator, where the information exists."""
+    try:
+        fisher = information.fisher(likelihood, x) * likelihood.nobs
+    except ValueError:
+        return np.nan
+    frame = likelihood.problem.frame(x, np.nan_to_num(abs(fisher.diagonal()) ** -0.5, posinf=0))
+    values, vectors = np.linalg.eigh(np.nan_to_num(frame.T @ fisher @ frame))
+    root = frame @ vectors / np.sqrt(values)
+    return delta(lambda x: np.r_[likelihood.layout.natural(x), likelihood.derived(x)], Solution(x, 0, "ok"), root)[1]

@@ -1,0 +1,219 @@
+"""Error laws. Each is a density in the graph, and draws and tails in numbers.
+
+A law is stated for a scale of one. Models shift and stretch it with `observe`.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+from scipy import special
+
+from mlesuite.base.types import Array, Point
+from mlesuite.inference.outlook import Outlook
+from mlesuite.likelihood.parameters import parameter
+
+LOG_2PI = np.log(2 * np.pi)
+
+
+class Law(ABC):
+    """`shape` stands for the law's own parameters, in the order of `start`."""
+
+    @abstractmethod
+    def logp(self, error: Variable, square: Variable, *shape: Variable) -> Variable:
+        """The log-density of an error, given the square of its scale."""
+
+    @abstractmethod
+    def cdf(self, z: Variable, *shape: Variable) -> Variable: ...
+
+    @abstractmethod
+    def quantile(self, share: Any, *shape: float) -> Any: ...
+
+    @abstractmethod
+    def tail_mean(self, share: float, *shape: float) -> float:
+        """The mean below the quantile at `share`, for a share of at most a half."""
+
+    def variance(self, *shape: Any) -> Any:
+        return 1.0
+
+    def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
+        return self.quantile(rng.uniform(size=size), *shape)
+
+    def declare(self) -> tuple[Variable, ...]:
+        """Declare the law's parameters in the graph."""
+        return ()
+
+    def start(self) -> Point:
+        return {}
+
+    def priors(self) -> dict[str, Variable]:
+        return {}
+
+    def shape(self, point: Point) -> tuple[float, ...]:
+        return tuple(point[name] for name in self.start())
+
+    def observe(self, y: Variable, mean: Any, square: Any, *shape: Variable) -> Variable:
+        """Declare the observed variable, around a mean and with the square of a scale."""
+
+        def draw(mean: Array, square: Array, *shape: Array, rng: np.random.Generator, size: Any) -> Array:
+            return mean + np.sqrt(square) * self.draw(rng, size, *(np.ravel(value)[0] for value in shape))
+
+        return pm.CustomDist(
+            "observed",
+            mean,
+            square,
+            *shape,
+            logp=lambda y, mean, square, *shape: self.logp(y - mean, square, *shape),
+            logcdf=lambda y, mean, square, *shape: pt.log(self.cdf((y - mean) / pt.sqrt(square), *shape)),
+            random=draw,
+            observed=y,
+        )
+
+
+@dataclass(frozen=True)
+class NormalLaw(Law):
+    def logp(self, error: Variable, square: Variable, *shape: Variable) -> Variable:
+        return -(LOG_2PI + pt.log(square) + error**2 / square) / 2
+
+    def cdf(self, z: Variable, *shape: Variable) -> Variable:
+        return pt.erfc(-z / np.sqrt(2)) / 2
+
+    def quantile(self, share: Any, *shape: float) -> Any:
+        return special.ndtri(share)
+
+    def tail_mean(self, share: float, *shape: float) -> float:
+        return -np.exp(-(special.ndtri(share) ** 2 + LOG_2PI) / 2) / share
+
+    def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
+        return rng.standard_normal(size)
+
+
+def t_constant(nu: Variable, d: int = 1) -> Variable:
+    """The log of the constant of a t density in `d` dimensions, accurate however large `nu` is.
+
+    A difference of log-gammas loses every digit by 1e14, so beyond 100 Stirling's series takes over.
+    """
+    small, large = pt.minimum(nu, 100.0) / 2, pt.maximum(nu, 100.0) / 2
+
+    def remainder(a: Variable) -> Variable:
+        return 1 / (12 * a) - 1 / (360 * a**3) + 1 / (1260 * a**5)
+
+    direct = pt.gammaln(small + d / 2) - pt.gammaln(small) - d / 2 * pt.log(small)
+    series = (large + (d - 1) / 2) * pt.log1p(d / 2 / large) - d / 2 + remainder(large + d / 2) - remainder(large)
+    return pt.switch(nu < 100, direct, series) - d / 2 * LOG_2PI
+
+
+@dataclass(frozen=True)
+class StudentLaw(Law):
+    """Student's t. With `unit_variance` it is shrunk so that its scale is its standard deviation."""
+
+    unit_variance: bool = False
+
+    def declare(self) -> tuple[Variable, ...]:
+        normal = "nu is infinite: the tails are no fatter than a normal's. Use normal errors instead."
+        return (parameter("nu", 2.01 if self.unit_variance else 0.0, endless=True, null=np.inf, at_upper=normal),)
+
+    def start(self) -> Point:
+        return {"nu": 8.0}
+
+    def priors(self) -> dict[str, Variable]:
+        return {"nu": pm.Gamma.dist(2, 0.1)}
+
+    def _shrink(self, nu: Any) -> Any:
+        """The squared scale of the plain t that this is."""
+        return 1 - 2 / nu if self.unit_variance else 1.0
+
+    def logp(self, error: Variable, square: Variable, *shape: Variable) -> Variable:
+        (nu,) = shape
+        square = square * self._shrink(nu)
+        return t_constant(nu) - pt.log(square) / 2 - (nu + 1) / 2 * pt.log1p(error**2 / (square * nu))
+
+    def cdf(self, z: Variable, *shape: Variable) -> Variable:
+        (nu,) = shape
+        beyond = pt.betainc(nu / 2, 0.5, nu / (nu + z**2 / self._shrink(nu))) / 2
+        return pt.switch(nu > 1e7, NormalLaw().cdf(z), pt.switch(z < 0, beyond, 1 - beyond))
+
+    def quantile(self, share: Any, *shape: float) -> Any:
+        (nu,) = shape
+        return special.stdtrit(nu, share) * np.sqrt(self._shrink(nu))
+
+    def tail_mean(self, share: float, *shape: float) -> float:
+        (nu,) = shape
+        if nu <= 1:
+            return -np.inf
+        decay = np.exp((1 - nu) / 2 * np.log1p(special.stdtrit(nu, share) ** 2 / nu))
+        return -np.sqrt(nu * self._shrink(nu) / np.pi) * special.poch(nu / 2, 0.5) * decay / ((nu - 1) * share)
+
+    def variance(self, *shape: Any) -> Any:
+        (nu,) = shape
+        with np.errstate(divide="ignore"):
+            return 1.0 if self.unit_variance else nu / ((nu - 2 + abs(nu - 2)) / 2)  # infinite up to 2
+
+    def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
+        (nu,) = shape
+        return rng.standard_t(nu, size) * np.sqrt(self._shrink(nu))
+
+
+@dataclass(frozen=True)
+class HuberLaw(Law):
+    """Huber's least favourable density: normal within the threshold, and exponential beyond it."""
+
+    threshold: float = 1.345
+
+    @property
+    def _tail(self) -> float:
+        """The area of one tail, before normalising."""
+        return np.exp(-(self.threshold**2) / 2) / self.threshold
+
+    @property
+    def _area(self) -> float:
+        return np.sqrt(2 * np.pi) * special.erf(self.threshold / np.sqrt(2)) + 2 * self._tail
+
+    def logp(self, error: Variable, square: Variable, *shape: Variable) -> Variable:
+        k, size = self.threshold, abs(error) / pt.sqrt(square)
+        return -pt.switch(size <= k, size**2 / 2, k * size - k**2 / 2) - pt.log(square * self._area**2) / 2
+
+    def cdf(self, z: Variable, *shape: Variable) -> Variable:
+        k = self.threshold
+        beyond = self._tail * pt.exp(-k * (abs(z) - k)) / self._area
+        within = 0.5 + np.sqrt(np.pi / 2) * pt.erf(z / np.sqrt(2)) / self._area
+        return pt.switch(abs(z) <= k, within, pt.switch(z < 0, beyond, 1 - beyond))
+
+    def quantile(self, share: Any, *shape: float) -> Any:
+        k, outer = self.threshold, np.minimum(share, 1 - share) * self._area
+        within = np.sqrt(2) * special.erfinv((self._area / 2 - np.maximum(outer, self._tail)) / np.sqrt(np.pi / 2))
+        return np.sign(share - 0.5) * (within + np.log(np.maximum(self._tail / outer, 1)) / k)
+
+    def tail_mean(self, share: float, *shape: float) -> float:
+        k, size = self.threshold, -self.quantile(share)
+        if size >= k:
+            return -size - 1 / k
+        return -(np.exp(-(size**2) / 2) + self._tail / k) / (self._area * share)
+
+    def variance(self, *shape: Any) -> Any:
+        return 1 + 2 * self._tail * (1 + 2 / self.threshold**2) / self._area
+
+
+@dataclass(frozen=True)
+class Independent(Outlook):
+    """Independent draws from a law, shifted and stretched."""
+
+    law: Law
+    shape: tuple[float, ...]
+    mean: float
+    scale: float
+
+    def moments(self, horizon: int) -> tuple[Array, Array]:
+        mean = self.mean if self.has_tail_mean(1) else np.inf
+        return np.full(horizon, mean), np.full(horizon, self.scale**2 * self.law.variance(*self.shape))
+
+    def tail(self, share: float) -> tuple[float, float]:
+        quantile, mean = self.law.quantile(share, *self.shape), self.law.tail_mean(share, *self.shape)
+        return self.mean + self.scale * quantile, self.mean + self.scale * mean
+
+    def paths(self, horizon: int, count: int, rng: np.random.Generator) -> Array:
+        return self.mean + self.scale * self.law.draw(rng, (count, horizon), *self.shape)

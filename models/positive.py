@@ -1,0 +1,67 @@
+"""Independent positive observations: the exponential and the uniform."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import require
+from mlesuite.base.data import Data
+from mlesuite.base.types import Point
+from mlesuite.core.fit import Fit
+from mlesuite.core.model import Model
+from mlesuite.likelihood.parameters import parameter
+
+
+@dataclass(frozen=True)
+class Positive(Model):
+    def check(self, data: Data) -> None:
+        require(data, data.y >= 0, data.names[0], "zero or more", "Use `Normal` or `StudentT` for signed data.")
+        super().check(data)
+
+
+@dataclass(frozen=True)
+class Exponential(Positive):
+    """Waiting times with density rate * exp(-rate * y)."""
+
+    def graph(self, y: Variable) -> None:
+        rate = parameter("rate", 0.0)
+        pm.Deterministic("mean", 1 / rate)
+        pm.Exponential("observed", rate, observed=y)
+
+    def start(self, data: Data) -> Point:
+        return {"rate": 1 / data.y.mean()}
+
+
+class UniformFit(Fit):
+    """A fit whose estimate is a sample maximum, to which the usual theory does not apply."""
+
+    def conf_int(
+        self, level: float = 0.95, method: str = "wald", *, names: Sequence[str] | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """By default the exact interval, from the maximum to `max / (1 - level)^(1/n)`."""
+        if method == "bootstrap":
+            raise ValueError("No bootstrap sample exceeds the maximum, so its interval is wrong. The default is exact.")
+        table = super().conf_int(level, method, names=names, **options)
+        if method == "wald" and self.k:
+            table.loc["upper"] = self.values[0] / np.array([1, (1 - level) ** (1 / self.nobs)])
+        return table
+
+
+@dataclass(frozen=True)
+class Uniform(Positive):
+    """Observations that are uniform between 0 and `upper`."""
+
+    fit_class = UniformFit
+
+    def graph(self, y: Variable) -> None:
+        edge = "upper is the sample maximum. It has no standard error: use `conf_int()`, which is exact."
+        upper = parameter("upper", y.max(), at_lower=edge)
+        pm.Uniform("observed", 0, upper, observed=y)
+
+    def start(self, data: Data) -> Point:
+        return {"upper": data.y.max()}
