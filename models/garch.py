@@ -20,7 +20,7 @@ from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lowering import recursion
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.laws import Law, NormalLaw, StudentLaw
+from mlesuite.models.laws import Independent, Law, NormalLaw, StudentLaw
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -123,7 +123,13 @@ class GARCH(Model):
         self.law.observe(y, mu, variance, *shape)
         _, drawn = run(pt.dvector("noise"), pt.dscalar("before"), simulating=True)
         volatility = pt.sqrt(variance)
-        return Outputs(pt.full_like(y, mu), shocks / volatility, {"volatility": volatility}, {"path": mu + drawn})
+        ahead, _ = run(pt.concatenate([shocks, pt.zeros(1)]), pt.mean(shocks**2), simulating=False)
+        extra = {"path": mu + drawn, "next": ahead[-1]}
+        return Outputs(pt.full_like(y, mu), shocks / volatility, {"volatility": volatility}, extra)
+
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> Independent:
+        variance = Likelihood(self, data).output(point, "next", fast=True)
+        return Independent(self.law, self.law.shape(point), float(point.get("mu", 0)), float(np.sqrt(variance)))
 
     def priors(self, data: Data) -> dict[str, Variable]:
         return self.law.priors()
