@@ -1,0 +1,43 @@
+"""The columns of a frame that a model knows by name."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pandas as pd
+
+from mlesuite.base.errors import DataError
+
+
+def named_columns(frame: Any, required: Collection[str], optional: Collection[str] = ()) -> dict[str, pd.Series]:
+    """The wanted columns under their plain names, required ones first. All others are left out.
+
+    Names match in any letter case, and with spaces for underscores.
+    """
+    listed = ", ".join(map(repr, required))
+    if isinstance(frame, Mapping):
+        try:
+            frame = pd.DataFrame(frame)
+        except ValueError as error:
+            raise DataError(f"The columns do not make a table: {error}.") from None
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(f"Pass a DataFrame with the columns {listed}, not {type(frame).__name__!r}.")
+    labels = frame.columns.tolist()
+    plain = [plain_name(label) for label in labels]
+    found = {}
+    for name in (*required, *optional):
+        matches = [label for label, spelling in zip(labels, plain) if spelling == name]
+        if len(matches) > 1:
+            raise DataError(f"Columns {matches[0]!r} and {matches[1]!r} both stand for {name!r}. Drop one.")
+        if matches:
+            found[name] = frame[matches[0]]
+        elif name in required:
+            present = ", ".join(map(repr, labels[:12])) or "none"
+            raise DataError(
+                f"Column {name!r} is missing: the model needs {listed}, and got {present}. Add or rename it."
+            )
+    return found
+
+
+def plain_name(label: object) -> str:
+    """`"Implied Vol"` as `"implied_vol"`."""
+    return "_".join(str(label).lower().split())
