@@ -20,6 +20,9 @@ class Data:
     notes: tuple[str, ...] = ()
     """What was done to the user's input, for the display."""
 
+    given_headers: pd.Index | None = None
+    """The observations' own column labels, which need not be text."""
+
     @property
     def y(self) -> Array:
         return next(iter(self.arrays.values()))
@@ -28,6 +31,12 @@ class Data:
     def names(self) -> tuple[str, ...]:
         """The columns of the observations."""
         return next(iter(self.columns.values()))
+
+    @property
+    def headers(self) -> pd.Index:
+        """The columns of the observations as the user labelled them, for tables that go back."""
+        given = self.given_headers
+        return given.copy() if given is not None and len(given) == len(self.names) else pd.Index(self.names)
 
     def __getitem__(self, name: str) -> Array:
         return self.arrays[name]
@@ -40,7 +49,8 @@ class Data:
 
     def rows(self, which: slice) -> "Data":
         """Consecutive rows, without a copy."""
-        return Data({name: array[which] for name, array in self.arrays.items()}, self.columns, self.index[which])
+        arrays = {name: array[which] for name, array in self.arrays.items()}
+        return Data(arrays, self.columns, self.index[which], (), self.given_headers)
 
     def observing(self, y: Array) -> "Data":
         """The same rows and regressors with other observations."""
@@ -52,7 +62,7 @@ class Data:
         array, columns = self.arrays[name], self.columns[name]
         if array.ndim == 1:
             return pd.Series(array, self.index, name=columns[0], copy=True)
-        return pd.DataFrame(array, self.index, list(columns), copy=True)
+        return pd.DataFrame(array, self.index, self.headers if array is self.y else list(columns), copy=True)
 
     def where(self, row: int) -> str:
         """A row as a user knows it, for messages."""

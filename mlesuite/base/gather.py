@@ -32,7 +32,8 @@ def gather(
     given = [(name, value) for i, (name, value) in enumerate(inputs.items()) if i == 0 or value is not None]
     tables = {name: _table(name, value, name in frames) for name, value in given}
     index, arrays, notes = _join(tables, ordered)
-    data = Data(arrays, {name: table.columns for name, table in tables.items()}, index, notes)
+    headers = given[0][1].columns if isinstance(given[0][1], pd.DataFrame) else None
+    data = Data(arrays, {name: table.columns for name, table in tables.items()}, index, notes, headers)
     return data if all(np.isfinite(array.sum()) for array in arrays.values()) else _without_gaps(data, missing)
 
 
@@ -163,7 +164,7 @@ def _without_gaps(data: Data, missing: Missing) -> Data:
     if skipped := holes[keep].any(axis=1).sum():
         notes.append(f"Missing values skipped in {_rows(skipped)}.")
     arrays = {name: array[keep] for name, array in data.arrays.items()}
-    return Data(arrays, data.columns, data.index[keep], (*data.notes, *notes))
+    return Data(arrays, data.columns, data.index[keep], (*data.notes, *notes), data.given_headers)
 
 
 def _rows(count: int) -> str:

@@ -22,6 +22,7 @@ from mlesuite.likelihood.graph import Graph, Outputs
 
 if TYPE_CHECKING:
     from mlesuite.core.fit import Fit
+    from mlesuite.core.likelihood import Likelihood
 
 
 class Objection(NamedTuple):
@@ -98,6 +99,10 @@ class Definition:
         """Further guesses, best first. When they run out, points are scattered around the first."""
         return ()
 
+    def approach(self, likelihood: "Likelihood", x: Array) -> Array:
+        """Carry a start towards its maximum by steps that suit the model, such as those of least squares."""
+        return x
+
     def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
         """One step of EM. `held` names the variables that are fixed."""
         raise ValueError(f'{self!r} has no EM step. Use method="find_map" or "newton".')
@@ -105,8 +110,13 @@ class Definition:
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
         """The inverse information in closed form, with zeros for `held` entries, or None to have it measured.
 
-        It is that of the engine's vector, which holds the reciprocal of an endless parameter.
+        It is that of the engine's vector, which holds the reciprocal of an endless parameter. Rows
+        that are held back are not passed, so this suits only models of independent rows.
         """
+        return None
+
+    def refined(self, point: Point, data: Data) -> Data | None:
+        """The data with a finer quadrature, if theirs is too coarse at this point. The search then resumes."""
         return None
 
     def canonical(self, point: Point, data: Data) -> Point:
@@ -140,6 +150,13 @@ class Definition:
         """What follows the data. With several columns, it is the outlook of a portfolio with these weights."""
         raise ValueError(f"{self!r} makes no forecasts.")
 
+    def log_score(self, point: Point, data: Data) -> float | None:
+        """The log-density of the last row given only those before it. With None, it is the likelihood's last term.
+
+        A model needs this if its recursion starts from a statistic of all the rows.
+        """
+        return None
+
     # What the hooks add up to
 
     @property
@@ -151,6 +168,10 @@ class Definition:
     def pointwise(self) -> bool:
         """Whether the likelihood has a term for each observation."""
         return True
+
+    def has(self, hook: str) -> bool:
+        """Whether a hook is more than its default, so that it is worth calling."""
+        return getattr(type(self), hook) is not getattr(Definition, hook)
 
     def takes(self, name: str) -> bool:
         """Whether `fit` takes data under this keyword."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log, nan
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,9 @@ from mlesuite.core.messages import message
 from mlesuite.estimate.problem import Solution
 from mlesuite.inference import covariance
 from mlesuite.inference.covariance import Kind
+
+if TYPE_CHECKING:
+    from xarray import DataTree
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +35,12 @@ class Estimates:
     lags: int | None = None
     source: "Estimates | None" = None
     """The fit whose parameters these are, if they were applied to other data."""
+
+    posterior: "DataTree | None" = None
+    """The draws that were saved with this fit, if it was loaded from a file that has them."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)  # or else a subclass would take new attributes
 
     @property
     def model(self) -> Definition:
@@ -88,6 +97,8 @@ class Estimates:
         problem = self.likelihood.problem
         if problem.ties is None:
             return int(problem.free.sum())
+        if problem.gauged:
+            return int(problem.free.sum()) - len(problem.ties(self.solution.x))
         return problem.frame(self.solution.x, np.where(self.solution.x == 0, 1, abs(self.solution.x))).shape[1]
 
     @property
@@ -144,8 +155,8 @@ class Estimates:
         layout, solutions = self.likelihood.layout, self.solutions
         ends = pd.DataFrame([layout.natural(s.x) for s in solutions], columns=self.likelihood.index)
         verdicts = [(s.value, s.status, s is self.solution) for s in solutions]
-        return (
-            pd.DataFrame(verdicts, columns=["loglik", "status", "chosen"]).join(ends, rsuffix="_").rename_axis("start")
+        return pd.concat([pd.DataFrame(verdicts, columns=["loglik", "status", "chosen"]), ends], axis=1).rename_axis(
+            "start"
         )
 
     # The same as arrays

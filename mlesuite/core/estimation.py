@@ -1,6 +1,6 @@
 """From a likelihood to a fit: starting points, the method, more starts when in doubt, and refits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Params
-from mlesuite.core.definition import Definition, require_count, require_option
+from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.climb import TOLERANCE, climb
 from mlesuite.estimate.maximise import DENSE, maximise
@@ -23,12 +23,12 @@ WHEN_IN_DOUBT = 10
 def check(likelihood: Likelihood) -> None:
     """Refuse data that cannot be fitted."""
     data, parameters = likelihood.data, int(np.count_nonzero(likelihood.free))
+    likelihood.model.check(data)
     if likelihood.model.pointwise and likelihood.nobs * len(data.names) < max(parameters, 1):
         raise DataError(
             f"Too few rows: {likelihood.model.title} has {parameters} free parameters, and {data.names[0]!r} "
             f"has {likelihood.nobs} rows to score. Pass more data, or fix some parameters."
         )
-    likelihood.model.check(data)
 
 
 def search(
@@ -79,10 +79,17 @@ def re_estimate(likelihood: Likelihood, previous: Solution) -> Array | None:
     return None if best.status in ("unbounded", "not_converged") else best.x
 
 
+def refine(likelihood: Likelihood, solutions: Sequence[Solution]) -> tuple[Likelihood, Sequence[Solution]]:
+    """Resume every search for as long as the model finds its numerics too coarse at the best point."""
+    while likelihood.model.has("refined") and (finer := likelihood.refined(best_of(solutions).x)) is not likelihood:
+        likelihood, solutions = finer, [_solve(finer, solution.x, "newton") for solution in solutions]
+    return likelihood, solutions
+
+
 def is_doubtful(likelihood: Likelihood, solution: Solution) -> bool:
     if not solution.regular:
         return True
-    if solution.root is None or type(likelihood.model).doubtful is Definition.doubtful:
+    if solution.root is None or not likelihood.model.has("doubtful"):
         return False
     layout = likelihood.layout
     errors = np.sqrt((solution.root * solution.root).sum(axis=1)) * abs(layout.slope(solution.x))
@@ -91,7 +98,7 @@ def is_doubtful(likelihood: Likelihood, solution: Solution) -> bool:
 
 def canonical(likelihood: Likelihood, x: Array) -> Array:
     """The equivalent point that the model reports, unless that would move a fixed value."""
-    if type(likelihood.model).canonical is Definition.canonical:
+    if not likelihood.model.has("canonical"):
         return x
     other = likelihood.layout.pack(likelihood.model.canonical(likelihood.layout.unpack(x), likelihood.data))
     fixed = ~likelihood.free
@@ -106,6 +113,8 @@ def _solve(
     if method == "em":
         path = _em(likelihood, x)
         x = problem.clip(path.pop())
+    if frame is None and (nearer := likelihood.model.approach(likelihood, x)) is not x:
+        path, x = [*path, x], nearer
     solution = maximise(problem, x, frame=frame, by_find_map=method == "find_map", tolerance=tolerance)
     if solution.status != "unbounded" and (other := canonical(likelihood, solution.x)) is not solution.x:
         path, solution = [*path, *solution.path[:-1]], maximise(problem, problem.clip(other))
@@ -124,7 +133,7 @@ def _em(likelihood: Likelihood, start: Array) -> list[Array]:
 
 def _reviewed(likelihood: Likelihood, solution: Solution) -> Solution:
     """The solution after the model has had its say."""
-    if type(likelihood.model).objection is Definition.objection or not np.isfinite(solution.value):
+    if not likelihood.model.has("objection") or not np.isfinite(solution.value):
         return solution
     objection = likelihood.model.objection(likelihood.layout.unpack(solution.x), likelihood.data)
     if objection is None:

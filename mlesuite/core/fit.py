@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from mlesuite.base.types import Array, Params
 from mlesuite.core import display, future, intervals, posterior
 from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.estimates import Estimates
+from mlesuite.core.estimation import refine
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.maximise import DENSE
 from mlesuite.estimate.problem import Solution
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 def fit_from(likelihood: Likelihood, solutions: Sequence[Solution]) -> "Fit":
     """The fit of the model's own class, at the best of the solutions."""
+    likelihood, solutions = refine(likelihood, solutions)
     best = solutions[0] if len(solutions) == 1 else best_of(solutions)
     return (likelihood.model.fit_class or Fit)(likelihood, best, tuple(solutions))
 
@@ -86,7 +89,8 @@ class Fit(Estimates):
     ) -> pd.DataFrame:
         """The parametric bootstrap: `bias`, the `corrected` estimate, `se` and a bias-corrected interval.
 
-        `attrs["failed"]` counts the simulated samples that had no maximum.
+        Where the draws are too wild to have a mean, quantiles stand in. `attrs["failed"]` counts the
+        simulated samples that had no maximum.
         """
         return intervals.bootstrap(self, level, draws, seed, executor)
 
@@ -170,7 +174,7 @@ class Fit(Estimates):
         padded = np.concatenate([np.full((len(index) - len(values), *values.shape[1:]), np.nan), values])
         if padded.ndim == 1:
             return pd.Series(padded, index, name=name)
-        return pd.DataFrame(padded, index, list(self.data.names))
+        return pd.DataFrame(padded, index, self.data.headers)
 
     # Other data, and the future
 
@@ -182,16 +186,24 @@ class Fit(Estimates):
         other = self.likelihood.on(prepared)
         if other.labels != self.likelihood.labels:
             raise DataError("The new data must have the same columns, in the same order, as those that were fitted.")
+        other = other.refined(self.solution.x)
         solution = replace(self.solution, value=other.problem.at(self.solution.x).value, path=())
-        return replace(self, likelihood=other, solution=solution, solutions=(), source=self.source or self)
+        return replace(
+            self, likelihood=other, solution=solution, solutions=(), source=self.source or self, posterior=None
+        )
 
     def forecast(self, horizon: int, weights: Any = None) -> pd.DataFrame:
         """The `mean` and `variance` of each of the next periods alone. Several columns need `weights`."""
         return future.forecast(self, horizon, weights)
 
-    def risk(self, level: float = 0.99, horizon: int = 1, weights: Any = None, seed: int = 0) -> pd.Series:
-        """`var` and `es` of the sum of the next observations, as positive losses. Simulated beyond one step."""
-        return future.risk(self, level, horizon, weights, seed)
+    def risk(
+        self, level: float = 0.99, horizon: int = 1, weights: Any = None, seed: int = 0, post: "DataTree | None" = None
+    ) -> pd.Series:
+        """`var` and `es` of the sum of the next observations, as positive losses. Simulated beyond one step.
+
+        With `post`, they allow for the posterior's uncertainty about the parameters.
+        """
+        return future.risk(self, level, horizon, weights, seed, post)
 
     # The posterior
 
@@ -214,6 +226,12 @@ class Fit(Estimates):
     def compare(self, post: "DataTree") -> pd.DataFrame:
         """The MLE beside the posterior, under a reading in plain words, which is also in `.reading`."""
         return posterior.compare(self, post, self.conf_int())
+
+    def save(self, path: str | PathLike, posterior: "DataTree | None" = None) -> None:
+        """Write the model, the data, the results and perhaps a posterior to one netCDF file, whole or not at all."""
+        from mlesuite.core import storage
+
+        storage.write(self, path, posterior)
 
     # Pictures and text
 

@@ -15,21 +15,21 @@ from mlesuite.core.estimation import re_estimate
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.curvature import first_frame
 from mlesuite.estimate.problem import Solution
-from mlesuite.inference.intervals import Profile, bias_corrected, critical, entry, within_support
+from mlesuite.inference.intervals import Profile, bias_corrected, centre_and_spread, critical, entry, within_support
 
 
 def wald(fit: Estimates, level: float) -> Array:
     """The estimates plus and minus their errors, cut to the support. A row for each parameter."""
+    return np.column_stack([_cut_to_support(fit, fit.values + side * critical(level) * fit.errors) for side in (-1, 1)])
+
+
+def _cut_to_support(fit: Estimates, values: Array) -> Array:
+    """Natural values, each cut to what its parameter can reach."""
     layout, problem, x = fit.likelihood.layout, fit.likelihood.problem, fit.solution.x
-    ends = []
-    for side in -1, 1:
-        natural = fit.values + side * critical(level) * fit.errors
-        end = layout.flip(np.where(layout.endless, np.maximum(natural, 1e-300), natural))
-        cut = within_support(problem, x, end) if fit.likelihood.graph.bounds_read else end.clip(*problem.bounds(x))
-        if problem.ties is not None:
-            cut = within_support(problem, x, cut)
-        ends.append(np.where(cut == end, natural, layout.natural(cut)))
-    return np.column_stack(ends)
+    ends = layout.flip(np.where(layout.endless, np.maximum(values, 1e-300), values))
+    joint = fit.likelihood.graph.bounds_read or problem.restricted
+    cut = within_support(problem, x, ends) if joint else ends.clip(*problem.bounds(x))
+    return np.where(cut == ends, values, layout.natural(cut))
 
 
 def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
@@ -84,18 +84,16 @@ def bootstrap(fit: Estimates, level: float, draws: int, seed: int, executor: Exe
     if len(found) < draws / 2:
         raise ValueError(f"Only {len(found)} of {draws} simulated samples had a maximum, too few for a bootstrap.")
     estimates = np.r_[fit.values, likelihood.derived(fit.solution.x)]
+    centre, spread, wild = centre_and_spread(found)
     with np.errstate(all="ignore"):
-        bias = found.mean(axis=0) - estimates
+        bias, size, layout = centre - estimates, len(fit.values), likelihood.layout
+        x = _cut_to_support(fit, (estimates - bias)[:size])
+        derived = np.where(wild[size:], likelihood.derived(layout.flip(x)), (estimates - bias)[size:])
         table = pd.DataFrame(
-            {"estimate": estimates, "bias": bias, "corrected": estimates - bias, "se": found.std(axis=0, ddof=1)},
+            {"estimate": estimates, "bias": bias, "corrected": np.r_[x, derived], "se": spread},
             [*likelihood.labels, *likelihood.derived_labels],
         )
         table[["lower", "upper"]] = [bias_corrected(column, value, level) for column, value in zip(found.T, estimates)]
-        layout, size = likelihood.layout, len(fit.values)
-        corrected = layout.flip(
-            np.where(layout.endless, table["corrected"][:size].clip(1e-300), table["corrected"][:size])
-        )
-        table.iloc[:size, 2] = layout.natural(within_support(likelihood.problem, fit.solution.x, corrected))
     table.iloc[np.flatnonzero(~likelihood.free), 1:] = np.nan
     table.attrs["failed"] = draws - len(found)
     return table

@@ -45,6 +45,11 @@ class Likelihood:
         """The same question of other data."""
         return Likelihood(self.model, data, self.fixed, self.hold_back)
 
+    def refined(self, x: Array) -> "Likelihood":
+        """The same likelihood, with numerics that are fine enough at `x`. Most often it is this very one."""
+        finer = self.model.refined(self.layout.unpack(x), self.data) if self.model.has("refined") else None
+        return self if finer is None else self.on(finer)
+
     @cached_property
     def labels(self) -> list[str]:
         return self.layout.labels(self.coords)
@@ -93,18 +98,20 @@ class Likelihood:
             low, high = sorted(self.layout.natural(end)[j] for end in problem.bounds(x))
             value = self.layout.natural(x)[j]
             raise DataError(f"`{self.labels[j]}` must lie between {low:g} and {high:g} here, and {value:g} does not.")
-        if problem.ties is not None and not self.graph.gauged and abs(problem.ties(x)).max() > 1e-6:
+        if problem.ties is not None and not problem.gauged and abs(problem.ties(x)).max() > 1e-6:
             raise DataError("The parameters break a constraint that ties them, such as a sum of one.")
 
     @cached_property
     def problem(self) -> Problem:
         graph, arrays = self.graph, self.arrays
+        chosen_by_user = not all(self.free[self.layout.slices[name]].all() for name in graph.gauges)
         return Problem(
             partial(graph.kernel, *arrays, self.scored.astype(float)),
             partial(graph.bounds, *arrays),
             self.free,
-            graph.ties and partial(graph.ties, *arrays),
-            None if type(self.model).covariance is Definition.covariance or self.hold_back else self._closed_form(),
+            None if chosen_by_user or graph.ties is None else partial(graph.ties, *arrays),
+            self._closed_form() if self.model.has("covariance") else None,
+            bool(graph.gauges),
         )
 
     def _closed_form(self) -> Callable[[Array, Mask], Covariance | None]:
@@ -113,6 +120,7 @@ class Likelihood:
             self.layout,
             self.data,
         )  # no cycle through `self`, which would outlive its use
+        data = data.rows(slice(self.hold_back, None)) if self.hold_back else data
         return lambda x, held: model.covariance(layout.unpack(x), data, held)
 
     def terms(self, x: Array) -> Array:

@@ -58,7 +58,7 @@ class Model(Definition):
             likelihood.require_support(x)
         except DataError:
             return -np.inf
-        value = float(likelihood.problem.evaluate(x)[0])
+        value = float(likelihood.refined(x).problem.evaluate(x)[0])
         return -np.inf if np.isnan(value) else value
 
     def simulate(self, params: Params, n: int | None = None, seed: int | None = None, **given: Any) -> Any:
@@ -84,7 +84,7 @@ class Model(Definition):
         likelihood = Likelihood(self, self.template(n, list(params.keys()), **given))
         x = likelihood.vector(params)
         likelihood.require_support(x)
-        return likelihood, x
+        return likelihood.refined(x), x
 
     def to_pymc(self, *data: Any, priors: str | Mapping[str, Any] = "flat", **named: Any) -> pm.Model:
         """A plain PyMC model in the user's units: `"flat"` for `pm.find_MAP`, or with priors for `pm.sample`.

@@ -65,7 +65,7 @@ def find_map(problem: Problem, start: Trial, frame: Array, path: list[Array]) ->
             return OUTSIDE, np.zeros_like(step)
         return (trial.value - start.value, trial.gradient @ frame if frame.ndim == 2 else trial.gradient * frame)
 
-    options: dict[str, Any] = {"method": "L-BFGS-B", "maxiter": 100, "gtol": 1e-4}
+    options: dict[str, Any] = {"method": "L-BFGS-B", "maxiter": 100, "gtol": 1e-3}
     if frame.ndim == 2:
         _, distances, normals = problem.constraints(start.x, frame)
         support = {"type": "ineq", "fun": lambda step: distances + normals @ step, "jac": lambda _: normals}

@@ -61,12 +61,14 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
         covariance = problem.closed_form(at.x, ~problem.free | on[: len(at.x)] | on[len(at.x) :])
         if covariance is None:
             break
-        if by_find_map:
-            at, start, by_find_map = find_map(problem, at, np.sqrt(covariance.diagonal()), path), at, False
+        guide = getattr(covariance, "guide", covariance)
+        move = guide @ at.gradient
+        gain = at.gradient @ move
+        # Among very many correlated parameters `find_MAP` would crawl, so there it comes last.
+        if by_find_map and (len(at.x) <= DENSE or gain < NEGLIGIBLE):
+            at, start, by_find_map = find_map(problem, at, np.sqrt(guide.diagonal()), path), at, False
             if at is not start:
                 continue
-        move = covariance @ at.gradient
-        gain = at.gradient @ move
         if not gain >= 0:
             break
         new = at

@@ -22,7 +22,10 @@ class Trial(NamedTuple):
 
 
 class Covariance(Protocol):
-    """An inverse information matrix, which may be too large to write out. An array is one."""
+    """An inverse information matrix, which may be too large to write out. An array is one.
+
+    It may have a `guide`, a cheaper approximation that steers the search, and a `source` for the display.
+    """
 
     def __matmul__(self, vectors: Array, /) -> Array: ...
 
@@ -45,6 +48,14 @@ class Problem:
 
     closed_form: Callable[[Array, Mask], Covariance | None] | None = None
     """The inverse information at a point, with some entries held, where it is known."""
+
+    gauged: bool = False
+    """The ties only choose among points that fit equally well, so a point need not satisfy them."""
+
+    @property
+    def restricted(self) -> bool:
+        """Whether ties are part of the support."""
+        return self.ties is not None and not self.gauged
 
     def at(self, x: Array) -> Trial:
         value, gradient, terms = self.evaluate(x)
@@ -109,10 +120,10 @@ class Problem:
 
     def inside(self, x: Array) -> Array | None:
         """A point of the support near `x`, reached by moving free entries, if there is one."""
-        if self.ties is None and self.contains(x):
+        if not self.restricted and self.contains(x):
             return x
         scales = np.where(x == 0, 1.0, abs(x))
-        if self.ties is not None:
+        if self.ties is not None and not self.gauged:
             frame = np.diag(scales)[:, self.free]
             x = x - frame @ np.linalg.lstsq(slopes(self.ties, x, frame), self.ties(x), rcond=1e-9)[0]
         for _ in range(10):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
 from mlesuite.estimate.climb import climb
 from mlesuite.estimate.curvature import first_frame
 from mlesuite.estimate.maximise import maximise
@@ -43,7 +43,7 @@ def within_support(problem: Problem, x: Array, ends: Array) -> Array:
     cut = ends.copy()
     for j in np.flatnonzero(np.isfinite(ends) & (ends != x)):
         moved = np.where(np.arange(len(x)) == j, ends, x)
-        if not problem.contains(moved):
+        if problem.restricted or not problem.contains(moved):
             frame = problem.frame(x, np.where(moved == x, 1e4, 1) * abs(ends[j] - x[j]))
             step = np.linalg.lstsq(frame[[j]], [ends[j] - x[j]])[0]
             step, met = problem.step_inside(x, frame, step)
@@ -161,6 +161,18 @@ class Profile:
             return None
         frame = start.frame if converged else first_frame(self.problem, at)
         return Station(at.x, value, gradient, self._depth(at), frame)
+
+
+@np.errstate(all="ignore")
+def centre_and_spread(draws: Array) -> tuple[Array, Array, Mask]:
+    """Each column's mean and standard deviation, and whether it is too wild to have them.
+
+    A ratio or a half-life has no mean. The median and half the central 68% range then stand in.
+    """
+    low, median, high = np.quantile(draws, [0.1587, 0.5, 0.8413], axis=0, method="closest_observation")
+    mean, sd, half = draws.mean(axis=0), draws.std(axis=0, ddof=1), (high - low) / 2
+    wild = ~np.isfinite(sd) | ((sd > 2.5 * half) & (half > 0))
+    return np.where(wild, median, mean), np.where(wild, half, sd), wild
 
 
 def bias_corrected(draws: Array, estimate: float, level: float) -> Array:

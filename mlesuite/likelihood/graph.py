@@ -122,7 +122,7 @@ class Graph:
 
     @built_once
     def _supports(self) -> tuple[list[Variable], list[Variable], list[Variable]]:
-        lowers, uppers, ties = [], [], list(getattr(self.model, "mlesuite_ties", []))
+        lowers, uppers, ties = [], [], list(self.gauges.values())
         for rv, block in zip(self._free, self.layout.blocks):
             low, high, tie = support(rv, self.model.rvs_to_transforms[rv])
             if block.traits.endless:
@@ -133,9 +133,9 @@ class Graph:
         return self.express(lowers), self.express(uppers), self.express(ties)
 
     @property
-    def gauged(self) -> bool:
-        """Whether ties only choose among points that fit equally well, so that breaking them is no error."""
-        return hasattr(self.model, "mlesuite_ties")
+    def gauges(self) -> dict[str, Variable]:
+        """What `tie` declared, by the parameter that it settles."""
+        return getattr(self.model, "mlesuite_ties", {})
 
     @built_once
     def supports(self) -> dict[str, str]:
@@ -259,9 +259,10 @@ class Graph:
         return Block(variable.name, tuple(map(int, shape)), tuple(dims))
 
 
-def tie(expression: Variable) -> None:
+def tie(expression: Variable, of: str) -> None:
     """Keep an expression of the parameters at zero, to choose among points that fit equally well.
 
-    Each tie takes one from the count of free parameters.
+    Each tie takes one from the count of free parameters. It lapses if the user fixes an entry of the
+    parameter that it is `of`, since that makes the choice instead.
     """
-    vars(pm.modelcontext(None)).setdefault("mlesuite_ties", []).append(expression)
+    vars(pm.modelcontext(None)).setdefault("mlesuite_ties", {})[of] = expression

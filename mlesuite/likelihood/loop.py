@@ -165,8 +165,8 @@ def _source(step: Step, unused: frozenset[int]) -> str:
 
 def _python(op: Loop) -> tuple[Callable, str]:
     calls = {name: numba_funcify(node.op, node=node) for name, node in op.step.unrolled[0].calls.items()}
-    key = sha256(op.source.encode()).hexdigest()
-    return compile_numba_function_src(op.source, "loop", {"np": np, **calls}, cache_key=key), key
+    key = sha256(f"{__name__} {op.source}".encode()).hexdigest()
+    return compile_numba_function_src(op.source, "loop", {"__name__": __name__, "np": np, **calls}, cache_key=key), key
 
 
 @register_funcify_and_cache_key(Loop)

@@ -44,13 +44,14 @@ def parameter(
     total: Any = None,
     weights: Any = 1.0,
     transform: Transform | None = None,
+    guess: Any = np.nan,
     **traits: Any,
 ) -> Variable:
     """A parameter that is flat between bounds, which may depend on earlier parameters and the data.
 
     With `total`, the entries of a vector also keep `sum(weights * x) <= total`. `transform` serves
-    PyMC's own optimisers and samplers where bounds cannot describe the support. The remaining
-    keywords are those of `Traits`.
+    PyMC's own optimisers and samplers where bounds cannot describe the support, and `guess` is where
+    they start, if the middle of the support will not do. The remaining keywords are those of `Traits`.
     """
     dims = (dims,) if isinstance(dims, str) else tuple(dims)
     shape = tuple(len(pm.modelcontext(None).coords[dim]) for dim in dims)
@@ -60,7 +61,9 @@ def parameter(
         unbounded = [isinstance(end, float) and np.isinf(end) for end in (lower, upper)]
         transform = None if all(unbounded) else IntervalTransform(_Ends(*unbounded))
     total = np.inf if total is None else total
-    variable = Flat(name, lower, upper, total, weights, shape=shape, dims=dims or None, default_transform=transform)
+    variable = Flat(
+        name, lower, upper, total, weights, guess, shape=shape, dims=dims or None, default_transform=transform
+    )
     variable.tag.traits = Traits(**traits)
     return variable
 
@@ -71,7 +74,7 @@ def traits_of(variable: Variable) -> Traits:
 
 class FlatRV(RandomVariable):
     name = "flat"
-    signature = "(),(),(),()->()"
+    signature = "(),(),(),(),()->()"
     dtype = "float64"
 
     @classmethod
@@ -88,13 +91,13 @@ class Flat(Continuous):
     def dist(cls, *ends: Any, **kwargs: Any) -> Variable:
         return super().dist([pt.as_tensor(end).astype("float64") for end in ends], **kwargs)
 
-    def support_point(rv: Any, size: Any, lower: Any, upper: Any, total: Any, weights: Any) -> Variable:
+    def support_point(rv: Any, size: Any, lower: Any, upper: Any, total: Any, weights: Any, guess: Any) -> Variable:
         share = (total - pt.full_like(rv, weights * lower).sum()) / (weights * (rv.size + 1))
         upper = pt.where(pt.isinf(total), upper, lower + 2 * share)
         above, below = pt.where(pt.isinf(upper), lower + 1, (lower + upper) / 2), pt.minimum(upper - 1, 0)
-        return pt.full_like(rv, pt.where(pt.isinf(lower), below, above))
+        return pt.full_like(rv, pt.where(pt.isnan(guess), pt.where(pt.isinf(lower), below, above), guess))
 
-    def logp(value: Any, lower: Any, upper: Any, total: Any, weights: Any) -> Variable:
+    def logp(value: Any, lower: Any, upper: Any, *_: Any) -> Variable:
         return pt.where((value >= lower) & (value <= upper), pt.zeros_like(value), -np.inf)
 
 
@@ -115,7 +118,7 @@ class Capped(Transform):
 
     @staticmethod
     def _terms(value: Variable, inputs: Sequence[Variable]) -> tuple[Variable, Variable, Variable]:
-        *_, lower, _, total, weights = inputs
+        *_, lower, _, total, weights, _ = inputs
         lower, weights = pt.full_like(value, lower), pt.full_like(value, weights)
         return lower, weights, total.sum() - (weights * lower).sum()
 

@@ -1,0 +1,192 @@
+"""Sampling against exact posteriors, and against plain PyMC."""
+
+from functools import cache
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
+from scipy import stats
+
+import mlesuite as ms
+from mlesuite.core import posterior
+from mlesuite.models import GARCH, Exponential, MultivariateT, Normal, Regression, StudentT
+from tests import datasets
+
+rng = np.random.default_rng
+QUICK = {"draws": 500, "tune": 300, "chains": 2, "seed": 1}
+
+
+def assert_law(post, name, mean, sd):
+    """Within four Monte Carlo errors."""
+    row = az.summary(post, round_to="none").loc[name]
+    assert abs(row["mean"] - mean) < 4 * row["mcse_mean"]
+    assert abs(row["sd"] - sd) < 4 * row["mcse_sd"]
+
+
+@cache
+def garch():
+    fit = GARCH(dist="t").fit(datasets.index_returns()[:1000])
+    return fit, fit.sample(seed=1)
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e6])
+def test_the_normal_posterior_is_exact_in_any_units(unit):
+    y = unit * rng(0).normal(5, 2, 20)
+    post, squares = Normal().fit(y).sample(seed=1), 20 * y.var()
+    assert_law(post, "mu", y.mean(), stats.t(18, scale=np.sqrt(squares / 18 / 20)).std())
+    variance = stats.invgamma(9, scale=squares / 2)
+    assert_law(post, "variance", variance.mean(), variance.std())
+
+
+def test_the_exponential_posterior_is_exact_under_flat_and_given_priors():
+    y = rng(0).exponential(3, 8)
+    fit = Exponential().fit(y)
+    assert_law(fit.sample(seed=1), "rate", 9 / y.sum(), 3 / y.sum())
+    post = fit.sample(seed=1, priors={"rate": pm.Gamma.dist(8, 50)})
+    assert_law(post, "rate", 16 / (50 + y.sum()), 4 / (50 + y.sum()))
+    assert "its prior, Gamma(8, 50)" in str(fit.compare(post))
+
+
+def test_the_regression_posterior_is_exact():
+    frame = datasets.capm()[:25]
+    fit = Regression().fit(frame["rfood"], frame[["rmrf", "rf"]])
+    post = fit.sample(seed=1)
+    for label in fit.params.index[:3]:  # t with n - p - 1 degrees of freedom
+        assert_law(post, label, fit.params[label], fit.se[label] * np.sqrt(25 / 19))
+
+
+def test_a_prior_narrows_the_support_without_divergences():
+    y = rng(0).normal(0, 1, 25)
+    post = Normal().fit(y, fixed={"sigma": 1}).sample(seed=1, priors={"mu": pm.Uniform.dist(0.1, 3)})
+    exact = stats.truncnorm(*(5 * (np.array([0.1, 3]) - y.mean())), y.mean(), 0.2)
+    assert_law(post, "mu", exact.mean(), exact.std())
+    assert not post["sample_stats"]["diverging"].any()
+
+
+@pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+def test_fixed_values_keep_the_constraints_and_bounds_do_not_stop_the_sampler():
+    fit = GARCH().fit(datasets.dem_gbp(), fixed={"beta[1]": 0.97})
+    post = fit.sample(**QUICK)
+    assert 0 < post["posterior"]["alpha"].min() < post["posterior"]["alpha"].max() < 0.03
+    assert not post["sample_stats"]["diverging"].any()
+    assert fit.compare(post).loc["beta[1]", "median"] == 0.97
+
+    fit = StudentT().fit(rng(2).uniform(-1, 1, 500))
+    assert 20 < fit.compare(fit.sample(**QUICK)).loc["nu", "median"] < 100
+
+
+@pytest.mark.parametrize(
+    ("priors", "message"),
+    [
+        ({"tau": pm.Normal.dist()}, "no parameter 'tau'"),
+        ({"nu": 5}, "made by `.dist`"),
+        ({"nu": pm.Poisson.dist(5)}, "discrete"),
+        ({"nu": pm.HalfFlat.dist()}, "no posterior"),
+        ({"sigma": pm.Uniform.dist(-2, -1)}, "`sigma` puts no weight"),
+        ({"nu": pm.Uniform.dist(-2, -1)}, "`nu` puts no weight"),
+        ({"sigma": pm.Normal.dist(shape=3)}, "has 1 value"),
+        ({"sigma": pm.Normal.dist(0, -1)}, "priors are valid"),
+        ({"mu": pm.Normal.dist()}, "is fixed"),
+    ],
+)
+def test_impossible_priors_are_clear_errors(priors, message):
+    fit = StudentT().fit(datasets.dem_gbp(), fixed={"mu": 0})
+    with pytest.raises((ValueError, TypeError), match=message):
+        fit.sample(priors=priors)
+
+
+def test_arviz_needs_no_glue():
+    fit, post = garch()
+    assert (post["log_likelihood"]["date"] == fit.data.index).all()
+    draw = post["posterior"].to_dataset().isel(chain=1, draw=7)
+    params = {name: draw[name].item() for name in ("mu", "omega", "alpha", "beta", "nu")}
+    assert post["log_likelihood"]["observed"][1, 7].sum() == pytest.approx(fit.model.loglik(params, fit.data.y))
+    assert az.loo(post).elpd == pytest.approx(-fit.aic / 2, abs=3)
+    other = Normal().fit(fit.data.to_pandas()).sample(**QUICK)
+    assert list(az.compare({"normal": other, "garch": post}).index) == ["garch", "normal"]
+    for plot in az.plot_trace, az.plot_rank, az.plot_pair:
+        plot(post, var_names=["alpha", "nu"])
+    az.plot_ppc_dist(fit.predictive(post.isel(draw=slice(25)), seed=1), num_samples=10)
+    plt.close("all")
+
+
+def test_paths_run_free_and_one_step_draws_follow_the_observed_volatility():
+    fit, post = garch()
+    post = post.isel(draw=slice(100))
+
+    def likeness(kind):
+        spread = fit.predictive(post, kind, seed=1)["posterior_predictive"]["observed"].std(["chain", "draw"])
+        return np.corrcoef(spread, fit.states["volatility"])[0, 1]
+
+    assert likeness("one_step") > 0.9 > 0.3 > abs(likeness("paths"))
+    assert "posterior_predictive" not in post
+
+
+def test_the_comparison_reads_in_words_and_reports_trouble():
+    fit, post = garch()
+    table = fit.compare(post)
+    assert list(table.index) == [*fit.params.index, *fit.derived.index]
+    assert table.loc["nu", "median"] == post["posterior"]["nu"].median()
+    assert str(table).startswith("The sampler ran well")
+    assert "nu ~ Gamma(2, 0.1)" in table._repr_html_()
+
+    spoiled = post.copy(deep=True)
+    spoiled["sample_stats"]["diverging"][0, :50] = True
+    spoiled["posterior"]["mu"][0] += 0.1
+    reading = " ".join(fit.compare(spoiled).reading)
+    assert "50 of 4,000 draws diverged" in reading
+    assert "mixed poorly for mu" in reading
+    with pytest.raises(ValueError, match="other data"):
+        fit.model.fit(datasets.index_returns()[1:1001]).compare(post)
+
+
+def test_the_same_seed_gives_the_same_draws():
+    fit = Normal().fit(datasets.dem_gbp())
+    assert fit.sample(**QUICK)["posterior"].equals(fit.sample(**QUICK)["posterior"])
+
+
+def test_arrays_by_row_are_thinned_or_left_out_with_a_message(monkeypatch):
+    fit = Normal().fit(rng(0).normal(size=100))
+    monkeypatch.setattr(posterior, "MOST_CELLS", 25_000)
+    with pytest.warns(UserWarning, match="one draw in 4"):
+        post = fit.sample(**QUICK)
+    assert post["log_likelihood"]["observed"].shape == (2, 125, 100)
+    assert az.loo(post).elpd == pytest.approx(-fit.aic / 2, abs=1)
+    monkeypatch.setattr(posterior, "MOST_CELLS", 1000)
+    with pytest.warns(UserWarning, match="left out"):
+        assert "log_likelihood" not in fit.sample(**QUICK)
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [(GARCH(dist="t"), datasets.index_returns()[:1000]), (MultivariateT(5), datasets.eu_stocks())],
+    ids=["garch", "multivariate"],
+)
+def test_plain_find_map_reaches_our_estimates(model, data):
+    fit = model.fit(data)
+    found = pm.find_MAP(model=model.to_pymc(data), jitter=False, progressbar=False, return_inferencedata=True)
+    names = dict.fromkeys(label.partition("[")[0] for label in fit.se.dropna().index)
+    values = np.concatenate([found["posterior"][name].to_numpy().ravel() for name in names])
+    assert_allclose((values - fit.params[: len(values)]) / fit.se.dropna(), 0, atol=0.05)
+
+
+def test_plain_pm_sample_agrees_with_ours():
+    fit, post = garch()
+    model = fit.model.to_pymc(fit.data.to_pandas(), priors="default")
+    assert any(isinstance(v.owner.op, Scan) for v in ancestors(model.observed_RVs) if v.owner)
+    plain = pm.sample(model=model, chains=2, cores=1, random_seed=1, progressbar=False, target_accept=0.9)
+    ours, theirs = (az.summary(p, round_to="none").loc[fit.params.index] for p in (post, plain))
+    assert (abs(ours["mean"] - theirs["mean"]) < 4 * np.hypot(ours["mcse_mean"], theirs["mcse_mean"])).all()
+    assert_allclose(ours["sd"], theirs["sd"], rtol=0.2)
+
+
+def test_an_unbounded_likelihood_is_not_sampled():
+    with pytest.warns(ms.FitWarning):
+        fit = StudentT().fit([0.0] * 80 + list(rng(0).normal(size=20)))
+    with pytest.raises(ValueError, match="no posterior"):
+        fit.sample()

@@ -1,0 +1,108 @@
+"""Threads, processes, interrupts, global state and memory."""
+
+import gc
+import os
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from mlesuite.estimate.problem import Problem
+from mlesuite.models import GARCH, Normal
+from tests import datasets
+
+SP500 = datasets.index_returns()
+pytestmark = pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+
+
+def python(code, **env):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", code], env=os.environ | env, **options)
+
+
+def output(process):
+    printed, errors = process.communicate()
+    assert process.returncode == 0, errors
+    return printed, errors
+
+
+def test_threads_give_the_serial_results():
+    def job(i):
+        fit = GARCH(dist="t" if i % 2 else "normal").fit(
+            SP500[10 * i :][:1000], method="newton" if i % 3 else "find_map"
+        )
+        return [*fit.params, fit.loglik, *fit.derived["estimate"], fit.residuals.iloc[-1]]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(job, range(90))) == list(map(job, range(90)))
+
+
+def test_processes_may_share_an_empty_cache_and_say_that_they_compile(tmp_path):
+    code = "from mlesuite.models import Normal; print(Normal().fit([1, 2, 6]).params['mu'])"
+    flags = {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    first = [output(process) for process in [python(code, **flags) for _ in range(3)]]
+    assert {printed for printed, _ in first} == {"3.0\n"}
+    assert any(errors.startswith("Compiling Normal()") for _, errors in first)
+    assert output(python(code, **flags)) == ("3.0\n", "")
+
+
+@pytest.mark.parametrize("after", [1, 8, 20])
+def test_an_interrupt_is_not_swallowed_and_leaves_the_next_fit_working(monkeypatch, after):
+    expected, real, calls = GARCH().fit(SP500).loglik, Problem.at, iter(range(1, 10_000))
+
+    def interrupted(self, x):
+        if next(calls) == after:
+            raise KeyboardInterrupt
+        return real(self, x)
+
+    monkeypatch.setattr(Problem, "at", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        GARCH().fit(SP500)
+    assert GARCH().fit(SP500).loglik == expected
+
+
+def test_global_state_is_left_alone():
+    code = """
+import random, warnings
+import matplotlib, numpy as np, pymc, pytensor
+from mlesuite.models import GARCH, StudentT
+def state():
+    config = pytensor.config
+    settings = {name: str(getattr(config, name)) for name in config._config_var_dict if name != "blas__ldflags"}
+    return list(warnings.filters), settings, random.getstate(), str(np.random.get_state()), np.geterr()
+before = state()
+fit = StudentT().fit(np.random.default_rng(0).standard_t(4, 200))
+str(fit), fit.bootstrap(10), fit.compare(fit.sample(50, 50, 1)), fit.diagnostics(), fit.plot_profile()
+for old, new in zip(before, state()):
+    assert old == new, (old, new)
+"""
+    output(python(code))
+
+
+def test_memory_stays_flat():
+    def fits(count):
+        for i in range(count):
+            Normal().fit(SP500[i:][:200], method="newton" if i % 20 else "find_map").summary()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    fits(20)
+    tracemalloc.start()
+    try:
+        before, after = fits(100), fits(400)
+    finally:
+        tracemalloc.stop()
+    assert after - before < 50_000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_a_million_observations_fit_in_under_a_gigabyte():
+    code = """
+from mlesuite.models import GARCH
+fit = GARCH().fit(GARCH().simulate({"mu": 0, "omega": 0.1, "alpha": 0.1, "beta": 0.8}, 1_000_000, seed=0))
+assert fit.status == "ok" and abs(fit.params["beta[1]"] - 0.8) < 0.01 and str(fit)
+print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
+"""
+    assert int(output(python(code))[0]) < 1_000_000  # kilobytes
