@@ -15,7 +15,7 @@ from scipy import special
 
 from mlesuite.base.types import Array, Point
 from mlesuite.inference.outlook import Outlook
-from mlesuite.likelihood.parameters import parameter
+from mlesuite.likelihood.parameters import INFINITY, parameter
 
 LOG_2PI = np.log(2 * np.pi)
 
@@ -39,6 +39,19 @@ class Law(ABC):
 
     def variance(self, *shape: Any) -> Any:
         return 1.0
+
+    def absolute_moment(self, power: Any, *shape: Variable) -> Variable:
+        """The mean of `|z|^power`."""
+        raise NotImplementedError
+
+    def half_moments(self, power: Any, *shape: Variable) -> tuple[Any, Any]:
+        """The parts of the mean of `|z|^power` that come from above zero and from below it."""
+        half = (self.variance(*shape) if power == 2 else self.absolute_moment(power, *shape)) / 2
+        return half, half
+
+    def decay(self, *shape: float) -> float:
+        """The rate below which `exp(rate |z|)` has a mean."""
+        return np.inf
 
     def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
         return self.quantile(rng.uniform(size=size), *shape)
@@ -88,11 +101,14 @@ class NormalLaw(Law):
     def tail_mean(self, share: float, *shape: float) -> float:
         return -np.exp(-(special.ndtri(share) ** 2 + LOG_2PI) / 2) / share
 
+    def absolute_moment(self, power: Any, *shape: Variable) -> Variable:
+        return pt.exp(power / 2 * np.log(2) + pt.gammaln(np.float64(0.5) * (power + 1))) / np.sqrt(np.pi)
+
     def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
         return rng.standard_normal(size)
 
 
-def t_constant(nu: Variable, d: int = 1) -> Variable:
+def t_constant(nu: Variable, d: Any = 1) -> Variable:
     """The log of the constant of a t density in `d` dimensions, accurate however large `nu` is.
 
     A difference of log-gammas loses every digit by 1e14, so beyond 100 Stirling's series takes over.
@@ -153,6 +169,15 @@ class StudentLaw(Law):
         with np.errstate(divide="ignore"):
             return 1.0 if self.unit_variance else nu / ((nu - 2 + abs(nu - 2)) / 2)  # infinite up to 2
 
+    def absolute_moment(self, power: Any, *shape: Variable) -> Variable:
+        (nu,) = shape
+        spare = pt.maximum(nu - power, 1e-9)
+        excess = power / 2 * (pt.log(nu * self._shrink(nu) / spare) - LOG_2PI) - t_constant(spare, power)
+        return pt.switch(nu > power, NormalLaw().absolute_moment(power) * pt.exp(excess), np.inf)
+
+    def decay(self, *shape: float) -> float:
+        return np.inf if shape[0] >= INFINITY else 0.0
+
     def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
         (nu,) = shape
         return rng.standard_t(nu, size) * np.sqrt(self._shrink(nu))
@@ -196,6 +221,9 @@ class HuberLaw(Law):
 
     def variance(self, *shape: Any) -> Any:
         return 1 + 2 * self._tail * (1 + 2 / self.threshold**2) / self._area
+
+    def decay(self, *shape: float) -> float:
+        return self.threshold
 
 
 @dataclass(frozen=True)

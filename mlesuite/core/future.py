@@ -1,6 +1,6 @@
 """A fit's forecasts and risk, by label."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,22 +8,31 @@ import pandas as pd
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Point
+from mlesuite.core import posterior
 from mlesuite.core.definition import require_count
 from mlesuite.core.estimates import Estimates
-from mlesuite.inference.outlook import Outlook
+from mlesuite.inference.outlook import Outlook, pooled_risk
+
+MOST_DRAWS = 1000
+"""How many of a posterior's draws stand behind a figure."""
 
 
-def forecast(fit: Estimates, horizon: int, weights: Any) -> pd.DataFrame:
+def forecast(fit: Estimates, horizon: int, weights: Any, **given: Any) -> pd.DataFrame:
+    """`given` is what else the model's `outlook` takes, such as future regressors."""
     require_count("horizon", horizon)
-    mean, variance = _outlook(fit, weights).moments(horizon)
+    mean, variance = _outlook(fit, fit.point, weights, given).moments(horizon)
     return pd.DataFrame({"mean": mean, "variance": variance}, pd.RangeIndex(1, horizon + 1, name="horizon"))
 
 
-def risk(fit: Estimates, level: float, horizon: int, weights: Any, seed: int) -> pd.Series:
+def risk(fit: Estimates, level: float, horizon: int, weights: Any, seed: int, post: Any, **given: Any) -> pd.Series:
     require_count("horizon", horizon)
     require_level(level)
-    return pd.Series(_outlook(fit, weights).risk(level, horizon, np.random.default_rng(seed)), ["var", "es"])
+    rng = np.random.default_rng(seed)
+    if post is None:
+        return pd.Series(_outlook(fit, fit.point, weights, given).risk(level, horizon, rng), ["var", "es"])
+    outlooks = (_outlook(fit, point, weights, given) for point in _points(fit, post))
+    return pd.Series(pooled_risk(list(outlooks), level, horizon, rng), ["var", "es"])
 
 
 def require_level(level: float) -> None:
@@ -51,7 +60,16 @@ def portfolio_weights(data: Data, weights: Any) -> Array | None:
     return weights
 
 
-def _outlook(fit: Estimates, weights: Any) -> Outlook:
+def _points(fit: Estimates, post: Any) -> list[Point]:
+    """Draws spread evenly over the chains. An applied fit takes the posterior of the fit that it came from."""
+    if not hasattr(post, "children") or "posterior" not in post.children:
+        raise TypeError("`post` must be the posterior that `fit.sample()` gave.")
+    draws = posterior.vectors(fit.source or fit, post).reshape(-1, len(fit.values))
+    return [fit.likelihood.layout.unpack(x) for x in draws[:: -(-len(draws) // MOST_DRAWS)]]
+
+
+def _outlook(fit: Estimates, point: Point, weights: Any, given: dict[str, Any]) -> Outlook:
     if fit.status in ("unbounded", "not_converged"):
         raise ValueError(f"A fit that is {fit.status} makes no forecasts. {fit.message}")
-    return fit.model.outlook(fit.point, fit.data, portfolio_weights(fit.data, weights))
+    outlook: Callable[..., Outlook] = fit.model.outlook
+    return outlook(point, fit.data, portfolio_weights(fit.data, weights), **given)

@@ -1,6 +1,7 @@
 """What a fitted model says of the observations after its data, and the risk that follows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -38,6 +39,16 @@ class Outlook(ABC):
         sums = [self.paths(horizon, batch, rng).sum(axis=1) for _ in range(-(-PATHS // batch))]
         var, shortfall = empirical_risk(np.concatenate(sums), level)
         return var, shortfall if self.has_tail_mean(horizon) else np.inf
+
+
+def pooled_risk(
+    outlooks: Sequence[Outlook], level: float, horizon: int, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The risk of a future that follows any one of the outlooks, each as likely. It is simulated at any horizon."""
+    count = -(-max(PATHS, 4_000_000 // horizon) // len(outlooks))
+    sums = [outlook.paths(horizon, count, rng).sum(axis=1) for outlook in outlooks]
+    var, shortfall = empirical_risk(np.concatenate(sums), level)
+    return var, shortfall if all(outlook.has_tail_mean(horizon) for outlook in outlooks) else np.inf
 
 
 def empirical_risk(outcomes: Array, level: float) -> tuple[float, float]:

@@ -1,0 +1,52 @@
+"""Runs of equal returns, as a stale price gives. A variance that follows them falls towards zero."""
+
+import numpy as np
+
+from mlesuite.base.checks import longest_run
+from mlesuite.base.data import Data
+from mlesuite.base.types import Point
+from mlesuite.core.definition import Definition
+from mlesuite.core.likelihood import Likelihood
+
+STALE = 10
+"""A run of this many equal returns is taken for a stale price."""
+
+COLLAPSED = 0.05
+"""A volatility below this share of the returns' own is no market's."""
+
+
+def longest(data: Data) -> str:
+    """The longest stale run in words, if there is one."""
+    y = data.y
+    if not (y[STALE - 1 :] == y[: 1 - STALE]).any():
+        return ""
+    start, repeats = longest_run(y[1:] == y[:-1])
+    return _spelled(data, start, repeats + 1) if repeats + 1 >= STALE else ""
+
+
+def final(data: Data) -> str:
+    """The stale run that the data end in, if they do."""
+    y = data.y
+    if len(y) < STALE or y[-1] != y[-STALE] or (y[-STALE:] != y[-1]).any():
+        return ""
+    return _spelled(data, *longest_run(np.logical_and.accumulate((y == y[-1])[::-1])[::-1]))
+
+
+def collapse(model: Definition, point: Point, data: Data) -> str:
+    """Why a point is no maximum, if its variance has followed a stale run down."""
+    if run := final(data):
+        opening = "The series ends in"
+    elif run := longest(data):
+        if Likelihood(model, data).output(point, "volatility").min() >= COLLAPSED * data.y.std():
+            return ""
+        opening = "The series has"
+    else:
+        return ""
+    return (
+        f"{opening} {run}, as a stale price gives. On it omega and the variance collapse, "
+        "and the likelihood grows without limit. Cut those rows."
+    )
+
+
+def _spelled(data: Data, start: int, length: int) -> str:
+    return f"a run of {length} {'zeros' if data.y[start] == 0 else 'equal returns'} from {data.where(start)}"

@@ -1,0 +1,205 @@
+"""What the GARCH family shares: a mean, a variance equation and a law, joined in one graph."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import require, require_independent, require_returns, require_rows, require_variation
+from mlesuite.base.data import Data
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.core.definition import Objection, require_count, require_option
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.model import Model
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models import stale
+from mlesuite.models.arma import Mean
+from mlesuite.models.innovations import LAWS
+from mlesuite.models.laws import Law
+from mlesuite.models.variance import VarianceEquation
+from mlesuite.models.volatility_fit import VolatilityFit
+from mlesuite.models.volatility_outlook import Future, Past
+
+OTHER_STARTS = (
+    (0.01, 0.985, 0.0),
+    (0.05, 0.0, 0.0),
+    (0.0, 0.999, 0.0),
+    (0.05, 0.6, -0.7),
+    (0.6, 0.3, 0.0),
+    (0.02, 0.93, 0.9),
+    (0.9, 0.0, 0.0),
+)
+"""The `alpha`, `beta` and `tilt` of each."""
+
+
+@dataclass(frozen=True)
+class Volatility(VarianceEquation, Model):
+    """Returns whose variance follows `p` past shocks and `q` past variances. Subclasses write that equation."""
+
+    p: int = 1
+    q: int = 1
+    mean: Literal["constant", "zero"] = "constant"
+    ar: int = 0
+    ma: int = 0
+    dist: Literal["normal", "t", "skewt", "ged"] = "normal"
+    stationary: bool = True
+
+    fit_class = VolatilityFit
+    order = ("mu", "phi", "theta", "slope", "omega", "alpha", "gamma", "beta", "delta", "variance_slope", "nu", "skew")
+
+    def __post_init__(self) -> None:
+        require_count("p", self.p)
+        for name in "q", "ar", "ma":
+            require_count(name, getattr(self, name), 0)
+        require_option("mean", self.mean, ("constant", "zero"))
+        require_option("dist", self.dist, LAWS)
+        require_option("stationary", self.stationary, (True, False))
+
+    @property
+    def law(self) -> Law:
+        return LAWS[self.dist]
+
+    @property
+    def arma(self) -> Mean:
+        return Mean(self.mean == "constant", self.ar, self.ma)
+
+    @property
+    def arma_terms(self) -> int:
+        return self.ar + self.ma
+
+    def equations(self) -> list[str]:
+        return [
+            f"{self.arma.equation()},  e(t) = sqrt(h(t)) z(t)",
+            f"z(t) ~ {self.dist}, of unit variance",
+            self.variance_equation(),
+        ]
+
+    # The data
+
+    def prepare(self, returns: Any, X: Any = None, variance_x: Any = None) -> Data:
+        data = gather({"y": returns, "X": X, "variance_x": variance_x}, frames=("X", "variance_x"), missing="refuse")
+        require_rows(data, self.ar + 1)
+        if variance_x is not None:
+            self.check_pushes(data)
+        return data
+
+    def check_pushes(self, data: Data) -> None:
+        """Refuse regressors that could take the variance below zero."""
+        remedy = "It could make the variance negative. Pass its square or its size, or use `EGARCH`."
+        for name, column in zip(data.columns["variance_x"], data["variance_x"].T):
+            require(data, self.signed | (column >= 0), name, "zero or more", remedy)
+
+    def check(self, data: Data) -> None:
+        require_rows(data, 8 + self.p + self.q + 2 * self.ar + self.ma)
+        require_variation(data)
+        if "X" in data:
+            columns = np.column_stack([data["X"], data.y])[self.ar :]
+            require_independent(columns, data.columns["X"] + data.names, centre=self.mean == "constant")
+        if "variance_x" in data:
+            require_independent(data["variance_x"][self.ar :], data.columns["variance_x"])
+
+    def check_units(self, data: Data) -> None:
+        require_returns(data)
+
+    def coords(self, data: Data) -> Coords:
+        orders = {"shock_lag": self.p, "variance_lag": self.q, "ar_lag": self.ar, "ma_lag": self.ma}
+        regressors = {"regressor": "X", "variance_regressor": "variance_x"}
+        lags = {dim: tuple(range(1, order + 1)) for dim, order in orders.items() if order}
+        return lags | {dim: data.columns[name] for dim, name in regressors.items() if name in data}
+
+    def scored(self, data: Data) -> Mask:
+        scored = super().scored(data)
+        scored[: self.ar] = False
+        return scored
+
+    # The model
+
+    def graph(self, y: Variable, X: Variable | None = None, variance_x: Variable | None = None) -> Outputs:
+        arma, shape = self.arma, self.law.declare()
+        coefficients, declared = arma.declare(X is not None), self.declare(shape)
+        values, pushes, pushes_ahead = declared.values, None, None
+        if variance_x is not None:
+            slope = parameter("variance_slope", -np.inf if self.signed else 0.0, dims="variance_regressor")
+            pushes, pushes_ahead = ((x * slope).sum(1) for x in (variance_x[self.ar :], pt.dmatrix("variance_x_rows")))
+        self.derive(declared, pushes)
+
+        observed = y[self.ar :] if self.ar else y
+        mean_ahead, mean = arma.filter(coefficients, y, X)
+        level_ahead, variance = self.filter(values, observed - mean, pushes)
+        self.law.observe(observed, mean, variance, *shape)
+
+        # The same steps again, driven by innovations: from the end of the data, or from a past at rest.
+        noise, restart, rested = (
+            pt.dvector("noise"),
+            pt.vector("restart", dtype="bool"),
+            pt.scalar("rested", dtype="bool"),
+        )
+
+        def first(at_rest: list[Variable], after_data: list[Variable]) -> list[Variable]:
+            return [pt.switch(rested, *pair) for pair in zip(at_rest, after_data)]
+
+        level_first = first(self.at_rest(declared, pt.dscalar("level")), level_ahead)
+        mean_first = first(arma.at_rest(coefficients, pt.dscalar("centre")), mean_ahead)
+        shocks, levels = self.generate(values, level_first, noise, pushes_ahead, restart)
+        extra = {
+            "path": arma.generate(
+                coefficients, mean_first, shocks, None if X is None else pt.dmatrix("X_rows"), restart
+            ),
+            "levels": levels,
+            "share": declared.share,
+        }
+        volatility = pt.sqrt(variance)
+        return Outputs(
+            pt.zeros_like(observed) + mean, (observed - mean) / volatility, {"volatility": volatility}, extra
+        )
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        return self.law.priors()
+
+    # The search
+
+    def start(self, data: Data) -> Point:
+        return self._start(data, 0.09, 0.88, 0.5)
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        if self.ar and self.ma:
+            yield from (self.arma.along_ridge(self.start(data), root) for root in (0.9, -0.9, 0.99, -0.99))
+        yield from (self._start(data, *numbers) for numbers in OTHER_STARTS)
+
+    def _start(self, data: Data, alpha: float, beta: float, tilt: float) -> Point:
+        point, shocks = self.arma.start(data)
+        guess = self.guess(shocks @ shocks / len(shocks), alpha, beta if self.q else 0.0, tilt)
+        guess["beta"] /= max(self.q, 1)
+        return point | guess | self.law.start() | {"variance_slope": 0.0}
+
+    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+        return self.arma.cancels(point, data) or all(
+            (abs(point[name]) <= 2 * errors[name]).all() for name in self.reactions
+        )
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        if reason := stale.collapse(self, point, data):
+            return Objection("unbounded", reason)
+        if self.q and not any(point[name].any() for name in (*self.reactions, "variance_slope") if name in point):
+            names = " and ".join(self.reactions)
+            return Objection(
+                "not_identified",
+                f"{names} {'are' if self.reactions[1:] else 'is'} zero, so shocks do not move the variance, and beta "
+                "means nothing without alpha. There is no sign of volatility clustering: use `Normal` or `StudentT`.",
+                ("omega", "beta"),
+            )
+        return None
+
+    # Simulation and forecasts
+
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+        """From the stationary law, or where there is none, from the variance of the data."""
+        return Past(self, Likelihood(self, data), point).simulate(rng)
+
+    def outlook(self, point: Point, data: Data, weights: Array | None, **regressors: Any) -> Future:
+        return Future(self, Likelihood(self, data), point, regressors)
