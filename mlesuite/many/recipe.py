@@ -1,0 +1,105 @@
+"""How the samples of a batch are fitted, and what is kept of each fit. This is what runs on a worker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array, Params
+from mlesuite.core import estimation
+from mlesuite.core.definition import require_count, require_option
+from mlesuite.core.fit import Fit, fit_from
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.model import Model
+from mlesuite.core.storage import with_closed_form
+from mlesuite.estimate.climb import TOLERANCE
+from mlesuite.estimate.problem import Solution
+
+
+class Row(NamedTuple):
+    """One fit without its data. Nothing here grows with the length of the sample."""
+
+    status: str
+    message: str
+    loglik: float = float("nan")
+    labels: Sequence[str] = ()
+    values: Array | tuple = ()
+    errors: Array | tuple = ()
+    solutions: Sequence[Solution] = ()
+    closed_form: bool = False
+    """The covariance was the model's own. That may hold data, so it is made anew when wanted."""
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("error", "unbounded", "not_converged")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model and the options of its `fit`."""
+
+    model: Model
+    method: str = "newton"
+    fixed: Params | None = None
+    start: Params | None = None
+    starts: int | None = None
+    hold_back: int | None = None
+    seed: int = 0
+    check_units: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, Model):
+            raise TypeError(f"The first argument must be a model such as `GARCH()`, not {self.model!r:.60}.")
+        require_option("method", self.method, estimation.METHODS)
+        require_count("starts", 1 if self.starts is None else self.starts)
+
+    @classmethod
+    def read(cls, model: Model, keywords: dict[str, Any]) -> tuple["Recipe", dict[str, Any]]:
+        """The recipe in the keywords of a `fit`, and the keywords that are data."""
+        options = {f.name: keywords[f.name] for f in fields(cls) if f.name in keywords}
+        return cls(model, **options), {name: value for name, value in keywords.items() if name not in options}
+
+    @property
+    def plain(self) -> bool:
+        """Whether a search is one climb from the model's own start, which a warm start can stand in for."""
+        return self.method == "newton" and self.start is self.starts is None and self.model.default_starts == 1
+
+    def likelihood(self, data: Data) -> Likelihood:
+        return Likelihood(self.model, data, self.fixed, self.hold_back)
+
+    def run(self, samples: Sequence[Data | str], warm: bool = False) -> list[Row]:
+        """Fit each sample. If `warm`, each starts from the one before, unless that failed."""
+        rows, previous = [], None
+        labels: list[str] = []
+        for sample in samples:
+            try:
+                fit = self._fit(sample, previous)
+                labels = labels if fit.likelihood.labels == labels else fit.likelihood.labels  # held once
+                rows.append(_row(fit, labels))
+            except (ValueError, ArithmeticError) as error:
+                rows.append(Row("error", str(error)))
+            previous = fit if warm and not rows[-1].failed else None
+        return rows
+
+    def _fit(self, sample: Data | str, previous: Fit | None) -> Fit:
+        if isinstance(sample, str):
+            raise DataError(sample)
+        likelihood = self.likelihood(sample)
+        estimation.check(likelihood)
+        if self.check_units:
+            self.model.check_units(sample)
+        if previous is not None and previous.likelihood.coords == likelihood.coords:
+            return fit_from(likelihood, estimation.refit(likelihood, previous.solution, TOLERANCE))
+        return fit_from(likelihood, estimation.search(likelihood, self.method, self.start, self.starts, self.seed))
+
+    def restore(self, row: Row, data: Data) -> Fit:
+        """The whole fit again, without a search."""
+        fit = fit_from(self.likelihood(data), row.solutions)
+        return with_closed_form(fit) if row.closed_form else fit
+
+
+def _row(fit: Fit, labels: list[str]) -> Row:
+    solutions = [s if s.closed_form is None else replace(s, closed_form=None) for s in fit.solutions]
+    closed_form = fit.solution.closed_form is not None
+    return Row(fit.status, fit.message, fit.loglik, labels, fit.values, fit.errors, solutions, closed_form)
