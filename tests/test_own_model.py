@@ -65,8 +65,11 @@ def test_straight_and_curved_ridges_are_not_identified(mean):
 def test_a_ridge_that_ends_on_a_bound_outranks_the_boundary():
     with pm.Model() as model:
         pm.Normal("y", 1, pt.sqrt(pm.HalfFlat("a") + pm.HalfFlat("b")), observed=Y)
+    with pm.Model() as narrow:
+        pm.Normal("y", pm.Uniform("a", 0, 0.6) + pm.Uniform("b", 0, 0.6), 1, observed=Y)
     with pytest.warns(ms.FitWarning):
-        assert ms.fit(model, start={"a": 0, "b": 3}).status == "not_identified"
+        assert ms.fit(model, start={"a": 0, "b": 3}, starts=1).status == "not_identified"
+    assert flagged(narrow).status == "not_identified"
 
 
 def test_an_unused_parameter_is_named():

@@ -70,10 +70,15 @@ def scales(problem: Problem, at: Trial) -> tuple[Array, Array]:
     return found, -(hessian + hessian.T) / 2
 
 
+def or_own_size(sizes: Array, x: Array) -> Array:
+    """Scales, with a stand-in for entries that have no effect here but may have one elsewhere."""
+    return np.where(sizes > 0, sizes, np.where(x == 0, 1e-2, 1e-2 * abs(x)))
+
+
 def first_frame(problem: Problem, at: Trial) -> Array:
     """A frame for a point that may be far from the maximum."""
     sizes, information = scales(problem, at)
-    frame = problem.frame(at.x, sizes)
+    frame = problem.frame(at.x, or_own_size(sizes, at.x))
     values, vectors = eigen(frame.T @ information @ frame)
     if not len(values):
         return frame

@@ -45,7 +45,7 @@ def maximise(
         found = examine(problem, at, frame, x)
         if isinstance(found, Solution):
             return replace(found, path=tuple(path if found.x is path[-1] else [*path, found.x]))
-        if found.at.value <= before and (walled := _wall(problem, at)):
+        if not converged and (walled := _wall(problem, at)):
             problem = walled
         at, frame = found
     return replace(_unfinished(problem, at, start), path=tuple(path))

@@ -7,9 +7,9 @@ import numpy as np
 
 from mlesuite.base.types import Array, Status
 from mlesuite.estimate.climb import NO_BOUNDS, climb
-from mlesuite.estimate.curvature import eigen, measure, nudge, scales, settle
+from mlesuite.estimate.curvature import eigen, measure, nudge, or_own_size, scales, settle
 from mlesuite.estimate.kinks import kink_root, over_kinks
-from mlesuite.estimate.problem import Problem, Solution, Trial, split
+from mlesuite.estimate.problem import Problem, Solution, Trial, slopes, split
 
 BETTER = 1e-6  # a rise in the log-likelihood that counts
 LEVEL = 2e-8  # a fall that does not
@@ -33,12 +33,16 @@ def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solutio
     if not curvature.settled or _collinear(root):
         # Measure afresh, in units that owe nothing to the search.
         sizes = scales(problem, at)[0]
-        at, active, along, across = _land(problem, at, problem.frame(at.x, sizes))
+        idle = problem.free & (sizes == 0)
+        sizes = or_own_size(sizes, at.x)
+        if problem.ties is not None:  # an entry may act only through the others
+            idle &= ~slopes(problem.ties, at.x, np.diag(sizes)).any(axis=0)
+        at, active, along, across = _land(problem, at, problem.frame(at.x, np.where(idle, 0, sizes)))
         found = _flat_directions(problem, at, along, active, origin)
         if isinstance(found, Onward):
             return found
         root, flat = found
-        flat += list(np.diag(1 + abs(at.x))[problem.free & (sizes == 0)])
+        flat += list(np.diag(1 + abs(at.x))[idle])
         curvature = settle(problem, at, root, active)
         if not curvature.settled:
             outer = kink_root(problem, at, root)
@@ -111,7 +115,9 @@ def _flat_directions(
     for value, column in zip(values[values <= 1e-6], curvature.frame.T):
         direction = column * sqrt(max(abs(value), 1e-6))
         length = min(max(sqrt(2e-6 / (abs(value) + 1e-300)), 1), 300)
-        ends = [_walk(problem, at, side * length * direction, firm) for side in (1, -1)]
+        lengths = [side * min(length, 0.9 * _room(problem, at, side * direction)) for side in (1, -1)]
+        longest = max(map(abs, lengths))
+        ends = [_walk(problem, at, each * direction, firm) for each in lengths if abs(each) >= longest / 3]
         best = max(ends, key=lambda end: end.value)
         if best.value > at.value + BETTER:
             return Onward(best)
@@ -131,14 +137,18 @@ def _flat_directions(
 
 
 def _walk(problem: Problem, at: Trial, move: Array, others: Array) -> Trial:
-    """The best point after a move, over the other directions. A move into a bound is shortened."""
-    for _ in range(3):
-        if problem.contains(at.x + move) or problem.slack(at.x + move).min() > -1e-12:
-            moved = problem.at(problem.clip(at.x + move))
-            if isfinite(moved.value):
-                return climb(problem, moved, others, iterations=60)[0]
-        move = move / 4
-    return at._replace(value=-np.inf)
+    """The best point after a move, over the other directions. A move to where nothing is defined is shortened."""
+    for length in 1, 0.25, 0.06:
+        moved = problem.at(problem.clip(at.x + length * move))
+        if isfinite(moved.value):
+            return climb(problem, moved, others, iterations=60)[0]
+    return moved
+
+
+def _room(problem: Problem, at: Trial, move: Array) -> float:
+    """How many times a move fits before it meets a bound that the point is not already on."""
+    _, distances, normals = problem.constraints(at.x, move[:, None])
+    return distances[(normals[:, 0] < 0) & (distances > 1e-9)].min(initial=np.inf)
 
 
 def _inward(problem: Problem, at: Trial, frame: Array, active: Array) -> list[Array]:
@@ -161,10 +171,10 @@ def _leave_bound(problem: Problem, at: Trial, inward: Array, root: Array) -> lis
     scale = nudge(problem, at, inward, 1e-4)[0]
     if not scale:
         return [inward]
-    move = scale * inward
-    if at.gradient @ move < -0.01:
+    if scale * at.gradient @ inward < -0.01:
         return []
-    ends = [_walk(problem, at, length * move, root) for length in (0.03, 1, 5)]
+    most = 0.9 * _room(problem, at, inward)
+    ends = [_walk(problem, at, min(length * scale, most) * inward, root) for length in (0.03, 1, 5)]
     best = max(ends, key=lambda end: end.value)
     if best.value > at.value + BETTER:
         return Onward(best)
