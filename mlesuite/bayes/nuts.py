@@ -11,7 +11,7 @@ from mlesuite.base.types import Array
 from mlesuite.base.work import is_watched
 from mlesuite.bayes.chart import Chart
 from mlesuite.estimate.climb import NO_BOUNDS, climb
-from mlesuite.estimate.curvature import first_frame, scales, settle
+from mlesuite.estimate.curvature import first_frame, or_own_size, scales, settle
 from mlesuite.estimate.problem import Problem
 
 CARE = (0.9, 0.98, 0.998)
@@ -23,13 +23,7 @@ def run_nuts(
     problem: Problem, near: Array, log_prior: Callable | None, seed: int | None, **options: Any
 ) -> tuple[Array, xr.Dataset]:
     """Draws of the parameter vector by chain and draw, with the sampler's statistics."""
-    import nutpie
-    from nutpie.compiled_pyfunc import from_pyfunc
-
-    sizes = scales(problem, problem.at(near))[0]
-    chart = Chart(
-        problem, near, np.minimum(np.where(sizes > 0, sizes, np.inf), 1e3 * (abs(near) + np.median(sizes)) + 1e-300)
-    )
+    chart = Chart(problem, near, or_own_size(scales(problem, problem.at(near))[0], near))
 
     def log_density(u: Array) -> tuple[float, Array]:
         x, jacobian, log_det, det_gradient = chart.forward(u)
@@ -48,24 +42,43 @@ def run_nuts(
         value, gradient = log_density(centre + frame @ z)
         return value, gradient @ frame
 
-    model = from_pyfunc(
-        chart.size,
-        lambda: whitened,
-        lambda *_: lambda z: {"x": chart.forward(centre + frame @ z)[0]},
-        [np.dtype(float)],
-        [near.shape],
-        ["x"],
-        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, chart.size),
-    )
     options = {"progress_bar": is_watched(), "save_warmup": False, "cores": _cores(problem, near)} | options
-    for care in [options.pop("target_accept")] if "target_accept" in options else CARE:
-        trace = nutpie.sample(model, seed=seed, target_accept=care, **options)
-        if trace["sample_stats"]["diverging"].mean() <= 1e-3:
-            break
-    draws = trace["posterior"]["x"].to_numpy()
-    if draws.shape[:2] != (options["chains"], options["draws"]) or np.isnan(draws).any():
-        raise KeyboardInterrupt  # nutpie swallows it, and returns what it has
-    return draws, trace["sample_stats"].to_dataset()
+    z, stats = _until_healthy(whitened, chart.size, seed=seed, **options)
+    return np.array([[chart.forward(u)[0] for u in chain] for chain in centre + z @ frame.T]), stats
+
+
+def _until_healthy(log_density: Callable, size: int, draws: int, **options: Any) -> tuple[Array, xr.Dataset]:
+    """Sample, and again with shorter steps after divergences, or longer and thinned after poor mixing."""
+    import nutpie
+    from arviz_stats.base import array_stats
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    model = from_pyfunc(
+        size,
+        lambda: log_density,
+        lambda *_: lambda z: {"z": z},
+        [np.dtype(float)],
+        [(size,)],
+        ["z"],
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
+    )
+    cares, every = [options.pop("target_accept")] if "target_accept" in options else list(CARE), 1
+    while True:
+        trace = nutpie.sample(model, draws=draws * every, target_accept=cares[0], **options)
+        z, stats = trace["posterior"]["z"].to_numpy(), trace["sample_stats"].to_dataset()
+        if z.shape[:2] != (options["chains"], draws * every) or np.isnan(z).any():
+            raise KeyboardInterrupt  # nutpie swallows it, and returns what it has
+        z, stats = z[:, ::every], stats.isel(draw=slice(None, None, every)).assign_coords(draw=range(draws))
+        if stats["diverging"].mean() > 1e-3 and len(cares) > 1:
+            cares.pop(0)
+            continue
+        if every > 1 or draws < 1000 or len(z) < 2:  # a short run is what was asked for
+            return z, stats
+        series = np.concatenate([np.moveaxis(z, -1, 0), stats["logp"].to_numpy()[None]])
+        share = array_stats.ess(series, method="bulk").min() / z[..., 0].size
+        if share > 0.2 and array_stats.rhat(series).max() < 1.007:
+            return z, stats
+        every = int(np.clip(0.5 / share, 2, 5))
 
 
 def _normal_approximation(log_density: Callable[[Array], tuple[float, Array]], u: Array) -> tuple[Array, Array]:
@@ -80,10 +93,9 @@ def _normal_approximation(log_density: Callable[[Array], tuple[float, Array]], u
     at = problem.at(u)
     if not isfinite(at.value):
         raise ValueError("The posterior is zero near the MLE. Check that the priors are valid, and cover it.")
-    frame = first_frame(problem, at)
-    if frame.shape[1] < len(u):
+    if not scales(problem, at)[0].all():
         raise ValueError("A parameter changes neither the likelihood nor a prior. Fix it, or give it a prior.")
-    at, frame, _ = climb(problem, at, frame, 1e-4)
+    at, frame, _ = climb(problem, at, first_frame(problem, at), 1e-4)
     curvature = settle(problem, at, frame, NO_BOUNDS)
     return at.x, curvature.frame if curvature.settled else frame
 

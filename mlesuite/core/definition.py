@@ -186,7 +186,8 @@ class Definition:
     def graph_for(self, inputs: dict[str, Array], coords: Coords) -> Graph:
         """The graph for data of this shape. Lengths and column names play no part, so it is shared."""
         shapes = tuple((name, array.shape[1:], array.dtype) for name, array in inputs.items())
-        return _shared_graph(self, shapes, tuple((dim, len(labels)) for dim, labels in coords.items()))
+        with LOCK:  # outside the cache, so that threads wait for one graph and do not each build their own
+            return _shared_graph(self, shapes, tuple((dim, len(labels)) for dim, labels in coords.items()))
 
     @property
     def title(self) -> str:
@@ -199,9 +200,8 @@ class Definition:
 @lru_cache(maxsize=256)
 def _shared_graph(model: Definition, shapes: tuple, sizes: tuple) -> Graph:
     inputs = {name: np.ones((2, *shape), dtype) for name, shape, dtype in shapes}
-    with LOCK:
-        built = model.build(inputs, {dim: tuple(range(size)) for dim, size in sizes})
-        return Graph(*built, model.title, model.order)
+    built = model.build(inputs, {dim: tuple(range(size)) for dim, size in sizes})
+    return Graph(*built, model.title, model.order)
 
 
 def require_option(name: str, value: Any, choices: Iterable[Any]) -> None:

@@ -126,7 +126,9 @@ def _em(likelihood: Likelihood, start: Array) -> list[Array]:
     held = {name for name, where in layout.slices.items() if not free[where].any()}
 
     def step(x: Array) -> Array:
-        return np.where(free, layout.pack(model.em_step(layout.unpack(x), likelihood.data, held)), start)
+        x = np.where(free, layout.pack(model.em_step(layout.unpack(x), likelihood.data, held)), start)
+        inside = x if free.all() or not np.isfinite(x).all() else likelihood.problem.inside(x)
+        return np.full_like(x, np.nan) if inside is None else inside
 
     return iterate(step, start)
 

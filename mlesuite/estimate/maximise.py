@@ -76,7 +76,7 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
             if (new := problem.at(problem.clip(at.x + length * move))).value > at.value:
                 break
         if new.value <= at.value:
-            if gain > NEGLIGIBLE:
+            if gain > 10 * NEGLIGIBLE:
                 break
             active = tuple(on.nonzero()[0].tolist())
             return at, Solution(at.x, at.value, "boundary" if active else "ok", closed_form=covariance, active=active)

@@ -13,7 +13,8 @@ from mlesuite.estimate.problem import Problem, Solution, Trial, slopes, split
 
 BETTER = 1e-6  # a rise in the log-likelihood that counts
 LEVEL = 2e-8  # a fall that does not
-NEGLIGIBLE = 1e-7  # the squared length of a Newton step, in standard errors
+SUSPECT = 1e-4  # a curvature, with that of each entry alone as the unit, which a ridge could be faking
+NEGLIGIBLE = 1e-8  # the squared length of a Newton step, in standard errors
 
 
 class Onward(NamedTuple):
@@ -59,7 +60,8 @@ def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solutio
     step = at.gradient @ root
     if not kink and step @ step > NEGLIGIBLE:
         top = climb(problem, at, root)[0]
-        return Onward(top, None if flat else frame)
+        if top is not at or step @ step > 100 * NEGLIGIBLE:  # or else rounding hides what little is left
+            return Onward(top, None if flat else frame)
 
     for inward in _inward(problem, at, frame, active):
         level = _leave_bound(problem, at, inward, root)
@@ -96,7 +98,7 @@ def _collinear(root: Array) -> bool:
     if root.shape[1] < 2:
         return False
     unit = root / (np.sqrt((root * root).sum(axis=1)) + 1e-300)[:, None]
-    return bool(eigen(unit.T @ unit)[0][0] < 1e-5)
+    return bool(eigen(unit.T @ unit)[0][0] < 10 * SUSPECT)
 
 
 def _flat_directions(
@@ -109,10 +111,10 @@ def _flat_directions(
     """
     curvature = measure(problem, at, frame, active)
     values = curvature.eigenvalues
-    firm = curvature.frame[:, values > 1e-6]
+    firm = curvature.frame[:, values > SUSPECT]
     kept = list(firm.T)
     flat: list[Array] = []
-    for value, column in zip(values[values <= 1e-6], curvature.frame.T):
+    for value, column in zip(values[values <= SUSPECT], curvature.frame.T):
         direction = column * sqrt(max(abs(value), 1e-6))
         length = min(max(sqrt(2e-6 / (abs(value) + 1e-300)), 1), 300)
         lengths = [side * min(length, 0.9 * _room(problem, at, side * direction)) for side in (1, -1)]

@@ -17,20 +17,23 @@ from pytensor.tensor.basic import infer_static_shape
 from pytensor.tensor.subtensor import IncSubtensor, Subtensor, get_idx_list
 
 from mlesuite.likelihood.loop import Loop, Step
-from mlesuite.likelihood.unroll import CannotUnroll
+from mlesuite.likelihood.unroll import MOST_LINES, CannotUnroll
 
-NAME = "mlesuite"
+NAME, STOCK = "mlesuite", "mlesuite_stock"
 
 
 def recursion(
-    step: Callable, sequences: Sequence[Any], first: Sequence[Any], constants: Sequence[Any] = ()
+    step: Callable, sequences: Sequence[Any], first: Sequence[Any], constants: Sequence[Any] = (), unroll: bool = True
 ) -> list[Variable]:
     """`pytensor.scan` of `step(*rows, *states, *constants)`, giving a list of its stacked outputs.
 
     `first` has the first value of each state, and `None` for an output that is not fed back. The
     step may use small arrays of static shape, with arithmetic, products, sums and constant indices.
+    A step too large to compile quickly can decline to `unroll`, and keeps the stock loop.
     """
-    outputs = pytensor.scan(step, list(sequences), list(first), list(constants), name=NAME, return_updates=False)
+    outputs = pytensor.scan(
+        step, list(sequences), list(first), list(constants), name=NAME if unroll else STOCK, return_updates=False
+    )
     return outputs if isinstance(outputs, list) else [outputs]
 
 
@@ -44,7 +47,7 @@ def lower(outputs: Sequence[Variable]) -> list[Variable]:
 @node_rewriter([Scan])
 def any_scan(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
     info = node.op.info
-    if info.as_while or info.n_mit_mot or info.n_untraced_sit_sot:
+    if node.op.name == STOCK or info.as_while or info.n_mit_mot or info.n_untraced_sit_sot:
         return None
     try:
         pasts, steps = _as_loop(node)
@@ -93,6 +96,8 @@ def _as_loop(node: Apply) -> tuple[list[Variable], list[Variable]]:
         shapes |= dict.fromkeys(chain, _shape(past, 1))
 
     loop = Loop(Step(rows, states, constants, updates, outputs, shapes))
+    if len(loop.step.unrolled[0].names) > MOST_LINES / 5:  # leave room for its gradient
+        raise CannotUnroll("the step is too large")
     results = loop(node.inputs[0], *sequences, *first, *outer_constants, return_list=True)
     return pasts, results[2 * len(states) :]
 

@@ -118,10 +118,12 @@ def _embedding(restricted: Fit, full: Fit) -> tuple[Array, np.ndarray]:
     """
     likelihood, known = full.likelihood, restricted.params.to_dict()
     estimated = set(restricted.likelihood.index[restricted.likelihood.free])
-    spare = [label for label in known if label not in likelihood.labels]
-    new = [label for label in likelihood.labels if label not in known]
+    blocks = {label: label.partition("[")[0] for label in likelihood.labels if label not in known}
+    shared = {label: name for label, name in blocks.items() if name in known}  # one value for a whole vector
+    spare = [label for label in known if label not in likelihood.labels and label not in shared.values()]
+    new = [label for label in blocks if label not in shared]
     for renamed in [{}] if len(spare) != 1 else [{label: spare[0]} for label in new]:
-        sources = [renamed.get(label, label) for label in likelihood.labels]
+        sources = [(shared | renamed).get(label, label) for label in likelihood.labels]
         values = [known.get(source, block.traits.null) for source, block in zip(sources, likelihood.layout.owners)]
         x = likelihood.layout.flip(np.where(likelihood.free, values, likelihood.held))
         with np.errstate(all="ignore"):
