@@ -1,0 +1,70 @@
+"""Paths of a hidden chain: what the whole sample says of them, the likeliest one, and random ones.
+
+These start from the graph's filter. Histories are numbered as in `regime_filter`, so of `h` in all,
+history `z` is in regime `z // (h // k)`, and regime `j` takes it to `j * (h // k) + z // k`.
+"""
+
+import numba
+import numpy as np
+
+from mlesuite.base.types import Array
+
+
+@numba.njit(cache=True)
+def smooth(p: Array, predicted: Array, filtered: Array) -> tuple[Array, Array]:
+    """Kim's (1994) smoother: each row's law of the history, and the expected count of each transition."""
+    k, (rows, count) = len(p), filtered.shape
+    block = count // k
+    smoothed, transitions = filtered.copy(), np.zeros((k, k))
+    for t in range(rows - 2, -1, -1):
+        for z in range(count):
+            i, total = z // block, 0.0
+            for j in range(k):
+                after = j * block + z // k
+                if predicted[t + 1, after] > 0:
+                    both = filtered[t, z] * p[i, j] / predicted[t + 1, after] * smoothed[t + 1, after]
+                    transitions[i, j] += both
+                    total += both
+            smoothed[t, z] = total
+    return smoothed, transitions
+
+
+@numba.njit(cache=True)
+def viterbi(log_p: Array, log_first: Array, log_densities: Array) -> np.ndarray:
+    """The regimes along the likeliest path of histories (Viterbi, 1967)."""
+    k, (rows, count) = len(log_p), log_densities.shape
+    block = count // k
+    best, sources = log_first + log_densities[0], np.zeros((rows, count), np.int32)
+    for t in range(1, rows):
+        before, best = best, np.full(count, -np.inf)
+        for z in range(count):
+            for j in range(k):
+                after = j * block + z // k
+                height = before[z] + log_p[z // block, j] + log_densities[t, after]
+                if height > best[after]:
+                    best[after], sources[t, after] = height, z
+    path, z = np.empty(rows, np.int64), best.argmax()
+    for t in range(rows - 1, -1, -1):
+        path[t], z = z // block, sources[t, z]
+    return path
+
+
+@numba.njit(cache=True)
+def run_on(
+    p: Array, mu: Array, sigma: Array, phi: Array, regimes: np.ndarray, lags: Array, uniforms: Array, normals: Array
+) -> Array:
+    """Observations by path and period, from each path's last regime and its deviations, newest first."""
+    paths, periods = normals.shape
+    y = np.empty((paths, periods))
+    for path in range(paths):
+        regime, past = regimes[path], lags[path].copy()
+        for t in range(periods):
+            odds, left, regime = p[regime], uniforms[path, t], 0
+            while regime < len(p) - 1 and left >= odds[regime]:
+                left, regime = left - odds[regime], regime + 1
+            deviation = sigma[regime] * normals[path, t]
+            for i in range(len(phi) - 1, -1, -1):
+                deviation += phi[i] * past[i]
+                past[i] = past[i - 1] if i else deviation
+            y[path, t] = mu[regime] + deviation
+    return y
