@@ -92,10 +92,11 @@ class Flat(Continuous):
         return super().dist([pt.as_tensor(end).astype("float64") for end in ends], **kwargs)
 
     def support_point(rv: Any, size: Any, lower: Any, upper: Any, total: Any, weights: Any, guess: Any) -> Variable:
-        share = (total - pt.full_like(rv, weights * lower).sum()) / (weights * (rv.size + 1))
+        zeros = pt.zeros(rv.type.shape)
+        share = (total - (zeros + weights * lower).sum()) / (weights * (zeros.size + 1))
         upper = pt.where(pt.isinf(total), upper, lower + 2 * share)
         above, below = pt.where(pt.isinf(upper), lower + 1, (lower + upper) / 2), pt.minimum(upper - 1, 0)
-        return pt.full_like(rv, pt.where(pt.isnan(guess), pt.where(pt.isinf(lower), below, above), guess))
+        return zeros + pt.where(pt.isnan(guess), pt.where(pt.isinf(lower), below, above), guess)
 
     def logp(value: Any, lower: Any, upper: Any, *_: Any) -> Variable:
         return pt.where((value >= lower) & (value <= upper), pt.zeros_like(value), -np.inf)
