@@ -10,6 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable
+from scipy.linalg.lapack import dpotrf, dpotri
 
 from mlesuite.base.types import Array
 from mlesuite.likelihood.parameters import parameter
@@ -31,12 +32,32 @@ def _places(size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def symmetric(packed: Any) -> Any:
-    """The matrix of a lower triangle, in NumPy or in a graph."""
-    return packed[_places(packed.type.shape[0] if isinstance(packed, Variable) else len(packed))[0]]
+    """The matrix of a lower triangle, in NumPy or in a graph. Leading axes are kept."""
+    if isinstance(packed, Variable):
+        return packed[_places(packed.type.shape[0])[0]]
+    return packed.take(_places(packed.shape[-1])[0], axis=-1)
 
 
 def triangle(matrix: Array) -> Array:
-    return matrix.ravel()[_places(len(matrix) * (len(matrix) + 1) // 2)[1]]
+    *leading, d, _ = matrix.shape
+    return matrix.reshape(*leading, d * d).take(_places(d * (d + 1) // 2)[1], axis=-1)
+
+
+def centred(y: Array) -> tuple[Array, Array]:
+    """The columns' means, and the deviations from them."""
+    means = np.ones(len(y)) @ y / len(y)
+    return means, y - means
+
+
+def inverse(matrix: Array) -> Array | None:
+    """The inverse of a symmetric matrix, or None unless it is positive definite."""
+    root, failed = dpotrf(matrix.T, lower=True)
+    if failed or not np.isfinite(root[-1, -1]):
+        return None
+    half = dpotri(root, lower=True, overwrite_c=True)[0]
+    whole = half + half.T
+    np.fill_diagonal(whole, half.diagonal())
+    return whole
 
 
 def positive_definite(name: str, dim: str) -> Variable:
@@ -44,6 +65,16 @@ def positive_definite(name: str, dim: str) -> Variable:
     size = len(pm.modelcontext(None).coords[dim])
     identity = triangle(np.eye(isqrt(2 * size)))
     return symmetric(parameter(name, np.where(identity, 0.0, -np.inf), dims=dim, transform=ByCholesky(size)))
+
+
+def variance_priors(name: str, names: Sequence[str], variances: Array, rows: int) -> dict[str, Variable]:
+    """Weak priors on the diagonal, where the `rows` that the means leave are too few for a flat one.
+
+    Under a flat prior the posterior of a d by d covariance needs over 2d such rows, and its variance 2d + 4.
+    """
+    if rows > 2 * len(names) + 4:
+        return {}
+    return {f"{name}[{a}, {a}]": pm.HalfNormal.dist(5 * variance) for a, variance in zip(names, variances)}
 
 
 class ByCholesky(Transform):

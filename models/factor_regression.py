@@ -1,0 +1,236 @@
+"""Time-series regressions of excess returns on observed factors: the CAPM, Fama-French and their kin."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+from scipy.special import fdtrc
+
+from mlesuite.base.checks import require_independent, require_returns, require_variation
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.core.display import DISAGREE
+from mlesuite.core.fit import Fit
+from mlesuite.core.model import Model
+from mlesuite.estimate.maximise import DENSE
+from mlesuite.estimate.problem import Covariance
+from mlesuite.inference.hypotheses import result
+from mlesuite.inference.outlook import Outlook
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.covariances import Blocks, Wishart, affordable, holding
+from mlesuite.models.elliptical import blank_assets, by_asset, observe_rows, scored_data
+from mlesuite.models.laws import Independent, NormalLaw
+from mlesuite.models.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class FactorRegressionFit(Fit):
+    def grs(self) -> pd.Series:
+        """The F test that every alpha is zero (Gibbons, Ross and Shanken, 1989), exact for normal errors.
+
+        `df` is the number of assets. The denominator has `nobs` less the assets and the factors.
+        """
+        if not self.likelihood.free.all() or self.source:
+            raise ValueError("The GRS test needs the unrestricted fit to these data. Use `ms.lr_test` with `fixed=`.")
+        point, (means, factors) = self.point, centred(scored_data(self)["factors"])
+        (rows, count), assets = factors.shape, len(self.data.names)
+        unexplained = point["alpha"] @ np.linalg.solve(symmetric(point["residual_cov"]), point["alpha"])
+        squared_sharpe = means @ np.linalg.solve(factors.T @ factors / rows, means)
+        spare = rows - assets - count
+        statistic = spare / assets * unexplained / (1 + squared_sharpe)
+        return result(statistic, assets, fdtrc(assets, spare, statistic))
+
+    @property
+    def r_squared(self) -> pd.Series:
+        """The share of each asset's variance that the factors explain."""
+        data = scored_data(self)
+        unexplained = (_residuals(self.point, data) ** 2).mean(axis=0) / data.y.var(axis=0)
+        return pd.Series(1 - unexplained, list(data.names), name="r_squared")
+
+    @cached_property
+    def errors(self) -> Array:
+        return self.robust_errors if self.cov_kind in ("sandwich", "hac") and self._is_plain else super().errors
+
+    @cached_property
+    def robust_errors(self) -> Array:
+        """White's errors, or Newey and West's if those were chosen, for any number of assets."""
+        if not self._is_plain:
+            return super().robust_errors
+        return np.sqrt(_robust_variances(self.point, scored_data(self.source or self), self.lags or 0))
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the estimates are those of least squares."""
+        return self.status == "ok" and bool(self.likelihood.free.all())
+
+    def tables(self) -> list[pd.DataFrame]:
+        """A row for each asset, with errors in brackets."""
+        table = by_asset(self, "alpha", "beta")
+        z = self.values[: len(self.data.names)] / self.errors[: len(self.data.names)]
+        table.insert(1, "z of alpha", pd.Series(z, list(self.data.names)).map("{:.2f}".format).replace("nan", "-"))
+        return [table.assign(r_squared=self.r_squared.map("{:.3f}".format)).fillna("")]
+
+    def remarks(self) -> list[str]:
+        lines = [line for line in super().remarks() if not line.startswith("The Hessian and sandwich")]
+        if not self._is_plain or self.source:
+            return lines
+        test, coefficients = self.grs(), self.likelihood.layout.slices["beta"].stop
+        spare = self.nobs - test["df"] - self.data["factors"].shape[1]
+        lines.append(
+            f"GRS test that every alpha is zero: F({test['df']:.0f}, {spare:.0f}) = {test['statistic']:.3f}, "
+            f"p = {test['pvalue']:.3g}. It assumes independent normal errors."
+        )
+        ratios = (self.robust_errors / self.errors)[:coefficients]
+        if self.cov_kind == "hessian" and self.nobs >= 50 and ratios.max() > DISAGREE:
+            lines.append(
+                f"White's error is {ratios.max():.1f} times the one shown for {self.likelihood.labels[ratios.argmax()]}"
+                ', a sign of changing variance. Prefer `fit.with_cov("sandwich")`, or "hac" for Newey-West.'
+            )
+        return lines
+
+    def plot(self) -> "Figure":
+        """The alphas with their intervals, and each mean return against the one that the factors explain."""
+        from mlesuite.models import portfolio_plots
+
+        return portfolio_plots.alphas(self)
+
+
+@dataclass(frozen=True)
+class FactorRegression(Model):
+    """Excess returns of one asset or many, linear in observed factors, with correlated normal errors."""
+
+    fit_class = FactorRegressionFit
+
+    def equations(self) -> list[str]:
+        return ["excess_returns = alpha + beta factors + e,  e ~ Normal(0, residual_cov)"]
+
+    def prepare(self, excess_returns: Any, factors: Any = None) -> Data:
+        if factors is None:
+            raise DataError("A factor regression needs the factors' returns: pass `factors` as well.")
+        return gather({"excess_returns": excess_returns, "factors": factors}, frames=["excess_returns", "factors"])
+
+    def example(self) -> Any:
+        return super().example()[0], np.arange(60)
+
+    def check(self, data: Data) -> None:
+        assets, factors = len(data.names), data["factors"].shape[1]
+        if len(data) <= assets + factors:
+            raise DataError(
+                f"Too few rows for so many assets: {assets} asset(s) on {factors} factor(s) need at least "
+                f"{assets + factors + 1} rows, and there are {len(data)}. Use a longer sample, group the assets "
+                "into fewer portfolios, or fit them one at a time."
+            )
+        require_variation(data)
+        require_independent(np.hstack([data.y, data["factors"]]), data.names + data.columns["factors"])
+
+    def check_units(self, data: Data) -> None:
+        require_returns(data)
+
+    def coords(self, data: Data) -> Coords:
+        return {"asset": data.names, "factor": data.columns["factors"], "pair": pairs(data.names)}
+
+    def graph(self, excess_returns: Variable, factors: Variable) -> Outputs:
+        mean = parameter("alpha", dims="asset") + factors @ parameter("beta", dims=("asset", "factor")).T
+        residual_cov = positive_definite("residual_cov", "pair")
+        observe_rows(excess_returns, mean, residual_cov)
+        return Outputs(fitted=mean, residuals=(excess_returns - mean) / pt.sqrt(pt.diag(residual_cov)))
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        variances = symmetric(self.start(data)["residual_cov"]).diagonal()
+        return variance_priors("residual_cov", data.names, variances, len(data) - data["factors"].shape[1] - 1)
+
+    def start(self, data: Data) -> Point:
+        """Least squares, which is the maximum since every asset has the same regressors."""
+        (means, y), (premia, factors) = centred(data.y), centred(data["factors"])
+        q, r = np.linalg.qr(factors)
+        beta = np.linalg.solve(r, q.T @ y).T
+        y -= factors @ beta.T
+        return {"alpha": means - beta @ premia, "beta": beta, "residual_cov": triangle(y.T @ y / len(y))}
+
+    def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
+        """The expected information is the observed one, unless a coefficient is held for only some assets."""
+        residual_cov = symmetric(point["residual_cov"])
+        coefficients = Coefficients(residual_cov, _inverse_design(data["factors"]))
+        first, rest = held[: len(coefficients)], held[len(coefficients) :]
+        exact = not rest.any() and (coefficients.table(first) == coefficients.table(first)[0]).all()
+        if not exact and (len(held) <= DENSE or not affordable(rest)):
+            return None
+        parts = holding(coefficients, first), holding(Wishart(residual_cov, len(data)), rest)
+        return Blocks(parts) if exact else Blocks(parts, "the expected information")
+
+    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        return blank_assets(self, n, labels, "alpha", **given)
+
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> Outlook:
+        """Future factors are taken as normal, with their sample's mean and covariance."""
+        assert weights is not None
+        explained = data["factors"] @ (weights @ point["beta"])
+        variance = explained.var() + weights @ symmetric(point["residual_cov"]) @ weights
+        return Independent(NormalLaw(), (), weights @ point["alpha"] + explained.mean(), np.sqrt(variance))
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """The covariance of every alpha and then every beta: the Kronecker product of these two matrices."""
+
+    residual_cov: Array
+    inverse_design: Array
+
+    def __len__(self) -> int:
+        return len(self.residual_cov) * len(self.inverse_design)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return _flat(self.residual_cov @ self.table(vectors.T) @ self.inverse_design).T
+
+    def diagonal(self) -> Array:
+        return _flat(self.residual_cov.diagonal()[:, None] * self.inverse_design.diagonal())
+
+    def table(self, flat: Any) -> Any:
+        """The last axis as a row for each asset, with its alpha first."""
+        assets = len(self.residual_cov)
+        return np.concatenate([flat[..., :assets, None], flat[..., assets:].reshape(*flat.shape[:-1], assets, -1)], -1)
+
+
+def _flat(table: Array) -> Array:
+    return np.concatenate([table[..., 0], table[..., 1:].reshape(*table.shape[:-2], -1)], -1)
+
+
+def _residuals(point: Point, data: Data) -> Array:
+    return data.y - point["alpha"] - data["factors"] @ point["beta"].T
+
+
+def _inverse_design(factors: Array) -> Array:
+    """The inverse of X'X, for a constant and the factors. Centring keeps its digits."""
+    means, deviations = centred(factors)
+    shift = np.vstack([-means, np.eye(len(means))])
+    inverse = shift @ np.linalg.inv(deviations.T @ deviations) @ shift.T
+    inverse[0, 0] += 1 / len(factors)
+    return inverse
+
+
+def _robust_variances(point: Point, data: Data, lags: int) -> Array:
+    """The sandwich's diagonal, from how far each row moves each estimate.
+
+    A row with residuals e and regressors x moves the coefficients by e x' inv(X'X), and the residual
+    covariance by (e e' - residual_cov) / n. Products of moves some rows apart get Bartlett's weights.
+    """
+    n, e, residual_cov = len(data), _residuals(point, data), symmetric(point["residual_cov"])
+    leverage = np.column_stack([np.ones(n), data["factors"]]) @ _inverse_design(data["factors"])
+    total = np.zeros(e.shape[1] * leverage.shape[1] + len(point["residual_cov"]))
+    for lag in range(lags + 1):
+        late, early = e[lag:], e[: n - lag]
+        products = late * early
+        of_coefficients = products.T @ (leverage[lag:] * leverage[: n - lag])
+        of_cov = products.T @ products - residual_cov * (late.T @ late + early.T @ early - (n - lag) * residual_cov)
+        total += (2 - 2 * lag / (lags + 1) if lag else 1) * np.r_[_flat(of_coefficients), triangle(of_cov) / n**2]
+    return total
