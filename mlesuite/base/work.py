@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from time import monotonic
+from typing import Any
+
+import cloudpickle
 
 PATIENCE = 1.0  # seconds before a bar appears
 
@@ -15,17 +18,39 @@ def in_chunks[T, R](
 
     Callers cut chunks without regard to the executor, so that it changes no result.
     """
-    futures = [executor.submit(work, chunk) for chunk in chunks] if executor else []
+    futures = [executor.submit(run_chunk, Parcel((work, chunk))) for chunk in chunks] if executor else []
     results: list[R] = []
     try:
         with progress(what, len(chunks)) as advance:
             for i, chunk in enumerate(chunks):
-                results += futures[i].result() if executor else work(chunk)
+                results += futures[i].result().open() if executor else work(chunk)
                 advance()
     finally:
         for future in futures:
             future.cancel()
     return results
+
+
+class Parcel:
+    """A value that leaves its process as one string of bytes, and within it is not copied.
+
+    Dask would otherwise send arrays as views of its messages, unaligned or read-only, which compiled
+    code cannot take. This way a scheduler also never imports the model.
+    """
+
+    def __init__(self, value: Any, packed: bytes | None = None) -> None:
+        self.value, self.packed = value, packed
+
+    def __reduce__(self) -> tuple:
+        return Parcel, (None, self.packed or cloudpickle.dumps(self.value))
+
+    def open(self) -> Any:
+        return cloudpickle.loads(self.packed) if self.packed else self.value
+
+
+def run_chunk(parcel: Parcel) -> Parcel:
+    work, chunk = parcel.open()
+    return Parcel(work(chunk))
 
 
 def cut(count: int, size: int) -> list[range]:

@@ -1,26 +1,43 @@
 """The `mlesuite` command. Heavy imports wait until a command runs, so that `--help` is instant."""
 
+import sys
+import warnings
+from collections.abc import Sequence
+
 import typer
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, help="Maximum likelihood for quantitative finance.")
+from mlesuite.base.errors import FitWarning
+from mlesuite.cli import commands
+from mlesuite.cli.options import in_shell_words, model_named, with_options
 
 
-@app.callback()
-def _commands() -> None: ...
+def build(arguments: Sequence[str]) -> typer.Typer:
+    """The commands, with the options of the model that the arguments name, if they name one."""
+    app = typer.Typer(
+        help="Maximum likelihood for quantitative finance.",
+        epilog="Exit status: 0 for `ok` and `boundary`, 1 for another verdict, 2 for bad input.",
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.command()(commands.demo)
+    app.command("models")(commands.list_models)
+    for command in commands.fit, commands.backtest:
+        chosen = model_named(arguments[1:]) if arguments[:1] == [command.__name__] else None
+        # With an unknown model, that is the error to report, and not its options.
+        lenient = dict.fromkeys(["ignore_unknown_options", "allow_extra_args"], chosen is None)
+        app.command(no_args_is_help=True, context_settings=lenient)(with_options(command, chosen))
+    app.command(no_args_is_help=True)(commands.show)
+    return app
 
 
-@app.command()
-def demo() -> None:
-    """Fit GARCH-t to a simulated series, and set its posterior beside the MLE."""
-    from mlesuite.models import GARCH
-
-    model, truth = GARCH(dist="t"), {"mu": 0.05, "omega": 0.03, "alpha[1]": 0.09, "beta[1]": 0.88, "nu": 7}
-    stated = ", ".join(f"{name} = {value}" for name, value in truth.items())
-    print(f"2,000 daily returns in percent, simulated from {stated}.\n", flush=True)
-    fit = model.fit(model.simulate(truth, 2000, seed=1))
-    print(fit, "\nSampling the same graph...\n", sep="\n", flush=True)
-    print(fit.compare(fit.sample(seed=1)))
-
-
-def main() -> None:
-    app()
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        with warnings.catch_warnings(action="ignore", category=FitWarning):  # the verdict is printed
+            build(arguments)(arguments, "mlesuite")
+    except (ValueError, OSError) as error:
+        print(f"Error: {in_shell_words(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -13,7 +13,7 @@ import pandas as pd
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.types import Array, Point
 from mlesuite.base.work import in_chunks
-from mlesuite.core.definition import Definition, require_count
+from mlesuite.core.definition import require_count
 from mlesuite.core.future import portfolio_weights, require_level
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
@@ -52,7 +52,7 @@ def backtest(
     require_level(level)
     require_count("refit", refit)
     require_count("window", window)
-    if type(model).outlook is Definition.outlook:
+    if not model.has("outlook"):
         raise ValueError(f"{model.title} makes no forecasts, so it cannot be backtested.")
     data = model.prepare(returns, **named)
     weights = portfolio_weights(data, weights)

@@ -197,8 +197,9 @@ class Batch(Mapping[Any, Fit]):
             for i in [statuses.index(status)]
         ]
 
-    def _report(self) -> Report:
-        shown = np.arange(len(self)) if len(self) <= 20 else np.r_[:6, -5:0]
+    def report(self, most: int = 20) -> Report:
+        """The display, cut to its first and last rows if there are more than `most`."""
+        shown = np.arange(len(self)) if len(self) <= most else np.r_[:6, -5:0]
         params = self.params.iloc[shown]
         table = params.iloc[:, :8].map("{:.4g}".format).assign(**{"...": "..."} if params.shape[1] > 8 else {})
         table.insert(0, "status", self.status.iloc[shown], allow_duplicates=True)
@@ -209,7 +210,7 @@ class Batch(Mapping[Any, Fit]):
         return Report(f"{self.model.title}: {self.tally}", "", [], [table.set_axis(keys)], self._examples())
 
     def __repr__(self) -> str:
-        return self._report().text()
+        return self.report().text()
 
     def _repr_html_(self) -> str:
-        return self._report().html()
+        return self.report().html()

@@ -81,7 +81,7 @@ def breaches(backtest: "Backtest") -> Figure:
     axes["R"].plot(time, -forecasts["var"], color=BLUE, lw=1, label="VaR")
     axes["R"].plot(time, -forecasts["es"], color=ORANGE, lw=0.7, label="ES")
     axes["R"].plot(time[breach], pnl[breach], "o", color=RED, ms=4, label="breach")
-    axes["R"].legend(frameon=False, ncols=4, loc="upper left")
+    axes["R"].legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
 
     days = np.cumsum(np.isfinite(pnl + forecasts["var"].to_numpy()))
     low, high = binom.interval(0.95, days, share)

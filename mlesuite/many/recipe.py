@@ -18,7 +18,7 @@ from mlesuite.estimate.problem import Solution
 
 
 class Row(NamedTuple):
-    """One fit without its data. Nothing here grows with the length of the sample."""
+    """One fit without its data."""
 
     status: str
     message: str
@@ -29,6 +29,9 @@ class Row(NamedTuple):
     solutions: Sequence[Solution] = ()
     closed_form: bool = False
     """The covariance was the model's own. That may hold data, so it is made anew when wanted."""
+
+    refined: Data | None = None
+    """The sample with finer numerics, if the model asked for them."""
 
     @property
     def failed(self) -> bool:
@@ -76,7 +79,7 @@ class Recipe:
             try:
                 fit = self._fit(sample, previous)
                 labels = labels if fit.likelihood.labels == labels else fit.likelihood.labels  # held once
-                rows.append(_row(fit, labels))
+                rows.append(_row(fit, labels, sample))
             except (ValueError, ArithmeticError) as error:
                 rows.append(Row("error", str(error)))
             previous = fit if warm and not rows[-1].failed else None
@@ -95,11 +98,11 @@ class Recipe:
 
     def restore(self, row: Row, data: Data) -> Fit:
         """The whole fit again, without a search."""
-        fit = fit_from(self.likelihood(data), row.solutions)
+        fit = fit_from(self.likelihood(row.refined or data), row.solutions)
         return with_closed_form(fit) if row.closed_form else fit
 
 
-def _row(fit: Fit, labels: list[str]) -> Row:
+def _row(fit: Fit, labels: list[str], sample: Data | str) -> Row:
     solutions = [s if s.closed_form is None else replace(s, closed_form=None) for s in fit.solutions]
-    closed_form = fit.solution.closed_form is not None
-    return Row(fit.status, fit.message, fit.loglik, labels, fit.values, fit.errors, solutions, closed_form)
+    closed_form, refined = fit.solution.closed_form is not None, None if fit.data is sample else fit.data
+    return Row(fit.status, fit.message, fit.loglik, labels, fit.values, fit.errors, solutions, closed_form, refined)

@@ -81,7 +81,7 @@ def _columns(frame: pd.DataFrame) -> tuple[pd.Index, Iterator[pd.Series]]:
     return frame.columns, (column for _, column in frame.items())
 
 
-def _groups(model: Model, frame: pd.DataFrame, by: Any) -> tuple[pd.Index, Iterator[pd.DataFrame]]:
+def _groups(model: Model, frame: pd.DataFrame, by: Any) -> tuple[pd.Index, Iterator[pd.Series | pd.DataFrame]]:
     """`by` holds names of columns or of index levels, or else a label for each row."""
     listed = isinstance(by, list | tuple) and len(by) != len(frame)
     keys = [_spelled(key, frame) if np.isscalar(key) else key for key in (by if listed else [by])]
@@ -95,7 +95,7 @@ def _groups(model: Model, frame: pd.DataFrame, by: Any) -> tuple[pd.Index, Itera
             f"`by` has no value at {row_name(frame.index[numbers.isna().argmax()])}. Fill or drop that row."
         )
     rest = frame.drop(columns=[name for name in names if not _needs(model, name)])
-    return groups.size().index, (part for _, part in _dated(rest).groupby(numbers.to_numpy()))
+    return groups.size().index, (part for _, part in _dated(rest).squeeze("columns").groupby(numbers.to_numpy()))
 
 
 def _spelled(name: Any, frame: pd.DataFrame) -> Any:

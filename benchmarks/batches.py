@@ -1,0 +1,58 @@
+"""Rolling refits, many series and a backtest, against a loop over `arch`.
+
+Each side is timed per thousand fits. `arch` takes the same time for each, so it does an even sample of them.
+"""
+
+import pandas as pd
+from arch import arch_model
+
+import mlesuite as ms
+from benchmarks import Work
+from benchmarks.garch import by_arch
+from mlesuite.models import GARCH
+from tests.datasets import index_returns
+
+SAMPLE = 100
+
+
+def thousands(batch):
+    _ = batch.params, batch.se
+    assert batch.status.isin(["ok", "boundary"]).all()
+    return Work(len(batch) / 1000)
+
+
+def loop(fit, samples):
+    return lambda: Work(len([fit(y) for y in samples[:: len(samples) // SAMPLE]]) / 1000)
+
+
+def next_variance(y):
+    return arch_model(y, dist="t").fit(disp="off").forecast().variance
+
+
+def jobs():
+    sp500, model = index_returns(), GARCH()
+    y = sp500[-1999:]
+    windows = [y[i : i + 1000] for i in range(1000)]
+    yield (
+        "1,000 rolling GARCH refits, window 1,000",
+        lambda: thousands(ms.rolling(model, y, window=1000)),
+        "a loop over arch",
+        loop(by_arch, windows),
+        20,
+    )
+    params = model.fit(sp500).params
+    frame = pd.DataFrame({i: model.simulate(params, 2500, seed=i) for i in range(500)})
+    yield (
+        "GARCH by fit_many, 500 series of 2,500, per 1,000 fits",
+        lambda: thousands(ms.fit_many(model, frame)),
+        "a loop over arch",
+        loop(by_arch, [frame[i] for i in frame]),
+        10,
+    )
+    yield (
+        "GARCH-t backtest, 1,000 daily refits and forecasts",
+        lambda: thousands(ms.backtest(GARCH(dist="t"), sp500[-2000:], 1000).fits),
+        "a loop over arch",
+        loop(next_variance, windows),
+        20,
+    )

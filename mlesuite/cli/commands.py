@@ -1,0 +1,140 @@
+"""The commands. Their docstrings and annotations are the help."""
+
+import sys
+from dataclasses import fields
+from inspect import isabstract
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import mlesuite as ms
+from mlesuite.cli import output
+from mlesuite.cli.options import Job, data_arguments, flag, model_names, pairs
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else on standard output.")]
+Plot = Annotated[Path | None, Option(metavar="F.png", help="Write a picture.")]
+Fixed = Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Hold a parameter fixed.")]
+CheckUnits = Annotated[bool, Option(help="Refuse evident prices, and evident percent where decimals are meant.")]
+
+
+def demo() -> None:
+    """Fit GARCH-t to a simulated series, and set its posterior beside the MLE."""
+    model, truth = ms.models.GARCH(dist="t"), {"mu": 0.05, "omega": 0.03, "alpha[1]": 0.09, "beta[1]": 0.88, "nu": 7}
+    stated = ", ".join(f"{name} = {value}" for name, value in truth.items())
+    print(f"2,000 daily returns in percent, simulated from {stated}.\n", flush=True)
+    fit = model.fit(model.simulate(truth, 2000, seed=1))
+    print(fit, "\nSampling the same graph...\n", sep="\n", flush=True)
+    print(fit.compare(fit.sample(seed=1)))
+
+
+def list_models() -> None:
+    """List the models, each with its own options."""
+    names = model_names()
+    width = max(map(len, names)) + 2
+    for word, name in names.items():
+        if not isabstract(kind := getattr(ms.models, name)):
+            print(f"{word:{width}}{kind.__doc__.strip().splitlines()[0]}")
+            if options := [f.name for f in fields(kind) if f.repr] + [p.name for p in data_arguments(kind)]:
+                print(" " * width + " ".join(map(flag, options)))
+    print("\nFor details: mlesuite fit MODEL --help")
+
+
+def fit(
+    job: Job,
+    *,
+    as_json: Json = False,
+    sample: Annotated[bool, Option("--sample", help="Sample the posterior too, and compare it with the MLE.")] = False,
+    save: Annotated[Path | None, Option(metavar="F.nc", help="Save the fit, with any posterior.")] = None,
+    plot: Plot = None,
+    by: Annotated[list[str] | None, Option(metavar="NAME", help="Fit each group of rows, such as each date.")] = None,
+    fixed: Fixed = None,
+    start: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Start a parameter here.")] = None,
+    starts: Annotated[int | None, Option(metavar="N", help="The number of starting points.")] = None,
+    method: Annotated[Literal["find_map", "newton", "em"] | None, Option(help="How to climb.")] = None,
+    hold_back: Annotated[int | None, Option(metavar="N", help="Leave the first rows unscored.")] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, help="Of the starting points and the sampler.")] = 0,
+    check_units: CheckUnits = True,
+) -> None:
+    """Fit a model to a file.
+
+    For example: mlesuite fit garch sp500.csv --column "Adj Close" --prices --dist t
+
+    A model has options of its own, such as --dist, or --x for regressors. `mlesuite fit MODEL --help` lists them.
+    """
+    from mlesuite.cli.data import read
+
+    output.require_targets([job.source.file, job.source.join], plot, save)
+    if by and (sample or save):
+        raise ValueError("--sample and --save are for one fit, and --by makes several.")
+    y, named = read(job, by or ())
+    options: dict[str, Any] = {"fixed": pairs("--fixed", fixed), "start": pairs("--start", start), "starts": starts}
+    options |= {"hold_back": hold_back, "seed": seed, "check_units": check_units} | (
+        {"method": method} if method else {}
+    )
+    if by:
+        batch = ms.fit_many(job.model, y, by, **options)
+        if plot:
+            batch.plot().savefig(plot)
+        output.show_batch(batch, as_json)
+        output.finish(*batch.status)
+
+    result, post = job.model.fit(y, **named, **options), None
+    if sample and result.status in ("unbounded", "not_converged"):
+        print(f"Nothing was sampled, since the fit is {result.status}.", file=sys.stderr)
+    elif sample:
+        post = result.sample(seed=seed)
+    if save:
+        result.save(save, post)
+    if plot:
+        result.plot().savefig(plot)
+    output.show_fit(result, post, as_json)
+    output.finish(result.status)
+
+
+def backtest(
+    job: Job,
+    *,
+    window: Annotated[int, Option(metavar="N", help="The rows that each forecast is made from.")] = 1000,
+    level: Annotated[float, Option(metavar="NUMBER", help="The confidence of VaR and ES.")] = 0.99,
+    refit: Annotated[int, Option(metavar="N", help="The rows between refits.")] = 1,
+    expanding: Annotated[bool, Option("--expanding", help="Keep the first rows in every window.")] = False,
+    weights: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A column's weight in a portfolio.")] = None,
+    as_json: Json = False,
+    save: Annotated[Path | None, Option(metavar="F.csv", help="Write each day's forecasts and outcome.")] = None,
+    plot: Plot = None,
+    fixed: Fixed = None,
+    check_units: CheckUnits = True,
+) -> None:
+    """Forecast each day's VaR and ES from the days before, and test them.
+
+    For example: mlesuite backtest gjr sp500.csv --column "Adj Close" --prices --dist t --window 1000
+
+    A model has options of its own, such as --dist. `mlesuite backtest MODEL --help` lists them.
+    """
+    from mlesuite.cli.data import read
+
+    output.require_targets([job.source.file, job.source.join], plot, save)
+    y, named = read(job)
+    options: dict[str, Any] = {"expanding": expanding, "fixed": pairs("--fixed", fixed), "check_units": check_units}
+    result = ms.backtest(job.model, y, window, level, refit, pairs("--weights", weights), **options, **named)
+    if save:
+        result.forecasts.assign(pnl=result.pnl).to_csv(save)
+    if plot:
+        result.plot().savefig(plot)
+    output.show_backtest(result, as_json)
+    output.finish(*result.failed["status"])
+
+
+def show(
+    file: Annotated[Path, Argument(metavar="F.nc", help="A file written by --save or `fit.save`.")],
+    as_json: Json = False,
+    plot: Plot = None,
+) -> None:
+    """Show a saved fit, beside its posterior if it has one."""
+    output.require_targets([file], plot)
+    result = ms.load(file)
+    if plot:
+        result.plot().savefig(plot)
+    output.show_fit(result, result.posterior, as_json)
+    output.finish(result.status)

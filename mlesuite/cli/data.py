@@ -1,0 +1,114 @@
+"""From files and column names to the arguments of `fit`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mlesuite.base.errors import DataError
+from mlesuite.cli.options import Job, Source
+from mlesuite.files.returns import log_returns
+from mlesuite.files.table import read_table
+
+
+def read(job: Job, by: Sequence[str] = ()) -> tuple[pd.Series | pd.DataFrame, dict[str, pd.DataFrame]]:
+    """The observations, with the columns in `by` that group them, and the model's other data by keyword."""
+    source = job.source
+    if source.percent and not source.prices:
+        raise ValueError("--percent applies only with --prices.")
+    if by and (source.prices or job.columns):
+        raise ValueError("--by cannot be combined with --prices or with regressors.")
+    table = _table(source.file, **_reader_options(source))
+    other = _second_table(source.join, source) if source.join else pd.DataFrame()
+    joined = {name: _pick(other, words) for name, words in job.columns.items() if all(_find(other, w) for w in words)}
+    if source.join and not joined:
+        raise ValueError(f"--join is for regressors, so choose them all among its columns: {_listed(other)}.")
+    beside = {name: _pick(table, words) for name, words in job.columns.items() if name not in joined}
+    if source.column:
+        y = _pick(table, [*source.column, *(word for word in by if _find(table, word))])
+    else:
+        taken = [word for name in beside for word in job.columns[name]]
+        y = _flat(table.drop(columns=[column for word in taken for column in _find(table, word)]))
+        if y.shape[1] != 1 and not by:
+            _require_all_to_suit(job, y, beside | joined)
+    if source.prices:  # together, so that all the returns of a row span the same days
+        names = dict.fromkeys(name for frame in (y, *beside.values()) for name in frame)
+        returns = log_returns(_flat(table)[list(names)]) * (100 if source.percent else 1)
+        y, beside = returns[y.columns], {name: returns[frame.columns] for name, frame in beside.items()}
+    return y if by or y.shape[1] > 1 else y.iloc[:, 0], beside | joined
+
+
+def _reader_options(source: Source) -> dict[str, Any]:
+    return {
+        "dayfirst": source.dayfirst,
+        "date_format": source.date_format,
+        "decimal": source.decimal,
+        "missing": source.missing or (),
+        "text": source.text or (),
+        "header": source.header,
+        "sheet": int(source.sheet)
+        if source.sheet and source.sheet.isdecimal() and len(source.sheet) < 3
+        else source.sheet,
+        "separator": "\t" if source.separator in ("tab", r"\t") else source.separator,
+        "encoding": source.encoding,
+    }
+
+
+def _table(path: Path, **options: Any) -> pd.DataFrame:
+    table = read_table(path, **options)
+    for part in table.attrs.pop("skipped", []):
+        print(f"{path.name}: left out {part}", file=sys.stderr)
+    return table
+
+
+def _second_table(path: Path, source: Source) -> pd.DataFrame:
+    """The options on dates and numbers reach the second file only if it cannot be read without them."""
+    try:
+        return _table(path)
+    except DataError:
+        options = _reader_options(source)
+        return _table(path, **{name: options[name] for name in ("dayfirst", "date_format", "decimal", "missing")})
+
+
+def _require_all_to_suit(job: Job, y: pd.DataFrame, named: dict[str, pd.DataFrame]) -> None:
+    """With no column chosen, the model gets them all, if it will have them."""
+    if y.columns.empty:
+        raise DataError("Every column is a regressor, so none is left to model.")
+    try:
+        job.model.prepare(y, **named)
+    except DataError as refusal:
+        choose = f"Choose with --column among: {_listed(y)}."
+        one = "must be one series" in str(refusal)
+        raise DataError(f"{job.model.title} takes one column. {choose}" if one else f"{refusal} {choose}") from None
+
+
+def _name(column: Any) -> str:
+    """A column of two levels, as in a download of several tickers, is `Close:SPY`."""
+    return ":".join(map(str, column)) if isinstance(column, tuple) else str(column)
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis([_name(column) for column in table.columns], axis=1)
+
+
+def _listed(table: pd.DataFrame) -> str:
+    more = f" and {table.shape[1] - 50:,} more" if table.shape[1] > 50 else ""
+    return ", ".join(repr(_name(column)) for column in table.columns[:50]) + more
+
+
+def _find(table: pd.DataFrame, word: str) -> list[Any]:
+    """The columns that a word stands for: one, all under a heading, or a list with commas."""
+    for spell in str, str.casefold:
+        for name in _name, lambda column: _name(column[:1] if isinstance(column, tuple) else column):
+            if found := [column for column in table.columns if spell(name(column)) == spell(word)]:
+                return found
+    parts = [_find(table, part.strip()) for part in word.split(",")] if "," in word else []
+    return [column for part in parts for column in part] if all(parts) else []
+
+
+def _pick(table: pd.DataFrame, words: Sequence[str]) -> pd.DataFrame:
+    if absent := [word for word in words if not _find(table, word)]:
+        raise DataError(f"There is no column {absent[0]!r}. The columns are: {_listed(table)}.")
+    return _flat(table[[column for word in words for column in _find(table, word)]])

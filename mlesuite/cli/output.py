@@ -1,0 +1,82 @@
+"""What the commands print and write."""
+
+import json
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+    from mlesuite.core.fit import Fit
+    from mlesuite.many.backtesting import Backtest
+    from mlesuite.many.batch import Batch
+
+NOT_JSON = {"NaN": "null", "Infinity": "1e999"}
+"""JSON has no words for these. A number too large for a float is read as infinity."""
+
+
+def print_json(record: dict[str, Any]) -> None:
+    text = json.dumps(record, indent=2, default=lambda number: number.item())
+    print(re.sub(r'"(?:\\.|[^"\\])*"|NaN|Infinity', lambda found: NOT_JSON.get(found[0], found[0]), text))
+
+
+def fit_record(fit: "Fit") -> dict[str, Any]:
+    facts = {name: getattr(fit, name) for name in ("status", "message", "nobs", "loglik", "aic", "bic")}
+    tables = {"params": fit.params.to_dict(), "se": fit.se.to_dict(), "derived": fit.derived.to_dict("index")}
+    return {"model": fit.model.title, **facts, **tables}
+
+
+def show_fit(fit: "Fit", post: "DataTree | None", as_json: bool) -> None:
+    comparison = None if post is None else fit.compare(post)
+    if as_json:
+        print_json(fit_record(fit) | ({} if comparison is None else {"posterior": comparison.to_dict("index")}))
+    else:
+        print(fit, *([] if comparison is None else [comparison]), sep="\n\n")
+
+
+def show_batch(batch: "Batch", as_json: bool) -> None:
+    from mlesuite.many.batch import key_name
+
+    if not as_json:
+        print(batch.report(len(batch)).text())
+        return
+    fits = {
+        key_name(key): {"status": row.status, "message": row.message}
+        if row.status == "error"
+        else fit_record(batch[key])
+        for key, row in zip(batch, batch.rows)
+    }
+    print_json({"model": batch.model.title, "fits": fits})
+
+
+def show_backtest(result: "Backtest", as_json: bool) -> None:
+    if not as_json:
+        print(result)
+        return
+    forecasts = result.forecasts
+    counts = {"forecasts": forecasts["var"].count(), "breaches": forecasts["breach"].sum()}
+    counts |= {"refits": len(result.fits), "failed_refits": len(result.failed)}
+    scores = {"log_score": forecasts["log_score"].mean(), "tests": result.tests.to_dict("index")}
+    print_json({"model": result.fits.model.title, "level": result.level, **counts, **scores})
+
+
+def require_targets(inputs: list[Path | None], plot: Path | None, save: Path | None = None) -> None:
+    """Refuse, before any work is done, a file that could not be written or that is an input."""
+    taken = [path.resolve() for path in inputs if path]
+    for path in filter(None, [plot, save]):
+        if not path.parent.is_dir() or path.is_dir():
+            raise ValueError(f"{path} cannot be written: it must be a file in a folder that exists.")
+        if path.resolve() in taken:
+            raise ValueError(f"{path} would be overwritten. Choose another name.")
+        taken.append(path.resolve())
+    if plot:
+        from matplotlib.backend_bases import FigureCanvasBase
+
+        if plot.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+            raise ValueError(f"--plot needs a name that ends in .png, .pdf, .svg or the like, not {plot.name!r}.")
+
+
+def finish(*statuses: str) -> NoReturn:
+    sys.exit(0 if set(statuses) <= {"ok", "boundary"} else 1)

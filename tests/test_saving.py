@@ -1,0 +1,201 @@
+"""`fit.save` and `ms.load`."""
+
+import json
+import sys
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import arviz as az
+import h5netcdf
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from pandas.testing import assert_frame_equal, assert_index_equal, assert_series_equal
+
+import mlesuite as ms
+from mlesuite.base.data import Data
+from mlesuite.estimate.problem import Solution
+from mlesuite.models import GARCH, MultivariateT, Normal, Regression, StudentT
+from tests.test_every_model import cases, fitted
+
+pytestmark = pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+Y = np.random.default_rng(0).standard_t(4, 200)
+HOSTILE = ["<script>alert(1)</script>", "a/b", "$x_$"]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "fit.nc"
+
+
+def reopened(fit, path, posterior=None):
+    """The loaded fit, once it has been shown to equal the saved one to the last digit."""
+    fit.save(path, posterior)
+    copy = ms.load(path)
+    assert (type(copy), copy.model) == (type(fit), fit.model)
+    for name in "loglik", "nobs", "aic", "bic", "status", "message":
+        assert getattr(copy, name) == getattr(fit, name)
+    for name in "cov", "derived", "starts":
+        assert_frame_equal(getattr(copy, name), getattr(fit, name), check_exact=True)
+    assert_frame_equal(copy.summary(), fit.summary(), check_exact=True)
+    assert_series_equal(copy.trace, fit.trace, check_exact=True)
+    assert str(copy) == str(fit)
+    return copy
+
+
+@cases()
+def test_every_model_survives_unchanged(name, path):
+    fit = fitted(name)
+    copy = reopened(fit, path)
+    assert copy.residuals.equals(fit.residuals)
+    assert copy.posterior is None
+
+
+def test_nothing_has_been_added_that_the_format_does_not_hold():
+    assert [len(fields(kind)) for kind in (Data, Solution, ms.Fit)] == [5, 12, 7]
+
+
+FITS = {
+    "fixed": lambda: StudentT().fit(Y, fixed={"nu": 5}, hold_back=10),
+    "all fixed": lambda: Normal().fit(Y, fixed={"mu": 0, "sigma": 1}),
+    "hac": lambda: Normal().fit(Y).with_cov("hac", lags=np.int64(3)),
+    "infinite": lambda: StudentT().fit(np.linspace(-1, 1, 200)),
+    "unbounded": lambda: StudentT().fit(np.r_[Y[:20], np.zeros(80)]),
+    "not identified": lambda: GARCH(np.int64(1)).fit(np.random.default_rng(3).standard_normal(1000)),
+    "applied": lambda: Regression().fit(Y[:100], Y[100:]).with_cov("sandwich").apply(Y[50:], Y[:-50]),
+    "gaps": lambda: Normal().fit(np.where(Y > 2, np.nan, Y), starts=3),
+}
+
+
+@pytest.mark.parametrize("kind", FITS)
+def test_every_kind_of_fit_survives_unchanged(kind, path):
+    fit = FITS[kind]()
+    assert reopened(fit, path).with_cov("opg").se.equals(fit.with_cov("opg").se)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.bdate_range("2020-01-01", periods=200, name="date"),
+        pd.date_range("2020-03-05", periods=200, freq="h", tz="America/New_York", unit="ns"),
+        pd.date_range("1500-01-01", periods=200, freq="YS", unit="s"),
+        pd.period_range("1990-01", periods=200, freq="M"),
+        pd.timedelta_range("1s", periods=200, freq="s"),
+        pd.RangeIndex(5, 405, 2),
+        pd.Index(np.linspace(0, 1, 200)),
+        pd.Index([f"firm/{i}\0é" for i in range(200)], name="a/b"),
+        pd.MultiIndex.from_product([["x", "y"], pd.date_range("2020", periods=100)], names=["firm", None]),
+    ],
+    ids=lambda index: str(index.dtype),
+)
+def test_the_index_survives(index, path):
+    Normal().fit(pd.Series(Y, index)).save(path)
+    loaded = ms.load(path).data.index
+    assert_index_equal(loaded, index, exact=True)
+    assert getattr(loaded, "freq", None) == getattr(index, "freq", None)
+
+
+def test_the_posterior_comes_back_and_arviz_opens_the_file(path):
+    fit = StudentT().fit(pd.Series(Y, pd.bdate_range("2020", periods=200)))
+    post = fit.predictive(fit.sample(100, 200, 2, seed=1), seed=1)
+    before = post.copy(deep=True)
+    copy = reopened(fit, path, post)
+    assert post.identical(before)
+    assert set(copy.posterior.children) == set(post.children)
+    for group in "posterior", "log_likelihood", "observed_data", "posterior_predictive":
+        assert copy.posterior[group].to_dataset().identical(post[group].to_dataset())
+    assert str(copy.compare(copy.posterior)) == str(fit.compare(post))
+    copy.save(path)
+    with az.from_netcdf(path) as tree:
+        assert az.summary(tree).equals(az.summary(post))
+        assert tree["mle"]["estimate"].to_series().to_dict() == fit.params.to_dict()
+    with pytest.raises(ValueError, match="other data"):
+        StudentT().fit(Y + 1).save(path, post)
+
+
+def test_hostile_names_stay_text(path):
+    frame = pd.DataFrame(np.random.default_rng(0).standard_t(5, (200, 3)), columns=HOSTILE)
+    regression = Regression().fit(frame[HOSTILE[2]], frame[HOSTILE[:2]])
+    for fit in regression, MultivariateT().fit(frame.assign(d=Y)):
+        post = fit.sample(50, 100, 2, seed=1)
+        copy = reopened(fit, path, post)
+        assert copy.posterior["posterior"].to_dataset().identical(post["posterior"].to_dataset())
+        assert "&lt;script&gt;" in copy._repr_html_()
+        assert "<script>" not in copy._repr_html_() + copy.compare(post)._repr_html_()
+        assert copy.plot()._repr_png_()
+    assert regression.plot_compare(regression.sample(50, 100, 2, seed=1))._repr_png_()
+    with pytest.warns(ms.FitWarning):
+        columns = ms.fit_many(Normal(), frame.assign(**{HOSTILE[0]: 1.0}))
+    for batch in columns, ms.rolling(Regression(), Y, frame[HOSTILE[::2]], window=190):
+        assert "&lt;script&gt;" in batch._repr_html_()
+        assert "<script>" not in batch._repr_html_()
+        assert batch.plot()._repr_png_()
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
+    Normal().fit(Y).save(path)
+    before = path.read_bytes()
+
+    def disk_full(tree, target, **options):
+        target.write_bytes(before[:100])
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", disk_full)
+    with pytest.raises(OSError, match="No space"):
+        StudentT().fit(Y).save(path)
+    assert list(path.parent.iterdir()) == [path]
+    assert path.read_bytes() == before
+
+
+def with_attribute(name, value):
+    def change(path):
+        with h5netcdf.File(path, "a") as file:
+            file.attrs[name] = value
+
+    return change
+
+
+def of_model(name, module, **options):
+    return with_attribute("model", json.dumps({"name": name, "module": module, "options": options}))
+
+
+SPOILED = {
+    "cannot be opened": Path.unlink,
+    "not a saved fit": lambda path: path.write_text("date,price\n"),
+    "is not a saved": lambda path: xr.Dataset({"a": ("x", [1.0])}).to_netcdf(path, engine="h5netcdf"),
+    "truncated": lambda path: path.write_bytes(path.read_bytes()[:-1000]),
+    "damaged": lambda path: path.write_bytes(path.read_bytes().replace(Y[:2].tobytes(), Y[2:4].tobytes())),
+    "format 2, from a newer mlesuite.*Upgrade": with_attribute("format_version", 2),
+    "'Future'.*Upgrade": of_model("Future", "mlesuite.models.future"),
+    "Define or import": of_model("Normal", "this"),
+    "does not take the saved options": of_model("Normal", "mlesuite.models.location_scale", tails=2),
+    "has changed": of_model("StudentT", "mlesuite.models.location_scale"),
+}
+
+
+@pytest.mark.parametrize("words", SPOILED)
+def test_a_spoiled_file_gets_a_clear_error(words, path):
+    Normal().fit(Y).save(path)
+    SPOILED[words](path)
+    with pytest.raises(ms.DataError, match=rf"fit\.nc: .*{words}"):
+        ms.load(path)
+    assert "this" not in sys.modules
+
+
+@dataclass(frozen=True)
+class Mine(Normal):
+    lags: tuple[int, ...] = ()
+
+
+def test_a_model_class_of_ones_own_is_found_by_name(path):
+    assert reopened(Mine((1, 2)).fit(Y), path).model.lags == (1, 2)
+
+
+def test_a_pymc_model_is_refused(path):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), observed=Y)
+    with pytest.raises(ValueError, match="PyMC model cannot be saved: loading runs no code"):
+        ms.fit(model).save(path)
+    assert not list(path.parent.iterdir())
