@@ -67,6 +67,13 @@ def dots(ax: Axes, x: Any, y: Any, color: str = BLUE, **style: Any) -> None:
     ax.plot(x, y, ".", ms=6 if len(x) < 200 else 2.5, color=color, **style)
 
 
+def bulk(values: Array) -> tuple[float, float]:
+    """The range of a histogram: all the values, but for those far out in a long tail."""
+    least, low, high, most = np.quantile(values[np.isfinite(values)], [0, 0.05, 0.95, 1])
+    reach = high - low or np.inf
+    return max(least, low - reach), min(most, high + reach)
+
+
 def quantile_plot(ax: Axes, expected: Any, observed: Array, unit: str) -> None:
     """Sorted observations against the model's quantiles, which `expected` gives for an array of shares."""
     observed = np.sort(observed[np.isfinite(observed)])

@@ -128,8 +128,8 @@ class Model(Definition):
     def __str__(self) -> str:
         return self._report().text()
 
-    def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        printer.text(str(self))
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": str(self)}
 
     def _repr_html_(self) -> str:
         return self._report().html()

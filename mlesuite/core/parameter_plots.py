@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from mlesuite.base.types import Array
 from mlesuite.core import intervals, posterior
 from mlesuite.core.estimates import Estimates
-from mlesuite.core.figures import BLUE, GREEN, GREY, ORANGE, Figure, grid, text
+from mlesuite.core.figures import BLUE, GREEN, GREY, ORANGE, Figure, bulk, grid, text
 from mlesuite.inference.intervals import critical
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def comparison(fit: Estimates, post: "DataTree", names: Sequence[str] | None) ->
     draws = posterior.labelled_draws(fit, post)
     for (label, (estimate, error)), ax in zip(table.iterrows(), axes):
         column = draws[..., [*fit.likelihood.labels, *fit.likelihood.derived_labels].index(label)].ravel()
-        low, high = np.quantile(column[np.isfinite(column)], [0.002, 0.99])
+        low, high = bulk(column)
         heights, _, _ = ax.hist(column, 35, range=(low, high), density=True, color=BLUE, alpha=0.35, label="posterior")
         values, falls = _curve(fit, label, estimate)
         near = _around(estimate, error)
@@ -45,7 +45,7 @@ def comparison(fit: Estimates, post: "DataTree", names: Sequence[str] | None) ->
         ax.plot(near, normal, color=ORANGE, ls="--", label="MLE's normal approximation")
         peak = np.sort(heights)[-3:].mean()
         ax.plot(values, peak * np.exp(-falls), color=GREEN, label="profile likelihood, scaled")
-        shown = [low - (high - low) / 6, high + (high - low) / 6, *[estimate] * int(np.isfinite(estimate))]
+        shown = [low - (high - low) / 12, high + (high - low) / 12, *[estimate] * int(np.isfinite(estimate))]
         ax.axvline(estimate if np.isfinite(estimate) else np.nan, color=ORANGE, lw=1, label="MLE")
         ax.set(xlim=(min(shown), max(shown)), yticks=[])
         ax.spines["left"].set_visible(False)

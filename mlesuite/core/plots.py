@@ -7,7 +7,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from mlesuite.core.figures import BLUE, GREY, ORANGE, Figure, dots, panels, pit_plot, quantile_plot, text, time_axis
+from mlesuite.core.figures import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Figure,
+    bulk,
+    dots,
+    panels,
+    pit_plot,
+    quantile_plot,
+    text,
+    time_axis,
+)
 from mlesuite.core.information import on_grid
 
 if TYPE_CHECKING:
@@ -27,7 +39,7 @@ def overview(fit: "Fit") -> Figure:
 def density(fit: "Fit") -> Figure:
     figure, axes = panels("DQ", fit.model.title, (10, 4))
     y, name = fit.data.y, text(fit.data.names[0])
-    low, high = np.quantile(y, [0.001, 0.999]) if len(y) > 1000 else (y.min(), y.max())
+    low, high = bulk(y)
     values = np.linspace(low - (high - low) / 20, high + (high - low) / 20, 400)
     bins = int(np.clip(1.5 * np.sqrt(len(y)), 8, 100))
     shares = np.full(len(y), bins / (high - low) / len(y))

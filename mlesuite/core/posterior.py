@@ -132,9 +132,10 @@ def compare(fit: Estimates, post: xr.DataTree, interval: pd.DataFrame) -> compar
     slack = np.array([likelihood.problem.slack(draw) for draw in x.reshape(-1, x.shape[-1])[::10]])
     with np.errstate(invalid="ignore"):
         near = likelihood.problem.slack(fit.solution.x) < slack.std(axis=0)
-    for j in np.flatnonzero(near) % len(fit.values):
-        if not likelihood.layout.endless[j]:
-            causes[likelihood.labels[j]] = "a bound, which the MLE is on or near while the posterior must stay inside"
+    bounded = [likelihood.labels[j] for j in np.flatnonzero(near) % len(fit.values) if not likelihood.layout.endless[j]]
+    causes |= dict.fromkeys(bounded, "a bound, which the MLE is on or near while the posterior stays inside")
+    if bounded:
+        causes |= dict.fromkeys(derived.index, f"the bound on {bounded[-1]}")
     return comparison.compare(mle, draws, post["sample_stats"]["diverging"].to_numpy(), described, causes)
 
 

@@ -64,7 +64,7 @@ def _cell(column: str, value: float, error: float) -> str:
     if not 0 < error < float("inf") or not value:
         return f"{value:.6g}"
     last = floor(log10(error)) - 2  # the place of the error's third digit
-    if -8 <= last <= 4:
+    if -7 <= last <= 4:
         return f"{value:.{max(-last, 0)}f}"
     return f"{value:.{min(max(floor(log10(abs(value))) - last, 1), 15)}e}"
 
