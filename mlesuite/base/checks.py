@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
@@ -44,8 +45,10 @@ def require_independent(columns: Array, names: Collection[str], centre: bool = T
             + (", and the model has a constant of its own." if centre else " at zero.")
             + " Leave it out."
         )
-    values, vectors = np.linalg.eigh(products / sizes / sizes[:, None])
-    if values[0] < 1e-13 * len(values):
+    correlation = products / sizes / sizes[:, None]
+    _, singular = dpotrf(correlation - 1e-13 * len(sizes) * np.eye(len(sizes)))
+    if singular:
+        vectors = np.linalg.eigh(correlation).eigenvectors
         involved = ", ".join(repr(name) for name, weight in zip(names, vectors[:, 0]) if abs(weight) > 1e-4)
         raise DataError(f"Columns {involved} are collinear: one is a linear function of the rest. Leave one out.")
 

@@ -104,7 +104,7 @@ class Definition:
         return x
 
     def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
-        """One step of EM. `held` names the variables that are fixed."""
+        """One step of EM. `held` names the variables that are fixed. `"settled": True` in the result ends EM."""
         raise ValueError(f'{self!r} has no EM step. Use method="find_map" or "newton".')
 
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:

@@ -125,10 +125,11 @@ def _em(likelihood: Likelihood, start: Array) -> list[Array]:
     layout, model, free = likelihood.layout, likelihood.model, likelihood.free
     held = {name for name, where in layout.slices.items() if not free[where].any()}
 
-    def step(x: Array) -> Array:
-        x = np.where(free, layout.pack(model.em_step(layout.unpack(x), likelihood.data, held)), start)
+    def step(x: Array) -> tuple[Array, bool]:
+        point = model.em_step(layout.unpack(x), likelihood.data, held)
+        x = np.where(free, layout.pack(point), start)
         inside = x if free.all() or not np.isfinite(x).all() else likelihood.problem.inside(x)
-        return np.full_like(x, np.nan) if inside is None else inside
+        return np.full_like(x, np.nan) if inside is None else inside, point.get("settled", False)
 
     return iterate(step, start)
 

@@ -72,7 +72,7 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
         if not gain >= 0:
             break
         new = at
-        for length in [] if gain < 1e-10 else 0.5 ** np.arange(20):
+        for length in [] if gain < NEGLIGIBLE else 0.5 ** np.arange(20):
             if (new := problem.at(problem.clip(at.x + length * move))).value > at.value:
                 break
         if new.value <= at.value:

@@ -42,15 +42,15 @@ def scattered(problem: Problem, x: Array, rng: np.random.Generator) -> Iterator[
         yield point
 
 
-def iterate(step: Callable[[Array], Array], x: Array, most: int = 300) -> list[Array]:
-    """Apply a step, such as EM's, until it hardly moves any entry. Gives the points visited."""
+def iterate(step: Callable[[Array], tuple[Array, bool]], x: Array, most: int = 300) -> list[Array]:
+    """Apply a step, such as EM's, until it says it has settled or hardly moves. Gives the points visited."""
     path = [x]
     for _ in range(most):
         with np.errstate(all="ignore"):
-            x = step(x)
+            x, settled = step(x)
         if not np.isfinite(x).all():
             break
         path.append(x)
-        if (abs(x - path[-2]) <= 1e-6 * (abs(x) + abs(x - path[0]))).all():
+        if settled or (abs(x - path[-2]) <= 1e-6 * (abs(x) + abs(x - path[0]))).all():
             break
     return path

@@ -178,7 +178,9 @@ def support(variable: Variable, transform: Transform | None = None) -> tuple[Any
 
 
 def describe_support(variable: Variable, transform: Transform | None) -> str:
-    """A support in a few words, such as `0 to 1`."""
+    """A support in a few words, such as `0 to 1`. A transform may name its own."""
+    if named := getattr(transform, "support", None):
+        return named
     lower, upper, tie = support(variable, transform)
 
     def spell(end: Any) -> str:
