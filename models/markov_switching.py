@@ -217,12 +217,10 @@ class MarkovSwitching(Model):
         """From the stationary law. An autoregression that has none starts at its mean."""
         blocks = self._blocks(point)
         settles = self.ar and abs(np.roots(np.r_[1, -blocks[-1]])).max() < 1
-        try:
-            shares = stationary(point["p"]).clip(0)
-        except np.linalg.LinAlgError:
-            raise DataError(
-                "`p` has regimes that never reach each other, so no stationary law to start from."
-            ) from None
+        with np.errstate(invalid="ignore"):
+            shares = stationary(point["p"])
+        if np.isnan(shares).any():
+            raise DataError("`p` has regimes that never reach each other, so there is no stationary law to start from.")
         outlook = RegimeOutlook(*blocks, shares, np.arange(self.k), np.zeros((self.k, self.ar)))
         return outlook.paths(len(data) + BURN_IN * bool(settles), 1, rng)[0, -len(data) :]
 
@@ -234,7 +232,7 @@ class MarkovSwitching(Model):
                 f"{data.where(-1 - np.isnan(recent).argmax())}. Fill or drop that row, and pass the data to `fit.apply`."
             )
         p, mu, sigma, phi = self._blocks(point)
-        odds = Likelihood(self, data).output(point, "filtered")[-1].clip(0)
+        odds = Likelihood(self, data).output(point, "filtered")[-1]
         return RegimeOutlook(p, mu, sigma, phi, odds, self._histories[:, 0], recent - mu[self._histories[:, :-1]])
 
     def _blocks(self, point: Point) -> tuple[Array, Array, Array, Array]:

@@ -4,7 +4,9 @@ An observation may depend on several periods' regimes. The hidden state is then 
 `(s(t), s(t-1), ...)`, numbered as the digits of a number in base `k`, with the newest first.
 """
 
+from functools import cache
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -29,9 +31,25 @@ def histories(k: int, length: int) -> np.ndarray:
 
 
 def stationary(p: Any) -> Any:
-    """The long-run share of each regime: the law that `p` leaves as it is, and that sums to one."""
-    k, solve = (p.type.shape[0], pt.linalg.solve) if isinstance(p, Variable) else (len(p), np.linalg.solve)
-    return solve(np.eye(k) - p.T + 1, np.ones(k))
+    """The long-run share of each regime, in a graph or in numbers. Missing if there is no single such law.
+
+    By the Markov chain tree theorem, a share is proportional to the weight of the trees of moves that lead
+    to its regime. Unlike a linear solve, this stays accurate and non-negative as probabilities reach zero.
+    """
+    k = p.type.shape[0] if isinstance(p, Variable) else len(p)
+    weights = prod(p.ravel()[moves] for moves in _trees(k)).sum(axis=1)
+    return weights / weights.sum()
+
+
+@cache
+def _trees(k: int) -> np.ndarray:
+    """Positions in `p` by move, root and tree. In a tree every regime but the root has one move, towards it."""
+    trees: list[list] = [[] for _ in range(k)]
+    for to in histories(k, k):
+        root, *others = {*np.linalg.matrix_power(np.eye(k, dtype=int)[to], k).argmax(axis=1)}
+        if not others:
+            trees[root].append([k * i + to[i] for i in range(k) if i != root])
+    return np.moveaxis(trees, -1, 0)
 
 
 def observe_regimes(y: Variable, p: Variable, means: Variable, sigmas: Variable, seen: Variable) -> Outputs:

@@ -41,7 +41,7 @@ class RegimeFit(Fit):
             for regime, part in enumerate(np.hsplit(law, len(p)))
         }
         with np.errstate(divide="ignore"):
-            columns["viterbi"] = viterbi(np.log(p), np.log(predicted[0].clip(0)), logs)
+            columns["viterbi"] = viterbi(np.log(p), np.log(predicted[0]), logs)
         return (
             pd.DataFrame(columns)
             .set_axis(range(lags, len(self.data)))
