@@ -55,14 +55,14 @@ class Job:
 
 def model_names() -> dict[str, str]:
     """The classes in `mlesuite.models`, by their spelling in a shell. None is imported for this."""
-    return {re.sub("(?<=[a-z])(?=[A-Z])", "-", name).lower(): name for name in models.__all__}
+    return {re.sub("(?<=[a-z])(?=[A-Z])", "-", name).lower(): name for name in models.__all__}  # type: ignore[attr-defined]
 
 
 def model_named(words: Sequence[str]) -> "type[Model] | None":
     """The model that a word stands for, whatever its letter case and hyphens."""
     follows_option = sorted(zip(["", *words], words), key=lambda pair: pair[0].startswith("-"))
     words = [word for _, word in follows_option]  # those come last, as in `--dist normal garch`
-    known = {name.lower(): name for name in models.__all__}
+    known = {name.lower(): name for name in model_names().values()}
     found = [known[plain] for word in words if (plain := re.sub("(?<=.)[-_]", "", word).lower()) in known]
     kind = getattr(models, found[0]) if found else None
     return None if isabstract(kind) else kind

@@ -51,7 +51,11 @@ def _pack_index(index: pd.Index, group: xr.Dataset, dim: str) -> list[Described]
         elif isinstance(level, pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex):
             group[described["variable"]] = dim, level.asi8
             if not isinstance(level, pd.PeriodIndex):
-                described |= {"dtype": f"{level.dtype.kind}8[{level.unit}]", "freq": level.freqstr, "zone": _zone(level)}
+                described |= {
+                    "dtype": f"{level.dtype.kind}8[{level.unit}]",
+                    "freq": level.freqstr,
+                    "zone": _zone(level),
+                }
         elif isinstance(level.dtype, np.dtype) and level.dtype.kind in "iuf":
             group[described["variable"]] = dim, level.to_numpy()
         else:

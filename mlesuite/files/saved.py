@@ -68,7 +68,7 @@ def _restore(tree: xr.DataTree) -> Fit:
 
 def _model(name: str, module: str, options: dict[str, Any]) -> Model:
     """One of ours by its name alone, or else the latest class of that name which the user has defined."""
-    if module.startswith("mlesuite.") and name in models.__all__:
+    if module.startswith("mlesuite.") and name in models.__all__:  # type: ignore[attr-defined]
         kind = getattr(models, name)
     else:
         known = [k for k in _subclasses(Model) if k.__name__ == name and not k.__module__.startswith("mlesuite.")]

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.types import Array, Point
 from mlesuite.base.work import in_chunks
@@ -46,7 +48,8 @@ def backtest(
     """Forecast each day's VaR and ES from the `window` days before it, refitting every `refit` days.
 
     Several columns need the `weights` of a portfolio. After a refit that fails, the last good
-    parameters stay in use. The other options are those of `rolling`.
+    parameters stay in use. A day's regressors are taken as known the day before, so lag any that are
+    not. The other options are those of `rolling`.
     """
     recipe, named = Recipe.read(model, fit_options)
     require_level(level)
@@ -89,16 +92,24 @@ def _forecast(
     model: Model, share: float, weights: Array | None, chunk: tuple[Windows, Sequence[Array | None]]
 ) -> list[tuple[float, float, float]]:
     """Each day's VaR, ES and log score."""
-    found = []
+    found, regressors = [], _regressors(model, chunk[0].data)
     for data, x in zip(*chunk):
-        if x is None:
+        if x is None or np.isnan(data.y[-1]).all():
             found.append((np.nan, np.nan, np.nan))
             continue
         likelihood = Likelihood(model, data)
         point = likelihood.layout.unpack(x)
-        quantile, mean = model.outlook(point, data.rows(slice(-1)), weights).tail(share)
+        given = {name: data[name][-1:] for name in regressors}
+        quantile, mean = model.outlook(point, data.rows(slice(-1)), weights, **given).tail(share)
         found.append((-quantile, -mean, _log_score(likelihood, x, point)))
     return found
+
+
+def _regressors(model: Model, data: Data) -> list[str]:
+    """The data whose future rows the model's outlook asks for."""
+    taken = signature(model.outlook).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
+    return [name for name in list(data.arrays)[1:] if model.takes(name) and (takes_any or name in taken)]
 
 
 def _log_score(likelihood: Likelihood, x: Array, point: Point) -> float:
@@ -156,7 +167,7 @@ class Backtest:
         return plots.breaches(self)
 
     def _failures(self) -> list[str]:
-        failed, unforecast = self.failed, self.forecasts["var"].isna().sum()
+        failed, unforecast = self.failed, (self.pnl.notna() & ~self._judged).sum()
         if failed.empty:
             return []
         return [

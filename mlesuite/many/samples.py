@@ -11,6 +11,7 @@ from mlesuite.base.data import Data, row_name
 from mlesuite.base.errors import DataError
 from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.model import Model
+from mlesuite.models.columns import plain_name
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,10 @@ class Windows(Sequence[Data]):
     def __getitem__(self, which: Any) -> Any:
         """One window, or for a slice, those windows with only the rows that they need."""
         if not isinstance(which, slice):
-            return self.data.rows(slice(self._start(self.ends[which]), self.ends[which]))
+            start, end = self._start(self.ends[which]), self.ends[which]
+            while start < end - 1 and np.isnan(self.data.y[start]).all():  # as `fit` drops a gap at the start
+                start += 1
+            return self.data.rows(slice(start, end))
         ends = self.ends[which]
         first = self._start(ends[0])
         shifted = range(ends.start - first, ends.stop - first, ends.step)
@@ -101,7 +105,7 @@ def _groups(model: Model, frame: pd.DataFrame, by: Any) -> tuple[pd.Index, Itera
 def _spelled(name: Any, frame: pd.DataFrame) -> Any:
     """A column or an index level as the frame spells it, in whatever letter case."""
     known = [*frame.columns, *(level for level in frame.index.names if level is not None)]
-    found = [name] if name in known else [label for label in known if str(label).lower() == str(name).lower()]
+    found = [name] if name in known else [label for label in known if plain_name(label) == plain_name(name)]
     if not found:
         raise DataError(f"`by` names {name!r}, which is not among the columns: {', '.join(map(str, known[:20]))}.")
     return found[0]
@@ -110,10 +114,10 @@ def _spelled(name: Any, frame: pd.DataFrame) -> Any:
 def _needs(model: Model, column: Any) -> bool:
     """Whether the model cannot do without a column, as a smile cannot without its `maturity`."""
     example, *others = model.example()
-    if not isinstance(example, pd.DataFrame) or str(column).lower() not in example:
+    if not isinstance(example, pd.DataFrame | Mapping) or plain_name(column) not in example:
         return False
     try:
-        model.prepare(example.drop(columns=str(column).lower()), *others)
+        model.prepare(pd.DataFrame(example).drop(columns=plain_name(column)), *others)
     except DataError:
         return True
     return False
@@ -121,5 +125,5 @@ def _needs(model: Model, column: Any) -> bool:
 
 def _dated(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with its column `date`, if it has one, as the index."""
-    dates = [column for column in frame.columns if str(column).lower() == "date"]
+    dates = [column for column in frame.columns if plain_name(column) == "date"]
     return frame.set_index(dates[0]).rename_axis("date") if dates else frame
