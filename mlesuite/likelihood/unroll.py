@@ -13,6 +13,7 @@ import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor.basic as basic
 import pytensor.tensor.subtensor as subtensor
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
@@ -75,6 +76,8 @@ class Program:
         def entries(variable: Variable) -> Entries:
             if isinstance(variable, Constant):
                 return np.asarray(variable.data).astype(object)
+            if variable not in known:
+                raise CannotUnroll(f"{variable}, which is no input")
             return known[variable]
 
         for node in toposort(outputs, blockers=inputs):
@@ -101,6 +104,9 @@ class Program:
         op = node.op
         if isinstance(op, Shape | Shape_i):
             return _perform(node, [np.zeros(inputs[0].shape)])
+        if isinstance(op, OpFromGraph):
+            inner = op.fgraph.unfreeze()
+            return self.run(inner.outputs, dict(zip(inner.inputs, inputs)))
         if all(map(_is_known, inputs)):
             return _perform(node, inputs)
         if isinstance(op, Elemwise) and len(node.outputs) == 1:
@@ -160,6 +166,8 @@ class Program:
                 | (ps.Identity(), (x,))
             ):
                 return x
+            case ps.Switch(), (condition, yes, no) if not isinstance(condition, str) or yes == no:
+                return yes if condition else no
             case ps.Pow(), (x, 2):
                 return self._scalar(ps.mul, (), x, x)
         spelled = [spell(arg) for arg in args]
@@ -172,6 +180,19 @@ class Program:
         name = re.sub(r"\W", "_", f"call_{op}_{'_'.join(dtypes)}")
         self.calls.setdefault(name, op.make_node(*(ps.get_scalar_type(dtype)() for dtype in dtypes)))
         return f"{name}({', '.join(['{}'] * len(dtypes))})"
+
+
+def fixed_entries(array: Variable, unknowns: Sequence[Variable]) -> np.ndarray:
+    """The entries of an array that are the same whatever the `unknowns` are, with NaN for the others."""
+    program = Program()
+    try:
+        if any(None in variable.type.shape for variable in unknowns):
+            raise CannotUnroll("an array whose shape is known only at run time")
+        inputs = {v: array_of(v.type.shape, lambda _: program.assign(f"x{len(program.names)}")) for v in unknowns}
+        (entries,) = program.run([array], inputs)
+    except CannotUnroll:
+        return np.full(array.type.shape, np.nan)
+    return np.array([np.nan if isinstance(entry, str) else entry for entry in entries.flat]).reshape(entries.shape)
 
 
 def spell(entry: Entry) -> str:

@@ -1,0 +1,71 @@
+"""The noncentral gamma law: half a noncentral chi-square. Its density stays accurate where SciPy's underflows."""
+
+import numpy as np
+import pytensor.tensor as pt
+from numpy.polynomial import Polynomial
+from pytensor.compile.ops import wrap_py
+from pytensor.graph import Variable
+from scipy import special
+
+from mlesuite.base.types import Array
+from mlesuite.likelihood.lowering import recursion
+
+FAR = 25.0
+"""Beyond this length of (order, argument), Debye's expansion of the Bessel function replaces its series."""
+
+SERIES_TERMS, DEBYE_TERMS = 36, 8
+
+
+def logp(v: Variable, shape: Variable, u: Variable) -> Variable:
+    """The log-density at `v` of a gamma whose shape is `shape` plus a Poisson count of mean `u`.
+
+    That density is `exp(-u - v) (v / u)^(q / 2) I_q(2 sqrt(u v))`, with the order `q = shape - 1`.
+    """
+    q = shape - 1
+    R = pt.sqrt(q**2 + 4 * u * v)
+    is_far = R > FAR
+    R = pt.maximum(R, FAR)  # each branch needs a safe argument where it is not taken
+    k = np.arange(2.0, SERIES_TERMS)
+    series, expansion = recursion(
+        _sums, [pt.minimum(u * v, FAR**2 / 4), q / R, 1 / R], [None, None], [1 / (k * (q + k))]
+    )
+    near = -u - v - pt.gammaln(q + 2)
+    far = (q**2 - (u - v) ** 2) / (R + u + v)  # R - u - v, without the cancellation
+    factor = pt.switch(is_far, expansion / pt.sqrt(2 * np.pi * R), shape + series)
+    return pt.switch(is_far, far, near) + q * pt.log(pt.switch(is_far, 2 * v / (q + R), v)) + pt.log(factor)
+
+
+def cdf(v: Array, shape: Array, u: Array) -> Array:
+    return special.chndtr(2 * v, 2 * np.maximum(shape, 1e-100), 2 * u)
+
+
+@wrap_py([pt.dvector] * 3, pt.dvector)
+def cdf_in_graph(v: Array, shape: Array, u: Array) -> Array:
+    return cdf(v, shape, u)
+
+
+def tail(share: float, shape: float, u: float) -> tuple[float, float]:
+    """The quantile at `share`, and the mean below it."""
+    v = special.chndtrix(share, 2 * max(shape, 1e-100), 2 * u) / 2
+    return v, (shape * cdf(v, shape + 1, u) + u * cdf(v, shape + 2, u)) / share
+
+
+def _sums(w: Variable, p: Variable, inverse: Variable, ratios: Variable) -> list[Variable]:
+    """By Horner's rule: the power series after its first term (DLMF 10.25.2), and Debye's sum (DLMF 10.41.3)."""
+    series, polynomials, expansion = 1.0, 0.0, 0.0
+    for k in reversed(range(SERIES_TERMS - 2)):
+        series = 1 + w * ratios[k] * series
+    for column in _debye_coefficients().T[::-1]:
+        polynomials = column + p * p * polynomials
+    for k in reversed(range(DEBYE_TERMS)):
+        expansion = polynomials[k] + inverse * expansion  # type: ignore[index]
+    return [w * series, expansion]
+
+
+def _debye_coefficients() -> Array:
+    """Row `k` is Debye's `u_k(p) / p^k`, in powers of `p^2` (DLMF 10.41.9)."""
+    p, u, table = Polynomial([0, 1]), Polynomial([1]), np.zeros((DEBYE_TERMS, DEBYE_TERMS))
+    for k in range(DEBYE_TERMS):
+        table[k, : k + 1] = u.coef[k::2]
+        u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
+    return table
