@@ -1,8 +1,5 @@
-"""Maximum likelihood for quantitative finance, on PyMC.
+"""Maximum likelihood for quantitative finance, on PyMC."""
 
-The public names stand in `__init__.pyi` and load on first use, so that `mlesuite --help` is instant.
-"""
+from mlesuite.base.loading import attach
 
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = attach(__name__, __file__)

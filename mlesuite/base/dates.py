@@ -50,4 +50,8 @@ def common_calendar(ours: pd.Index, theirs: pd.Index, our_name: str, their_name:
 
 def _spacing(index: pd.DatetimeIndex) -> float:
     """The usual number of days between rows."""
-    return float(np.median(np.diff(np.sort(index.values)) / np.timedelta64(1, "D"))) if len(index) > 1 else np.nan
+    return (
+        float(np.median(np.diff(np.sort(index.tz_localize(None).to_numpy())) / np.timedelta64(1, "D")))
+        if len(index) > 1
+        else np.nan
+    )
