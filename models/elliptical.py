@@ -23,17 +23,18 @@ def observe_rows(y: Variable, mean: Variable, scale: Variable, *nu: Variable) ->
     """Declare the observed variable: normal, or t if `nu` is given. Gives the squared Mahalanobis distances."""
     root, signature = pt.linalg.cholesky(scale), f"(d),(d,d){',()' * len(nu)}->(d)"
     pm.CustomDist("observed", mean, root, *nu, logp=_logp, random=_draw, signature=signature, observed=y)
-    return _distances(y - mean, root)
+    return _distances(y, mean, root)
 
 
-def _distances(errors: Variable, root: Variable) -> Variable:
-    inverse = pt.linalg.solve_triangular(root, pt.eye(root.shape[0]), lower=True)
-    return ((errors @ inverse.T) ** 2).sum(axis=1)
+def _distances(y: Variable, mean: Variable, root: Variable) -> Variable:
+    whitener = pt.linalg.solve_triangular(root, pt.eye(root.shape[0]), lower=True).T
+    common = mean.type.shape[0] is not None  # a mean that all rows share spares the gradient a large product
+    return ((y @ whitener - mean @ whitener if common else (y - mean) @ whitener) ** 2).sum(axis=1)
 
 
 def _logp(y: Variable, mean: Variable, root: Variable, nu: Variable | None = None) -> Variable:
     d, root = y.type.shape[1], root.reshape(root.shape[-2:])
-    distances, log_root = _distances(y - mean, root), pt.log(pt.diag(root)).sum()
+    distances, log_root = _distances(y, mean, root), pt.log(pt.diag(root)).sum()
     if nu is None:
         return -d / 2 * LOG_2PI - log_root - distances / 2
     nu = nu.squeeze()

@@ -82,6 +82,7 @@ class ByCholesky(Transform):
 
     name = "cholesky"
     ndim_supp = 1
+    support = "positive definite"
 
     def __init__(self, size: int) -> None:
         self.places, self.cells = _places(size)

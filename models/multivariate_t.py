@@ -21,17 +21,16 @@ from mlesuite.estimate.maximise import DENSE
 from mlesuite.estimate.problem import Covariance
 from mlesuite.inference.outlook import Outlook
 from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import INFINITY, parameter
+from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.covariances import Blocks, affordable
 from mlesuite.models.elliptical import blank_assets, labelled_moments, observe_rows
 from mlesuite.models.laws import Independent, StudentLaw
-from mlesuite.models.matrices import pairs, positive_definite, symmetric, triangle, variance_priors
+from mlesuite.models.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
 from mlesuite.models.t_information import (
-    NEARLY_NORMAL,
     ObservedCovariance,
+    best_tails,
     effective_rows,
     expected_covariance,
-    nu_derivatives,
     whitened,
 )
 
@@ -153,18 +152,28 @@ class MultivariateT(Model):
         return LAW.priors() | variance_priors("scale", data.names, data.y.var(axis=0), len(data) - 1)
 
     def start(self, data: Data) -> Point:
-        """The sample moments, after one reweighting that takes them out of the grip of outliers."""
-        moments = _weighted_moments(data.y, np.ones(len(data)))
-        return self.em_step(moments | {"nu": self.nu or 8.0}, data, {"nu"})
+        """The sample moments."""
+        mu, errors = centred(data.y)
+        return {"mu": mu, "scale": triangle(errors.T @ errors) / len(data), "nu": self.nu or 8.0}
 
     def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
-        """ECME (Liu and Rubin, 1995): `nu` climbs the likelihood itself, which is much faster than plain EM."""
-        errors, d = whitened(data.y, point)[0], len(data.names)
+        """ECME (Liu and Rubin, 1995), worked in errors that the current scale makes uncorrelated.
+
+        Two things make it faster than plain EM, and leave its fixed point alone: `nu` climbs the
+        likelihood itself, and the scatter is divided by the weights' sum, not by the rows.
+        """
+        (n, d), (errors, root) = data.y.shape, whitened(data.y, point)
         distances = np.einsum("ij,ij->i", errors, errors)
-        nu = point["nu"] if "nu" in held else _better_nu(distances, point["nu"], d)
-        return _weighted_moments(data.y, (nu + d) / (nu + distances), point["mu"] if "mu" in held else None) | {
-            "nu": nu
-        }
+        nu, size = (point["nu"], 1.0) if held & {"nu", "scale"} else best_tails(distances, point["nu"], d)
+        weights = 1 / (nu + distances / size)  # the E step, but for a factor that cancels
+        weights /= weights.sum()
+
+        shift = weights @ errors * ("mu" not in held)
+        errors *= np.sqrt(weights)[:, None]
+        scatter = errors.T @ errors - shift[:, None] * shift
+        moved = n * (shift @ shift + ((scatter - np.eye(d)) ** 2).sum() / 2)  # in squared standard errors
+        mu, scale = point["mu"] + root @ shift, triangle(root @ scatter @ root.T)
+        return {"mu": mu, "scale": scale, "nu": nu, "settled": moved < 3e-7}
 
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
         """From the observed information up to `DENSE` parameters, and from the expected one beyond."""
@@ -185,27 +194,3 @@ class MultivariateT(Model):
         assert weights is not None
         scale = np.sqrt(weights @ symmetric(point["scale"]) @ weights)
         return Independent(LAW, (point["nu"],), weights @ point["mu"], scale)
-
-
-def _weighted_moments(y: Array, weights: Array, mu: Array | None = None) -> Point:
-    """The M step. Dividing by the weights' sum, not the rows, has the same fixed point and is faster."""
-    shares = weights / weights.sum()
-    mu = shares @ y if mu is None else mu
-    scaled = y - mu
-    scaled *= np.sqrt(shares)[:, None]
-    return {"mu": mu, "scale": triangle(scaled.T @ scaled)}
-
-
-def _better_nu(distances: Array, nu: float, d: int) -> float:
-    """Newton steps in 1 / nu, until they are small. It is infinite if the score stays positive."""
-    nu = min(nu, NEARLY_NORMAL)
-    for _ in range(30):
-        score, curvature = nu_derivatives(distances, nu, d)
-        if nu >= NEARLY_NORMAL and score > 0:
-            return INFINITY
-        bend = -(nu * curvature + 2 * score)
-        shrink = min(max(score / bend if bend > 0 else np.sign(score), -0.5), 0.75)
-        nu = min(nu / (1 - shrink), NEARLY_NORMAL)
-        if not abs(shrink) > 0.1:
-            break
-    return nu

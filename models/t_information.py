@@ -5,6 +5,7 @@ With `distance` a row's squared Mahalanobis distance, its weight is w = (nu + d)
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -13,6 +14,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import digamma, zeta
 
 from mlesuite.base.types import Array, Mask, Point
+from mlesuite.likelihood.parameters import INFINITY
 from mlesuite.models.covariances import Blocks, Updated, Wishart, holding
 from mlesuite.models.matrices import inverse, symmetric, triangle
 
@@ -23,17 +25,49 @@ NEARLY_NORMAL = 3000.0
 def whitened(y: Array, point: Point) -> tuple[Array, Array]:
     """Rows of uncorrelated errors, and the scale's Cholesky factor. The errors are NaN if it has none."""
     root, failed = dpotrf(symmetric(point["scale"]), lower=True)
-    errors = dtrmm(np.nan if failed else 1.0, dtrtri(root, lower=True)[0], (y - point["mu"]).T, 0, 1, overwrite_b=True)
-    return errors.T, root
+    errors, whitener = np.subtract(y, point["mu"], order="F"), dtrtri(root, lower=True)[0]
+    return dtrmm(np.nan if failed else 1.0, whitener, errors, side=1, lower=1, trans_a=1, overwrite_b=True), root
 
 
-def nu_derivatives(distances: Array, nu: float, d: int) -> tuple[float, float]:
-    """The first two derivatives in `nu` of the mean log-density of a row. `zeta(2, x)` is the trigamma."""
-    n, halves, reciprocals = len(distances), np.array([nu + d, nu]) / 2, 1 / (nu + distances)
-    first, second = reciprocals.sum() / n, reciprocals @ reciprocals / n
-    score = np.subtract(*digamma(halves)) + np.log(nu * reciprocals).sum() / n + 1 - (nu + d) * first
-    curvature = np.subtract(*zeta(2, halves)) / 2 + 1 / nu - 2 * first + (nu + d) * second
-    return score / 2, curvature / 2
+class Derivatives(NamedTuple):
+    """Of a row's mean log-density, in `nu` and in the log of a factor on the whole scale matrix, its size."""
+
+    nu: float
+    size: float
+    nu_nu: float
+    nu_size: float
+    size_size: float
+
+
+def derivatives(distances: Array, nu: float, d: int) -> Derivatives:
+    """`zeta(2, x)` is the trigamma function."""
+    n, reciprocals = len(distances), 1 / (nu + distances)
+    first, second = float(reciprocals.sum()) / n, float(reciprocals @ reciprocals) / n
+    logs = float(np.log(nu * reciprocals).sum()) / n
+    return Derivatives(
+        nu=(digamma((nu + d) / 2) - digamma(nu / 2) + logs + 1 - (nu + d) * first) / 2,
+        size=nu * (1 - (nu + d) * first) / 2,
+        nu_nu=((zeta(2, (nu + d) / 2) - zeta(2, nu / 2)) / 2 + 1 / nu - 2 * first + (nu + d) * second) / 2,
+        nu_size=(1 - (2 * nu + d) * first + nu * (nu + d) * second) / 2,
+        size_size=-nu * (nu + d) * (first - nu * second) / 2,
+    )
+
+
+def best_tails(distances: Array, nu: float, d: int) -> tuple[float, float]:
+    """`nu` and the size, by Newton steps until they are small. The two trade off, so they move together."""
+    nu, size = min(nu, NEARLY_NORMAL), 1.0
+    for _ in range(50):
+        slope = derivatives(distances / size, nu, d)
+        follow = -slope.nu_size / slope.size_size  # how the best size moves with nu
+        score = slope.nu + follow * slope.size
+        bend = -nu * (slope.nu_nu + follow * slope.nu_size) - 2 * score
+        shrink = min(max(score / bend if bend > 0 else np.sign(score), -0.5), 0.75)  # of 1 / nu
+        shrink = min(shrink, 1 - nu / NEARLY_NORMAL)
+        growth = min(max(follow * nu * shrink - slope.size / slope.size_size, -1), 1)
+        nu, size = nu / (1 - shrink), size * np.exp(growth)
+        if not max(abs(shrink), abs(growth)) > 0.05:
+            break
+    return INFINITY if nu > 0.999 * NEARLY_NORMAL else nu, size
 
 
 def effective_rows(n: int, nu: float, d: int) -> float:
@@ -87,9 +121,9 @@ class ObservedCovariance:
         falls = np.hstack([2 * z, z[:, i] * z[:, j] * cells])  # of each distance, along each entry
         cross = nu**2 * ((distances - d) / (nu + distances) ** 2) @ falls / 2
         falls *= (np.sqrt((self.point["nu"] + d) / 2) / (self.point["nu"] + distances))[:, None]
-        score, curvature = nu_derivatives(distances, nu, d)
+        slope = derivatives(distances, nu, d)
 
-        information = np.diag(n * np.r_[np.ones(d), cells / 2, -(nu**4) * curvature - 2 * nu**3 * score])
+        information = np.diag(n * np.r_[np.ones(d), cells / 2, -(nu**4) * slope.nu_nu - 2 * nu**3 * slope.nu])
         information[:-1, :-1] -= falls.T @ falls
         information[-1, :-1] = information[:-1, -1] = cross
         covariance = inverse(information[free][:, free])
