@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import MISSING, dataclass, fields
 from functools import lru_cache
 from inspect import signature
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -193,7 +194,9 @@ class Definition:
     def title(self) -> str:
         """The constructor call, without the options that are at their defaults."""
         options = [(f.name, getattr(self, f.name), f.default) for f in fields(self) if f.repr]
-        shown = [f"{name}={value!r}" for name, value, default in options if default is MISSING or value != default]
+        shown = [
+            f"{name}={_spell(value)}" for name, value, default in options if default is MISSING or value != default
+        ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
@@ -202,6 +205,19 @@ def _shared_graph(model: Definition, shapes: tuple, sizes: tuple) -> Graph:
     inputs = {name: np.ones((2, *shape), dtype) for name, shape, dtype in shapes}
     built = model.build(inputs, {dim: tuple(range(size)) for dim, size in sizes})
     return Graph(*built, model.title, model.order)
+
+
+def _spell(value: Any) -> str:
+    """An option as users write it: a time step of a day is 1/252."""
+    if isinstance(value, float) and 0 < value < 1 and len(repr(float(value))) > 8 and 1 / round(1 / value) == value:
+        return f"1/{round(1 / value)}"
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def require_years(name: str, value: Any, most: float) -> None:
+    """Refuse a length of time that is not in years."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
+        raise ValueError(f"`{name}` is in years (a trading day is 1/252), above 0 and up to {most:g}, not {value!r}.")
 
 
 def require_option(name: str, value: Any, choices: Iterable[Any]) -> None:

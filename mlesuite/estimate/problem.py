@@ -69,7 +69,10 @@ class Problem:
 
     def contains(self, x: Array) -> bool:
         lower, upper = self.bounds(x)
-        return np.count_nonzero((lower <= x) & (x <= upper)) == len(x)
+        return np.count_nonzero((lower <= x) & (x <= upper)) == len(x) and (self.ties is None or self._is_tied(x))
+
+    def _is_tied(self, x: Array) -> bool:
+        return self.ties is None or self.gauged or abs(self.ties(x)).max() < 1e-10
 
     def constraints(self, x: Array, frame: Array) -> tuple[Array, Array, Array]:
         """Those that moves can reach: their numbers, distances and inward unit normals, in the frame."""
@@ -81,7 +84,20 @@ class Problem:
         return numbers[reach], slack[numbers[reach]] / lengths[reach], normals[reach] / lengths[reach, None]
 
     def clip(self, x: Array, onto: ArrayLike = ()) -> Array:
-        """`x` within its bounds, and exactly on the constraints numbered in `onto`."""
+        """`x` within its bounds and ties, and exactly on the constraints numbered in `onto`."""
+        x = self._within_bounds(x, onto)
+        if self.ties is None or self._is_tied(x) or not np.isfinite(x).all():
+            return x
+        # Entries make up the gap in proportion to their room, so those on a bound stay there.
+        room = np.minimum(self.slack(x).reshape(2, -1).min(axis=0), 1 + abs(x))
+        return self._within_bounds(self._tie(x, np.sqrt(room.clip(0))), onto)
+
+    def _tie(self, x: Array, scales: Array) -> Array:
+        assert self.ties is not None
+        frame = np.diag(scales)[:, self.free]
+        return x - frame @ np.linalg.lstsq(slopes(self.ties, x, frame), self.ties(x), rcond=1e-9)[0]
+
+    def _within_bounds(self, x: Array, onto: ArrayLike) -> Array:
         on = np.zeros(2 * len(x), bool)
         on[np.asarray(onto, int)] = True
         for _ in range(len(x) + 1):  # moving one entry may move the bounds of later ones
@@ -120,15 +136,15 @@ class Problem:
 
     def inside(self, x: Array) -> Array | None:
         """A point of the support near `x`, reached by moving free entries, if there is one."""
-        if not self.restricted and self.contains(x):
+        if self.contains(x):
             return x
         scales = np.where(x == 0, 1.0, abs(x))
-        if self.ties is not None and not self.gauged:
-            frame = np.diag(scales)[:, self.free]
-            x = x - frame @ np.linalg.lstsq(slopes(self.ties, x, frame), self.ties(x), rcond=1e-9)[0]
+        if self.restricted:
+            x = self._tie(x, scales)
         for _ in range(10):
             if self.slack(x).min() > -1e-12:
-                return self.clip(x)
+                x = self.clip(x)
+                return x if self._is_tied(x) else None
             frame = self.frame(x, scales)
             x = x + frame @ self.step_inside(x, frame, np.zeros(frame.shape[1]))[0]
         return None
@@ -173,7 +189,7 @@ def slopes(function: Callable[[Array], Array], x: Array, frame: Array) -> Array:
     base = function(x)
     if not frame.size:
         return np.zeros((len(base), frame.shape[1]))
-    steps = np.minimum(1e-3, 1e-3 * (1 + abs(x).max()) / abs(frame).max(axis=0))
+    steps = np.minimum(1e-3, 1e-3 * (1 + abs(x).max()) / (abs(frame).max(axis=0) + 1e-300))
     return (np.array([function(x + move) for move in (steps * frame).T]) - base).T / steps
 
 

@@ -43,7 +43,7 @@ def within_support(problem: Problem, x: Array, ends: Array) -> Array:
     cut = ends.copy()
     for j in np.flatnonzero(np.isfinite(ends) & (ends != x)):
         moved = np.where(np.arange(len(x)) == j, ends, x)
-        if problem.restricted or not problem.contains(moved):
+        if not problem.contains(moved):
             frame = problem.frame(x, np.where(moved == x, 1e4, 1) * abs(ends[j] - x[j]))
             step = np.linalg.lstsq(frame[[j]], [ends[j] - x[j]])[0]
             step, met = problem.step_inside(x, frame, step)
