@@ -66,11 +66,11 @@ def require_returns(data: Data) -> None:
             )
 
 
-def oddities(data: Data) -> str:
+def oddities(data: Data, least_share: float = 0) -> str:
     """A sentence on ties and stale runs in the observations, which let a likelihood grow without limit."""
     y = data.y.reshape(len(data), -1)
     _, first, counts = np.unique(y, axis=0, return_index=True, return_counts=True)
-    if counts.max() < 3:
+    if counts.max() < max(3, least_share * len(y)):
         return ""
     tied = y[first[counts.argmax()]]
     value = "zero" if not tied.any() else ", ".join(f"{v:g}" for v in tied[:5])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.data import Data
-from mlesuite.base.types import Array, Point, Status
+from mlesuite.base.types import Array, Mask, Point, Status
 from mlesuite.core.definition import Definition, require_count, require_option
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.messages import message
@@ -184,6 +184,12 @@ class Estimates:
         if self.cov_kind == "hessian":
             return root
         return covariance.score_root(self.cov_kind, self.likelihood.problem, self.solution, root, self.lags or 0)
+
+    def root_of(self, entries: Mask) -> Array:
+        """A root for some entries only, which a closed form gives even where the whole is too large."""
+        if self.solution.closed_form is None or self.cov_kind != "hessian":
+            return self.root[entries]
+        return covariance.closed_form_root(self.solution.closed_form, entries)
 
     @cached_property
     def _derived(self) -> Array:

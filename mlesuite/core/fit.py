@@ -107,7 +107,7 @@ class Fit(Estimates):
                 f"A Wald test of `{self.likelihood.labels[bad[0]]}` is not valid: it is fixed, has no standard error, "
                 "or is tested on or beyond a bound. Fit with `fixed=` and use `ms.lr_test`."
             )
-        root = (self.root * self.likelihood.layout.slope(self.solution.x)[:, None] / self.errors[:, None])[tested]
+        root = self.root_of(tested) * (self.likelihood.layout.slope(self.solution.x) / self.errors)[tested, None]
         move, _, rank, _ = np.linalg.lstsq(root, ((self.values - values) / self.errors)[tested], rcond=1e-9)
         return hypotheses.result(move @ move, rank)
 

@@ -12,6 +12,8 @@ def message(likelihood: Likelihood, solution: Solution, errors: np.ndarray) -> s
     names = _names([likelihood.labels[j] for j in solution.culprits])
     bounds = " ".join(dict.fromkeys(_bound(likelihood, solution, number) for number in solution.active[:6]))
     match solution.status:
+        case "unbounded" if solution.reason:
+            return f"{oddities(likelihood.data, 0.2)} {solution.reason}".strip()
         case _ if solution.reason:
             return solution.reason
         case "ok" if solution.kink:

@@ -5,9 +5,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
 from mlesuite.estimate.curvature import eigen, scores
-from mlesuite.estimate.problem import Problem, Solution
+from mlesuite.estimate.problem import Covariance, Problem, Solution
 
 type Kind = Literal["hessian", "opg", "sandwich", "hac"]
 
@@ -21,13 +21,21 @@ def hessian_root(solution: Solution) -> Array:
     size = len(solution.x)
     if solution.closed_form is None:
         return np.full((size, 1), np.nan) if solution.root is None else solution.root
-    if size > LARGEST:
-        raise ValueError(f"A covariance of {size:,} parameters is too large to write out. `se` has its diagonal.")
-    errors = np.sqrt(solution.closed_form.diagonal())
+    return closed_form_root(solution.closed_form, np.ones(size, bool))
+
+
+def closed_form_root(covariance: Covariance, entries: Mask) -> Array:
+    """A root of the block of some entries."""
+    size, count = len(entries), int(entries.sum())
+    if count > LARGEST or size * count > 1e8:
+        raise ValueError(f"A covariance of {count:,} parameters is too large to write out. `se` has its diagonal.")
+    picks = np.zeros((size, count))
+    picks[entries, range(count)] = 1
+    errors = np.sqrt(covariance.diagonal()[entries])
     moving = errors > 0
-    correlation = (solution.closed_form @ np.eye(size))[moving][:, moving] / np.outer(errors[moving], errors[moving])
-    values, vectors = eigen(correlation)
-    root = np.zeros((size, len(values)))
+    block = (covariance @ picks)[entries][np.ix_(moving, moving)]
+    values, vectors = eigen(block / np.outer(errors[moving], errors[moving]))
+    root = np.zeros((count, len(values)))
     root[moving] = errors[moving, None] * vectors * np.sqrt(values.clip(0))
     return root[:, values > 0]
 

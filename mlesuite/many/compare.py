@@ -103,6 +103,8 @@ def _null_on_a_bound(restricted: Fit, full: Fit) -> bool:
     with np.errstate(all="ignore"):
         sizes = np.where(x == 0, 1, abs(x))
         on = likelihood.problem.slack(x) <= 1e-12 * np.tile(sizes, 2)
+        if not (on & np.tile(tested, 2)).any():
+            return False
         held = replace(likelihood.problem, free=likelihood.free & ~tested)
         on[held.constraints(x, held.frame(x, sizes))[0]] = False
     bounded = (on & np.tile(tested, 2)).sum()
