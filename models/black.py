@@ -28,3 +28,21 @@ def black(moneyness: Variable, deviation: Variable, side: Variable | int = 1) ->
 def vega(moneyness: Variable, deviation: Variable) -> Variable:
     """The derivative of either price in `deviation`."""
     return normal_pdf(moneyness / deviation - deviation / 2)
+
+
+def first_deviation(distance: Variable, price: Variable) -> Variable:
+    """Roughly the deviation at which a call of moneyness `-distance` is worth `price`.
+
+    It is the sum of the limits far from the money and at it.
+    """
+    share, away = price * pt.exp(distance), distance + 1e-30
+    return away / pt.sqrt(2 * pt.log1p(away / (10 * share))) + sqrt(2 * pi) * share
+
+
+def better_deviation(distance: Variable, price: Variable, deviation: Variable) -> Variable:
+    """One of Halley's steps on the log of that price, which triples the correct digits."""
+    value = black(-distance, deviation)
+    slope = vega(-distance, deviation) / value
+    bend = distance**2 / deviation**3 - deviation / 4 - slope
+    newton = pt.log(price / value) / slope
+    return deviation + newton / pt.maximum(1 + newton * bend / 2, 0.5)
