@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
-from mlesuite.base.types import Array, Coords, Point
+from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.core.fit import Fit
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.graph import Outputs
