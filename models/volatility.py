@@ -146,13 +146,10 @@ class Volatility(VarianceEquation, Model):
         level_first = first(self.at_rest(declared, pt.dscalar("level")), level_ahead)
         mean_first = first(arma.at_rest(coefficients, pt.dscalar("centre")), mean_ahead)
         shocks, levels = self.generate(values, level_first, noise, pushes_ahead, restart)
-        extra = {
-            "path": arma.generate(
-                coefficients, mean_first, shocks, None if X is None else pt.dmatrix("X_rows"), restart
-            ),
-            "levels": levels,
-            "share": declared.share,
-        }
+        X_ahead = None if X is None else pt.dmatrix("X_rows")
+        path = arma.generate(coefficients, mean_first, shocks, X_ahead, restart)
+        next_term = self.law.logp(pt.dscalar("value") - path[0], self.variance(levels[0], values), *shape)
+        extra = {"path": path, "levels": levels, "next_term": next_term, "share": declared.share}
         volatility = pt.sqrt(variance)
         return Outputs(
             pt.zeros_like(observed) + mean, (observed - mean) / volatility, {"volatility": volatility}, extra
@@ -203,3 +200,7 @@ class Volatility(VarianceEquation, Model):
 
     def outlook(self, point: Point, data: Data, weights: Array | None, **regressors: Any) -> Future:
         return Future(self, Likelihood(self, data), point, regressors)
+
+    def log_score(self, point: Point, data: Data) -> float:
+        rows = {name: values[-1:] for name, values in data.arrays.items()}
+        return Future(self, Likelihood(self, data.rows(slice(-1))), point, rows).log_density(data.y[-1])

@@ -37,13 +37,23 @@ class Runner:
 
         Paths start where the data end, or after a past at `rest`: a level and a mean.
         """
-        restart = np.zeros(noise.shape, bool)
-        restart[:, 0] = True
-        inputs: dict[str, Any] = {f"{name}_rows": np.tile(values, (len(noise), 1)) for name, values in rows.items()}
-        inputs |= {"noise": noise.ravel(), "restart": restart.ravel(), "rested": rest is not None}
-        inputs["level"], inputs["centre"] = rest or (0.0, 0.0)
-        outputs = self.likelihood.output(self.point, "path", "levels", fast=True, **inputs)
+        outputs = self.likelihood.output(self.point, "path", "levels", fast=True, **_inputs(noise, rows, rest))
         return [output.reshape(noise.shape) for output in outputs]
+
+
+def _inputs(noise: Array, rows: dict[str, Array], rest: tuple[float, float] | None = None) -> dict[str, Any]:
+    """The paths laid end to end, under the names that the graph gave its inputs."""
+    restart = np.zeros(noise.shape, bool)
+    restart[:, 0] = True
+    level, centre = rest or (0.0, 0.0)
+    inputs = {
+        "noise": noise.ravel(),
+        "restart": restart.ravel(),
+        "rested": bool(rest),
+        "level": level,
+        "centre": centre,
+    }
+    return inputs | {f"{name}_rows": np.tile(values, (len(noise), 1)) for name, values in rows.items()}
 
 
 class Past(Runner):
@@ -128,11 +138,17 @@ class Future(Runner, Outlook):
         return self.run(np.outer(innovations, np.arange(horizon) == 0))
 
     def run(self, noise: Array) -> list[Array]:
-        data, rows = self.likelihood.data, {}
-        for name in REGRESSORS:
-            if name in data or self.regressors.get(name) is not None:
-                rows[name] = self._rows(name, data, noise.shape[1])
-        return self.drive(noise, rows)
+        return self.drive(noise, self._regressors(noise.shape[1]))
+
+    def log_density(self, value: float) -> float:
+        """That of the next observation."""
+        inputs = _inputs(np.zeros((1, 1)), self._regressors(1))
+        return float(self.likelihood.output(self.point, "next_term", fast=True, value=value, **inputs))
+
+    def _regressors(self, horizon: int) -> dict[str, Array]:
+        data = self.likelihood.data
+        wanted = [name for name in REGRESSORS if name in data or self.regressors.get(name) is not None]
+        return {name: self._rows(name, data, horizon) for name in wanted}
 
     def _rows(self, name: str, data: Data, horizon: int) -> Array:
         if name not in data:

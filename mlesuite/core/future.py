@@ -68,8 +68,12 @@ def _points(fit: Estimates, post: Any) -> list[Point]:
     return [fit.likelihood.layout.unpack(x) for x in draws[:: -(-len(draws) // MOST_DRAWS)]]
 
 
-def _outlook(fit: Estimates, point: Point, weights: Any, given: dict[str, Any]) -> Outlook:
+def require_forecasts(fit: Estimates) -> None:
     if fit.status in ("unbounded", "not_converged"):
         raise ValueError(f"A fit that is {fit.status} makes no forecasts. {fit.message}")
+
+
+def _outlook(fit: Estimates, point: Point, weights: Any, given: dict[str, Any]) -> Outlook:
+    require_forecasts(fit)
     outlook: Callable[..., Outlook] = fit.model.outlook
     return outlook(point, fit.data, portfolio_weights(fit.data, weights), **given)
