@@ -14,6 +14,7 @@ from scipy import stats
 
 import mlesuite as ms
 from mlesuite.core import posterior
+from mlesuite.likelihood.parameters import parameter
 from mlesuite.models import GARCH, Exponential, MultivariateT, Normal, Regression, StudentT
 from tests import datasets
 
@@ -78,6 +79,24 @@ def test_fixed_values_keep_the_constraints_and_bounds_do_not_stop_the_sampler():
 
     fit = StudentT().fit(rng(2).uniform(-1, 1, 500))
     assert 20 < fit.compare(fit.sample(**QUICK)).loc["nu", "median"] < 100
+
+
+def test_a_prior_on_beta_keeps_the_cap_on_persistence():
+    fit = GARCH().fit(datasets.index_returns()[:1000])
+    post = fit.sample(priors={"beta": pm.Uniform.dist(0.88, 0.99)}, **QUICK)
+    assert post["posterior"]["beta"].min() > 0.88
+    assert 0.995 < post["posterior"]["persistence"].max() < 1
+    assert not post["sample_stats"]["diverging"].any()
+
+
+def test_a_curved_bound_is_sampled_exactly():
+    """Flat on the region under the parabola b = 1 - a^2, whose mean height is 2/5."""
+    with pm.Model() as model:
+        a = parameter("a", -1.0, 1.0)
+        pm.Normal("y", a + parameter("b", 0.0, 1 - a**2), 100, observed=[2.0, 3.0])
+    with pytest.warns(ms.FitWarning):
+        post = ms.fit(model, start={"a": 0.1, "b": 0.5}, starts=1).sample(seed=1)
+    assert_law(post, "b", 0.4, np.sqrt(8 / 35 - 0.16))
 
 
 @pytest.mark.parametrize(

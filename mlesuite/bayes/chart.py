@@ -2,7 +2,7 @@
 
 Fixed parameters, ties, a prior's own support and bounds that depend on other parameters all come
 down to linear constraints. Each coordinate in turn is then squeezed into the interval that the
-earlier ones leave it. A bound that is not linear stays a wall, which the sampler cannot cross.
+earlier ones leave it. A bound that is not linear is a wall, which the sampler cannot cross.
 """
 
 from math import exp, inf, log
@@ -18,7 +18,8 @@ class Chart:
     """`x = origin + basis @ y`, where `y` keeps `rows @ [y, 1] >= 0` and is a function of any `u`."""
 
     @np.errstate(all="ignore")
-    def __init__(self, problem: Problem, origin: Array, scales: Array) -> None:
+    def __init__(self, problem: Problem, origin: Array, scales: Array, limits: Array) -> None:
+        """`limits` has further lower and upper bounds, as two rows."""
         self.origin, self.basis = origin, np.diag(scales)[:, problem.free]
         if problem.ties is not None:
             self.basis = _eliminate(self.basis, slopes(problem.ties, origin, self.basis))
@@ -30,7 +31,8 @@ class Chart:
         finite = np.isfinite(slack)
         linear = finite & (error <= 1e-8 * abs(rows).sum(axis=1))
         self.walls = bool((finite & ~linear).any())
-        self.rows, self.first = _by_last_entry(rows[linear], self.size)
+        box = np.column_stack([np.vstack([self.basis, -self.basis]), np.r_[origin - limits[0], limits[1] - origin]])
+        self.rows, self.first = _by_last_entry(np.vstack([rows[linear], box[np.isfinite(box[:, -1])]]), self.size)
 
     def forward(self, u: Array) -> tuple[Array, Array, float, Array]:
         """The point, `dy/du`, and the log of its determinant with the gradient of that."""

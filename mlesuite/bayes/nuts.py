@@ -1,6 +1,7 @@
 """NUTS, by nutpie, on the compiled likelihood that the MLE used. Nothing large is compiled again."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import inf, isfinite
 from typing import Any
 
@@ -10,6 +11,7 @@ import xarray as xr
 from mlesuite.base.types import Array
 from mlesuite.base.work import is_watched
 from mlesuite.bayes.chart import Chart
+from mlesuite.bayes.walls import straightened
 from mlesuite.estimate.climb import NO_BOUNDS, climb
 from mlesuite.estimate.curvature import first_frame, or_own_size, scales, settle
 from mlesuite.estimate.problem import Problem
@@ -20,17 +22,21 @@ CARE = (0.9, 0.98, 0.998)
 
 @np.errstate(all="ignore")
 def run_nuts(
-    problem: Problem, near: Array, log_prior: Callable | None, seed: int | None, **options: Any
+    problem: Problem, log_prior: Callable | None, near: Array, limits: Array, seed: int | None, **options: Any
 ) -> tuple[Array, xr.Dataset]:
-    """Draws of the parameter vector by chain and draw, with the sampler's statistics."""
-    chart = Chart(problem, near, or_own_size(scales(problem, problem.at(near))[0], near))
+    """Draws of the parameter vector by chain and draw, with the sampler's statistics.
+
+    `limits` has the lower and the upper bounds that the priors set.
+    """
+    sizes = or_own_size(scales(problem, problem.at(near))[0], near)
+    options = {"progress_bar": is_watched(), "save_warmup": False, "cores": _cores(problem, near)} | options
+    posterior = problem if log_prior is None else _with_prior(problem, log_prior)
+    problem, restore = straightened(posterior, near, sizes, ~np.isfinite(limits).any(axis=0))
+    chart = Chart(problem, near, sizes, limits)
 
     def log_density(u: Array) -> tuple[float, Array]:
         x, jacobian, log_det, det_gradient = chart.forward(u)
         value, gradient, _ = problem.evaluate(x)
-        if log_prior is not None:
-            prior, prior_gradient = log_prior(x)
-            value, gradient = value + prior, gradient + prior_gradient
         total = float(value) + log_det
         if not isfinite(total) or (chart.walls and not problem.contains(x)):
             return -inf, np.zeros(len(u))
@@ -42,9 +48,16 @@ def run_nuts(
         value, gradient = log_density(centre + frame @ z)
         return value, gradient @ frame
 
-    options = {"progress_bar": is_watched(), "save_warmup": False, "cores": _cores(problem, near)} | options
     z, stats = _until_healthy(whitened, chart.size, seed=seed, **options)
-    return np.array([[chart.forward(u)[0] for u in chain] for chain in centre + z @ frame.T]), stats
+    return np.array([[restore(chart.forward(u)[0]) for u in chain] for chain in centre + z @ frame.T]), stats
+
+
+def _with_prior(problem: Problem, log_prior: Callable) -> Problem:
+    def evaluate(x: Array) -> tuple[Array, Array, Array]:
+        (value, gradient, terms), (prior, prior_gradient) = problem.evaluate(x), log_prior(x)
+        return value + prior, gradient + prior_gradient, terms
+
+    return replace(problem, evaluate=evaluate)
 
 
 def _until_healthy(log_density: Callable, size: int, draws: int, **options: Any) -> tuple[Array, xr.Dataset]:
@@ -63,13 +76,15 @@ def _until_healthy(log_density: Callable, size: int, draws: int, **options: Any)
         make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
     )
     cares, every = [options.pop("target_accept")] if "target_accept" in options else list(CARE), 1
+    diverged = inf
     while True:
         trace = nutpie.sample(model, draws=draws * every, target_accept=cares[0], **options)
         z, stats = trace["posterior"]["z"].to_numpy(), trace["sample_stats"].to_dataset()
         if z.shape[:2] != (options["chains"], draws * every) or np.isnan(z).any():
             raise KeyboardInterrupt  # nutpie swallows it, and returns what it has
         z, stats = z[:, ::every], stats.isel(draw=slice(None, None, every)).assign_coords(draw=range(draws))
-        if stats["diverging"].mean() > 1e-3 and len(cares) > 1:
+        before, diverged = diverged, float(stats["diverging"].mean())
+        if 1e-3 < diverged < before / 2 and len(cares) > 1:  # no step is short enough for a wall
             cares.pop(0)
             continue
         if every > 1 or draws < 1000 or len(z) < 2:  # a short run is what was asked for

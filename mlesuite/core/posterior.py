@@ -3,7 +3,6 @@
 import json
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,7 @@ from mlesuite.core.estimates import Estimates
 from mlesuite.core.estimation import canonical
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.maximise import DENSE
-from mlesuite.estimate.problem import Problem
+from mlesuite.inference.intervals import within_support
 from mlesuite.likelihood.compiler import LOCK
 from mlesuite.likelihood.layout import Layout
 
@@ -45,8 +44,8 @@ def sample(fit: Estimates, given: Mapping[str, Any] | None, seed: int | None, **
         raise ValueError(f"Sampling takes from 1 to {2 * DENSE:,} free parameters, and this fit has {fit.k:,}.")
     chosen = priors_of(likelihood, given)
     density = priors.density(likelihood.graph, chosen)
-    problem = _within(likelihood, chosen, fit.solution.x)
-    x, stats = run_nuts(problem, fit.solution.x, density and partial(density, *likelihood.arrays), seed, **options)
+    log_prior, near = density and partial(density, *likelihood.arrays), fit.solution.x
+    x, stats = run_nuts(likelihood.problem, log_prior, near, _limits(likelihood, chosen, near), seed, **options)
     x = _each(partial(canonical, likelihood), x)
 
     variables = _variables(
@@ -139,32 +138,20 @@ def compare(fit: Estimates, post: xr.DataTree, interval: pd.DataFrame) -> compar
     return comparison.compare(mle, draws, post["sample_stats"]["diverging"].to_numpy(), described, causes)
 
 
-def _within(likelihood: Likelihood, chosen: list[priors.Prior], x: Array) -> Problem:
-    """The problem, with its bounds narrowed to the priors' supports."""
+@np.errstate(all="ignore")
+def _limits(likelihood: Likelihood, chosen: list[priors.Prior], x: Array) -> Array:
+    """The priors' own bounds on the free entries of the engine's vector, which must leave the model some room."""
     layout, problem = likelihood.layout, likelihood.problem
-    low, high = priors.limits(chosen, layout.size)
-    low, high = np.sort([layout.flip(np.where(layout.endless, np.maximum(end, 0), end)) for end in (low, high)], axis=0)
-
-    def bounds(x: Array) -> tuple[Array, Array]:
-        lower, upper = problem.bounds(x)
-        return np.maximum(lower, low), np.minimum(upper, high)
-
-    narrowed = replace(problem, bounds=bounds)
-    with np.errstate(all="ignore"):
-        inside = narrowed.inside(x)
-    lower, upper = bounds(x if inside is None else inside)
-    if (
-        inside is None
-        or (
-            problem.free
-            & (lower >= upper)
-            & (problem.bounds(x)[0] < problem.bounds(x)[1])
-            & ((low >= upper) | (high <= lower))
-        ).any()
-    ):
-        names = ", ".join(f"`{p.name}`" for p in chosen if not ((low < x) & (x < high))[p.entries].all())
-        raise ValueError(f"The prior of {names} puts no weight on values that the model allows.")
-    return narrowed
+    natural = np.array(priors.limits(chosen, layout.size))
+    ends = np.sort(layout.flip(np.where(layout.endless, natural.clip(0), natural)), axis=0)
+    low, high = np.where(problem.free, ends, [[-np.inf], [np.inf]])
+    # Where the MLE is outside a prior, the model must allow a point just inside it.
+    margin = 1e-6 * np.minimum(high - low, np.where(x == 0, 1e-9, abs(x)))
+    entrance = np.where(x < low, low + margin, np.where(x > high, high - margin, x))
+    empty = (low >= high) | (within_support(problem, x, entrance) != entrance)
+    if names := [f"`{prior.name}`" for prior in chosen if empty[prior.entries].any()]:
+        raise ValueError(f"The prior of {', '.join(names)} puts no weight on values that the model allows.")
+    return np.array([low, high])
 
 
 def _each(function: Callable[[Array], Array], x: Array) -> Array:
