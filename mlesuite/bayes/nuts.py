@@ -11,7 +11,7 @@ import xarray as xr
 from mlesuite.base.types import Array
 from mlesuite.base.work import is_watched
 from mlesuite.bayes.chart import Chart
-from mlesuite.bayes.walls import straightened
+from mlesuite.bayes.straighten import Ridge, along_ridge, under_flat_bound
 from mlesuite.estimate.climb import NO_BOUNDS, climb
 from mlesuite.estimate.curvature import first_frame, or_own_size, scales, settle
 from mlesuite.estimate.problem import Problem
@@ -22,7 +22,13 @@ CARE = (0.9, 0.98, 0.998)
 
 @np.errstate(all="ignore")
 def run_nuts(
-    problem: Problem, log_prior: Callable | None, near: Array, limits: Array, seed: int | None, **options: Any
+    problem: Problem,
+    log_prior: Callable | None,
+    near: Array,
+    limits: Array,
+    ridge: Ridge | None,
+    seed: int | None,
+    **options: Any,
 ) -> tuple[Array, xr.Dataset]:
     """Draws of the parameter vector by chain and draw, with the sampler's statistics.
 
@@ -31,7 +37,9 @@ def run_nuts(
     sizes = or_own_size(scales(problem, problem.at(near))[0], near)
     options = {"progress_bar": is_watched(), "save_warmup": False, "cores": _cores(problem, near)} | options
     posterior = problem if log_prior is None else _with_prior(problem, log_prior)
-    problem, restore = straightened(posterior, near, sizes, ~np.isfinite(limits).any(axis=0))
+    unlimited = ~np.isfinite(limits).any(axis=0)
+    sheared, unshear = along_ridge(posterior, near, ridge, unlimited)
+    problem, unstretch = under_flat_bound(sheared, near, sizes, unlimited)
     chart = Chart(problem, near, sizes, limits)
 
     def log_density(u: Array) -> tuple[float, Array]:
@@ -49,7 +57,7 @@ def run_nuts(
         return value, gradient @ frame
 
     z, stats = _until_healthy(whitened, chart.size, seed=seed, **options)
-    return np.array([[restore(chart.forward(u)[0]) for u in chain] for chain in centre + z @ frame.T]), stats
+    return np.array([[unshear(unstretch(chart.forward(u)[0])) for u in chain] for chain in centre + z @ frame.T]), stats
 
 
 def _with_prior(problem: Problem, log_prior: Callable) -> Problem:

@@ -14,6 +14,7 @@ from mlesuite.base.types import Array
 from mlesuite.base.work import progress
 from mlesuite.bayes import comparison, priors
 from mlesuite.bayes.nuts import run_nuts
+from mlesuite.bayes.straighten import Ridge
 from mlesuite.core import intervals
 from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.estimates import Estimates
@@ -45,7 +46,8 @@ def sample(fit: Estimates, given: Mapping[str, Any] | None, seed: int | None, **
     chosen = priors_of(likelihood, given)
     density = priors.density(likelihood.graph, chosen)
     log_prior, near = density and partial(density, *likelihood.arrays), fit.solution.x
-    x, stats = run_nuts(likelihood.problem, log_prior, near, _limits(likelihood, chosen, near), seed, **options)
+    limits, ridge = _limits(likelihood, chosen, near), _ridge(likelihood, near)
+    x, stats = run_nuts(likelihood.problem, log_prior, near, limits, ridge, seed, **options)
     x = _each(partial(canonical, likelihood), x)
 
     variables = _variables(
@@ -152,6 +154,21 @@ def _limits(likelihood: Likelihood, chosen: list[priors.Prior], x: Array) -> Arr
     if names := [f"`{prior.name}`" for prior in chosen if empty[prior.entries].any()]:
         raise ValueError(f"The prior of {', '.join(names)} puts no weight on values that the model allows.")
     return np.array([low, high])
+
+
+def _ridge(likelihood: Likelihood, near: Array) -> Ridge | None:
+    """The model's ridge, if it has one here, in terms of the engine's vector."""
+    layout, model = likelihood.layout, likelihood.model
+
+    def ridge(x: Array) -> tuple[int, float, Array]:
+        found, tilt = model.ridge(layout.unpack(x)), np.zeros(len(x))
+        assert found is not None
+        name, offset, derivatives = found
+        for other, derivative in derivatives.items():
+            tilt[layout.slices[other]] = derivative
+        return layout.slices[name].start, offset, tilt * layout.slope(x)
+
+    return None if model.ridge(layout.unpack(near)) is None else ridge
 
 
 def _each(function: Callable[[Array], Array], x: Array) -> Array:
