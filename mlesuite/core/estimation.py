@@ -116,8 +116,12 @@ def _solve(
     if frame is None and (nearer := likelihood.model.approach(likelihood, x)) is not x:
         path, x = [*path, x], nearer
     solution = maximise(problem, x, frame=frame, by_find_map=method == "find_map", tolerance=tolerance)
-    if solution.status != "unbounded" and (other := canonical(likelihood, solution.x)) is not solution.x:
-        path, solution = [*path, *solution.path[:-1]], maximise(problem, problem.clip(other))
+    for _ in range(8):  # under a gauge, a search keeps to a flat slice, and may go higher from the reported point
+        if solution.status == "unbounded" or (other := canonical(likelihood, solution.x)) is solution.x:
+            break
+        path, before, solution = [*path, *solution.path[:-1]], solution.value, maximise(problem, problem.clip(other))
+        if solution.value < before + 1e-9:
+            break
     return _reviewed(likelihood, replace(solution, path=(*path, *solution.path)) if path else solution)
 
 
