@@ -16,6 +16,8 @@ from mlesuite.models.volatility import Volatility
 from mlesuite.models.volatility_outlook import Future
 
 FIRST_DELTA = 1.3
+LEAST_DELTA = 0.5
+"""Towards zero, a shock of exactly zero has no impact and all others the same, so `mu` finds a spike at any return."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class APARCH(Volatility):
     spelling = "h({t})^(delta/2)", "alpha[{i}] (|e({t})| - gamma[{i}] e({t}))^delta"
 
     def declare(self, shape: tuple[Variable, ...]) -> Declared:
-        omega, delta = parameter("omega", 0.0), parameter("delta", 0.05, 4.0, null=2.0)
+        omega, delta = parameter("omega", 0.0), parameter("delta", LEAST_DELTA, 4.0, null=2.0)
         one_sided = "{{label}} is at its bound of {}: only {} move the variance."
         ends = {"at_lower": one_sided.format(-1, "rises"), "at_upper": one_sided.format(1, "falls")}
         gamma = parameter("gamma", -1.0, 1.0, dims="shock_lag", **ends)

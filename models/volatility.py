@@ -21,6 +21,7 @@ from mlesuite.models import stale
 from mlesuite.models.arma import Mean
 from mlesuite.models.innovations import LAWS
 from mlesuite.models.laws import Law
+from mlesuite.models.location_scale import robust_scale
 from mlesuite.models.variance import VarianceEquation
 from mlesuite.models.volatility_fit import VolatilityFit
 from mlesuite.models.volatility_outlook import Future, Past
@@ -35,6 +36,10 @@ OTHER_STARTS = (
     (0.9, 0.0, 0.0),
 )
 """The `alpha`, `beta` and `tilt` of each."""
+
+FEW_ROWS = 200
+OUTLIER = 50
+"""A squared shock of this many times the mean, and a tenth of the sum, can make a maximum of its own."""
 
 
 @dataclass(frozen=True)
@@ -167,17 +172,26 @@ class Volatility(VarianceEquation, Model):
         if self.ar and self.ma:
             yield from (self.arma.along_ridge(self.start(data), root) for root in (0.9, -0.9, 0.99, -0.99))
         yield from (self._start(data, *numbers) for numbers in OTHER_STARTS)
+        yield self._start(data, 0.9, 0.0, 0.0, robust=True)
 
-    def _start(self, data: Data, alpha: float, beta: float, tilt: float) -> Point:
+    def _start(self, data: Data, alpha: float, beta: float, tilt: float, robust: bool = False) -> Point:
+        """A `robust` start has the omega of the ordinary shocks, and leaves outliers to alpha."""
         point, shocks = self.arma.start(data)
-        guess = self.guess(shocks @ shocks / len(shocks), alpha, beta if self.q else 0.0, tilt)
+        variance = robust_scale(shocks) ** 2 / (1 - alpha - beta) if robust else shocks @ shocks / len(shocks)
+        guess = self.guess(variance, alpha, beta if self.q else 0.0, tilt)
         guess["beta"] /= max(self.q, 1)
         return point | guess | self.law.start() | {"variance_slope": 0.0}
 
     def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
-        return self.arma.cancels(point, data) or all(
-            (abs(point[name]) <= 2 * errors[name]).all() for name in self.reactions
-        )
+        """Rival maxima come with little evidence for alpha or for beta, and with one shock that outweighs the rest."""
+
+        def within(count: float, *names: str) -> bool:
+            return all((abs(point[name]) <= count * errors[name]).all() for name in names)
+
+        if len(data) < FEW_ROWS or within(2 if self.p == 1 else 3, *self.reactions) or (self.q and within(2, "beta")):
+            return True
+        squares = (data.y - data.y.sum() / len(data)) ** 2
+        return squares.max() > max(OUTLIER / len(data), 0.1) * squares.sum() or self.arma.cancels(point, data)
 
     def objection(self, point: Point, data: Data) -> Objection | None:
         if reason := stale.collapse(self, point, data):

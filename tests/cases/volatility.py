@@ -36,6 +36,7 @@ CASES = [
         GJR(dist="skewt"),
         TRUTH | {"alpha[1]": 0.06, "gamma[1]": 0.12, "nu": 6, "skew": -0.2},
         UNITS,
+        sp500,
         n=3000,
         edges=[{"alpha[1]": 0}, {"gamma[1]": -0.06}, {"beta[1]": 0.87}, {"nu": 1e10}, {"skew": 0.7}],
     ),
