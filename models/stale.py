@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlesuite.base.checks import longest_run
+from mlesuite.base.checks import longest_run, oddities
 from mlesuite.base.data import Data
 from mlesuite.base.types import Point
 from mlesuite.core.definition import Definition
@@ -34,18 +34,12 @@ def final(data: Data) -> str:
 
 def collapse(model: Definition, point: Point, data: Data) -> str:
     """Why a point is no maximum, if its variance has followed a stale run down."""
+    outcome = "omega and the variance collapse, and the likelihood grows without limit. Cut those rows."
     if run := final(data):
-        opening = "The series ends in"
-    elif run := longest(data):
-        if Likelihood(model, data).output(point, "volatility").min() >= COLLAPSED * data.y.std():
-            return ""
-        opening = "The series has"
-    else:
-        return ""
-    return (
-        f"{opening} {run}, as a stale price gives. On it omega and the variance collapse, "
-        "and the likelihood grows without limit. Cut those rows."
-    )
+        return f"The series ends in {run}, as a stale price gives. On it {outcome}"
+    if longest(data) and Likelihood(model, data).output(point, "volatility").min() < COLLAPSED * data.y.std():
+        return f"{oddities(data)} On them {outcome}"
+    return ""
 
 
 def _spelled(data: Data, start: int, length: int) -> str:
