@@ -31,6 +31,9 @@ from mlesuite.models.regime_search import better_transitions, sorted_guess, weig
 SWITCHES = ("mean", "variance")
 MOST_HISTORIES = 1024
 BURN_IN = 1000
+NIL = 1e-6
+"""A `sigma` below this share of the data's standard deviation has collapsed."""
+
 NEVER = "{label} is zero: no such move is seen, so it has no standard error."
 
 
@@ -116,6 +119,7 @@ class MarkovSwitching(Model):
         mu = parameter("mu", dims="regime" if "mean" in self.switching else ())
         sigma = parameter("sigma", 0.0, dims="regime" if "variance" in self.switching else ())
         p = parameter("p", 0.0, 1.0, dims=("regime", "next_regime"), transform=simplex, null=1 / self.k, at_lower=NEVER)
+        p = p / p.sum(axis=1, keepdims=True)  # or else rounding in a row's sum would count once for every observation
         pm.Deterministic("duration", 1 / (p * (1 - np.eye(self.k))).sum(axis=1), dims="regime")
         pm.Deterministic("share", stationary(p), dims="regime")
 
@@ -174,7 +178,7 @@ class MarkovSwitching(Model):
             new["phi"] = weighted_least_squares(deviations[..., 1:], deviations[..., 0], precisions)
         squares = (odds * (deviations @ np.r_[1, -new.get("phi", np.zeros(0))]) ** 2).sum(axis=0)
         pool = member[:, 0] if "variance" in self.switching else np.ones(len(member))
-        new["sigma"] = np.sqrt(squares @ pool / (odds.sum(axis=0) @ pool))
+        new["sigma"] = np.sqrt(squares @ pool / (odds.sum(axis=0) @ pool)).clip(NIL / 10 * np.nanstd(data.y))
         new["p"] = better_transitions(point["p"], transitions, smoothed[0] @ member[:, 0])
         return new
 
@@ -187,7 +191,7 @@ class MarkovSwitching(Model):
         """A variance has collapsed if it is nil, or if it is tiny and rests on a handful of rows."""
         mu, sigma = np.full(self.k, point["mu"]), np.full(self.k, point["sigma"])
         narrowest = sigma.argmin()
-        collapsed = sigma[narrowest] < 1e-7 * np.nanstd(data.y)
+        collapsed = sigma[narrowest] < NIL * np.nanstd(data.y)
         if not collapsed and sigma[narrowest] < sigma.max() / 5:
             filtered = Likelihood(self, data).output(point, "filtered")[self.scored(data)]
             rows = filtered.sum(axis=0).reshape(self.k, -1).sum(axis=1)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,9 +17,11 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Mask, Point
+from mlesuite.core.definition import require_years
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.lowering import recursion
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.black import black, normal_cdf
 from mlesuite.models.columns import named_columns
@@ -31,20 +32,18 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 NEWTON_STEPS = 7
+STATES = ("asset_value", "distance_to_default", "default_probability")
 
 
 class MertonFit(CreditFit):
     @property
     def states(self) -> pd.DataFrame:
         """The `asset_value`, `distance_to_default` and `default_probability` of each row, and their errors."""
-        columns = {}
-        for name in self.likelihood.derived_labels:
-            found = self.delta(partial(self._by_row, name), self.data.index)
-            columns |= {name: found["estimate"], f"{name}_se": found["se"]}
-        return pd.DataFrame(columns).where(pd.Series(complete(self.data), self.data.index), axis=0)
-
-    def _by_row(self, name: str, x: Array) -> Array:
-        return self.likelihood.output(x, f"{name}_by_row")
+        found = self.delta(lambda x: self.likelihood.output(x, "by_row"))
+        found = found.fillna({"se": 0}) if self.solution.regular else found  # a safe firm's assets are known exactly
+        names = [name + suffix for name in STATES for suffix in ("", "_se")]
+        values = np.hstack(np.split(found.to_numpy(), len(STATES)))
+        return pd.DataFrame(np.where(complete(self.data)[:, None], values, np.nan), self.data.index, names)
 
     def plot(self) -> "Figure":
         """The implied assets against the debt, the distance to default, the spread curve and the residuals."""
@@ -66,10 +65,8 @@ class Merton(Model):
     fit_class = MertonFit
 
     def __post_init__(self) -> None:
-        for name, example, most in ("dt", "1/252", 5), ("maturity", "1", 100):
-            years = getattr(self, name)
-            if isinstance(years, bool) or not isinstance(years, Real) or not 0 < years <= most:
-                raise ValueError(f"`{name}` is a time in years, such as {example}, and at most {most}, not {years!r}.")
+        require_years("dt", self.dt, 5)
+        require_years("maturity", self.maturity, 100)
 
     def equations(self) -> list[str]:
         return [
@@ -142,14 +139,12 @@ class Merton(Model):
 
         above_debt, years = log_assets - pt.log(debt), pt.dvector("years")
         distances = distance(above_debt + mu * maturity, sigma, maturity)
-        states = {"asset_value": pt.exp(log_assets), "distance_to_default": distances}
-        states["default_probability"] = normal_cdf(-distances)
-        for name, values in states.items():
-            pm.Deterministic(name, values[-1])
+        pm.Deterministic("default_probability", normal_cdf(-pm.Deterministic("distance_to_default", distances[-1])))
 
         neutral = above_debt[-1] + rate[-1] * years
         path = log_assets[0] + (drift + spread * pt.dvector("noise"))[1:].cumsum()
         extra = {
+            "by_row": pt.stack([pt.exp(log_assets), distances, normal_cdf(-distances)]),
             "distances": distance(above_debt[-1] + mu * years, sigma, years),
             "neutral_distances": distance(neutral, sigma, years),
             "spreads": credit_spread(neutral, sigma, years),
@@ -157,7 +152,7 @@ class Merton(Model):
         }
         mean = strike * black(centre + spread**2 / 2, pt.sqrt(deviation**2 + spread**2))
         fitted, residuals = (pt.where(seen, values, np.nan) for values in (mean, (cover - centre) / spread))
-        return Outputs(fitted, residuals, extra=extra | {f"{name}_by_row": values for name, values in states.items()})
+        return Outputs(fitted, residuals, extra=extra)
 
     def start(self, data: Data) -> Point:
         """As if the debt were safe, so that the assets are the equity plus the debt's present value."""
@@ -203,14 +198,15 @@ def implied_cover(call: Variable, deviation: Variable) -> Variable:
     differentiated, which gives the exact gradient and Hessian.
     """
 
-    def improved(cover: Variable) -> Variable:
-        price = black(cover, deviation)
-        return cover - pt.log(price / call) * price / _slope(cover, deviation)
+    def newton(steps: int, cover: Variable, call: Variable, deviation: Variable) -> Variable:
+        for _ in range(steps):
+            price = black(cover, deviation)
+            cover = cover - pt.log(price / call) * price / _slope(cover, deviation)
+        return cover
 
-    cover = pt.log1p(call)
-    for _ in range(NEWTON_STEPS):
-        cover = improved(cover)
-    return improved(improved(disconnected_grad(cover)))
+    # Row by row, the first steps are one small loop, which compiles far faster than as many array operations.
+    (near,) = recursion(partial(newton, NEWTON_STEPS), [pt.log1p(call), call, deviation], [None])
+    return newton(2, disconnected_grad(near), call, deviation)
 
 
 def _slope(cover: Variable, deviation: Variable) -> Variable:
