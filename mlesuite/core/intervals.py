@@ -33,7 +33,7 @@ def _cut_to_support(fit: Estimates, values: Array) -> Array:
 
 
 def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
-    """The profile of a free parameter or a derived quantity, and whether it is in the reciprocal."""
+    """The profile of a free parameter or a derived quantity, and whether it is in the reciprocal. None for a constant."""
     likelihood, solution = fit.likelihood, fit.solution
     _require_maximum(fit, "a profile")
     problem = likelihood.problem
@@ -42,6 +42,12 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
         frame = solution.frame if regular else first_frame(problem, problem.at(solution.x))
     assert frame is not None
     if label not in likelihood.labels:
+        if (
+            solution.status == "ok"
+            and np.isnan(fit.derived.loc[label, "se"])
+            and np.isfinite(fit.derived.loc[label, "estimate"])
+        ):
+            return None  # it does not move
         which = np.array(likelihood.derived_labels.index(label))
 
         def quantity(x: Array) -> tuple[float, Array]:

@@ -74,7 +74,8 @@ def _curve(fit: Estimates, label: str, estimate: float) -> tuple[Array, Array]:
     from scipy.interpolate import PchipInterpolator
 
     found = intervals.profile_of(fit, label)
-    assert found is not None
+    if found is None:
+        return np.zeros(0), np.zeros(0)
     profile, reciprocal = found
     points = {1 / estimate if reciprocal else estimate: 0.0}
     for sign in -1, 1:

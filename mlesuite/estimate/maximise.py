@@ -87,7 +87,7 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
 
 def _collapsing(problem: Problem, at: Trial, start: Trial) -> tuple[int, ...]:
     """If some terms have shot up, the entries that have closed in on a bound, or else run away."""
-    if at.terms.max() < start.terms.max() + SPIKE:
+    if at.terms.max(initial=-np.inf) <= start.terms.max(initial=-np.inf) + SPIKE:
         return ()
     slack = problem.slack(at.x)
     near = (slack < 1e-3 * problem.slack(start.x)).reshape(2, -1).any(axis=0) & problem.free
