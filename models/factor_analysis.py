@@ -38,8 +38,8 @@ HEYWOOD = (
     "{label} is zero (a Heywood case): the factors reproduce that column exactly, and it has no standard error. "
     "Try fewer factors, or leave out a column that nearly repeats it."
 )
-RIVALS = 12
-"""How many more starts are tried where rival maxima are likely."""
+FEWEST_RIVALS, MOST_RIVALS = 4, 30
+"""More starts where rival maxima are likely: the fewest if all agree, and fewer than the most above 80 columns."""
 
 
 class FactorAnalysisFit(Fit):
@@ -164,9 +164,12 @@ class FactorAnalysis(Model):
         """Principal factors, then Newton steps on the uniquenesses alone."""
         mu, sd, correlation = _standardised(data.y)
         best = settle(correlation, principal_uniqueness(correlation, self.k), self.k)
-        if best.is_doubtful:
-            for rival in islice(self._rivals(correlation, np.random.default_rng(0)), RIVALS):
-                best = rival if rival.misfit < best.misfit - 1e-9 else best
+        rivals, unanimous = self._rivals(correlation, np.random.default_rng(0)), best.uniqueness.min() > 0
+        for tried, rival in enumerate(islice(rivals, MOST_RIVALS * best.is_doubtful), 1):
+            unanimous &= abs(rival.misfit - best.misfit) < 1e-9
+            best = rival if rival.misfit < best.misfit - 1e-9 else best
+            if tried >= (FEWEST_RIVALS if unanimous else 2500 / len(sd)):
+                break
         return self._in_units(best, mu, sd, data)
 
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:

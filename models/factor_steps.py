@@ -29,9 +29,11 @@ class Factors(NamedTuple):
 
     @property
     def is_doubtful(self) -> bool:
-        """Rival maxima come with a uniqueness near zero, or a last factor that is not clear of the next."""
-        last, following = self.shares[self.loading.shape[1] - 1 :][:2]
-        return self.uniqueness.min() < 1e-4 or (1 - 2 * last) * following < 3 * (1 - 2 * following) * last
+        """Rival maxima come with a uniqueness near zero, or a last factor that is weak or not clear of the next."""
+        if not np.isfinite(self.misfit) or self.uniqueness.min() < 1e-4:
+            return True
+        last, following = 1 / self.shares[self.loading.shape[1] - 1 :][:2] - 2  # signal over noise
+        return bool(last < max(1, 3 * following))
 
 
 def principal_uniqueness(correlation: Array, k: int) -> Array:

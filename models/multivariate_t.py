@@ -9,12 +9,13 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require_independent, require_returns, require_rows, require_variation
+from mlesuite.base.checks import oddities, require_independent, require_returns, require_rows, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.core.definition import require_option
+from mlesuite.core.definition import Objection, require_option
 from mlesuite.core.fit import Fit
+from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
 from mlesuite.core.report import MOST_ROWS
 from mlesuite.estimate.maximise import DENSE
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LAW = StudentLaw()
+DROP_HOLIDAYS = "Drop the rows of closed markets, as with `returns[returns.any(axis=1)]`."
 NO_COVARIANCE = "With nu = {:.3g}, at or below 2, the t has no covariance. `scale` and `risk(weights=)` still apply."
 
 
@@ -99,9 +101,17 @@ class MultivariateTFit(Fit):
         return np.sqrt((slopes @ noise * slopes).sum(axis=1))
 
     def remarks(self) -> list[str]:
-        nu, error = self.values[-1], self.errors[-1]
-        last = [f"nu is {nu:.4g}" + (f", with an error of {error:.3g}." if error > 0 else ".")]
-        return super().remarks() + ([NO_COVARIANCE.format(nu)] if nu <= 2 else last * (len(self.values) > MOST_ROWS))
+        lines, nu, error = super().remarks(), self.values[-1], self.errors[-1]
+        if not self.solution.regular:
+            return lines
+        if len(self.values) > MOST_ROWS:  # the table stops short of it
+            lines.append(f"nu is {nu:.4g}" + (f", with an error of {error:.3g}." if error > 0 else "."))
+        if nu <= 2:
+            lines.append(NO_COVARIANCE.format(nu))
+        zeros = ~self.data.y.any(axis=1)
+        if zeros.any() and (share := self.weights[zeros].sum() / len(zeros)) > max(0.03, 1.5 * zeros.mean()):
+            lines.append(f"{zeros.sum():,} rows of zeros hold {share:.0%} of the weight. {DROP_HOLIDAYS}")
+        return lines
 
     def plot(self) -> "Figure":
         """Each row's weight, and its distance from the centre against the t's law and the normal's."""
@@ -172,8 +182,31 @@ class MultivariateT(Model):
         errors *= np.sqrt(weights)[:, None]
         scatter = errors.T @ errors - shift[:, None] * shift
         moved = n * (shift @ shift + ((scatter - np.eye(d)) ** 2).sum() / 2)  # in squared standard errors
+        rate = min(1, 2 * (1 + np.sqrt(len(point["scale"]) / n)) ** 2 / (min(nu, 30) + d))  # at which steps shrink
         mu, scale = point["mu"] + root @ shift, triangle(root @ scatter @ root.T)
-        return {"mu": mu, "scale": scale, "nu": nu, "settled": moved < 3e-7}
+        return {"mu": mu, "scale": scale, "nu": nu, "settled": moved * rate**2 < 1e-8}
+
+    def approach(self, likelihood: Likelihood, x: Array) -> Array:
+        """With few rows a column, outliers hide in the sample covariance, and a normal can be a lesser maximum.
+
+        So EM runs from the start, and also from where a spell at `nu` = 4 leaves it.
+        """
+        data, layout, free = likelihood.data, likelihood.layout, likelihood.free
+        if len(data) >= 3 * len(data.names) or not free[:-1].all():
+            return x
+        starts, held = [layout.unpack(x)], set() if free[-1] else {"nu"}
+        starts += [self._by_em(starts[0] | {"nu": 4.0}, data, {"nu"}, 30)] if free[-1] else []
+        ends = [self._by_em(start, data, held, 1000) for start in starts]
+        settled = [layout.pack(end) for end in ends if end["settled"]]
+        return max([x, *settled], key=lambda end: likelihood.problem.at(end).value)
+
+    @np.errstate(all="ignore")
+    def _by_em(self, point: Point, data: Data, held: set[str], steps: int) -> Point:
+        for _ in range(steps):
+            point = self.em_step(point, data, held)
+            if point["settled"] or np.isnan(point["scale"][0]):
+                break
+        return point
 
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
         """From the observed information up to `DENSE` parameters, and from the expected one beyond."""
@@ -185,6 +218,17 @@ class MultivariateT(Model):
         observed = ObservedCovariance(data.y, point, held, expected_covariance(point, n, held))
         # Few rows can hold a saddle, which only the observed information tells from a maximum.
         return observed if n >= 50 + 5 * d or np.isfinite(observed.diagonal()).all() else None
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        """If over nu / (nu + d) of the rows sit at the centre, shrinking the scale gains without limit."""
+        (n, d), mu, reach = data.y.shape, point["mu"], 1e-2 * np.sqrt(symmetric(point["scale"]).diagonal())
+        candidates = data.y[abs(data.y[:, 0] - mu[0]) <= reach[0]]
+        if np.count_nonzero((abs(candidates - mu) <= reach).all(axis=1)) * (point["nu"] + d) <= n * point["nu"]:
+            return None
+        cause = "The likelihood grows without limit as the scale collapses onto one point."
+        if ties := oddities(data):
+            return Objection("unbounded", f"{cause} {ties} In {d} columns few ties are enough. {DROP_HOLIDAYS}")
+        return Objection("unbounded", f"{cause} Use more rows, or fix `nu` at a larger value.")
 
     def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         return blank_assets(self, n, labels, "mu", **given)
