@@ -33,7 +33,7 @@ def _cut_to_support(fit: Estimates, values: Array) -> Array:
 
 
 def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
-    """The profile of a free parameter or a derived quantity, and whether it is in the reciprocal. None for a constant."""
+    """The profile of a free parameter or a derived quantity, and whether it is in the reciprocal."""
     likelihood, solution = fit.likelihood, fit.solution
     _require_maximum(fit, "a profile")
     problem = likelihood.problem
@@ -47,7 +47,7 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
             and np.isnan(fit.derived.loc[label, "se"])
             and np.isfinite(fit.derived.loc[label, "estimate"])
         ):
-            return None  # it does not move
+            return None  # a constant has no profile
         which = np.array(likelihood.derived_labels.index(label))
 
         def quantity(x: Array) -> tuple[float, Array]:
@@ -114,7 +114,7 @@ def _replicate(likelihood: Likelihood, solution: Solution, seed: int, chunk: ran
         except DataError:
             continue
         if x is not None:
-            found.append(np.concatenate([other.layout.natural(x), other.derived(x, fast=True)]))
+            found.append(np.concatenate([other.layout.natural(x), likelihood.derived(x, fast=True)]))
     return found
 
 

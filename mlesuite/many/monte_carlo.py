@@ -12,7 +12,7 @@ from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Params
 from mlesuite.base.work import cut, in_chunks
 from mlesuite.core import estimation, information
-from mlesuite.core.definition import require_count
+from mlesuite.core.definition import Definition, require_count
 from mlesuite.core.fit import Fit, fit_from
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
@@ -45,26 +45,24 @@ def study(
     """
     require_count("reps", reps, 2)
     source, x = (truth or model).blank(params, n, **given)
-    work = partial(_replicate, model, source, x, given, level, seed)
-    runs = in_chunks(work, cut(reps, 25), "Simulating", executor)
+    rng = np.random.default_rng(seed)
+    # Derived quantities that read the data are all taken on this one sample.
+    example = _sample(model, source, x, given, rng)
+    if truth is None or truth == model:
+        limit, bound = x, _cramer_rao(example, x)
+    else:
+        rows_again = np.arange(LIMIT_ROWS // 10) % n
+        long = {name: pd.DataFrame(value).iloc[rows_again].reset_index(drop=True) for name, value in given.items()}
+        many = _sample(model, *truth.blank(params, LIMIT_ROWS // (10 if given else 1), **long), long, rng)
+        limit, bound = _fit(many).solution.x, np.nan
+    true = np.r_[example.layout.natural(limit), example.derived(limit)]
+
+    runs = in_chunks(partial(_replicate, example, source, x, given, level, seed), cut(reps, 25), "Simulating", executor)
     rows = np.array([row for _, row in runs if row is not None])
     verdicts = pd.Series([status for status, _ in runs]).value_counts().to_dict()
     if len(rows) < 2:
         raise ValueError(f"Too few samples had a maximum to sum up. Their verdicts were {verdicts}.")
     estimates, errors, lower, upper = np.moveaxis(rows, 2, 0)
-
-    rng = np.random.default_rng(seed)
-    if truth is None or truth == model:
-        example = source.on(source.simulate(x, rng))
-        true, bound = np.r_[source.layout.natural(x), example.derived(x)], _cramer_rao(example, x)
-    else:
-        long = {
-            name: np.resize(np.asarray(value), (LIMIT_ROWS // 10, *np.shape(value)[1:]))
-            for name, value in given.items()
-        }
-        limit = _fit(model, *truth.blank(params, LIMIT_ROWS // (10 if given else 1), **long), long, rng)
-        example = _fit(model, source, x, given, rng).likelihood
-        true, bound = np.r_[limit.values, limit.likelihood.derived(limit.solution.x)], np.nan
     labels = [*example.labels, *example.derived_labels]
     with np.errstate(all="ignore"):
         has_interval = np.isfinite(errors).any(axis=0) | np.isfinite(lower).any(axis=0)
@@ -84,31 +82,36 @@ def study(
     return table
 
 
-def _fit(model: Model, source: Likelihood, x: Array, given: Mapping[str, Any], rng: np.random.Generator) -> Fit:
+def _sample(
+    model: Definition, source: Likelihood, x: Array, given: Mapping[str, Any], rng: np.random.Generator
+) -> Likelihood:
     data = source.simulate(x, rng)
     if model != source.model:
         data = model.prepare(source.model.as_input(data), **{name: given[name] for name in given if model.takes(name)})
-    likelihood = Likelihood(model, data)
+    return Likelihood(model, data)
+
+
+def _fit(likelihood: Likelihood) -> Fit:
     estimation.check(likelihood)
     return fit_from(likelihood, estimation.search(likelihood))
 
 
 def _replicate(
-    model: Model, source: Likelihood, x: Array, given: Mapping[str, Any], level: float, seed: int, chunk: range
+    example: Likelihood, source: Likelihood, x: Array, given: Mapping[str, Any], level: float, seed: int, chunk: range
 ) -> list[tuple[str, Array | None]]:
     """Each sample's verdict, and a row of estimate, error and interval for each quantity."""
     rng = np.random.default_rng([seed, chunk.start])
     runs: list[tuple[str, Array | None]] = []
     for _ in chunk:
         try:
-            fit = _fit(model, source, x, given, rng)
+            fit = _fit(_sample(example.model, source, x, given, rng))
         except DataError:
             runs.append(("error", None))
             continue
         if fit.status in ("unbounded", "not_converged"):
             runs.append((fit.status, None))
             continue
-        values, errors = delta(partial(fit.likelihood.derived, fast=True), fit.solution, fit.root)
+        values, errors = delta(partial(example.derived, fast=True), fit.solution, fit.root)
         derived = np.column_stack([values, errors, values[:, None] + np.outer(errors, [-1, 1]) * critical(level)])
         runs.append((fit.status, np.vstack([np.column_stack([fit.values, fit.errors, fit.conf_int(level)]), derived])))
     return runs
