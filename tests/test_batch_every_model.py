@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mlesuite as ms
+from mlesuite.models import SABR, Heston, LocalLevel, MarkovSwitching, Vasicek
+from tests import datasets
 from tests.test_every_model import CASES, cases, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
@@ -47,12 +49,7 @@ def test_a_backtest_forecasts_as_a_fit_to_the_day_before_does(name):
     (y, named), model = CASES[name].sample(seed=0), CASES[name].model
     weights = None if y.ndim == 1 else np.ones(y.shape[1])
     fit = model.fit(y[:-1], method="newton", **{name: value[:-1] for name, value in named.items()})
-    try:
-        risk = fit.risk(weights=weights)
-    except ValueError:
-        with pytest.raises(ValueError):
-            ms.backtest(model, y, len(y) - 1, weights=weights, **named)
-        return
+    risk = fit.risk(weights=weights, **{name: value[-1:] for name, value in named.items() if name != "factors"})
     forecast = ms.backtest(model, y, len(y) - 1, weights=weights, **named).forecasts.iloc[0]
     assert_allclose([forecast["var"], forecast["es"]], risk, rtol=1e-6)
     gain = model.loglik(fit.params, y, **named) - fit.loglik
@@ -65,3 +62,39 @@ def test_only_a_model_that_scores_its_own_forecasts_may_look_ahead_in_its_terms(
     if not fit.model.has("log_score"):
         shorter = fit.likelihood.on(fit.data.rows(slice(-1)))
         assert_allclose(shorter.terms(fit.solution.x), fit.likelihood.terms(fit.solution.x)[:-1], rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [LocalLevel(), MarkovSwitching(), Vasicek(1 / 12)], ids=lambda model: model.title)
+def test_windows_and_days_may_fall_in_a_gap(model):
+    y = datasets.french_factors()["RF" if isinstance(model, Vasicek) else "Mkt-RF"].iloc[500:806] / 100
+    y = y.reset_index(drop=True).mask(lambda y: y.index.isin([2, 3, 301, 302]))
+    result = ms.backtest(model, y, 300)
+    cold = [model.fit(y[i : i + 300], method="newton").loglik for i in range(6)]
+    assert_allclose(result.fits.loglik, cold, rtol=0, atol=1e-5)
+    assert result.forecasts["log_score"].isna().tolist() == [False, True, True, False, False, False]
+    assert "in 4 forecasts" in str(result)
+
+
+@pytest.fixture
+def quotes():
+    """Two days of two smiles, whose level is 0.2 and then 0.3."""
+    grid = pd.MultiIndex.from_product([[0.5, 1.0], np.linspace(80, 120, 9)], names=["maturity", "strike"])
+    grid = grid.to_frame(index=False).assign(forward=100.0)
+    days = {}
+    for day, level in ("2024-01-02", 0.2), ("2024-01-03", 0.3):
+        truth = {"v0": level**2, "kappa": 1.5, "theta": level**2, "sigma": 0.4, "rho": -0.6, "noise": 1e-4}
+        days[pd.Timestamp(day)] = Heston().simulate(truth, grid=grid, seed=0)
+    return pd.concat(days, names=["date"]).droplevel(1)
+
+
+@pytest.mark.parametrize("dates", ["index", "Date", "DATE"])
+def test_quotes_are_grouped_by_date_and_by_smile(quotes, dates):
+    frame = quotes if dates == "index" else quotes.rename_axis(dates).reset_index().rename(columns=str.upper)
+    days = ms.fit_many(Heston(), frame, by="date", fixed={"kappa": 1.5}, starts=2)
+    assert days.index.equals(quotes.index.unique())
+    assert_allclose(days.params["v0"], [0.04, 0.09], rtol=0.03)
+    smiles = ms.fit_many(SABR(beta=1.0), frame, by=["date", "maturity"])
+    alone = SABR(beta=1.0).fit(quotes.loc["2024-01-03"].query("maturity == 0.5"))
+    assert_allclose(smiles["2024-01-03", 0.5].params, alone.params, rtol=1e-5)
+    assert days.plot()._repr_png_()
+    assert smiles.plot()._repr_png_()

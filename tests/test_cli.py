@@ -66,9 +66,8 @@ def test_every_option_of_the_reader_is_offered():
 def test_every_model_is_fitted_as_in_python(name, run):
     (y, named), fit = CASES[name].sample(seed=0), fitted(name)
     y, named = pd.DataFrame(y), {key: pd.DataFrame(value).set_axis(y.index) for key, value in named.items()}
-    named = {key: frame.set_axis(fit.data.columns[key], axis=1) for key, frame in named.items()}
-    table = pd.concat([y, *named.values()], axis=1).rename(columns=str)
-    table.loc[:, ~table.columns.duplicated()].to_parquet("data.parquet")
+    named = {key: frame.add_prefix(f"{key} ") for key, frame in named.items()}
+    pd.concat([y, *named.values()], axis=1).rename(columns=str).to_parquet("data.parquet")
     words = [f"{flag(key)}={column}" for key, frame in named.items() for column in frame]
     for field in fields(fit.model):
         value = getattr(fit.model, field.name)
@@ -76,9 +75,10 @@ def test_every_model_is_fitted_as_in_python(name, run):
         if field.repr:
             words += [flag("no_" * (not value) + field.name) if field.type is bool else f"{flag(field.name)}={value}"]
     found = record(run(f"fit {type(fit.model).__name__} data.parquet --json", *words))
-    assert (found["model"], found["status"], found["nobs"]) == (fit.model.title, fit.status, fit.nobs)
+    assert found["model"].startswith(type(fit.model).__name__)
+    assert (found["status"], found["nobs"]) == (fit.status, fit.nobs)
     assert found["loglik"] == pytest.approx(fit.loglik, abs=1e-6)
-    assert found["params"] == pytest.approx(fit.params.to_dict(), rel=1e-4)
+    assert list(found["params"].values()) == pytest.approx(fit.params.tolist(), rel=1e-4)
 
 
 def test_every_model_is_listed_and_has_help(run):
@@ -128,6 +128,12 @@ def test_regressors_come_from_the_same_file_or_another(run):
     assert record(run("fit regression prices.csv --x sp500 --prices --percent --json"))["params"] == expected
     found = record(run("fit regression prices.csv --column nasdaq --prices --join returns.csv --x sp500 --json"))
     assert found["params"]["beta[sp500]"] == pytest.approx(expected["beta[sp500]"])
+
+
+def test_a_column_in_percent_becomes_decimals(run):
+    (100 * returns()["sp500"]).rename("market").to_csv("percent.csv")
+    line = "fit regression prices.csv --column sp500 --prices --join percent.csv --x market --json --fixed sigma=1"
+    assert record(run(line, "--from-percent", "market"))["params"]["beta[market]"] == pytest.approx(1)
 
 
 def test_reader_options_and_what_was_left_out(run, tmp_path):

@@ -1,7 +1,7 @@
 """From files and column names to the arguments of `fit`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,12 @@ def read(job: Job, by: Sequence[str] = ()) -> tuple[pd.Series | pd.DataFrame, di
         raise ValueError("--by cannot be combined with --prices or with regressors.")
     table = _table(source.file, **_reader_options(source))
     other = _second_table(source.join, source) if source.join else pd.DataFrame()
+    for word in source.from_percent or []:
+        holder = other if _find(other, word) and not _find(table, word) else table
+        if not all(dtype.kind == "f" for dtype in holder[_require(holder, word)].dtypes):
+            raise DataError(f"Column {word!r} is text, and cannot be divided by 100.")
+        holder[_find(holder, word)] /= 100
+
     joined = {name: _pick(other, words) for name, words in job.columns.items() if all(_find(other, w) for w in words)}
     if source.join and not joined:
         raise ValueError(f"--join is for regressors, so choose them all among its columns: {_listed(other)}.")
@@ -79,6 +85,8 @@ def _require_all_to_suit(job: Job, y: pd.DataFrame, named: dict[str, pd.DataFram
     try:
         job.model.prepare(y, **named)
     except DataError as refusal:
+        if isinstance(job.model.example()[0], Mapping | pd.DataFrame):  # it picks its columns by name
+            raise
         choose = f"Choose with --column among: {_listed(y)}."
         one = "must be one series" in str(refusal)
         raise DataError(f"{job.model.title} takes one column. {choose}" if one else f"{refusal} {choose}") from None
@@ -108,7 +116,11 @@ def _find(table: pd.DataFrame, word: str) -> list[Any]:
     return [column for part in parts for column in part] if all(parts) else []
 
 
+def _require(table: pd.DataFrame, word: str) -> list[Any]:
+    if found := _find(table, word):
+        return found
+    raise DataError(f"There is no column {word!r}. The columns are: {_listed(table)}.")
+
+
 def _pick(table: pd.DataFrame, words: Sequence[str]) -> pd.DataFrame:
-    if absent := [word for word in words if not _find(table, word)]:
-        raise DataError(f"There is no column {absent[0]!r}. The columns are: {_listed(table)}.")
-    return _flat(table[[column for word in words for column in _find(table, word)]])
+    return _flat(table[[column for word in words for column in _require(table, word)]])

@@ -31,6 +31,7 @@ class Source:
         False
     )
     percent: Annotated[bool, Option("--percent", help="With --prices, give the returns in percent.")] = False
+    from_percent: Annotated[list[str] | None, Option(metavar="NAME", help="A column to divide by 100.")] = None
     join: Annotated[Path | None, Option(metavar="FILE", help="A second file with regressors, joined on dates.")] = None
     dayfirst: Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 02/01/2020.")] = None
     date_format: Annotated[str | None, Option(metavar="FORMAT", help="Dates in another spelling: %y-%m-%d.")] = None
@@ -96,7 +97,7 @@ def with_options(command: Callable[..., None], kind: "type[Model] | None") -> Ca
 
     names = Argument(metavar="MODEL", help="Such as garch. `mlesuite models` lists them.")
     parameters = [_parameter("model", Annotated[str, names]), source[0], *(_model_option(f, taken) for f in settings)]
-    parameters += [*source[1:2], *map(_data_option, data), *source[2:5], *own, *source[5:]]
+    parameters += [*source[1:2], *map(_data_option, data), *source[2:6], *own, *source[6:]]
     run.__signature__ = signature(run).replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     if kind:
@@ -183,7 +184,7 @@ def pairs(option: str, words: list[str] | None) -> dict[str, float] | None:
     return {name: number(value) for name, _, value in split} or None
 
 
-SHELL_WORDS = {
+SHELL_WORDS: dict[str, Any] = {
     r"`ms\.log_returns\(prices\)`": "--prices",
     r"`check_units=False`": "--no-check-units",
     r"`(ms\.)?fit_many\([^`]*`": "--by",
@@ -191,7 +192,8 @@ SHELL_WORDS = {
     r"`?\bdayfirst=False`?": "--monthfirst",
     r"`?\bdate_format=`?": "--date-format ",
     r"`?\b(decimal|missing|text|header|sheet|separator|encoding|weights|fixed|starts?)=(\[([^]]*)\])?`?": r"--\1 \3",
-    r"`X`": "--x",
+    r"`(X|factors)`": lambda found: flag(found[1]),
+    r"divide by 100": "name it in --from-percent",
 }
 
 

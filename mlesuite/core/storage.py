@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import fields, replace
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from secrets import token_hex
@@ -17,7 +18,7 @@ from mlesuite.core.posterior import natural_draws
 from mlesuite.core.stored_data import pack_data
 
 FORMAT, VERSION = "mlesuite fit", 1
-ATTRIBUTES = ("format", "format_version", "mlesuite_version", "model")
+ATTRIBUTES = ("format", "format_version", "mlesuite_version", "model", "sha256")
 GROUPS = ("mle", "mle_data", "source", "source_data")
 """Every other group and attribute is the posterior's."""
 
@@ -34,7 +35,21 @@ def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None
     for name, estimates in ("mle", fit), ("source", fit.source):
         if estimates is not None:
             tree[name], tree[f"{name}_data"] = _results(estimates), pack_data(estimates.data)
+    tree.attrs["sha256"] = digest(tree)
     _write_whole(tree, Path(path).expanduser().resolve())
+
+
+def digest(tree: xr.DataTree) -> str:
+    """A checksum of the model, the results and the data. HDF5's own would not cover their text."""
+    total = sha256(tree.attrs["model"].encode())
+    for group in (tree[name].to_dataset() for name in GROUPS if name in tree):
+        for _, value in sorted(group.attrs.items()) + sorted(group.variables.items()):
+            array = np.asarray(value)
+            if array.dtype.kind in "OUT":
+                total.update(json.dumps(array.tolist()).encode())
+            else:
+                total.update(np.nan_to_num(array).astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
+    return total.hexdigest()
 
 
 def _describe(model: Definition) -> str:
@@ -96,6 +111,7 @@ def _write_whole(tree: xr.DataTree, path: Path) -> None:
     checksums = {
         node.path: {name: {"fletcher32": True} for name, v in node.data_vars.items() if v.dtype == float and v.size > 1}
         for node in tree.subtree
+        if node.name not in GROUPS
     }
     partial = path.with_name(f".{token_hex(8)}.partial")
     try:

@@ -16,12 +16,13 @@ from mlesuite.base.types import Array
 from mlesuite.core.fit import Fit
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
-from mlesuite.core.storage import ATTRIBUTES, FORMAT, GROUPS, VERSION, with_closed_form
+from mlesuite.core.storage import ATTRIBUTES, FORMAT, GROUPS, VERSION, digest, with_closed_form
 from mlesuite.core.stored_data import unpack_data
 from mlesuite.estimate.problem import Solution
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
 FOREIGN = "this is not a saved fit. `ms.load` opens the files that `fit.save` writes."
+DAMAGED = "the file is truncated or damaged. Copy or save it again."
 MOST_PACKED = 100
 """How many times its size on disk a file may hold. Ours are not compressed at all."""
 
@@ -37,8 +38,8 @@ def load(path: str | PathLike[str]) -> Fit:
         raise DataError(f"{path}: {error}") from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise DataError(f"{path}: the file cannot be opened ({error.strerror}).") from None
-    except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
-        raise DataError(f"{path}: the file is truncated or damaged. Copy or save it again.") from error
+    except Exception as error:  # a damaged file can fail anywhere in three libraries
+        raise DataError(f"{path}: {DAMAGED}") from error
 
 
 def _read(path: Path) -> xr.DataTree:
@@ -60,6 +61,8 @@ def _read(path: Path) -> xr.DataTree:
 
 def _restore(tree: xr.DataTree) -> Fit:
     model = _model(**json.loads(tree.attrs["model"]))
+    if digest(tree) != tree.attrs["sha256"]:
+        raise DataError(DAMAGED)
     source = _fit(model, tree, "source") if "source" in tree else None
     draws = tree.drop_nodes(GROUPS, errors="ignore")
     draws.attrs = {name: value for name, value in tree.attrs.items() if name not in ATTRIBUTES}
