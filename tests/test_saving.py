@@ -18,7 +18,7 @@ import mlesuite as ms
 from mlesuite.base.data import Data
 from mlesuite.estimate.problem import Solution
 from mlesuite.models import GARCH, MultivariateT, Normal, Regression, StudentT
-from tests.test_every_model import cases, fitted
+from tests.test_every_model import CASES, cases, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 Y = np.random.default_rng(0).standard_t(4, 200)
@@ -134,6 +134,28 @@ def test_hostile_names_stay_text(path):
         assert batch.plot()._repr_png_()
 
 
+def with_hostile_names(data):
+    if data.ndim == 1:
+        return pd.Series(data).rename(" ".join(HOSTILE))
+    return pd.DataFrame(data).rename(columns=lambda column: " ".join([str(column), *HOSTILE]))
+
+
+@cases()
+def test_every_model_shows_hostile_names_as_text(name, path):
+    (y, named), model = CASES[name].sample(seed=0), CASES[name].model
+    try:
+        named = {key: with_hostile_names(value) for key, value in named.items()}
+        fit = model.fit(with_hostile_names(y), **named, method="newton", starts=1)
+    except ms.DataError:
+        assert y.ndim == 2  # it knows its columns by their names, so none can be hostile
+        return
+    fit.save(path)
+    copy = ms.load(path)
+    assert copy.params.equals(fit.params)
+    assert "<script>" not in copy._repr_html_()
+    copy.plot().draw_without_rendering()  # `$x_$` is an error if read as mathematics
+
+
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     Normal().fit(Y).save(path)
     before = path.read_bytes()
@@ -171,7 +193,7 @@ SPOILED = {
     "'Future'.*Upgrade": of_model("Future", "mlesuite.models.future"),
     "Define or import": of_model("Normal", "this"),
     "does not take the saved options": of_model("Normal", "mlesuite.models.location_scale", tails=2),
-    "has changed": of_model("StudentT", "mlesuite.models.location_scale"),
+    "or damaged": lambda path: path.write_bytes(path.read_bytes().replace(b"[0, 200, 1]", b"[1, 201, 1]")),
 }
 
 
@@ -191,6 +213,40 @@ class Mine(Normal):
 
 def test_a_model_class_of_ones_own_is_found_by_name(path):
     assert reopened(Mine((1, 2)).fit(Y), path).model.lags == (1, 2)
+
+
+def test_a_model_that_has_changed_is_refused(path, monkeypatch):
+    Normal().fit(Y).save(path)
+    monkeypatch.setattr(ms.models, "Normal", StudentT)
+    with pytest.raises(ms.DataError, match="has changed since it was saved with the parameters mu, sigma"):
+        ms.load(path)
+
+
+def test_format_1_still_opens():
+    """The file is GARCH-t on 500 simulated days, as release 0.1.0 wrote it. Never write it anew."""
+    fit = ms.load(Path(__file__).parent / "saved" / "format_1.nc")
+    assert (fit.model, fit.status, fit.nobs, fit.k) == (GARCH(dist="t"), "ok", 500, 4)
+    assert fit.params.to_dict() == {
+        "mu": 0.05,
+        "omega": 0.15357271596130334,
+        "alpha[1]": 0.16970704687132024,
+        "beta[1]": 0.6012557115675655,
+        "nu": 10.997196258659452,
+    }
+    assert fit.se.dropna().tolist() == [
+        0.062474495376526856,
+        0.05683291631301073,
+        0.12167829788166756,
+        5.116490177102978,
+    ]
+    assert fit.loglik == -591.7401039097589
+    assert fit.posterior["posterior"]["nu"].shape == (2, 50)
+    returns = fit.data.to_pandas()
+    assert (returns.name, returns.index[-1]) == ("a/b", pd.Timestamp("2021-11-30"))
+    again = fit.model.fit(returns, fixed={"mu": 0.05})
+    assert again.loglik == pytest.approx(fit.loglik, abs=1e-6)
+    assert_frame_equal(fit.summary(), again.summary(), rtol=1e-3)
+    assert_series_equal(fit.risk(), again.risk(), rtol=1e-4)
 
 
 def test_a_pymc_model_is_refused(path):
