@@ -13,7 +13,7 @@ from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models import noncentral
-from mlesuite.models.curves import RatesFit, loading
+from mlesuite.models.curves import loading
 from mlesuite.models.projection import Projection
 from mlesuite.models.short_rate import ShortRate
 
@@ -82,16 +82,13 @@ class CIR(ShortRate):
         kappa = max(drift / theta, 0.01)
         return {"kappa": kappa, "risk_premium": kappa - speed}
 
+    def ridge(self, point: Point) -> tuple[str, float, Point] | None:
+        """A panel pins the risk-neutral speed, `kappa - risk_premium`, far better than its parts."""
+        return ("risk_premium", point["kappa"], {"kappa": 1.0}) if "risk_premium" in point else None
+
     def project(self, ahead: Projection, point: Point) -> Projection:
         faded = -np.expm1(-point["kappa"] * self.dt)
         return SquareRoot(**vars(ahead), law=_transition(faded, point["kappa"], point["theta"], point["sigma"]))
-
-    def cautions(self, fit: RatesFit) -> list[str]:
-        quasi = (
-            "This is a quasi-likelihood: the filter takes the rate's law for normal, with its exact mean and variance. "
-            'Prefer the errors of `fit.with_cov("sandwich")`.'
-        )
-        return [quasi] if fit.data.y.ndim > 1 else super().cautions(fit)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from math import factorial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require
+from mlesuite.base.checks import require, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
@@ -117,9 +117,6 @@ class RatesFit(FilteredFit):
 
         return rate_plots.curves(self) if self.data.y.ndim > 1 else rate_plots.short_rate(self)
 
-    def remarks(self) -> list[str]:
-        return super().remarks() + self.model.cautions(self)
-
     def _curve(self, name: str, result: Any, maturities: Any, rate: Any, scale: float, se: bool) -> Any:
         if maturities is None:
             maturities = maturities_of(self.data.names) if self.data.y.ndim > 1 else MATURITIES
@@ -150,7 +147,7 @@ class RateModel(Model):
 
     dt: float
 
-    fit_class = RatesFit
+    fit_class: ClassVar[type[RatesFit]] = RatesFit
     order = ("kappa", "theta", "sigma", "risk_premium", "noise")
 
     def __post_init__(self) -> None:
@@ -172,6 +169,11 @@ class RateModel(Model):
     def example(self) -> Any:
         return (pd.DataFrame(np.random.default_rng(0).uniform(0.01, 0.1, (60, 2)), columns=[1, 10]),)
 
+    def check(self, data: Data) -> None:
+        if (rows := np.count_nonzero(self.scored(data))) < 3:
+            raise DataError(f"Too few rows: {self.title} needs at least 3 to score, and {data.names[0]!r} has {rows}.")
+        require_variation(data)
+
     def check_units(self, data: Data) -> None:
         for name, column in zip(data.names, abs(data.y.reshape(len(data), -1).T)):
             most = 0.6 if (column > 0.6).sum() > (column <= 0.6).sum() else 1.0
@@ -184,10 +186,6 @@ class RateModel(Model):
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> Array:
         """What `curve` takes as `now`, at each of `tau`."""
         raise NotImplementedError
-
-    def cautions(self, fit: RatesFit) -> list[str]:
-        """Sentences for the display."""
-        return []
 
     def _placeholder(self, n: int | None, first: Any, maturities: Any = None) -> Data:
         """Data to simulate, of which every row is `first`."""

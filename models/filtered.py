@@ -30,6 +30,14 @@ class FilteredFit(Fit):
         }
         return pd.DataFrame(columns, self.data.index, copy=True)
 
+    @property
+    def fitted(self) -> pd.Series | pd.DataFrame:
+        """Each row's mean given the earlier rows. Missing where those, or the regressors, do not determine it."""
+        fitted = super().fitted
+        if "X" in self.data:
+            fitted.loc[np.isnan(self.data["X"]).any(axis=1)] = np.nan
+        return fitted
+
     def bands(self, level: float = 0.95, kind: str = "smoothed") -> pd.DataFrame:
         """Each state's `estimate`, `lower` and `upper`. They take the parameters as known."""
         require_option("kind", kind, ("smoothed", "filtered"))

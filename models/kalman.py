@@ -112,7 +112,7 @@ def _diffuse_start(system: System, Z: Variable, seen: Variable, last: Variable) 
         F_inf = (w * w).sum()
         used = pt.switch(F_inf > TELLS * ((Z * scale) ** 2).sum(), seen, 0.0)
         K_inf = _times(A, w) * (used / pt.switch(used, F_inf, 1.0))
-        A = pt.switch(rank > used, A - pt.outer(K_inf, w), 0.0)
+        A = (A - pt.outer(K_inf, w)) * pt.minimum(rank - used, 1)  # exactly zero once no rank is left
         return [pt.switch(last, transition @ A, A), rank - used, used, K_inf, F_inf, A]
 
     first = [scale[:, None] * np.eye(m)[:, system.diffuse], np.float64(system.diffuse.sum()), *[None] * 4]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,6 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Coords, Mask, Params, Point
@@ -30,8 +30,37 @@ NO_REVERSION = (
     "kappa is at its floor, next to zero: this sample shows no mean reversion. theta and the half-life then mean "
     "nothing, and only the drift, kappa times theta, is estimated. Use a longer span, or hold theta with `fixed=`."
 )
+QUASI = (
+    "This is a quasi-likelihood: the filter takes the rate's law for normal, with its exact mean and variance. "
+    'Prefer the errors of `fit.with_cov("sandwich")`.'
+)
 FORGOTTEN = 15
 """Beyond this `kappa dt`, one row tells nothing of the next."""
+
+
+class ShortRateFit(RatesFit):
+    @cached_property
+    def errors(self) -> Array:
+        """Where `kappa` is on its floor, `theta` is the drift over that floor, and its error means nothing."""
+        return np.where((self.likelihood.index == "theta") & self._never_reverts, np.nan, super().errors)
+
+    def remarks(self) -> list[str]:
+        """The bias of `kappa` is about 4 over the span, however often the rate is seen (Tang and Chen, 2009)."""
+        span, (is_free, has_theta) = self.model.dt * (len((self.source or self).data) - 1), self.likelihood.free[:2]
+        if self.data.y.ndim > 1:
+            return super().remarks() + [QUASI] * bool(self.output("state_cov_slope").any())
+        if not is_free or self.point["kappa"] * span > 40:
+            return super().remarks()
+        return [
+            *super().remarks(),
+            f"The sample is short for kappa: over {span:.3g} years its estimate has an upward bias of about "
+            f"{(4 if has_theta else 2) / span:.2g} on average, and more frequent rows do not help. "
+            "`fit.bootstrap()` corrects it.",
+        ]
+
+    @property
+    def _never_reverts(self) -> bool:
+        return bool(self.likelihood.free[0] and self.point["kappa"] <= SLOWEST)
 
 
 @dataclass(frozen=True)
@@ -39,6 +68,8 @@ class ShortRate(RateModel, ABC):
     """`dr = kappa (theta - r) dt + sigma r^power dW`."""
 
     power: ClassVar[float]
+
+    fit_class = ShortRateFit
 
     @abstractmethod
     def declare_theta(self) -> Variable: ...
@@ -83,11 +114,6 @@ class ShortRate(RateModel, ABC):
             return seen.any(axis=1)
         seen[seen.argmax()] = False
         return seen
-
-    def check(self, data: Data) -> None:
-        require_variation(data)
-        if (rows := np.count_nonzero(self.scored(data))) < 3:
-            raise DataError(f"Too few rows: {self.title} needs at least 3 to score, and {data.names[0]!r} has {rows}.")
 
     # The model
 
@@ -228,15 +254,3 @@ class ShortRate(RateModel, ABC):
         elif not (0 if self.power else -np.inf) <= rate < np.inf:
             raise DataError(f"`rate` must be a short rate that {self.title} can reach, not {rate!r}.")
         return np.full(len(tau), rate)
-
-    def cautions(self, fit: RatesFit) -> list[str]:
-        """The bias of `kappa` is about 4 over the span, however often the rate is seen (Tang and Chen, 2009)."""
-        fitted = fit.source or fit
-        span, is_free = self.dt * (len(fitted.data) - 1), fit.likelihood.free[0]
-        if fit.data.y.ndim > 1 or not is_free or fit.point["kappa"] * span > 40:
-            return []
-        bias = (4 if fit.likelihood.free[1] else 2) / span
-        return [
-            f"The sample is short for kappa: over {span:.3g} years its estimate has an upward bias of about {bias:.2g}, "
-            "and more frequent rows do not help. `fit.bootstrap()` corrects it."
-        ]
