@@ -42,10 +42,10 @@ class Quadrature[T](NamedTuple):
     """Arrays, or their variables in a graph. A smile has several panels, and a quote has a piece on each."""
 
     u: T
-    """The nodes, panel after panel, with their `maturity` and `date`."""
+    """The nodes, panel after panel, with their `maturity` and `date_code`."""
 
     maturity: T
-    date: T
+    date_code: T
     cosines: T
     """The weights of the real part of the integrand, a row for each piece. `sines` are for the imaginary part."""
 
@@ -69,7 +69,15 @@ def quadrature(smile: Array, maturity: Array, date: Array, moneyness: Array, lev
     weights = _filon(k * half[panel]) * np.exp(abs(k) / 2 + 1j * k * middle[panel])[:, None]
     sizes = (half[:, None] / (np.pi * (u**2 + 1 / 4)))[panel]
     owner = owner.repeat(NODES)
-    return Quadrature(u.ravel(), maturity[owner], date[owner], weights.real * sizes, weights.imag * sizes, panel, quote)
+    dates, panel, quote = (numbers.astype(np.int32) for numbers in (date[owner], panel, quote))  # as PyMC keeps them
+    return Quadrature(u.ravel(), maturity[owner], dates, weights.real * sizes, weights.imag * sizes, panel, quote)
+
+
+def blur(vol: Array, moneyness: Array, maturity: Array) -> Array:
+    """How far a change in price of the resolution moves each volatility. It is negligible for any price that trades."""
+    deviation = vol * np.sqrt(maturity)
+    slope = np.sqrt(maturity / (2 * np.pi)) * np.exp(-((abs(moneyness) / deviation - deviation / 2) ** 2) / 2)
+    return RESOLUTION / (slope + RESOLUTION)
 
 
 class Prices(NamedTuple):
@@ -101,7 +109,7 @@ def price(
         real, imag = (part.reshape((-1, NODES))[rule.piece_panel] for part in (real, imag))
         return pt.zeros(k.shape)[rule.piece_quote].inc((rule.sines * imag - rule.cosines * real).sum(axis=1))
 
-    nodes = [rule.u, rule.maturity], [p[rule.date] if p.ndim else p for p in parameters]
+    nodes = [rule.u, rule.maturity], [p[rule.date_code] if p.ndim else p for p in parameters]
     prices, _ = _implied(integral(*each(integrand, *nodes)), k, T)
 
     real, imag = each_with_slopes(integrand, *nodes)
@@ -124,7 +132,9 @@ def _implied(correction: Variable, k: Variable, T: Variable) -> tuple[Prices, Va
 
     def rough(price: Variable, distance: Variable) -> list[Variable]:
         deviation = first_deviation(distance, price)
-        return [better_deviation(distance, price, better_deviation(distance, price, deviation))]
+        for _ in range(3):
+            deviation = better_deviation(distance, price, deviation)
+        return [deviation]
 
     def exact(price: Variable, distance: Variable, root: Variable, near: Variable) -> list[Variable]:
         deviation = better_deviation(distance, price, near)

@@ -10,10 +10,14 @@ from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
 from mlesuite.base.types import Point
+from mlesuite.core.definition import Objection
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models import quotes
 from mlesuite.models.complex_pairs import Complex
 from mlesuite.models.surface import SurfaceModel
+
+SLOWEST = 1e-4
+"""The least `kappa`. Without a floor, quotes that show only a drift would send it to zero and `theta` to infinity."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Heston(SurfaceModel):
 
     def declare(self) -> list[Variable]:
         v0 = parameter("v0", 0.0, dims="date" if "date" in pm.modelcontext(None).coords else ())
-        kappa, theta, sigma = (parameter(name, 0.0) for name in ("kappa", "theta", "sigma"))
+        kappa, theta, sigma = parameter("kappa", SLOWEST), parameter("theta", 0.0), parameter("sigma", 0.0)
         pm.Deterministic("feller_ratio", 2 * kappa * theta / sigma**2)
         return [v0, kappa, theta, sigma, parameter("rho", -1.0, 1.0)]
 
@@ -73,6 +77,16 @@ class Heston(SurfaceModel):
         while True:
             kappa, theta, sigma = (first[name] * rng.lognormal(0, 1) for name in ("kappa", "theta", "sigma"))
             yield first | {"kappa": kappa, "theta": theta, "sigma": sigma, "rho": rng.uniform(-0.9, 0.5)}
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        if point["kappa"] > SLOWEST or not point["sigma"]:
+            return None
+        return Objection(
+            "not_identified",
+            "The quotes show no mean reversion, so they determine only the product of kappa and theta, the drift of "
+            "the variance. The fit and its prices stand. Add longer maturities, or hold kappa with `fixed=`.",
+            ("kappa", "theta"),
+        )
 
 
 @dataclass(frozen=True)

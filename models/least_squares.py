@@ -11,32 +11,30 @@ type Linearised = Callable[[Array], tuple[float, Array, Array]]
 """Maps a point to its mean squared residual, and to the means of `J'J` and `J'r` for the slopes `J` of the fit."""
 
 LONGEST = 1.5
-"""The longest step in the log of a distance to a bound."""
+"""The longest step, as the log of a factor."""
 
 
 @np.errstate(all="ignore")
-def least_squares(linearised: Linearised, x: Array, lower: Array, upper: Array, enough: float) -> tuple[Array, float]:
+def least_squares(
+    linearised: Linearised, x: Array, lower: Array, upper: Array, usual: Array, enough: float
+) -> tuple[Array, float]:
     """The point reached, and its mean square. The search ends when a step promises less than a share `enough`.
 
-    Steps are taken in the logs of distances to the bounds, so that they need no units and stay inside.
-    An entry that has an upper bound must have a lower one.
+    Steps are relative, so they need no units. An entry closes in on a bound by factors, and never crosses
+    it. It leaves one by a share of its `usual` size, so it cannot stick there.
     """
-    bounded, capped = np.isfinite(lower), np.isfinite(upper)
-    margin = np.where(capped, 1e-3 * (upper - lower), 1e-8)
-    x = np.clip(x, lower + margin * ((x <= lower) | capped), upper - margin)
     square, products, pull = linearised(x)
     damping = 1e-2
-    for _ in range(200):
-        room = np.where(bounded, x - lower, 1.0)
-        used = np.where(capped, room / (upper - lower), 0.0)
-        scale = room * (1 - used)
+    for _ in range(200 if len(x) else 0):
+        scale = np.minimum(np.where(pull > 0, upper - x, x - lower), np.maximum(abs(x), abs(usual)))
         system, slope = products * scale * scale[:, None] / square, pull * scale / square
         step, damping = _damped_step(system, slope, damping)
         promise = step @ (2 * slope - system @ step)
         if not promise > enough:
             break
-        growth = np.expm1(step)
-        trial = x + np.where(bounded, scale * growth / (1 + used * growth), step)
+        room = np.where(step > 0, upper - x, x - lower)
+        move = np.where(np.isinf(room), scale * np.expm1(abs(step)), -room * np.expm1(-abs(step) * scale / room))
+        trial = x + np.sign(step) * np.nan_to_num(move)
         found = linearised(trial)
         kept = (1 - found[0] / square) / promise
         if kept > 0 and np.isfinite(found[1].sum()):

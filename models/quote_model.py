@@ -123,37 +123,39 @@ class QuoteModel(Model):
     def example(self) -> Any:
         return ({"maturity": 1.0, "strike": [0.9, 1.0, 1.1], "forward": 1.0, "implied_vol": [0.22, 0.2, 0.19]},)
 
-    def observe(self, y: Variable, weight: Variable, vol: Variable, **extra: Variable) -> Outputs:
-        """Quotes `y` around the model's `vol`.
+    def observe(self, y: Variable, weight: Variable, vol: Variable, blur: Any = 0, **extra: Variable) -> Outputs:
+        """Quotes `y` around the model's `vol`. The pricer's own error, `blur`, adds to their noise.
 
         `extra` holds the `implied_vol` and the `time_value` that a grid gets, and as `linearised`, columns
         of `vol` and its slope in each parameter but the noise.
         """
         exact = "The quotes are fitted exactly: noise is at its floor, just above the error of the pricer."
-        scale = parameter("noise", self.least_noise, at_lower=exact) / pt.sqrt(weight)
+        scale = pt.sqrt(parameter("noise", self.least_noise, at_lower=exact) ** 2 / weight + blur**2)
         pm.Normal("observed", vol, scale, observed=y)
         return Outputs(vol, (y - vol) / scale, extra=extra)
 
     def approach(self, likelihood: Likelihood, x: Array) -> Array:
         """Whatever the noise, the other parameters minimise the sum of squares."""
-        data, moving = likelihood.data, np.append(likelihood.free[:-1], False)
-        root = np.sqrt(quotes.weights(data) * likelihood.scored / likelihood.nobs)
-        lower, upper = likelihood.problem.bounds(x)
-        x = x.copy()
+        data, x, moving = likelihood.data, x.copy(), np.flatnonzero(likelihood.free[:-1])
+        root = np.sqrt(self.trust(data) * likelihood.scored / likelihood.nobs)
 
         def linearised(values: Array) -> tuple[float, Array, Array]:
             x[moving] = values
             found = root[:, None] * likelihood.output(x, "linearised", fast=True)
-            errors, jacobian = root * data.y - found[:, 0], by_entry(likelihood, found[:, 1:])[:, moving[:-1]]
+            errors, jacobian = root * data.y - found[:, 0], by_entry(likelihood, found[:, 1:])[:, moving]
             return errors @ errors + (self.least_noise / 100) ** 2, gram(jacobian), errors @ jacobian
 
-        if moving.any():
-            x[moving], square = least_squares(linearised, x[moving], lower[moving], upper[moving], 1e-3 / len(data))
-        else:
-            square = linearised(x[moving])[0]
+        lower, upper, usual = (
+            v[moving] for v in (*likelihood.problem.bounds(x), likelihood.layout.pack(self.start(data)))
+        )
+        x[moving], square = least_squares(linearised, x[moving], lower, upper, usual, 1e-3 / likelihood.nobs)
         if likelihood.free[-1] and np.isfinite(square):
             x[-1] = max(np.sqrt(square), self.least_noise)
         return x
+
+    def trust(self, data: Data) -> Array:
+        """The weights of the squares: the quotes' own, less any that the pricer cannot honour in an exact fit."""
+        return 1 / (1 / quotes.weights(data) + (self.inputs(data).get("blur", 0) / self.least_noise) ** 2)
 
     def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         """The contracts are a frame `grid`, or its columns as keywords. Without them, `n` quotes are laid out."""

@@ -88,8 +88,8 @@ class SABR(QuoteModel):
 
     def graph(self, y: Variable, weight: Variable, F: Variable, K: Variable, T: Variable, beta: Any = None) -> Outputs:
         rows = [F, K, T] if beta is None else [F, K, T, beta]
-        parameters = [parameter("alpha", 0.0), parameter("rho", -WIDEST_RHO, WIDEST_RHO), parameter("nu", 0.0)]
-        parameters = [parameter("beta", 0.0, 1.0), *parameters] if beta is None else parameters
+        parameters = [parameter("beta", 0.0, 1.0)] if beta is None else []
+        parameters += [parameter("alpha", 0.0), parameter("rho", -WIDEST_RHO, WIDEST_RHO), parameter("nu", 0.0)]
         (vol,) = each(self.hagan, rows, parameters)
         (linearised,) = each_with_slopes(self.hagan, rows, parameters)
 

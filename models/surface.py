@@ -15,6 +15,7 @@ from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.core.fit import Fit
 from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.report import rounded
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.models import fourier, history, quotes
 from mlesuite.models.complex_pairs import Complex
@@ -45,6 +46,18 @@ class SurfaceFit(QuoteFit):
             return super().robust_errors
         variances = (covariance @ history.score_products(self.likelihood, self.solution.x) * covariance).sum(axis=1)
         return np.where(np.isnan(self.errors), np.nan, np.sqrt(variances.clip(0)))
+
+    def tables(self) -> list[pd.DataFrame]:
+        """A long history shows only its first and last `v0`, so that the shared parameters stay in view."""
+        count = len(quotes.dates(self.data))
+        if count <= 10:
+            return super().tables()
+        summary = self.summary()
+        kept = np.r_[:3, count - 3 : len(summary)]
+        estimates = rounded(summary.iloc[kept])
+        estimates.loc[~self.likelihood.free[kept], "se"] = "fixed"
+        gap = pd.DataFrame("", [f"... {count - 6:,} more"], estimates.columns)
+        return [pd.concat([estimates[:3], gap, estimates[3:]]), *super().tables()[1:]]
 
     def remarks(self) -> list[str]:
         lines, x = super().remarks(), self.solution.x
@@ -89,20 +102,19 @@ class SurfaceModel(QuoteModel):
 
     def inputs(self, data: Data) -> dict[str, Array]:
         if data not in _INPUTS:
-            maturity, moneyness = data["maturity"], np.log(quotes.forwards(data) / data["strike"])
-            rule = fourier.quadrature(quotes.smiles(data), maturity, quotes.date_codes(data), moneyness, data["level"])
-            lesser = np.minimum(quotes.forwards(data), data["strike"])
-            by_quote = {"y": data.y, "weight": quotes.weights(data), "T": maturity, "k": moneyness, "lesser": lesser}
-            _INPUTS[data] = by_quote | rule._asdict()
+            forward, strike, T = quotes.forwards(data), data["strike"], data["maturity"]
+            k = np.log(forward / strike)
+            rule = fourier.quadrature(quotes.smiles(data), T, quotes.date_codes(data), k, data["level"])
+            observed = {"y": data.y, "weight": quotes.weights(data), "blur": fourier.blur(data.y, k, T)}
+            _INPUTS[data] = observed | {"k": k, "T": T, "lesser": np.minimum(forward, strike)} | rule._asdict()
         return _INPUTS[data]
 
-    def graph(
-        self, y: Variable, weight: Variable, T: Variable, k: Variable, lesser: Variable, **rest: Variable
-    ) -> Outputs:
+    def graph(self, y: Variable, weight: Variable, blur: Variable, lesser: Variable, **rest: Variable) -> Outputs:
+        k, T = rest.pop("k"), rest.pop("T")
         (share, vol, vega), linearised = fourier.price(self.log_phi, self.declare(), fourier.Quadrature(**rest), k, T)
         resolved = pt.where((share > 10 * fourier.RESOLUTION) & (share < fourier.CEILING), vol, np.nan)
         priced = dict(zip(self.priced, [resolved, lesser * pt.maximum(share, 0), share, vega]))
-        return self.observe(y, weight, vol, linearised=linearised, **priced)
+        return self.observe(y, weight, vol, blur, linearised=linearised, **priced)
 
     def covariance(self, point: Point, data: Data, held: Mask) -> Array | None:
         if not quotes.dates(data):

@@ -1,0 +1,104 @@
+"""Frames of quotes: what is accepted, and what is refused before anything compiles."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import mlesuite as ms
+from mlesuite.models import SABR, Bates, Heston
+from tests.cases.options import HESTON, SMILE
+
+pytestmark = pytest.mark.xdist_group("Heston()")
+STRIKES = np.linspace(80, 125, 10)
+GOOD = pd.DataFrame(
+    {"maturity": 0.5, "strike": STRIKES, "implied_vol": 0.4 - STRIKES / 500, "spot": 100.0, "rate": 0.02}
+)
+every_model = pytest.mark.parametrize("model", [Heston(), Bates(), SABR()], ids=repr)
+
+
+@every_model
+@pytest.mark.parametrize(
+    ("column", "value", "remedy"),
+    [
+        ("maturity", 0, "expired"),
+        ("maturity", -0.1, "expired"),
+        ("strike", 0, "negative rates"),
+        ("spot", -1, "negative rates"),
+        ("implied_vol", 0, "Drop"),
+        ("implied_vol", 23.5, "percent"),
+        ("implied_vol", np.inf, "Correct"),
+        ("rate", 3.5, "percent"),
+        ("weight", -1, "drop"),
+    ],
+)
+def test_a_bad_quote_is_refused_by_row(model, column, value, remedy):
+    quotes = GOOD.assign(weight=1.0)
+    quotes.loc[4, column] = value
+    with pytest.raises(ms.DataError, match=f"'{column}'.* row 4.*{remedy}"):
+        model.fit(quotes)
+
+
+@every_model
+@pytest.mark.parametrize(("dropped", "named"), [(c, c) for c in GOOD if c != "spot"] + [("spot", "forward")])
+def test_a_missing_column_is_named(model, dropped, named):
+    with pytest.raises(ms.DataError, match=f"'{named}' is missing"):
+        model.fit(GOOD.drop(columns=dropped))
+
+
+@pytest.mark.parametrize(
+    ("quotes", "words"),
+    [
+        (GOOD.assign(maturity=182), "days"),
+        (GOOD.assign(implied_vol=4.2), "percent"),
+        (GOOD.assign(strike="ATM"), "'strike' holds 'ATM' at row 0"),
+        (GOOD.assign(Strike=1), "both stand for 'strike'"),
+        (GOOD[:3], "Too few rows"),
+        (GOOD[:0], "at least one row"),
+        (GOOD.to_numpy(), "Pass a DataFrame"),
+    ],
+)
+def test_other_refusals(quotes, words):
+    with pytest.raises(ms.DataError, match=words):
+        Heston().fit(quotes)
+
+
+def test_names_match_in_any_case_and_a_forward_equals_its_spot():
+    other = GOOD.drop(columns=["spot", "rate"]).assign(FORWARD=100 * np.exp(0.01), note="mid")
+    other = other.rename(columns={"implied_vol": "Implied Vol", "strike": "Strike"})
+    before = other.copy()
+    assert Heston().loglik(HESTON, other) == pytest.approx(Heston().loglik(HESTON, GOOD), rel=1e-10)
+    assert other.equals(before)
+
+
+def test_rows_with_gaps_are_dropped_and_a_date_with_them():
+    dates = ["2024-01-03"] * 5 + ["2024-01-02"] * 3 + ["2024-01-04", None]
+    data = Heston().prepare(GOOD.assign(date=dates, implied_vol=GOOD["implied_vol"].mask(GOOD.index == 8)))
+    assert Heston().coords(data) == {"date": ("2024-01-02", "2024-01-03")}
+    assert data.notes == ("2 rows with missing values dropped.",)
+
+
+def test_dates_from_a_file(tmp_path):
+    GOOD.assign(Date=["2024-01-03", "2024-01-02"] * 5).to_csv(tmp_path / "quotes.csv", index=False)
+    data = Heston().prepare(ms.read_table(tmp_path / "quotes.csv"))
+    assert Heston().coords(data) == {"date": ("2024-01-02", "2024-01-03")}
+
+
+def test_a_grid_borrows_forwards_only_between_the_quoted_maturities():
+    contracts = Heston().simulate(HESTON, 60).eval("forward = 100 + 2 * maturity")
+    fit = Heston().fit(Heston().simulate(HESTON, grid=contracts, seed=0))
+    wanted = {"maturity": [0.75], "strike": 100}
+    assert_allclose(fit.price(wanted), fit.price(wanted | {"forward": 101.5}))
+    with pytest.raises(ms.DataError, match="add a column 'forward'"):
+        fit.price(wanted | {"maturity": [5]})
+    with pytest.raises(ms.DataError, match="'strike' has no value at row 1"):
+        fit.price({"maturity": 1, "strike": [100, np.nan]})
+
+
+def test_simulation_takes_a_grid_or_its_columns_and_ignores_nothing():
+    by_frame = SABR().simulate(SMILE, grid=GOOD, seed=0)
+    assert by_frame.equals(SABR().simulate(SMILE, seed=0, **GOOD.drop(columns="implied_vol")))
+    with pytest.raises(ms.DataError, match="`n` is 5"):
+        SABR().simulate(SMILE, 5, grid=GOOD)
+    with pytest.raises(TypeError, match="strikes"):
+        SABR().simulate(SMILE, strikes=STRIKES)
