@@ -17,7 +17,6 @@ from mlesuite.core.definition import Definition
 from mlesuite.core.estimates import Estimates
 from mlesuite.core.report import rounded
 from mlesuite.models.laws import LOG_2PI, t_constant
-from mlesuite.models.matrices import counting
 
 
 def observe_rows(y: Variable, mean: Variable, scale: Variable, *nu: Variable) -> Variable:
@@ -28,8 +27,7 @@ def observe_rows(y: Variable, mean: Variable, scale: Variable, *nu: Variable) ->
 
 
 def _distances(y: Variable, mean: Variable, root: Variable) -> Variable:
-    index = counting(y.type.shape[1])
-    whitener = pt.linalg.solve_triangular(root, pt.eq(index[:, None], index).astype("float64"), lower=True).T
+    whitener = pt.linalg.solve_triangular(root, pt.eye(root.shape[0]), lower=True).T
     common = mean.type.shape[0] is not None  # a mean that all rows share spares the gradient a large product
     return ((y @ whitener - mean @ whitener if common else (y - mean) @ whitener) ** 2).sum(axis=1)
 

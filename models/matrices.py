@@ -9,7 +9,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
-from pytensor.compile.ops import ViewOp
 from pytensor.graph import Variable
 from scipy.linalg.lapack import dpotrf, dpotri
 
@@ -32,25 +31,10 @@ def _places(size: int) -> tuple[np.ndarray, np.ndarray]:
     return places, rows * len(places) + columns
 
 
-class Unfolded(ViewOp):
-    """Keeps what is computed from a constant from being stored as a constant too."""
-
-    def do_constant_folding(self, *_: Any) -> bool:
-        return False
-
-
-def counting(d: int) -> Variable:
-    """0 to d - 1 in a graph, to build matrices from. Numba cannot cache code with a constant above 1 MB."""
-    index = pt.constant(np.arange(d))
-    return index if 8 * d * d < 1e6 else Unfolded()(index)
-
-
 def symmetric(packed: Any) -> Any:
     """The matrix of a lower triangle, in NumPy or in a graph. Leading axes are kept."""
     if isinstance(packed, Variable):
-        index = counting(d := isqrt(2 * packed.type.shape[0]))
-        row, column = pt.maximum(index[:, None], index), pt.minimum(index[:, None], index)
-        return pt.specify_shape(packed[row * (row + 1) // 2 + column], (d, d))
+        return packed[_places(packed.type.shape[0])[0]]
     return packed.take(_places(packed.shape[-1])[0], axis=-1)
 
 
