@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from threading import RLock
 from typing import Any
 
@@ -12,7 +13,7 @@ import pytensor
 from numba import typeof
 from numba.core import event
 from pytensor.compile.mode import NUMBA, Mode
-from pytensor.graph import Variable
+from pytensor.graph import Constant, Variable, clone_replace
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
 from mlesuite.likelihood.lowering import lower
@@ -40,10 +41,25 @@ def compiled(inputs: Sequence[Variable], outputs: Sequence[Variable], what: str)
         function = pytensor.function(
             list(inputs), lower(outputs), mode=NUMBA.including(CHECKS), on_unused_input="ignore"
         )
+        function, large = _without_large_constants(function)
         jitted = function.vm.jit_fn  # unlike the function around it, this keeps no state
         jitted.targetoptions["nogil"] = True
-        jitted.compile((typeof(tuple(np.empty((1,) * x.ndim, x.dtype) for x in inputs)),))
-        return jitted
+        jitted.compile((typeof(tuple(np.empty((1,) * x.ndim, x.dtype) for x in function.maker.fgraph.inputs)),))
+        return partial(jitted, *large) if large else jitted
+
+
+def _without_large_constants(function: Any) -> tuple[Any, list[Any]]:
+    """numba cannot cache code that holds an array of a megabyte, so those become leading arguments."""
+    graph = function.maker.fgraph
+    read = dict.fromkeys(v for node in graph.toposort() for v in node.inputs)
+    large = [v for v in read if isinstance(v, Constant) and getattr(v.data, "nbytes", 0) > 5e5]
+    if large:
+        inputs = [*(v.type() for v in large), *graph.inputs]
+        outputs = clone_replace(graph.outputs, dict(zip(large, inputs)))
+        function = pytensor.function(
+            inputs, outputs, mode=Mode("numba", None), on_unused_input="ignore", accept_inplace=True
+        )
+    return function, [np.array(v.data, order="C") for v in large]
 
 
 def interpreted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[Any]]:
