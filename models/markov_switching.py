@@ -62,7 +62,7 @@ class MarkovSwitching(Model):
         if "mean" in asked and self.k ** min(self.ar + 1, 99) > MOST_HISTORIES:
             raise ValueError(
                 f"With {self.k} switching means and ar={self.ar}, the filter must track {self.k}^{self.ar + 1} "
-                f'histories of regimes, and the most is {MOST_HISTORIES:,}. Lower `ar` or `k`, or switch only "variance".'
+                f'histories, and the most is {MOST_HISTORIES:,}. Lower `ar` or `k`, or switch only "variance".'
             )
 
     @property
@@ -233,7 +233,7 @@ class MarkovSwitching(Model):
         if np.isnan(recent).any():
             raise DataError(
                 f"A forecast with ar={self.ar} needs the last {self.ar} rows, and {data.names[0]!r} has no value at "
-                f"{data.where(-1 - np.isnan(recent).argmax())}. Fill or drop that row, and pass the data to `fit.apply`."
+                f"{data.where(-1 - np.isnan(recent).argmax())}. Fill or drop that row, and use `fit.apply`."
             )
         p, mu, sigma, phi = self._blocks(point)
         odds = Likelihood(self, data).output(point, "filtered")[-1]

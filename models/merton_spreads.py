@@ -15,7 +15,7 @@ from mlesuite.base.checks import require
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
-from mlesuite.base.types import Point
+from mlesuite.base.types import Array, Params, Point
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
@@ -80,9 +80,8 @@ class MertonSpreads(Model):
         curve = credit_spread(cover, sigma, maturity)
         pm.Normal("observed", curve, noise, observed=spread)
 
-        pm.Deterministic(
-            "default_probability", normal_cdf(-pm.Deterministic("distance_to_default", distance(cover, sigma, 1.0)))
-        )
+        in_a_year = pm.Deterministic("distance_to_default", distance(cover, sigma, 1.0))
+        pm.Deterministic("default_probability", normal_cdf(-in_a_year))
         years, sigmas = pt.dvector("years"), pt.dcol("sigmas")
         extra = {"spreads": credit_spread(cover, sigma, years), "neutral_distances": distance(cover, sigma, years)}
         extra["trials"] = credit_spread(pt.dcol("covers"), sigmas, maturity)
@@ -126,6 +125,12 @@ class MertonSpreads(Model):
         if np.ndim(maturity) != 1 or n not in (None, len(maturity)):
             raise DataError("Give a list `maturity`, or else the number of maturities `n`.")
         return self.prepare({"maturity": maturity, "spread": 0.0})
+
+    def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
+        """A `noise` of zero simulates the exact curve."""
+        exact = params.get("noise") == 0
+        likelihood, x = super().blank({**params, "noise": LEAST_NOISE} if exact else params, n, **given)
+        return likelihood, x * [1, 1, not exact]
 
     def as_input(self, data: Data) -> pd.DataFrame:
         return pd.DataFrame({"maturity": data["maturity"], "spread": data.y}, data.index)

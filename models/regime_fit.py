@@ -42,12 +42,8 @@ class RegimeFit(Fit):
         }
         with np.errstate(divide="ignore"):
             columns["viterbi"] = viterbi(np.log(p), np.log(predicted[0]), logs)
-        return (
-            pd.DataFrame(columns)
-            .set_axis(range(lags, len(self.data)))
-            .reindex(range(len(self.data)))
-            .set_axis(self.data.index)
-        )
+        rows = range(len(self.data))
+        return pd.DataFrame(columns, rows[lags:]).reindex(rows).set_axis(self.data.index)
 
     def plot(self) -> "Figure":
         """The data, shaded by the likeliest path of regimes, above each regime's probability."""
@@ -71,6 +67,6 @@ class RegimeFit(Fit):
             ax.fill_between(time, states[f"smoothed[{regime}]"], color=colour, alpha=0.55, lw=0, label="smoothed")
             ax.set(ylabel=f"P(regime {regime})", ylim=(0, 1.02), yticks=[0, 1])
         above = {"frameon": False, "loc": "lower left", "bbox_to_anchor": (0, 0.98), "fontsize": "small"}
-        top.legend(ncols=k, **above)
+        top.legend(ncols=3 if k == 3 else 2, **above)
         axes[0].legend(ncols=2, borderaxespad=0, **above)
         return figure

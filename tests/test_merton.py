@@ -210,6 +210,17 @@ def test_exact_spreads_give_the_firm_back(leverage, sigma):
     assert fit.default_probability(5) == pytest.approx(chance, rel=1e-6)
 
 
+def test_a_curve_simulated_without_noise_is_exact():
+    expected = exact_curve(0.6, 0.25)
+    curve = MertonSpreads().simulate({"leverage": 0.6, "sigma": 0.25, "noise": 0}, maturity=expected["Maturity"])
+    assert_allclose(curve["spread"], expected["SPREAD"], rtol=1e-10)
+
+
+def test_the_bootstrap_is_of_this_firm_on_its_last_date(fit):
+    errors = fit.bootstrap(100)["se"]
+    assert errors["distance_to_default"] == pytest.approx(fit.derived.loc["distance_to_default", "se"], rel=0.25)
+
+
 def test_noisy_spreads_give_least_squares():
     (frame,) = quoted_curve()
     fit = MertonSpreads().fit(frame)

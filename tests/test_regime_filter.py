@@ -135,7 +135,7 @@ def test_forecasts_equal_every_future_path_listed(model):
 def test_a_forecast_needs_its_lags():
     model, rng = MODELS[2], np.random.default_rng(0)
     y = np.where(np.arange(20) == 17, np.nan, rng.normal(size=20))
-    with pytest.raises(ms.DataError, match="needs the last 4 rows.*row 17"):
+    with pytest.raises(ms.DataError, match=r"needs the last 4 rows.*row 17"):
         at(model, random_params(model, rng), y).forecast(1)
 
 
