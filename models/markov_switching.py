@@ -56,7 +56,7 @@ class MarkovSwitching(Model):
         require_option("k", self.k, (2, 3, 4))
         require_count("ar", self.ar, 0)
         asked = list(self.switching) if isinstance(self.switching, tuple | list | set) else [self.switching]
-        for name in asked or [()]:
+        for name in asked or [""]:
             require_option("switching", name, SWITCHES)
         object.__setattr__(self, "switching", tuple(name for name in SWITCHES if name in asked))
         if "mean" in asked and self.k ** min(self.ar + 1, 99) > MOST_HISTORIES:

@@ -172,7 +172,7 @@ class Merton(Model):
             raise TypeError(f"`simulate` takes `equity`, `debt`, `rate` and `maturity`, and not `{unknown.pop()}`.")
         if np.ndim(given.get("equity")):
             raise DataError("`equity` is one number here: its value in the first row.")
-        lengths = {len(value) for value in given.values() if np.ndim(value)} | ({n} - {None})
+        lengths = {len(value) for value in given.values() if np.ndim(value)} | (set() if n is None else {n})
         if len(lengths) != 1:
             raise DataError("Give the number of rows `n`, or columns of `debt` or `rate`, and let their lengths agree.")
         columns = {"debt": 100.0, "rate": 0.02} | given

@@ -4,9 +4,9 @@ An observation may depend on several periods' regimes. The hidden state is then 
 `(s(t), s(t-1), ...)`, numbered as the digits of a number in base `k`, with the newest first.
 """
 
-from functools import cache
+from functools import cache, reduce
 from itertools import product
-from math import prod
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ def stationary(p: Any) -> Any:
     to its regime. Unlike a linear solve, this stays accurate and non-negative as probabilities reach zero.
     """
     k = p.type.shape[0] if isinstance(p, Variable) else len(p)
-    weights = prod(p.ravel()[moves] for moves in _trees(k)).sum(axis=1)
+    weights = reduce(mul, (p.ravel()[moves] for moves in _trees(k))).sum(axis=1)
     return weights / weights.sum()
 
 

@@ -1,7 +1,7 @@
 """What the fit of a regime model adds: when each regime held, and for how long."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -66,7 +66,7 @@ class RegimeFit(Fit):
             ax.plot(time, states[f"filtered[{regime}]"], color=GREY, lw=0.5, label="filtered")
             ax.fill_between(time, states[f"smoothed[{regime}]"], color=colour, alpha=0.55, lw=0, label="smoothed")
             ax.set(ylabel=f"P(regime {regime})", ylim=(0, 1.02), yticks=[0, 1])
-        above = {"frameon": False, "loc": "lower left", "bbox_to_anchor": (0, 0.98), "fontsize": "small"}
+        above: Any = {"frameon": False, "loc": "lower left", "bbox_to_anchor": (0, 0.98), "fontsize": "small"}
         top.legend(ncols=3 if k == 3 else 2, **above)
         axes[0].legend(ncols=2, borderaxespad=0, **above)
         return figure
