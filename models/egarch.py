@@ -33,8 +33,9 @@ class EGARCH(Volatility):
 
     def declare(self, shape: tuple[Variable, ...]) -> Declared:
         omega = parameter("omega")
-        alpha, gamma = parameter("alpha", 0.0, dims="shock_lag"), parameter("gamma", dims="shock_lag")
-        values = {"omega": omega, "alpha": alpha, "gamma": gamma} | self.declare_beta(1.0)
+        alpha = parameter("alpha", 0.0, dims="shock_lag", guess=0.5 / self.p)
+        gamma = parameter("gamma", dims="shock_lag")
+        values = {"omega": omega, "alpha": alpha, "gamma": gamma} | self.declare_beta(1.0, guess=0.8)
         return Declared(values, pt.zeros(self.p), alpha * (sum(self.law.half_moments(1, *shape)) - NORMAL_SIZE))
 
     def level(self, variance: Any, at: Named) -> Any:

@@ -114,7 +114,7 @@ class GeneralisedErrorLaw(Law):
 
     def declare(self) -> tuple[Variable, ...]:
         laplace = 'nu is at its lower bound of 1: the tails are at least as fat as a Laplace\'s. Use dist="t".'
-        return (parameter("nu", 1.0, 50.0, null=2.0, at_lower=laplace),)
+        return (parameter("nu", 1.0, 50.0, guess=1.5, null=2.0, at_lower=laplace),)
 
     def start(self) -> Point:
         return {"nu": 1.5}

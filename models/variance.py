@@ -97,8 +97,10 @@ class VarianceEquation(ABC):
         )
         return {"total": room, "at_upper": message} if self.stationary else {}
 
-    def declare_beta(self, room: Any, *terms: str) -> Named:
-        return {"beta": parameter("beta", 0.0, dims="variance_lag", **self.capped(room, *terms))} if self.q else {}
+    def declare_beta(self, room: Any, *terms: str, guess: float = np.nan) -> Named:
+        if not self.q:
+            return {}
+        return {"beta": parameter("beta", 0.0, dims="variance_lag", guess=guess / self.q, **self.capped(room, *terms))}
 
     def derive(self, declared: Declared, pushes: Variable | None) -> None:
         """Name the persistence, the half-life, and the volatility at the level's long-run mean."""

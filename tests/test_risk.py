@@ -120,7 +120,7 @@ def test_future_regressors_enter_by_name():
     e = shocks(fit.point, y, all_X)
     h = variances("GARCH", fit.point, e, np.vstack([fit.data["variance_x"], push])[1:])
     assert_allclose(fit.forecast(1, X=X, variance_x=push).iloc[0], [-e[-1], h[-1]])
-    assert fit.risk(0.5, X=X, variance_x=push)["var"] == pytest.approx(e[-1])
+    assert fit.risk(0.5, X=X.iloc[0], variance_x=push)["var"] == pytest.approx(e[-1])
 
 
 @pytest.mark.parametrize(
@@ -129,6 +129,7 @@ def test_future_regressors_enter_by_name():
         ({}, "needs its future rows: pass `X=`"),
         ({"X": pd.DataFrame({"a": [1, 2]}), "variance_x": [1, 1]}, "lacks the column 'b'"),
         ({"X": np.ones((3, 2)), "variance_x": [1, 1]}, "each of the 2 period"),
+        ({"X": np.ones((2, 2)), "variance_x": [np.nan, 1, 1]}, "no missing values"),
         ({"X": np.ones((2, 2)), "variance_x": [1, -1]}, "zero or more"),
     ],
 )

@@ -145,9 +145,9 @@ def test_too_many_ties_are_unbounded(model):
     assert "ties at zero" in fit.message
 
 
-@pytest.mark.parametrize("model", [GJR(), APARCH()], ids=repr)
+@pytest.mark.parametrize("model", [EGARCH(), APARCH()], ids=repr)
 def test_plain_find_map_reaches_the_same_maximum(model):
-    y = datasets.dem_gbp()
+    y = INDICES["nasdaq"][:2000]
     fit = model.fit(y)
     found = pm.find_MAP(model=model.to_pymc(y), jitter=False, progressbar=False, return_inferencedata=True)
     params = {name: found["posterior"][name].to_numpy() for name in fit.point}
