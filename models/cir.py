@@ -63,7 +63,7 @@ class CIR(ShortRate):
             shape,
             kept * before,
             counts,
-            logp=lambda y, c, shape, u, counts: counts * (pt.log(c) + noncentral.logp(c * y, shape.flatten()[0], u)),
+            logp=lambda y, c, shape, u, counts: counts * noncentral.logp(y, c, shape.flatten()[0], u),
             logcdf=lambda y, c, shape, u, _: pt.log(noncentral.cdf_in_graph(c * y, shape * pt.ones_like(u), u)),
             random=lambda c, shape, u, _, rng, size: rng.gamma(shape + rng.poisson(u)) / c,
             observed=y,
@@ -82,7 +82,7 @@ class CIR(ShortRate):
         kappa = max(drift / theta, 0.01)
         return {"kappa": kappa, "risk_premium": kappa - speed}
 
-    def ridge(self, point: Point) -> tuple[str, float, Point] | None:
+    def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
         """A panel pins the risk-neutral speed, `kappa - risk_premium`, far better than its parts."""
         return ("risk_premium", point["kappa"], {"kappa": 1.0}) if "risk_premium" in point else None
 

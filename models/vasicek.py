@@ -47,7 +47,7 @@ class Vasicek(ShortRate):
     def real_world(self, speed: float, drift: float, theta: float, sigma: float) -> Point:
         return {"kappa": speed, "risk_premium": (drift - speed * theta) / sigma}
 
-    def ridge(self, point: Point) -> tuple[str, float, Point] | None:
+    def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
         """A panel pins the risk-neutral drift, `kappa theta + risk_premium sigma`, far better than its parts."""
         kappa, theta, sigma = point["kappa"], point["theta"], point["sigma"]
         slopes = {"kappa": -theta / sigma, "theta": -kappa / sigma, "sigma": kappa * theta / sigma**2}

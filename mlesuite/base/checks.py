@@ -25,6 +25,8 @@ def require_rows(data: Data, least: int, purpose: str = "this model") -> None:
 
 def require_variation(data: Data) -> None:
     y = data.y
+    if (np.fmax.reduce(y[:32]) > np.fmin.reduce(y[:32])).all():  # as a rule the first rows settle it
+        return
     constant = np.fmax.reduce(y) == np.fmin.reduce(y)
     if len(y) > 1 and constant.any():
         raise DataError(
@@ -56,10 +58,15 @@ def require_independent(columns: Array, names: Collection[str], centre: bool = T
 def require_returns(data: Data) -> None:
     """Refuse evident prices: values that are never negative, and that barely move from row to row."""
     table = data.y.reshape(len(data), -1)
-    for j in np.flatnonzero(np.fmin.reduce(table) > 0):
+    for j in np.flatnonzero(~(np.fmin.reduce(table[:64]) <= 0)):
         column = table[~np.isnan(table[:, j]), j]
         # Rates and bill returns are persistent too, but small.
-        if len(column) >= 20 and column.mean() > 0.5 and np.diff(column).var() < 0.5 * column.var():
+        if (
+            len(column) >= 20
+            and column.min() > 0
+            and column.mean() > 0.5
+            and np.diff(column).var() < 0.5 * column.var()
+        ):
             raise DataError(
                 f"Column {data.names[j]!r} looks like prices (it starts at {column[0]:g} and never goes negative), "
                 "but this model takes returns. Use `ms.log_returns(prices)`, or insist with `check_units=False`."

@@ -90,7 +90,7 @@ class Definition:
         """Weak defaults for sampling, for parameters along which the likelihood can level off."""
         return {}
 
-    def ridge(self, point: Point) -> tuple[str, float, Point] | None:
+    def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
         """An unbounded scalar that the data pin only against others, so that NUTS should sample its distance from them.
 
         Gives its name, the function of the others that it follows, and that function's derivatives by name.

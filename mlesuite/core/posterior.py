@@ -161,14 +161,14 @@ def _ridge(likelihood: Likelihood, near: Array) -> Ridge | None:
     layout, model = likelihood.layout, likelihood.model
 
     def ridge(x: Array) -> tuple[int, float, Array]:
-        found, tilt = model.ridge(layout.unpack(x)), np.zeros(len(x))
+        found, tilt = model.ridge(layout.unpack(x), likelihood.data), np.zeros(len(x))
         assert found is not None
         name, offset, derivatives = found
         for other, derivative in derivatives.items():
             tilt[layout.slices[other]] = derivative
         return layout.slices[name].start, offset, tilt * layout.slope(x)
 
-    return None if model.ridge(layout.unpack(near)) is None else ridge
+    return None if model.ridge(layout.unpack(near), likelihood.data) is None else ridge
 
 
 def _each(function: Callable[[Array], Array], x: Array) -> Array:
