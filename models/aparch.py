@@ -63,6 +63,7 @@ class APARCH(Volatility):
         """Simulated, and corrected by the exact mean of the level. At `delta = 2` that leaves no error."""
         count = int(np.clip(2_000_000 // horizon, 2000, 100_000))
         levels = future.run(self.law.draw(np.random.default_rng(0), (count, horizon), *future.shape))[1]
-        if future.point["delta"] < 3 * future.point.get("nu", np.inf) / 4 or self.dist == "ged":  # a steady mean
+        # Under a t, the level's mean is out of a sample's reach as delta nears nu.
+        if self.law.decay(*future.shape) or future.point["delta"] <= max(2, future.point["nu"] / 2):
             levels = levels * future.mean_levels(horizon) / levels.mean(axis=0)
         return self.variance(levels, future.point).mean(axis=0)

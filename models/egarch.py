@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy.special import ndtr
 
+from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.lags import Named
@@ -53,6 +54,11 @@ class EGARCH(Volatility):
 
     def impact_before(self, level: Variable, values: Named, news: Named) -> Variable:
         return pt.zeros(self.p)
+
+    def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
+        """The data pin the long-run level, `omega / (1 - beta)`. In small units that leaves omega a narrow curve."""
+        level = np.log(data.y.var())
+        return ("omega", (1 - point["beta"].sum()) * level, {"beta": -level}) if self.q else None
 
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
         beta, alpha = (alpha + beta) * bool(beta), min(1.5 * alpha, 0.5) / self.p

@@ -32,6 +32,11 @@ def steady(length: int, *effects: Iterable[Variable], base: Any = None) -> Ahead
     return ahead
 
 
+def either(condition: Variable, one: Iterable[Variable], other: Iterable[Variable]) -> Ahead:
+    """One state where the condition holds, and the other where it does not."""
+    return [pt.switch(condition, *pair) for pair in zip(one, other)]
+
+
 def follow(
     step: Callable[[Ahead, Named], tuple[Ahead, list[Variable]]],
     first: Ahead,
@@ -49,7 +54,7 @@ def follow(
         row, ahead, rest = values[: len(rows)], list(values[len(rows) :][:size]), values[len(rows) + size :]
         at = dict(zip(rows, row)) | dict(zip(constants, rest))
         if restarts:
-            ahead = [pt.switch(at["restart"], fresh, old) for fresh, old in zip(rest[len(constants) :], ahead)]
+            ahead = either(at["restart"], rest[len(constants) :], ahead)
         ahead, outputs = step(ahead, at)
         return [*ahead, *outputs]
 

@@ -41,7 +41,7 @@ class Law(ABC):
         return 1.0
 
     def absolute_moment(self, power: Any, *shape: Variable) -> Variable:
-        """The mean of `|z|^power`."""
+        """The mean of `|z|^power`. Only the laws of volatility models need it."""
         raise NotImplementedError
 
     def half_moments(self, power: Any, *shape: Variable) -> tuple[Any, Any]:

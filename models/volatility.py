@@ -20,6 +20,7 @@ from mlesuite.likelihood.parameters import parameter
 from mlesuite.models import stale
 from mlesuite.models.arma import Mean
 from mlesuite.models.innovations import LAWS
+from mlesuite.models.lags import either
 from mlesuite.models.laws import Law
 from mlesuite.models.location_scale import robust_scale
 from mlesuite.models.variance import VarianceEquation
@@ -127,38 +128,28 @@ class Volatility(VarianceEquation, Model):
     def graph(self, y: Variable, X: Variable | None = None, variance_x: Variable | None = None) -> Outputs:
         arma, shape = self.arma, self.law.declare()
         coefficients, declared = arma.declare(X is not None), self.declare(shape)
-        values, pushes, pushes_ahead = declared.values, None, None
+        pushes = pushes_ahead = None
         if variance_x is not None:
             slope = parameter("variance_slope", -np.inf if self.signed else 0.0, dims="variance_regressor")
             pushes, pushes_ahead = ((x * slope).sum(1) for x in (variance_x[self.ar :], pt.dmatrix("variance_x_rows")))
         self.derive(declared, pushes)
 
         observed = y[self.ar :] if self.ar else y
-        mean_ahead, mean = arma.filter(coefficients, y, X)
-        level_ahead, variance = self.filter(values, observed - mean, pushes)
+        mean_state, mean = arma.filter(coefficients, y, X)
+        level_state, variance = self.filter(declared.values, observed - mean, pushes)
         self.law.observe(observed, mean, variance, *shape)
 
         # The same steps again, driven by innovations: from the end of the data, or from a past at rest.
-        noise, restart, rested = (
-            pt.dvector("noise"),
-            pt.vector("restart", dtype="bool"),
-            pt.scalar("rested", dtype="bool"),
-        )
+        restart, rested = pt.vector("restart", dtype="bool"), pt.scalar("rested", dtype="bool")
+        level_state = either(rested, self.at_rest(declared, pt.dscalar("level")), level_state)
+        mean_state = either(rested, arma.at_rest(coefficients, pt.dscalar("centre")), mean_state)
+        shocks, levels = self.generate(declared.values, level_state, pt.dvector("noise"), pushes_ahead, restart)
+        path = arma.generate(coefficients, mean_state, shocks, None if X is None else pt.dmatrix("X_rows"), restart)
+        next_term = self.law.logp(pt.dscalar("value") - path[0], self.variance(levels[0], declared.values), *shape)
 
-        def first(at_rest: list[Variable], after_data: list[Variable]) -> list[Variable]:
-            return [pt.switch(rested, *pair) for pair in zip(at_rest, after_data)]
-
-        level_first = first(self.at_rest(declared, pt.dscalar("level")), level_ahead)
-        mean_first = first(arma.at_rest(coefficients, pt.dscalar("centre")), mean_ahead)
-        shocks, levels = self.generate(values, level_first, noise, pushes_ahead, restart)
-        X_ahead = None if X is None else pt.dmatrix("X_rows")
-        path = arma.generate(coefficients, mean_first, shocks, X_ahead, restart)
-        next_term = self.law.logp(pt.dscalar("value") - path[0], self.variance(levels[0], values), *shape)
+        fitted, volatility = pt.zeros_like(observed) + mean, pt.sqrt(variance)
         extra = {"path": path, "levels": levels, "next_term": next_term, "share": declared.share}
-        volatility = pt.sqrt(variance)
-        return Outputs(
-            pt.zeros_like(observed) + mean, (observed - mean) / volatility, {"volatility": volatility}, extra
-        )
+        return Outputs(fitted, (observed - mean) / volatility, {"volatility": volatility}, extra)
 
     def priors(self, data: Data) -> dict[str, Variable]:
         return self.law.priors()
