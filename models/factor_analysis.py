@@ -193,19 +193,21 @@ class FactorAnalysis(Model):
         return point | {"loading": ROTATIONS[self.rotation].rotate(point["loading"], point["uniqueness"])}
 
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
-        """The inverse observed information along the rotation rule. A nearly flat one is left to the engine."""
-        (n, d), loading, uniqueness, errors = data.y.shape, point["loading"], point["uniqueness"], data.y - point["mu"]
-        matrix, free = information(loading, uniqueness, errors.T @ errors / n), np.flatnonzero(~held[d:])
-        if matrix is None or held[:d].any() != held[:d].all() or not len(free):
+        """The inverse observed information along the rotation rule. One that shows no peak is left to the engine.
+
+        Where that has too many parameters to measure, the expected information takes its place.
+        """
+        (n, d), errors, implied = data.y.shape, data.y - point["mu"], _implied(point)
+        if held[:d].any() != held[:d].all() or held[d:].all():
             return None
-        normals = ROTATIONS[self.rotation].normals(loading, uniqueness)
+        normals = ROTATIONS[self.rotation].normals(point["loading"], point["uniqueness"])
         normals = normals[:0] if held[d:-d].any() else normals  # fixed loadings take the rule's place
-        inverse = bordered_inverse(matrix[np.ix_(free, free)], normals[:, free], 1e6 if len(held) <= DENSE else 1e11)
-        if inverse is None:
-            return None
-        matrix[:] = 0
-        matrix[np.ix_(free, free)] = inverse / n
-        return Blocks((_implied(point) * ~held[0] / n, matrix))
+        small, observed = len(held) <= DENSE, {"the Hessian": errors.T @ errors / n}
+        for source, scatter in (observed if small else observed | {"the expected information": implied}).items():
+            matrix = information(point["loading"], point["uniqueness"], scatter)
+            if (inverse := bordered_inverse(n * matrix, normals, held[d:], 1e6 if small else 1e11)) is not None:
+                return Blocks((implied * ~held[0] / n, inverse), source)
+        return None
 
     def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         return blank_assets(self, n, labels, "mu", **given)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.core.display import DISAGREE
-from mlesuite.core.fit import Fit
 from mlesuite.core.model import Model
 from mlesuite.estimate.maximise import DENSE
 from mlesuite.estimate.problem import Covariance
@@ -29,12 +27,13 @@ from mlesuite.models.covariances import Blocks, Wishart, affordable, holding
 from mlesuite.models.elliptical import blank_assets, by_asset, observe_rows, scored_data
 from mlesuite.models.laws import Independent, NormalLaw
 from mlesuite.models.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
+from mlesuite.models.robust import InfluenceFit, of_products, of_scatter
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class FactorRegressionFit(Fit):
+class FactorRegressionFit(InfluenceFit):
     def grs(self) -> pd.Series:
         """The F test that every alpha is zero (Gibbons, Ross and Shanken, 1989), exact for normal errors.
 
@@ -57,16 +56,15 @@ class FactorRegressionFit(Fit):
         unexplained = (_residuals(self.point, data) ** 2).mean(axis=0) / data.y.var(axis=0)
         return pd.Series(1 - unexplained, list(data.names), name="r_squared")
 
-    @cached_property
-    def errors(self) -> Array:
-        return self.robust_errors if self.cov_kind in ("sandwich", "hac") and self._is_plain else super().errors
-
-    @cached_property
-    def robust_errors(self) -> Array:
-        """White's errors, or Newey and West's if those were chosen, for any number of assets."""
+    def robust_variances(self) -> Array | None:
+        """A row moves the coefficients by e x' inv(X'X), and the residual covariance by (e e' - residual_cov) / n."""
         if not self._is_plain:
-            return super().robust_errors
-        return np.sqrt(_robust_variances(self.point, scored_data(self.source or self), self.lags or 0))
+            return None
+        data, lags = scored_data(self), self.lags or 0
+        e, ones = _residuals(self.point, data), np.ones(len(data))
+        leverage = np.column_stack([ones, data["factors"]]) @ _inverse_design(data["factors"])
+        of_cov = of_scatter(e, symmetric(self.point["residual_cov"]), ones, lags) / len(data) ** 2
+        return np.r_[_flat(of_products(e, leverage, lags)), of_cov]
 
     @property
     def _is_plain(self) -> bool:
@@ -216,21 +214,3 @@ def _inverse_design(factors: Array) -> Array:
     inverse = shift @ np.linalg.inv(deviations.T @ deviations) @ shift.T
     inverse[0, 0] += 1 / len(factors)
     return inverse
-
-
-def _robust_variances(point: Point, data: Data, lags: int) -> Array:
-    """The sandwich's diagonal, from how far each row moves each estimate.
-
-    A row with residuals e and regressors x moves the coefficients by e x' inv(X'X), and the residual
-    covariance by (e e' - residual_cov) / n. Products of moves some rows apart get Bartlett's weights.
-    """
-    n, e, residual_cov = len(data), _residuals(point, data), symmetric(point["residual_cov"])
-    leverage = np.column_stack([np.ones(n), data["factors"]]) @ _inverse_design(data["factors"])
-    total = np.zeros(e.shape[1] * leverage.shape[1] + len(point["residual_cov"]))
-    for lag in range(lags + 1):
-        late, early = e[lag:], e[: n - lag]
-        products = late * early
-        of_coefficients = products.T @ (leverage[lag:] * leverage[: n - lag])
-        of_cov = products.T @ products - residual_cov * (late.T @ late + early.T @ early - (n - lag) * residual_cov)
-        total += (2 - 2 * lag / (lags + 1) if lag else 1) * np.r_[_flat(of_coefficients), triangle(of_cov) / n**2]
-    return total

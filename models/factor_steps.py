@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dposv, dsygvd
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
 from mlesuite.models.matrices import inverse
 
 
@@ -95,15 +95,14 @@ def _newton_step(at: Factors) -> tuple[Array, float]:
     return step, 0.0
 
 
-def information(loading: Array, uniqueness: Array, scatter: Array) -> Array | None:
+def information(loading: Array, uniqueness: Array, scatter: Array) -> Array:
     """One row's observed information in the loadings and then the uniquenesses, given the sample's scatter.
 
     With P the model's precision and T = 2 P scatter P - P, the entry for moves A and B of the covariance is
     tr(P A T B) / 2, plus a term for the covariance's own curvature in the loadings.
     """
     (d, k), P = loading.shape, inverse(loading @ loading.T + np.diag(uniqueness))
-    if P is None:
-        return None
+    P = np.full((d, d), np.nan) if P is None else P
     T = 2 * P @ scatter @ P - P
     PL, TL = P @ loading, T @ loading
     LPL, LTL = loading.T @ PL - np.eye(k), loading.T @ TL + np.eye(k)
@@ -118,17 +117,19 @@ def information(loading: Array, uniqueness: Array, scatter: Array) -> Array | No
     return matrix
 
 
-def bordered_inverse(matrix: Array, normals: Array, most: float) -> Array | None:
-    """The inverse of an information matrix along some constraints, which remove its flat directions.
+def bordered_inverse(matrix: Array, normals: Array, held: Mask, most: float) -> Array | None:
+    """The inverse of an information matrix along some constraints, with zeros for the `held` entries.
 
     None unless it is positive definite there, with no variance inflated more than `most` times.
     """
-    if not (matrix.diagonal() > 0).all():
+    if not (held | (matrix.diagonal() > 0)).all():
         return None
-    sizes = 1 / np.sqrt(matrix.diagonal())
+    sizes = ~held / np.sqrt(np.where(held, 1, matrix.diagonal()))
     normals = normals * sizes
     normals /= np.sqrt((normals**2).sum(axis=1, keepdims=True))
-    covariance = inverse(matrix * sizes * sizes[:, None] + normals.T @ normals)
+    system = matrix * sizes * sizes[:, None] + normals.T @ normals  # the constraints curve the flat directions
+    system[held, held] = 1
+    covariance = inverse(system)
     if covariance is None or covariance.diagonal().max() > most:
         return None
     across = covariance @ normals.T

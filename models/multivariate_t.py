@@ -14,7 +14,6 @@ from mlesuite.base.data import Data
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.core.definition import Objection, require_option
-from mlesuite.core.fit import Fit
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
 from mlesuite.core.report import MOST_ROWS
@@ -24,14 +23,16 @@ from mlesuite.inference.outlook import Outlook
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.covariances import Blocks, affordable
-from mlesuite.models.elliptical import blank_assets, labelled_moments, observe_rows
+from mlesuite.models.elliptical import blank_assets, labelled_moments, observe_rows, scored_data
 from mlesuite.models.laws import Independent, StudentLaw
 from mlesuite.models.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
+from mlesuite.models.robust import InfluenceFit
 from mlesuite.models.t_information import (
     ObservedCovariance,
     best_tails,
     effective_rows,
     expected_covariance,
+    sandwich_variances,
     whitened,
 )
 
@@ -43,7 +44,7 @@ DROP_HOLIDAYS = "Drop the rows of closed markets, as with `returns[returns.any(a
 NO_COVARIANCE = "With nu = {:.3g}, at or below 2, the t has no covariance. `scale` and `risk(weights=)` still apply."
 
 
-class MultivariateTFit(Fit):
+class MultivariateTFit(InfluenceFit):
     def moments(self) -> tuple[pd.Series, pd.DataFrame]:
         """The mean and the covariance, which is the scale matrix times nu / (nu - 2)."""
         point = self.point
@@ -99,6 +100,12 @@ class MultivariateTFit(Fit):
         noise = scale * (holdings @ scale @ holdings) / rows  # of scale @ holdings, but for its size, which cancels
         noise += uses_mean * (self.solution.closed_form.parts[0] @ np.eye(d))
         return np.sqrt((slopes @ noise * slopes).sum(axis=1))
+
+    def robust_variances(self) -> Array | None:
+        free = self.likelihood.free
+        if not isinstance(self.solution.closed_form, Blocks) or not free[:-1].all():
+            return None
+        return sandwich_variances(scored_data(self).y, self.point, not free[-1] or self.status != "ok", self.lags or 0)
 
     def remarks(self) -> list[str]:
         lines, nu, error = super().remarks(), self.values[-1], self.errors[-1]

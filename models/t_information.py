@@ -17,6 +17,7 @@ from mlesuite.base.types import Array, Mask, Point
 from mlesuite.likelihood.parameters import INFINITY
 from mlesuite.models.covariances import Blocks, Updated, Wishart, holding
 from mlesuite.models.matrices import inverse, symmetric, triangle
+from mlesuite.models.robust import of_products, of_scatter
 
 NEARLY_NORMAL = 3000.0
 """Beyond this `nu` the formulas lose their digits, and the information in 1 / nu has all but reached its limit."""
@@ -80,16 +81,36 @@ def expected_covariance(point: Point, n: int, held: Mask) -> Blocks:
 
     It is a normal sample's, but for the overall size of the scale matrix, which trades off against `nu`.
     """
-    scale, nu, d = symmetric(point["scale"]), min(point["nu"], NEARLY_NORMAL), len(point["mu"])
-    rows = effective_rows(n, point["nu"], d)
-    of_size, of_both = d * nu / (2 * (nu + d + 2)), nu**2 * d / ((nu + d) * (nu + d + 2))
-    of_nu = (zeta(2, nu / 2) - zeta(2, (nu + d) / 2)) / 4 - d * (nu + d + 4) / (2 * nu * (nu + d) * (nu + d + 2))
-    core = np.linalg.inv([[of_size, of_both], [of_both, nu**4 * of_nu]]) / n
-    core[0, 0] -= 2 / (rows * d)  # what the Wishart part already gives the size
-    basis = np.zeros((len(held) - d, 2))
+    scale, d = symmetric(point["scale"]), len(point["mu"])
+    rows, basis = effective_rows(n, point["nu"], d), np.zeros((len(held) - d, 2))
     basis[:-1, 0], basis[-1, 1] = point["scale"], 1
-    rest = Updated(Blocks((Wishart(scale, rows), np.zeros((1, 1)))), basis, core)
-    return Blocks((holding(scale / rows, held[:d]), holding(rest, held[d:])), "the expected information")
+    rest = Updated(Blocks((Wishart(scale, rows), np.zeros((1, 1)))), basis, _of_tails(point, n, held[-1]))
+    parts = holding(scale / rows, held[:d]), holding(rest, np.r_[held[d:-1], False])
+    return Blocks(parts, "the expected information")
+
+
+def _of_tails(point: Point, n: int, nu_is_held: bool) -> Array:
+    """The covariance of the size and 1 / nu, less what a normal sample's already gives the size."""
+    nu, d = min(point["nu"], NEARLY_NORMAL), len(point["mu"])
+    of_size, of_both = d * point["nu"] / (2 * (point["nu"] + d + 2)), nu**2 * d / ((nu + d) * (nu + d + 2))
+    of_nu = (zeta(2, nu / 2) - zeta(2, (nu + d) / 2)) / 4 - d * (nu + d + 4) / (2 * nu * (nu + d) * (nu + d + 2))
+    core = np.diag([1 / of_size, 0]) if nu_is_held else np.linalg.inv([[of_size, of_both], [of_both, nu**4 * of_nu]])
+    core[0, 0] -= 2 / (effective_rows(1, point["nu"], d) * d)
+    return core / n
+
+
+def sandwich_variances(y: Array, point: Point, nu_is_held: bool, lags: int) -> Array:
+    """Robust variances, where a row's influence is its score times the expected covariance."""
+    (n, d), nu, z = y.shape, min(point["nu"], NEARLY_NORMAL), whitened(y, point)[0]
+    distances, e, rows = np.einsum("ij,ij->i", z, z), y - point["mu"], effective_rows(n, point["nu"], d)
+    weights, ones = (point["nu"] + d) / (point["nu"] + distances), np.ones((n, 1))
+    in_nu = digamma((nu + d) / 2) - digamma(nu / 2) - np.log1p(distances / nu) + (distances - d) / (nu + distances)
+    on_size, on_nu = _of_tails(point, n, nu_is_held) @ [weights * distances - d, -(nu**2) * in_nu] / 2
+    return np.r_[
+        of_products(e * (weights / rows)[:, None], ones, lags)[:, 0],
+        of_scatter(e * np.sqrt(weights / rows)[:, None], symmetric(point["scale"]), 1 / rows - on_size, lags),
+        of_products(on_nu[:, None], ones, lags)[0],
+    ]
 
 
 @dataclass(frozen=True, eq=False)

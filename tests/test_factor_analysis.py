@@ -122,6 +122,14 @@ def test_a_fixed_loading_takes_the_rotation_rules_place():
     assert pinned.loglik == pytest.approx(free.loglik, abs=1e-6)
 
 
+def test_a_fixed_value_far_from_the_start_among_many_columns():
+    """Equal uniquenesses make it principal components (Tipping and Bishop, 1999)."""
+    y = market(500, 130, 2)[0]
+    fit = FactorAnalysis(2).fit(y, fixed={"uniqueness": 1})
+    assert fit.status == "ok"
+    assert_allclose((fit.loadings**2).sum(), np.linalg.eigvalsh(y.cov(ddof=0))[:-3:-1] - 1, rtol=1e-4)
+
+
 def test_more_columns_than_rows():
     y = market(9, 10, 2)[0]
     with pytest.warns(ms.FitWarning, match="boundary"):

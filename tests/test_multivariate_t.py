@@ -104,6 +104,13 @@ def test_expected_information_is_the_variance_of_the_scores():
     assert_allclose((closed @ np.eye(15)).diagonal(), closed.diagonal())
 
 
+@pytest.mark.parametrize(("kind", "lags", "fixed"), [("sandwich", None, None), ("hac", 3, {"nu": 7})])
+def test_robust_errors_of_many_assets_are_those_of_the_graphs_scores(kind, lags, fixed):
+    fit = MultivariateT().fit(market(300, 40, nu=5)[0], fixed=fixed).with_cov(kind, lags)
+    by_scores = ms.Fit(fit.likelihood, fit.solution, cov_kind=kind, lags=lags)
+    assert_allclose(fit.se, by_scores.se, rtol=1e-5)
+
+
 def test_thin_tails_put_nu_at_infinity():
     y = np.random.default_rng(0).uniform(-1, 1, (500, 4))
     for method in "find_map", "em":
@@ -227,6 +234,7 @@ def test_five_hundred_assets():
     assert abs(fit.params["nu"] - 5) < 3 * fit.se["nu"] < 0.4
     assert "expected information" in " ".join(shown.split())
     assert len(shown.splitlines()) < 60
+    assert_allclose(summary["robust_se"], summary["se"], rtol=0.15)
     assert copy.se.equals(fit.se)
 
     # Errors of weights, against the delta method on the covariance of all 125,751 estimates.
