@@ -5,6 +5,7 @@ from typing import Any
 
 from pytensor.graph import Variable
 
+from mlesuite.base.data import Data
 from mlesuite.base.types import Point
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models import kalman

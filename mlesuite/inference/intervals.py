@@ -154,6 +154,9 @@ class Profile:
         unit, squeeze = slope / scale, give / sqrt(give**2 + scale**2)
         frame = start.frame - (1 - squeeze) * np.outer(start.frame @ unit, unit)
         at, _, converged = climb(sprung, sprung.at(start.x), frame, 1e-7)
+        # A move that is long for what it cost has followed a ridge, on which the frame is no guide.
+        length = np.linalg.norm(np.linalg.lstsq(start.frame, at.x - start.x)[0])
+        converged &= length < 3 * (1 + self._depth(self.problem.at(at.x)))
         if not converged:
             at = self.problem.at(maximise(sprung, at.x).x)
         at, (value, gradient) = self.problem.at(at.x), self.quantity(at.x)
