@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import statsmodels.api as sm
 from scipy import optimize, stats
+from statsmodels.tools.numdiff import approx_hess1
 
 from benchmarks.state_space import by_statsmodels, ours
 from mlesuite.models import CIR, Vasicek
@@ -12,7 +13,7 @@ from tests.cases.rates import MONTH, one_month, us_yields
 
 
 def by_scipy(rates, dt):
-    """In logs, from our own start, and without errors."""
+    """In logs, from our own start, with errors from a numerical Hessian."""
 
     def loss(logs):
         kappa, theta, sigma = np.exp(logs)
@@ -20,7 +21,9 @@ def by_scipy(rates, dt):
         law = 4 * kappa * theta / sigma**2, c * rates[:-1] * np.exp(-kappa * dt)
         return -stats.ncx2.logpdf(rates[1:], *law, scale=1 / c).sum()
 
-    return float(-optimize.minimize(loss, np.log(first_guess(CIR(dt), rates)), method="L-BFGS-B").fun)
+    found = optimize.minimize(loss, np.log(first_guess(CIR(dt), rates)), method="L-BFGS-B")
+    _ = np.linalg.inv(approx_hess1(found.x, loss))
+    return float(-found.fun)
 
 
 def first_guess(model, rates):

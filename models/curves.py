@@ -18,6 +18,7 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Point
+from mlesuite.core.definition import Objection
 from mlesuite.core.model import Model
 from mlesuite.models.filtered import FilteredFit
 from mlesuite.models.state_space import is_table
@@ -83,12 +84,19 @@ class RatesFit(FilteredFit):
         return cast(RateModel, super().model)
 
     @property
+    def fitted(self) -> pd.Series | pd.DataFrame:
+        """Each row's mean given the earlier rows. Missing on a first row that the model takes as given."""
+        fitted = super().fitted
+        fitted.iloc[: self.model.scored(self.data).argmax()] = np.nan
+        return fitted
+
+    @property
     def fitted_curves(self) -> pd.DataFrame:
         """A panel's yields less their noise, given every row. `fitted` has them given the earlier rows alone."""
         if self.data.y.ndim == 1:
             raise ValueError("This fit is to one series. `zero_curve` gives the curve that it implies.")
         (design, intercept), (state, _) = self.output("design", "obs_intercept"), self._states["smoothed"]
-        return self.by_row(intercept + design[..., 0] * state, "fitted")
+        return self.by_row((intercept + design[..., 0] * state)[self.model.scored(self.data).argmax() :], "fitted")
 
     def zero_curve(
         self, maturities: Any = None, rate: float | None = None, se: bool = False
@@ -182,6 +190,11 @@ class RateModel(Model):
 
     def priors(self, data: Data) -> dict[str, Variable]:
         return {"kappa": pm.HalfNormal.dist(1 / self.dt)}
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        """Below this `noise` the filter sees only its own rounding."""
+        exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-6 or more."
+        return Objection("unbounded", exact) if point.get("noise", np.inf) < 1e-7 * np.nanmax(abs(data.y)) else None
 
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> Array:
         """What `curve` takes as `now`, at each of `tau`."""

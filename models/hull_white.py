@@ -1,7 +1,7 @@
 """The one-factor model of Hull and White (1990), fitted to how a curve moves from each date to the next."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from pytensor.graph import Variable
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.core.definition import Objection
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
@@ -93,7 +92,7 @@ class HullWhite(RateModel):
 
         tau, now, scale = pt.dvector("tau"), pt.dvector("now"), pt.dscalar("scale")
         curve = scale * now - scale * (scale - 1) * (sigma * tau) ** 2 * convexity(kappa * tau) / 2
-        return Outputs(outputs.fitted[1:], outputs.residuals, extra={**outputs.extra, "curve": curve, "drift": drift})
+        return replace(outputs, extra={**outputs.extra, "curve": curve, "drift": drift})
 
     def priors(self, data: Data) -> dict[str, Variable]:
         """The likelihood levels off in `risk_premium` as `sigma` falls to zero."""
@@ -109,10 +108,6 @@ class HullWhite(RateModel):
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
         first = self.start(data)
         return (first | {"kappa": kappa} for kappa in (0.0, 0.5, 3.0))
-
-    def objection(self, point: Point, data: Data) -> Objection | None:
-        exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`."
-        return Objection("unbounded", exact) if point["noise"] < 1e-12 * np.nanmax(abs(data.y)) else None
 
     def template(self, n: int | None, labels: Iterable[str], maturities: Any = None, initial: Any = 0.04) -> Data:  # type: ignore[override]
         """`initial` is the first curve: one number, a yield for each maturity, or a Series by maturity."""

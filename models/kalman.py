@@ -5,6 +5,7 @@ and the step is the same size however many series there are.
 """
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,22 @@ def cells(y: Array) -> dict[str, Array]:
     return {"y": np.where(seen, y, 0.0), "seen": seen.astype(float)}
 
 
+def _step(a: Variable, P: Variable, cell: SimpleNamespace) -> list[Variable]:
+    """Update the state's mean `a` and covariance `P` by one cell. After a row's `last` cell, move on a period."""
+    m = cell.T.type.shape[0]
+    P = _mirrored(P, m)
+    v = cell.y - (cell.Z * a).sum()  # the surprise
+    M = _times(P, cell.Z)  # its covariance with the state
+    F = (cell.Z * M).sum() + cell.H  # its variance
+    K = M * (cell.counts / pt.switch(cell.counts, F, 1.0)) + cell.K_inf  # the gain: usual, diffuse, or none
+    a_new = a + K * v
+    P_new = _mirrored(P - pt.outer(K, M) + pt.outer(cell.K_inf * F - M, cell.K_inf), m)
+
+    a_next = cell.c + _times(cell.T, a_new)
+    P_next = _mirrored(cell.T @ P_new @ cell.T.T + cell.Q + cell.G * pt.maximum(a_new, 0) * np.eye(m), m)
+    return [pt.switch(cell.last, a_next, a_new), pt.switch(cell.last, P_next, P_new), v, F, M, K, a, a_new, P_new]
+
+
 def observe(system: System, y: Variable, seen: Variable) -> Outputs:
     """Declare `y` as observed under a system in full shapes. Each cell is normal, given those before it."""
     n, (p, m) = y.shape[0], system.design.type.shape[-2:]
@@ -44,41 +61,11 @@ def observe(system: System, y: Variable, seen: Variable) -> Outputs:
     used, vague = _diffuse_start(system, Z, seen.ravel(), last)
     counts = seen.ravel() - used
     mean, cov = _first_state(system)
-
-    def step(
-        a: Variable, P: Variable, *, y: Any, counts: Any, Z: Any, H: Any, last: Any, K_inf: Any, **moves: Any
-    ) -> list:
-        P = _mirrored(P, m)
-        v = y - (Z * a).sum()
-        M = _times(P, Z)
-        F = (Z * M).sum() + H
-        K = M * (counts / pt.switch(counts, F, 1.0)) + K_inf
-        a_new = a + K * v
-        P_new = P - pt.outer(K, M) + pt.outer(K * F - M, K)  # Joseph's form, which holds for any gain
-        P_new = _mirrored(P_new, m)
-
-        T, c, Q, slope = (moves[name] for name in MATRICES[3:])
-        a_next = c + _times(T, a_new)
-        P_next = T @ P_new @ T.T + Q + slope * pt.maximum(a_new, 0) * np.eye(m)
-        return [
-            pt.switch(last, a_next, a_new),
-            pt.switch(last, _mirrored(P_next, m), P_new),
-            v,
-            F,
-            M,
-            K,
-            a,
-            a_new,
-            P_new,
-        ]
-
     table = y if y.ndim == 2 else y[:, None]
-    rows = {"y": (table - system.obs_intercept).ravel(), "counts": counts, "last": last, "K_inf": vague["K_inf"]}
-    rows |= {"Z": Z, "H": by_cell(system.obs_cov)}
-    moves = {name: getattr(system, name) for name in MATRICES[3:]}
-    _, _, v, F, M, K, before, a, P = _recursion(
-        step, [pt.specify_shape(mean, m), pt.specify_shape(cov, (m, m)), *[None] * 7], rows | moves
-    )
+    given = {"y": (table - system.obs_intercept).ravel(), "Z": Z, "H": by_cell(system.obs_cov), "counts": counts}
+    given |= {"T": system.transition, "c": system.state_intercept, "Q": system.state_cov, "G": system.state_cov_slope}
+    first = [pt.specify_shape(mean, m), pt.specify_shape(cov, (m, m)), *[None] * 7]
+    _, _, v, F, M, K, before, a, P = _recursion(_step, first, given | {"last": last, "K_inf": vague["K_inf"]})
 
     weight, error = (values.reshape(y.shape) for values in (counts, v))
     variance = pt.switch(counts, F, 1.0).reshape(y.shape)
@@ -107,16 +94,16 @@ def _diffuse_start(system: System, Z: Variable, seen: Variable, last: Variable) 
         nothing = {"K_inf": pt.zeros(m), "F_inf": pt.zeros_like(seen), "A": pt.zeros((seen.shape[0], m, 0))}
         return pt.zeros_like(seen), nothing | {"scale": scale}
 
-    def step(A: Variable, rank: Variable, *, seen: Any, Z: Any, last: Any, scale: Any, transition: Any) -> list:
-        w = _times(A.T, Z)
+    def step(A: Variable, rank: Variable, cell: SimpleNamespace) -> list[Variable]:
+        w = _times(A.T, cell.Z)
         F_inf = (w * w).sum()
-        used = pt.switch(F_inf > TELLS * ((Z * scale) ** 2).sum(), seen, 0.0)
+        used = pt.switch(F_inf > TELLS * ((cell.Z * cell.scale) ** 2).sum(), cell.seen, 0.0)
         K_inf = _times(A, w) * (used / pt.switch(used, F_inf, 1.0))
         A = (A - pt.outer(K_inf, w)) * pt.minimum(rank - used, 1)  # exactly zero once no rank is left
-        return [pt.switch(last, transition @ A, A), rank - used, used, K_inf, F_inf, A]
+        return [pt.switch(cell.last, cell.T @ A, A), rank - used, used, K_inf, F_inf, A]
 
     first = [scale[:, None] * np.eye(m)[:, system.diffuse], np.float64(system.diffuse.sum()), *[None] * 4]
-    given = {"seen": seen, "Z": Z, "last": last, "scale": scale, "transition": system.transition}
+    given = {"seen": seen, "Z": Z, "last": last, "scale": scale, "T": system.transition}
     _, _, used, K_inf, F_inf, A = _recursion(step, first, given)
     return disconnected_grad(used), {"K_inf": K_inf, "F_inf": F_inf, "A": A, "scale": scale}
 
@@ -148,7 +135,7 @@ def _first_state(system: System) -> tuple[Variable, Variable]:
 
 
 def _recursion(step: Callable, first: Sequence[Any], given: dict[str, Variable]) -> list[Variable]:
-    """`recursion` of a step that takes its states and then `given` by name.
+    """`recursion` of a step that takes its states, and then what is `given` as one record.
 
     Arrays of open length are taken by row. The entries of the others that no parameter moves are
     written into the step, where zeros and ones cost nothing.
@@ -163,7 +150,7 @@ def _recursion(step: Callable, first: Sequence[Any], given: dict[str, Variable])
         for (name, where), values in zip(moving.items(), arguments[len(rows) + len(states) :]):
             whole = len(where) == known[name].size
             named[name] = values if whole else named[name].ravel()[where].set(values).reshape(known[name].shape)
-        return step(*states, **named)
+        return step(*states, SimpleNamespace(**named))
 
     constants = [given[name] if len(at) == known[name].size else given[name].ravel()[at] for name, at in moving.items()]
     return recursion(named_step, list(rows.values()), first, constants)

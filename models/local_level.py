@@ -1,6 +1,6 @@
 """A level, and regression slopes, that drift as random walks. After Durbin and Koopman (2012), chapters 2 and 3."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -114,15 +114,15 @@ class DynamicRegression(StateSpace):
         return next(self._guesses(data, [(0.03, 0.05)]))
 
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
-        slow = 3 / len(data)
-        return self._guesses(data, list(product((0.0, slow, 0.5), repeat=2)))
+        paces = 0.0, 3 / len(data), 0.5
+        return self._guesses(data, product(paces, paces))
 
     def objection(self, point: Point, data: Data) -> Objection | None:
         scales = point["sigma_obs"] + point.get("sigma_level", 0) + point["sigma_beta"] @ np.nanmax(abs(data["X"]), 0)
         exact = "The regressors fit the data exactly, so every scale collapses to zero. Check that y is not among them."
         return Objection("unbounded", exact) if scales < 1e-12 * np.nanmax(abs(data.y)) else None
 
-    def _guesses(self, data: Data, drifts: list[tuple[float, float]]) -> Iterator[Point]:
+    def _guesses(self, data: Data, drifts: Iterable[tuple[float, float]]) -> Iterator[Point]:
         """Least squares for the noise, with the level's and the slopes' drifts as multiples of it."""
         seen = ~np.isnan(data.y)
         y, X = (values[seen] - self.intercept * values[seen].mean(axis=0) for values in (data.y, data["X"]))

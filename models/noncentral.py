@@ -1,5 +1,7 @@
 """The noncentral gamma law: half a noncentral chi-square. Its density stays accurate where SciPy's underflows."""
 
+from functools import reduce
+
 import numpy as np
 import pytensor.tensor as pt
 from numpy.polynomial import Polynomial
@@ -16,23 +18,21 @@ FAR = 25.0
 SERIES_TERMS, DEBYE_TERMS = 36, 8
 
 
-def logp(v: Variable, shape: Variable, u: Variable) -> Variable:
-    """The log-density at `v` of a gamma whose shape is `shape` plus a Poisson count of mean `u`.
+def logp(x: Variable, c: Variable, shape: Variable, u: Variable) -> Variable:
+    """The log-density of `x`, where `v = c x` is a gamma whose shape is `shape` plus a Poisson count of mean `u`.
 
-    That density is `exp(-u - v) (v / u)^(q / 2) I_q(2 sqrt(u v))`, with the order `q = shape - 1`.
+    That of `v` is `exp(-u - v) (v / u)^(q / 2) I_q(2 sqrt(u v))`, with the order `q = shape - 1`.
     """
-    q = shape - 1
+    v, q = c * x, shape - 1
     R = pt.sqrt(q**2 + 4 * u * v)
     is_far = R > FAR
-    R = pt.maximum(R, FAR)  # each branch needs a safe argument where it is not taken
+    (near,), R = pt.nonzero(~is_far), pt.maximum(R, FAR)  # a branch needs a safe argument where it is not taken
     k = np.arange(2.0, SERIES_TERMS)
-    series, expansion = recursion(
-        _sums, [pt.minimum(u * v, FAR**2 / 4), q / R, 1 / R], [None, None], [1 / (k * (q + k))]
-    )
-    near = -u - v - pt.gammaln(q + 2)
-    far = (q**2 - (u - v) ** 2) / (R + u + v)  # R - u - v, without the cancellation
-    factor = pt.switch(is_far, expansion / pt.sqrt(2 * np.pi * R), shape + series)
-    return pt.switch(is_far, far, near) + q * pt.log(pt.switch(is_far, 2 * v / (q + R), v)) + pt.log(factor)
+    (series,) = recursion(_series, [(u * v)[near]], [None], [1 / (k * (q + k))])
+    (expansion,) = recursion(_expansion, [q / R, 1 / R], [None])
+    factor = pt.switch(is_far, expansion / pt.sqrt(2 * np.pi * R), shape + pt.zeros_like(v)[near].set(series))
+    exponent = pt.switch(is_far, (q**2 - (u - v) ** 2) / (R + u + v), -u - v - pt.gammaln(q + 2))  # R - u - v if far
+    return exponent + q * pt.log(pt.switch(is_far, 2 * v / (q + R), v)) + pt.log(c * factor)
 
 
 def cdf(v: Array, shape: Array, u: Array) -> Array:
@@ -50,16 +50,18 @@ def tail(share: float, shape: float, u: float) -> tuple[float, float]:
     return v, (shape * cdf(v, shape + 1, u) + u * cdf(v, shape + 2, u)) / share
 
 
-def _sums(w: Variable, p: Variable, inverse: Variable, ratios: Variable) -> list[Variable]:
-    """By Horner's rule: the power series after its first term (DLMF 10.25.2), and Debye's sum (DLMF 10.41.3)."""
-    series, polynomials, expansion = 1.0, 0.0, 0.0
-    for k in reversed(range(SERIES_TERMS - 2)):
-        series = 1 + w * ratios[k] * series
-    for column in _debye_coefficients().T[::-1]:
-        polynomials = column + p * p * polynomials
-    for k in reversed(range(DEBYE_TERMS)):
-        expansion = polynomials[k] + inverse * expansion  # type: ignore[index]
-    return [w * series, expansion]
+def _series(w: Variable, ratios: Variable) -> Variable:
+    """The Bessel function's power series after its first term (DLMF 10.25.2), by Horner's rule."""
+    return w * reduce(lambda rest, k: 1 + w * ratios[k] * rest, reversed(range(SERIES_TERMS - 2)), 1.0)
+
+
+def _expansion(p: Variable, inverse: Variable) -> Variable:
+    """The sum of `u_k(p) / q^k` (DLMF 10.41.3), in powers of `1 / R` so that it holds for any order."""
+    return _horner(inverse, list(_horner(p * p, list(_debye_coefficients().T))))
+
+
+def _horner(x: Variable, coefficients: list) -> Variable:
+    return reduce(lambda rest, coefficient: coefficient + x * rest, coefficients[::-1])
 
 
 def _debye_coefficients() -> Array:

@@ -34,7 +34,7 @@ class Projection(Outlook):
     @classmethod
     def from_last_row(cls, likelihood: Likelihood, point: Point, weights: Array | None) -> Self:
         *matrices, means, covs = likelihood.output(point, *MATRICES, "a", "P")
-        return replace(cls(*matrices, *(means[-1], covs[-1])), weights=weights)
+        return cls(**dict(zip(MATRICES, matrices)), mean=means[-1], cov=covs[-1], weights=weights)
 
     def later(self, steps: int) -> Self:
         """The same, some periods on, with nothing seen meanwhile."""

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from mlesuite.core.figures import BLUE, GREEN, GREY, ORANGE, RED, Figure, panels, text, time_axis
-from mlesuite.core.plots import residual_quantiles
 from mlesuite.models.curves import maturities_of
+from mlesuite.models.state_plots import residual_panels
 
 if TYPE_CHECKING:
     from mlesuite.models.curves import RatesFit
@@ -31,9 +31,7 @@ def short_rate(fit: "RatesFit") -> Figure:
     for key in "SC":
         axes[key].yaxis.set_major_formatter(PercentFormatter(1))
 
-    axes["R"].plot(time_axis(axes["R"], fit.data.index), fit.residuals, color=GREY, lw=0.5)
-    axes["R"].set(title="Standardised residuals")
-    residual_quantiles(axes["Q"], fit)
+    residual_panels(axes["R"], axes["Q"], fit)
     return figure
 
 

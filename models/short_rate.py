@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -102,8 +102,9 @@ class ShortRate(RateModel, ABC):
         rows, seen = np.arange(len(data)), ~np.isnan(data.y)
         latest = np.maximum.accumulate(np.where(seen, rows, seen.argmax()))
         earlier = np.concatenate([latest[:1], latest[:-1]])
-        steps, counts = np.maximum(rows - earlier, 1.0), self.scored(data).astype(float)
-        return {"y": data.y[latest], "before": data.y[earlier], "steps": steps, "counts": counts}
+        steps, counts = np.maximum(rows - earlier, 1).astype(np.int32), self.scored(data).astype(float)
+        lengths = self.dt * np.arange(steps.max() + 1.0)  # the few there are, so that no row costs an exponential
+        return {"y": data.y[latest], "before": data.y[earlier], "counts": counts, "steps": steps, "lengths": lengths}
 
     def coords(self, data: Data) -> Coords:
         return {"state": ("short_rate",)} if data.y.ndim > 1 else {}
@@ -148,13 +149,17 @@ class ShortRate(RateModel, ABC):
                 initial_cov=self.variance(kappa, theta, sigma, 1.0)[0],
             )
             outputs = kalman.observe(system.in_full(y.type.shape[1], 1), y, inputs["seen"])
-            return Outputs(outputs.fitted, outputs.residuals, extra={**outputs.extra, **extra})
+            return replace(outputs, extra={**outputs.extra, **extra})
 
-        before, counts, faded = inputs["before"], inputs["counts"], -pt.expm1(-kappa * self.dt * inputs["steps"])
+        before, counts, faded = (
+            inputs["before"],
+            inputs["counts"],
+            -pt.expm1(-kappa * inputs["lengths"])[inputs["steps"]],
+        )
         self.observe(y, before, counts, faded, kappa, theta, sigma)
         mean, (shock, shock_slope) = before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)
         residuals = pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan)
-        return Outputs(mean[1:], residuals, extra=extra)
+        return Outputs(mean, residuals, extra=extra)
 
     def priors(self, data: Data) -> dict[str, Variable]:
         """The likelihood levels off in `theta` as `kappa` falls to zero."""
@@ -171,10 +176,8 @@ class ShortRate(RateModel, ABC):
             yield self._by_cross_section(data, kappa) if data.y.ndim > 1 else self._by_autoregression(data, kappa)
 
     def objection(self, point: Point, data: Data) -> Objection | None:
-        if point.get("noise", point["sigma"] ** (1 / (1 - self.power))) < 1e-12 * np.nanmax(abs(data.y)):
-            scale = "noise" if "noise" in point else "sigma"
-            exact = f"The model fits the data exactly, so {scale} collapses to zero. Hold it with `fixed=`."
-            return Objection("unbounded", exact)
+        if point["sigma"] ** (1 / (1 - self.power)) < 1e-15 * np.nanmax(abs(data.y)) and data.y.ndim == 1:
+            return Objection("unbounded", "The rate follows its drift exactly, so sigma collapses to zero.")
         if data.y.ndim == 1 and point["kappa"] * self.dt > FORGOTTEN:
             return Objection(
                 "not_identified",
@@ -182,7 +185,7 @@ class ShortRate(RateModel, ABC):
                 "Check that these are levels of a rate and not its changes, or use `Normal`.",
                 ("kappa", "sigma"),
             )
-        return None
+        return super().objection(point, data)
 
     def _by_autoregression(self, data: Data, kappa: float | None = None) -> Point:
         """Least squares of each rate on the last, weighted by its variance. For Vasicek without gaps, the maximum."""

@@ -33,10 +33,14 @@ def states(fit: "FilteredFit") -> Figure:
             ax.legend(ax.lines, map(text, fit.data.names[:MOST_SERIES]), frameon=False, ncols=6, fontsize="small")
     for i, name in enumerate(names):
         band(axes[f"state {i}"], fit, name, legend=i == 0)
-    axes["R"].plot(time_axis(axes["R"], index), fit.residuals.to_numpy(), color=GREY, lw=0.5)
-    axes["R"].set(title="Standardised one-step errors")
-    residual_quantiles(axes["Q"], fit)
+    residual_panels(axes["R"], axes["Q"], fit)
     return figure
+
+
+def residual_panels(through_time: Axes, quantiles: Axes, fit: "FilteredFit") -> None:
+    through_time.plot(time_axis(through_time, fit.data.index), fit.residuals.to_numpy(), color=GREY, lw=0.5)
+    through_time.set(title="Standardised one-step errors")
+    residual_quantiles(quantiles, fit)
 
 
 def band(ax: Axes, fit: "FilteredFit", name: str, legend: bool = True) -> None:

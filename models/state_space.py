@@ -58,6 +58,8 @@ class StateSpace(Model, ABC):
                 f"Make `{loose.pop()}` a field of a `@dataclass(frozen=True)`. Models that compare equal share "
                 "their compiled code, and only fields are compared."
             )
+        if isinstance(self.states, str) or not 0 < len(set(self.states)) == len(self.states):
+            raise TypeError(f'`states` must be a tuple of different names, such as ("level",), not {self.states!r}.')
         if (X is not None) != self._has_regressors:
             raise DataError(f"{self.title} {'needs regressors: pass `X` as well' if X is None else 'takes no `X`'}.")
         data = gather({"y": y, "X": X}, frames=["y", "X"] if is_table(y) else ["X"], missing="keep")
@@ -97,7 +99,7 @@ class StateSpace(Model, ABC):
         columns, X = given.pop("columns", None), given.get("X")
         if n is None and X is None:
             raise DataError("Give the number of rows to simulate, `n`.")
-        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else pd.RangeIndex(len(X) if n is None else n)
+        index = pd.RangeIndex(n) if X is None else pd.DataFrame(X).index
         if n not in (None, len(index)):
             raise DataError(f"`n` is {n}, and `X` has {len(index)} rows. Leave `n` out.")
         one = self.prepare(pd.Series(0.0, index), **given)

@@ -217,7 +217,7 @@ def test_cir_refuses_zero_and_negative_rates_with_their_dates():
 
 @BOTH
 def test_bad_input(model):
-    with pytest.raises(ms.DataError, match="'r1' must be in decimals.*divide by 100"):
+    with pytest.raises(ms.DataError, match=r"'r1' must be in decimals.*divide by 100"):
         model.fit(100 * RATE)
     assert model.fit(100 * RATE, check_units=False).status == "ok"
     with pytest.raises(ms.DataError, match="Too few rows"):

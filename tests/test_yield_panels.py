@@ -1,11 +1,14 @@
 """Vasicek, CIR and Hull-White on panels. The curves are drawn with NumPy and priced by QuantLib."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
 import QuantLib as ql
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.integrate import solve_ivp
 
 import mlesuite as ms
 from mlesuite.models import CIR, HullWhite, Vasicek
@@ -59,8 +62,6 @@ def test_cir_recovers_its_parameters_and_prices_as_quantlib():
 
 def test_cir_prices_where_the_risk_neutral_rate_explodes():
     """QuantLib refuses a negative speed, so the bond's Riccati equations are stepped through instead."""
-    from scipy.integrate import solve_ivp
-
     fit = CIR(MONTH).fit(YIELDS, fixed={"kappa": 0.1, "theta": 0.04, "sigma": 0.08, "risk_premium": 0.3})
     solved = solve_ivp(
         lambda _, x: [0.004 * x[1], 1 + 0.2 * x[1] - 0.0032 * x[1] ** 2],
@@ -87,7 +88,7 @@ def moved(curve, kappa, sigma, premium, shock):
 def test_hull_white_is_the_normal_density_about_quantlibs_curve():
     curves, values = YIELDS.to_numpy()[-6:], (0.2, 0.03, 0.5)
     expected = 0
-    for before, after in zip(curves, curves[1:]):
+    for before, after in pairwise(curves):
         mean = moved(before, *values, 0)
         loading = moved(before, *values, 1) - mean
         expected += stats.multivariate_normal(mean, np.outer(loading, loading) + 0.001**2 * np.eye(10)).logpdf(after)
@@ -156,6 +157,17 @@ def test_paths_have_the_moments_of_the_forecast(model):
     assert fit.forecast(24, weights={10.0: 1}).loc[24, "mean"] == pytest.approx(forecast["mean", 10.0])
 
 
+@ALL
+def test_curves_without_noise_are_unbounded_until_it_is_fixed(model):
+    truth = model.fit(YIELDS).params
+    exact = model.simulate({**truth, "noise": 0}, 100, seed=0, maturities=TAU)
+    with pytest.warns(ms.FitWarning, match="noise collapses"):
+        assert model.fit(exact, starts=1).status == "unbounded"
+    fit = model.fit(exact, fixed={"noise": 1e-6})
+    assert fit.status == "ok"
+    assert fit.params["sigma"] == pytest.approx(truth["sigma"], abs=3 * fit.se["sigma"])
+
+
 def test_maturities_from_text():
     labels = [2, "0.25", "3M", "10Y", " 1.5 Month", "13 weeks", "73d", "DGS6MO", "US2Y"]
     assert_allclose([years(label) for label in labels], [2, 0.25, 0.25, 10, 0.125, 0.25, 0.2, 0.5, 2])
@@ -182,5 +194,5 @@ def test_bad_panels(model, table, message):
 def test_what_only_one_model_refuses():
     with pytest.raises(ms.DataError, match="takes a frame"):
         HullWhite(MONTH).fit(YIELDS[1.0])
-    with pytest.raises(ms.DataError, match="above zero for CIR, but is not at 1946-12.*Vasicek"):
+    with pytest.raises(ms.DataError, match=r"above zero for CIR, but is not at 1946-12.*Vasicek"):
         CIR(MONTH).fit(YIELDS - 0.004)

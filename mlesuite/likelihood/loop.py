@@ -15,7 +15,7 @@ from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify, numba_njit, register_funcify_and_cache_key
 
-from mlesuite.likelihood.unroll import Entries, Program, array_of, spell
+from mlesuite.likelihood.unroll import MOST_LINES, Entries, Program, array_of, spell
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +29,12 @@ class Step:
     emitted: Sequence[Variable]
     shapes: dict[Variable, tuple[int, ...]]  # of every input
     backwards: bool = False
+    most_lines: float = MOST_LINES
 
     @cached_property
     def unrolled(self) -> tuple[Program, list[Entries]]:
         """The program, and the entries of the updates, the states and what is emitted."""
-        program = Program()
+        program = Program(self.most_lines)
 
         def read(variable: Variable, source: Callable[[tuple[int, ...]], str]) -> Entries:
             return array_of(self.shapes[variable], lambda at: program.assign(source(at)))
@@ -114,6 +115,7 @@ class Loop(Op):
             | {seed: step.output_shapes[i] for i, seed in seeds.items()}
             | {total: step.shapes[constant] for total, constant in zip(sums, step.constants)},
             backwards=not step.backwards,
+            most_lines=np.inf,  # it is too late to go back to the stock loop
         )
         first = [pt.zeros(reverse.shapes[state], "float64") for state in reverse.states]
         first[:count] = [z if isinstance(c.type, DisconnectedType) else c for z, c in zip(first, cotangents[:count])]

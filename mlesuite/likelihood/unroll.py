@@ -65,7 +65,8 @@ class CannotUnroll(NotImplementedError):
 class Program:
     """Scalar assignments in order of use, each written once."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_lines: float = MOST_LINES) -> None:
+        self.most_lines = most_lines
         self.names: dict[str, str] = {}  # expression -> the variable that holds it
         self.calls: dict[str, Apply] = {}  # function name -> the scalar node it stands for
 
@@ -96,7 +97,7 @@ class Program:
         return lines[::-1]
 
     def assign(self, expression: str) -> str:
-        if len(self.names) > MOST_LINES:
+        if len(self.names) > self.most_lines:
             raise CannotUnroll("the step is too large")
         return self.names.setdefault(expression, f"v{len(self.names)}")
 
