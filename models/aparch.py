@@ -31,16 +31,17 @@ class APARCH(Volatility):
     spelling = "h({t})^(delta/2)", "alpha[{i}] (|e({t})| - gamma[{i}] e({t}))^delta"
 
     def declare(self, shape: tuple[Variable, ...]) -> Declared:
-        omega, delta = parameter("omega", 0.0), parameter("delta", LEAST_DELTA, 4.0, null=2.0)
+        omega = parameter("omega", 0.0, guess=0.1)
+        delta = parameter("delta", LEAST_DELTA, 4.0, guess=FIRST_DELTA, null=2.0)
         one_sided = "{{label}} is at its bound of {}: only {} move the variance."
         ends = {"at_lower": one_sided.format(-1, "rises"), "at_upper": one_sided.format(1, "falls")}
         gamma = parameter("gamma", -1.0, 1.0, dims="shock_lag", **ends)
         rise, fall = size_to_the(delta, 1 - gamma), size_to_the(delta, 1 + gamma)
         above, below = (pt.minimum(half, 1e12) for half in self.law.half_moments(delta, *shape))
         mean, term = rise * above + fall * below, "alpha[{i}] E(|z| - gamma[{i}] z)^delta"
-        alpha = parameter("alpha", 0.0, dims="shock_lag", weights=mean, **self.capped(1.0, term))
+        alpha = parameter("alpha", 0.0, dims="shock_lag", weights=mean, guess=0.1 / self.p, **self.capped(1.0, term))
         values = {"omega": omega, "delta": delta, "rise_weight": alpha * rise, "fall_weight": alpha * fall}
-        return Declared(values | self.declare_beta(1 - (alpha * mean).sum(), term), alpha * mean)
+        return Declared(values | self.declare_beta(1 - (alpha * mean).sum(), term, guess=0.8), alpha * mean)
 
     def level(self, variance: Any, at: Named) -> Any:
         return variance ** (at["delta"] / 2)
