@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
@@ -114,6 +115,13 @@ class SABR(QuoteModel):
         if self.vol == "lognormal":
             return [leading * (1 + drift * T)]
         return [pt.sqrt(F * K) * _sinh_over(moneyness) * leading * (1 + (drift - local**2 / 24) * T)]
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        """With `beta` free, a flat `alpha` would tilt `beta` by the forward's unit. This is nearly flat in its log."""
+        if self.beta is not None:
+            return {}
+        span = abs(np.log(quotes.forwards(data).mean() + self.shift))
+        return {"alpha": pm.LogNormal.dist(np.log(self.start(data)["alpha"]), 2 + 2 * span)}
 
     def start(self, data: Data) -> Point:
         return self._guess(data, 0.5, -0.2, 0.5)

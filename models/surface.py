@@ -80,7 +80,7 @@ class SurfaceModel(QuoteModel):
 
     fit_class: ClassVar[type[Fit]] = SurfaceFit
     priced = ("implied_vol", "time_value", "share", "vega")
-    least_noise = 10 * ACCURACY
+    least_noise = 1e-5
 
     def declare(self) -> list[Variable]:
         """The parameters of `log_phi`, in order. In a history one of them has a value for each `date`."""

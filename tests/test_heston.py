@@ -82,7 +82,7 @@ def test_wings_that_are_worth_nothing_do_not_spoil_an_exact_fit(model, truth):
     fit = model.fit(model.simulate(truth | {"noise": 0}, grid=grid((7, 30, 91, 365), range(60, 170, 10))))
     assert fit.status == "boundary"
     assert_allclose(fit.params[:-1], pd.Series(truth)[fit.params.index[:-1]], rtol=1e-4)
-    assert "too near a limit" in " ".join(fit.remarks())
+    assert ("too near a limit" in " ".join(fit.remarks())) == (model == Heston())  # jumps give every wing a price
 
 
 def test_a_coarse_quadrature_is_refined_unasked():
@@ -139,7 +139,8 @@ def test_the_currency_unit_and_the_order_of_rows_change_nothing():
 def test_plain_find_map_reaches_the_same_optimum():
     quotes = Heston().simulate(HESTON | {"noise": 0.01}, grid=grid(), seed=4)
     fit = Heston().fit(quotes)
-    found = pm.find_MAP(model=Heston().to_pymc(quotes), jitter=False, progressbar=False)["posterior"]
+    plain = Heston().to_pymc(quotes)
+    found = pm.find_MAP(model=plain, jitter=False, progressbar=False, return_inferencedata=True)["posterior"]
     assert all(abs(found[name].item() - value) < 0.05 * fit.se[name] for name, value in fit.params.items())
 
 
