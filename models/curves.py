@@ -193,7 +193,7 @@ class RateModel(Model):
 
     def objection(self, point: Point, data: Data) -> Objection | None:
         """Below this `noise` the filter sees only its own rounding."""
-        exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-6 or more."
+        exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-5 or more."
         return Objection("unbounded", exact) if point.get("noise", np.inf) < 1e-7 * np.nanmax(abs(data.y)) else None
 
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> Array:

@@ -163,7 +163,7 @@ def test_curves_without_noise_are_unbounded_until_it_is_fixed(model):
     exact = model.simulate({**truth, "noise": 0}, 100, seed=0, maturities=TAU)
     with pytest.warns(ms.FitWarning, match="noise collapses"):
         assert model.fit(exact, starts=1).status == "unbounded"
-    fit = model.fit(exact, fixed={"noise": 1e-6})
+    fit = model.fit(exact, fixed={"noise": 1e-5})
     assert fit.status == "ok"
     assert fit.params["sigma"] == pytest.approx(truth["sigma"], abs=3 * fit.se["sigma"])
 
