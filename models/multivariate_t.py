@@ -176,8 +176,8 @@ class MultivariateT(Model):
     def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
         """ECME (Liu and Rubin, 1995), worked in errors that the current scale makes uncorrelated.
 
-        Two things make it faster than plain EM, and leave its fixed point alone: `nu` climbs the
-        likelihood itself, and the scatter is divided by the weights' sum, not by the rows.
+        Three things make it faster than plain EM, and leave its fixed point alone: `nu` climbs the likelihood
+        itself, the scatter is divided by the weights' sum and not by the rows, and small steps are lengthened.
         """
         (n, d), (errors, root) = data.y.shape, whitened(data.y, point)
         distances = np.einsum("ij,ij->i", errors, errors)
@@ -188,10 +188,9 @@ class MultivariateT(Model):
         shift = weights @ errors * ("mu" not in held)
         errors *= np.sqrt(weights)[:, None]
         scatter = errors.T @ errors - shift[:, None] * shift
-        moved = n * (shift @ shift + ((scatter - np.eye(d)) ** 2).sum() / 2)  # in squared standard errors
-        rate = min(1, 2 * (1 + np.sqrt(len(point["scale"]) / n)) ** 2 / (min(nu, 30) + d))  # at which steps shrink
+        shift, scatter, settled = _lengthened(shift, scatter, nu, n)
         mu, scale = point["mu"] + root @ shift, triangle(root @ scatter @ root.T)
-        return {"mu": mu, "scale": scale, "nu": nu, "settled": moved * rate**2 < 1e-8}
+        return {"mu": mu, "scale": scale, "nu": nu, "settled": settled}
 
     def approach(self, likelihood: Likelihood, x: Array) -> Array:
         """With few rows a column, outliers hide in the sample covariance, and a normal can be a lesser maximum.
@@ -245,3 +244,18 @@ class MultivariateT(Model):
         assert weights is not None
         scale = np.sqrt(weights @ symmetric(point["scale"]) @ weights)
         return Independent(LAW, (point["nu"],), weights @ point["mu"], scale)
+
+
+def _lengthened(shift: Array, scatter: Array, nu: float, n: int) -> tuple[Array, Array, bool]:
+    """An M step from a mean of zero and a scale of one, lengthened, and whether the next would be negligible.
+
+    Near the maximum EM falls short by a share of about 2 / (nu + d), and by more with few rows a parameter.
+    """
+    d = len(shift)
+    size, crowding = scatter.trace() / d, d * (d + 1) / 2 / n
+    shape = scatter - size * np.eye(d)
+    change = np.vdot(shape, shape)
+    shortfall = min(2 * (1 + crowding) / (nu + d), 0.5) if change < size**2 / 4 else 0.0
+    moved = n * (shift @ shift + (change + d * (size - 1) ** 2) / 2)  # in squared standard errors
+    remaining = (3 * np.sqrt(crowding) + 0.3) / (min(nu, 30) + d) if n >= 3 * d else 1  # as a share of this step
+    return (1 + shortfall) * shift, scatter + shortfall * shape, moved * remaining**2 < 1e-8

@@ -82,7 +82,7 @@ def test_weights_are_the_e_step_and_reproduce_the_estimates():
 def test_em_never_goes_downhill(nu, options):
     y = MultivariateT().simulate(TRUTH | {"nu": nu}, 2000, seed=1)
     fit = MultivariateT().fit(y, method="em", **options)
-    assert 3 < len(fit.trace) < 30
+    assert 2 < len(fit.trace) < 30
     assert fit.trace.diff().min() > -1e-9
     assert fit.trace.iloc[-1] == pytest.approx(MultivariateT().fit(y, **options).loglik, abs=1e-6)
 
