@@ -4,7 +4,13 @@ from .base.errors import FitWarning as FitWarning
 from .core.fit import Fit as Fit
 from .core.model import Model as Model
 from .files.returns import log_returns as log_returns
+from .files.saved import load as load
 from .files.table import read_table as read_table
+from .many.backtesting import backtest as backtest
+from .many.batch import Batch as Batch
+from .many.batch import fit_many as fit_many
+from .many.batch import rolling as rolling
+from .many.breaches import var_tests as var_tests
 from .many.compare import lr_test as lr_test
 from .many.compare import rank as rank
 from .many.monte_carlo import study as study
