@@ -170,10 +170,11 @@ def _leave_bound(problem: Problem, at: Trial, inward: Array, root: Array) -> lis
 
     The gradient cannot always tell: a scale of zero is a stationary point, maximum or not.
     """
-    scale = nudge(problem, at, inward, 1e-4)[0]
+    scale, step, moved = nudge(problem, at, inward, 1e-4)
     if not scale:
         return [inward]
-    if scale * at.gradient @ inward < -0.01:
+    size = step / scale
+    if size > 0 and at.value - moved.value > 0.01 * size + size**2:  # it falls at once, faster than a parabola
         return []
     most = 0.9 * _room(problem, at, inward)
     ends = [_walk(problem, at, min(length * scale, most) * inward, root) for length in (0.03, 1, 5)]
