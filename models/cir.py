@@ -82,6 +82,11 @@ class CIR(ShortRate):
         kappa = max(drift / theta, 0.01)
         return {"kappa": kappa, "risk_premium": kappa - speed}
 
+    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+        """A filtered rate that keeps crossing zero puts kinks in the quasi-likelihood, with maxima between them."""
+        hugs_zero = 4 * point["kappa"] * point["theta"] < point["sigma"] ** 2
+        return bool("noise" in point and hugs_zero and np.nanmin(data.y) < point["noise"])
+
     def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
         """A panel pins the risk-neutral speed, `kappa - risk_premium`, far better than its parts."""
         return ("risk_premium", point["kappa"], {"kappa": 1.0}) if "risk_premium" in point else None

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Any, ClassVar
 
@@ -53,11 +53,6 @@ class StateSpace(Model, ABC):
     # The data
 
     def prepare(self, y: Any, X: Any = None) -> Data:
-        if loose := vars(self).keys() - {field.name for field in fields(self)}:
-            raise TypeError(
-                f"Make `{loose.pop()}` a field of a `@dataclass(frozen=True)`. Models that compare equal share "
-                "their compiled code, and only fields are compared."
-            )
         if isinstance(self.states, str) or not 0 < len(set(self.states)) == len(self.states):
             raise TypeError(f'`states` must be a tuple of different names, such as ("level",), not {self.states!r}.')
         if (X is not None) != self._has_regressors:

@@ -46,7 +46,14 @@ CASES = [
     ),
     # A yield's convexity is in the square of the rate's unit, so the panels fix that unit.
     Case(Vasicek(MONTH), VASICEK | PANEL, None, panel, edges=[{"kappa": 0.02}, {"noise": 0.01}], **OF_PANELS),
-    Case(CIR(MONTH), SQUARE_ROOT | PANEL, None, panel, edges=[{"risk_premium": 0.7}, {"sigma": 0.3}, {"noise": 2e-5}], **OF_PANELS),
+    Case(
+        CIR(MONTH),
+        SQUARE_ROOT | PANEL,
+        None,
+        panel,
+        edges=[{"risk_premium": 0.7}, {"sigma": 0.3}, {"noise": 2e-5}],
+        **OF_PANELS,
+    ),
     Case(
         HullWhite(MONTH),
         {"kappa": 0.2, "sigma": 0.005, "risk_premium": 0.1, "noise": 0.0001},
