@@ -190,7 +190,9 @@ class MultivariateT(Model):
         scatter = errors.T @ errors - shift[:, None] * shift
         shift, scatter, settled = _lengthened(shift, scatter, nu, n)
         mu, scale = point["mu"] + root @ shift, triangle(root @ scatter @ root.T)
-        return {"mu": mu, "scale": scale, "nu": nu, "settled": settled}
+        stepped = {"mu": mu, "scale": scale, "nu": nu}
+        collapsing = distances.min() < 1e-8 and self.objection(stepped, data) is not None
+        return stepped | {"settled": settled or collapsing}
 
     def approach(self, likelihood: Likelihood, x: Array) -> Array:
         """With few rows a column, outliers hide in the sample covariance, and a normal can be a lesser maximum.
@@ -203,7 +205,7 @@ class MultivariateT(Model):
         starts, held = [layout.unpack(x)], set() if free[-1] else {"nu"}
         starts += [self._by_em(starts[0] | {"nu": 4.0}, data, {"nu"}, 30)] if free[-1] else []
         ends = [self._by_em(start, data, held, 1000) for start in starts]
-        settled = [layout.pack(end) for end in ends if end["settled"]]
+        settled = [layout.pack(end) for end in ends if end["settled"] and not self.objection(end, data)]
         return max([x, *settled], key=lambda end: likelihood.problem.at(end).value)
 
     @np.errstate(all="ignore")
@@ -255,7 +257,8 @@ def _lengthened(shift: Array, scatter: Array, nu: float, n: int) -> tuple[Array,
     size, crowding = scatter.trace() / d, d * (d + 1) / 2 / n
     shape = scatter - size * np.eye(d)
     change = np.vdot(shape, shape)
-    shortfall = min(2 * (1 + crowding) / (nu + d), 0.5) if change < size**2 / 4 else 0.0
+    near = change < size**2 / 4 and shift @ shift < size / 20 and nu > 1
+    shortfall = min(2 * (1 + crowding) / (nu + d), 0.5) if near else 0.0
     moved = n * (shift @ shift + (change + d * (size - 1) ** 2) / 2)  # in squared standard errors
     remaining = (3 * np.sqrt(crowding) + 0.3) / (min(nu, 30) + d) if n >= 3 * d else 1  # as a share of this step
     return (1 + shortfall) * shift, scatter + shortfall * shape, moved * remaining**2 < 1e-8
