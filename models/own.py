@@ -1,6 +1,6 @@
 """A PyMC model that the user wrote, fitted like any other."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -178,6 +178,9 @@ class Own(Model):
                 "This model cannot simulate its data, since it has a potential or its laws read the observed values. "
                 'So there is no bootstrap: use method="profile".'
             )
+
+    def to_pymc(self, *data: Any, priors: str | Mapping[str, Any] = "flat", **named: Any) -> pm.Model:
+        raise ValueError("This is your own PyMC model already. It is in `fit.model.source`.")
 
     def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         if given or n not in (None, sum(self._term_counts)):

@@ -57,11 +57,10 @@ def data_of(model: pm.Model) -> dict[str, Variable]:
         v
         for v in leaves
         if hasattr(v, "dtype")
-        and v.ndim
+        and (v.ndim or v not in model.dim_lengths.values())
         and (isinstance(v, SharedVariable) or v in observed or (isinstance(v, Constant) and v.data.size > 64))
     ]
-    scalars = [v for v in [*model.data_vars, *observed] if not v.ndim and not v.owner]
-    return {f"data{i}": v for i, v in enumerate(dict.fromkeys([*chosen, *scalars]))}
+    return {f"data{i}": v for i, v in enumerate(dict.fromkeys(chosen))}
 
 
 def _terms(rv: Variable, value: Variable) -> Variable:

@@ -48,7 +48,7 @@ class UniformFit(Fit):
             raise ValueError("No bootstrap sample exceeds the maximum, so its interval is wrong. The default is exact.")
         table = super().conf_int(level, method, names=names, **options)
         if method == "wald" and self.k:
-            table.loc["upper"] = self.values[0] / np.array([1, (1 - level) ** (1 / self.nobs)])
+            table.loc["upper"] = self.values[0] / np.array([1, (1 - level) ** (1 / (self.source or self).nobs)])
         return table
 
 
@@ -57,6 +57,11 @@ class Uniform(Positive):
     """Observations that are uniform between 0 and `upper`."""
 
     fit_class = UniformFit
+
+    def fit(self, *data: Any, hold_back: int | None = None, **options: Any) -> Fit:
+        if hold_back:
+            raise ValueError("Rows that are held back would still bound `upper`. Leave them out of the data instead.")
+        return super().fit(*data, hold_back=hold_back, **options)
 
     def graph(self, y: Variable) -> None:
         edge = "upper is the sample maximum. It has no standard error: use `conf_int()`, which is exact."

@@ -106,7 +106,7 @@ class Regression(Model):
         return self.errors == "t" and (len(data) < 100 or point["nu"] < 1)
 
     def objection(self, point: Point, data: Data) -> Objection | None:
-        if point["sigma"] > 1e-13 * abs(data.y[[0, -1]]).max():
+        if point["sigma"] > 1e-13 * np.sqrt(data.y @ data.y / len(data)):
             return None
         exact = "The regressors fit the data exactly, so sigma collapses to zero. Check that y is not among them."
         return Objection("unbounded", exact)

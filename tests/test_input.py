@@ -160,3 +160,25 @@ def test_collinear_columns_are_named():
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 def test_users_can_insist_on_their_units():
     assert GARCH().fit(100 + SP500.cumsum(), check_units=False).nobs == 600
+
+
+def test_log_returns_put_text_dates_in_order():
+    prices = pd.Series([121.0, 110, 100], ["2020-01-03", "2020-01-02", "2020-01-01"])
+    assert ms.log_returns(prices).to_dict() == pytest.approx({pd.Timestamp(2020, 1, d): np.log(1.1) for d in (2, 3)})
+
+
+def test_a_model_whose_options_are_not_fields_is_refused():
+    class Scaled(Normal):
+        def __init__(self, factor):
+            object.__setattr__(self, "factor", factor)
+
+    with pytest.raises(TypeError, match="Make `factor` a field"):
+        Scaled(2).fit(SP500)
+
+
+def test_an_applied_fit_needs_rows_and_is_no_maximum():
+    fit = Normal().fit(SP500, hold_back=10)
+    with pytest.raises(ms.DataError, match="Too few rows"):
+        fit.apply(SP500[:8])
+    with pytest.raises(ValueError, match="other data"):
+        ms.lr_test(fit.apply(SP500), StudentT().fit(SP500, hold_back=10))

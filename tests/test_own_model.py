@@ -163,6 +163,18 @@ def test_a_kink_is_ok_with_outer_product_errors():
     assert_allclose(fit.params, [np.median(y), spread], atol=1e-4)
     assert fit.se["mu"] == pytest.approx(spread / 199**0.5, rel=0.02)
     assert "outer product" in str(fit)
+    robust = fit.with_cov("sandwich").se["b"]  # the data are normal, and not Laplace
+    assert robust == pytest.approx(abs(y - np.median(y)).std() / 199**0.5, rel=0.1)
+    assert robust < 0.7 * fit.se["b"]
+
+
+def test_a_shared_scalar_is_read_at_each_fit():
+    factor = pytensor.shared(1.0)
+    with pm.Model() as model:
+        pm.Normal("y", factor * pm.Flat("mu"), 1, observed=Y)
+    first = ms.fit(model).params["mu"]
+    factor.set_value(2.0)
+    assert ms.fit(model).params["mu"] == pytest.approx(first / 2)
 
 
 def test_an_edge_that_the_data_set_is_a_boundary():

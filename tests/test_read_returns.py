@@ -30,10 +30,10 @@ def test_returns_undo_compounding(make):
     ("prices", "message"),
     [
         (pd.Series([1, 2, 0, 3], DATES, name="Close"), "'Close' is 0 at 2020-01-03,"),
-        (pd.Series([1, 2, 3, 4], DATES[[0, 1, 1, 2]]), "2020-01-02 is repeated"),
+        (pd.Series([1, 2, 3, 4], DATES[[0, 1, 1, 2]]), "more than one row for 2020-01-02"),
         (pd.DataFrame({"a": [1, 2], "b": [np.nan, np.nan]}), "'b' has no prices"),
         (pd.DataFrame({"a": [1, 2], "ticker": ["A", "A"]}), "'ticker' holds 'A'"),
-        ([1, np.inf], "inf at 1"),
+        ([1, np.inf], "inf at row 1"),
         ([1, None], "two dates"),
         (1.0, "dimensions"),
     ],

@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import pandas as pd
 
+from mlesuite.base.data import row_name
 from mlesuite.base.errors import DataError
 
 DATE = r"\d{4}[-/.]\d{1,2}([-/.]\d{1,2}.*)?|\d{1,2}[-/.]\d{1,2}[-/.]\d{4}"
@@ -27,6 +28,14 @@ def as_dates(index: pd.Index) -> pd.Index:
             "Convert it with `pd.to_datetime(..., dayfirst=...)`."
         )
     return readings[0]
+
+
+def require_unique(name: str, index: pd.Index) -> None:
+    if index.nlevels == 1 and index.hasnans:
+        raise DataError(f"Row {index.isna().argmax()} of `{name}` has no date. Give it one, or drop it.")
+    if not index.is_unique:
+        repeated = row_name(index[index.duplicated()][0])
+        raise DataError(f"`{name}` has more than one row for {repeated}. Keep one row for each.")
 
 
 def common_calendar(ours: pd.Index, theirs: pd.Index, our_name: str, their_name: str) -> tuple[pd.Index, pd.Index]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.data import Data, row_name
-from mlesuite.base.dates import as_dates, common_calendar
+from mlesuite.base.dates import as_dates, common_calendar, require_unique
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
 
@@ -96,7 +96,7 @@ def _join(tables: dict[str, Table], ordered: bool) -> tuple[pd.Index, dict[str, 
     dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
     arrays, notes = {}, []
     if dated and ordered:
-        _refuse_repeats(first, index)
+        require_unique(first, index)
     for name, table in tables.items():
         arrays[name] = table.values
         if name not in indexes:
@@ -106,8 +106,8 @@ def _join(tables: dict[str, Table], ordered: bool) -> tuple[pd.Index, dict[str, 
                     "Pass equal lengths, or pandas objects, which are joined on their index."
                 )
         elif indexes[name] is not index and not indexes[name].equals(index):
-            _refuse_repeats(first, index)
-            _refuse_repeats(name, indexes[name])
+            require_unique(first, index)
+            require_unique(name, indexes[name])
             ours, theirs = common_calendar(index, indexes[name], first, name)
             rows = theirs.get_indexer(ours)
             if (rows < 0).all():
@@ -124,14 +124,6 @@ def _join(tables: dict[str, Table], ordered: bool) -> tuple[pd.Index, dict[str, 
         index, arrays = index[order], {name: array[order] for name, array in arrays.items()}
         notes.append("The rows were put in date order.")
     return index, arrays, tuple(notes)
-
-
-def _refuse_repeats(name: str, index: pd.Index) -> None:
-    if index.hasnans if not isinstance(index, pd.MultiIndex) else False:
-        raise DataError(f"Row {index.isna().argmax()} of `{name}` has no date. Give it one, or drop it.")
-    if not index.is_unique:
-        repeated = row_name(index[index.duplicated()][0])
-        raise DataError(f"`{name}` has more than one row for {repeated}. Keep one row for each.")
 
 
 def _without_gaps(data: Data, missing: Missing) -> Data:

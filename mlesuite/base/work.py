@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from time import monotonic
 from typing import Any
 
 import cloudpickle
+import numpy as np
+
+from mlesuite.base.errors import DataError
 
 PATIENCE = 1.0  # seconds before a bar appears
 
@@ -28,6 +32,22 @@ def in_chunks[T, R](
     finally:
         for future in futures:
             future.cancel()
+    return results
+
+
+def replicate[R](
+    trial: Callable[[np.random.Generator], R], count: int, seed: int, what: str, executor: Executor | None
+) -> list[R | None]:
+    """The results of seeded trials, with None for one that simulates data which its model refuses."""
+    return in_chunks(partial(_trials, trial, seed), cut(count, 25), what, executor)
+
+
+def _trials[R](trial: Callable[[np.random.Generator], R], seed: int, chunk: range) -> list[R | None]:
+    rng = np.random.default_rng([seed, chunk.start])
+    results: list[R | None] = [None] * len(chunk)
+    for i in range(len(chunk)):
+        with suppress(DataError):
+            results[i] = trial(rng)
     return results
 
 

@@ -80,7 +80,7 @@ def fit(
         output.finish(*batch.status)
 
     result, post = job.model.fit(y, **named, **options), None
-    if sample and result.status in ("unbounded", "not_converged"):
+    if sample and result.solution.failed:
         print(f"Nothing was sampled, since the fit is {result.status}.", file=sys.stderr)
     elif sample:
         post = result.sample(seed=seed)

@@ -193,6 +193,11 @@ class Definition:
 
     def graph_for(self, inputs: dict[str, Array], coords: Coords) -> Graph:
         """The graph for data of this shape. Lengths and column names play no part, so it is shared."""
+        if loose := vars(self).keys() - self.__dataclass_fields__.keys():
+            raise TypeError(
+                f"Make `{loose.pop()}` a field of a `@dataclass(frozen=True)`. Models that compare equal share "
+                "their compiled code, and only fields are compared."
+            )
         shapes = tuple((name, array.shape[1:], array.dtype) for name, array in inputs.items())
         with LOCK:  # outside the cache, so that threads wait for one graph and do not each build their own
             return _shared_graph(self, shapes, tuple((dim, len(labels)) for dim, labels in coords.items()))

@@ -159,6 +159,13 @@ class Estimates:
             "start"
         )
 
+    def require_maximum(self, what: str, applied: bool = False) -> None:
+        """Refuse `what` of a fit that failed, and unless it may be `applied`, of one that was made on other data."""
+        if self.solution.failed:
+            raise ValueError(f"This fit is {self.status}, with no maximum to give {what}. {self.message}")
+        if self.source is not None and not applied:
+            raise ValueError(f"These parameters were fitted to other data. Ask the original fit for {what}.")
+
     # The same as arrays
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Params
-from mlesuite.core.definition import require_count, require_option
+from mlesuite.core.definition import Objection, require_count, require_option
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.climb import TOLERANCE, climb
 from mlesuite.estimate.maximise import DENSE, maximise
@@ -76,7 +76,7 @@ def re_estimate(likelihood: Likelihood, previous: Solution) -> Array | None:
             if not is_doubtful(likelihood, rough):
                 return rough.x
     best = best_of(refit(likelihood, previous))
-    return None if best.status in ("unbounded", "not_converged") else best.x
+    return None if best.failed else best.x
 
 
 def refine(likelihood: Likelihood, solutions: Sequence[Solution]) -> tuple[Likelihood, Sequence[Solution]]:
@@ -104,6 +104,13 @@ def canonical(likelihood: Likelihood, x: Array) -> Array:
     fixed = ~likelihood.free
     moved = not np.allclose(other, x, rtol=1e-9, atol=0)
     return other if moved and np.allclose(other[fixed], x[fixed], rtol=1e-12, atol=0) else x
+
+
+def undetermined(likelihood: Likelihood, objection: Objection | None) -> list[int]:
+    """The entries that an objection calls unidentified. None of them, if one is fixed."""
+    names = objection.parameters if objection else ()
+    entries = [j for name in names for j in likelihood.layout.positions(name, likelihood.labels)]
+    return entries if likelihood.free[entries].all() else []
 
 
 def _solve(
@@ -147,8 +154,7 @@ def _reviewed(likelihood: Likelihood, solution: Solution) -> Solution:
         return solution
     if objection.status != "not_identified":
         return Solution(solution.x, solution.value, objection.status, reason=objection.message, path=solution.path)
-    entries = [j for name in objection.parameters for j in likelihood.layout.positions(name, likelihood.labels)]
-    if solution.status in ("unbounded", "not_converged") or not likelihood.free[entries].all():
+    if solution.failed or not (entries := undetermined(likelihood, objection)):
         return solution
     void = np.diag(1e6 * (1 + abs(solution.x)))[:, entries]
     flat = void if solution.flat is None else np.hstack([solution.flat, void])

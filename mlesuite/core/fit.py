@@ -101,8 +101,9 @@ class Fit(Estimates):
         if not tested.any():
             raise ValueError('Give at least one value to test, as in {"mu": 0}.')
         x = np.where(tested, self.likelihood.layout.flip(values), self.solution.x)
-        lower, upper = self.likelihood.problem.bounds(x)
-        if len(bad := np.flatnonzero(tested & (np.isnan(self.errors) | (x <= lower) | (x == upper)))):
+        beyond = self.solution.x + (1 + 1e-4) * (x - self.solution.x)
+        edge = intervals.reachable(self, beyond) != beyond
+        if len(bad := np.flatnonzero(tested & (np.isnan(self.errors) | edge))):
             raise DataError(
                 f"A Wald test of `{self.likelihood.labels[bad[0]]}` is not valid: it is fixed, has no standard error, "
                 "or is tested on or beyond a bound. Fit with `fixed=` and use `ms.lr_test`."
@@ -186,6 +187,8 @@ class Fit(Estimates):
         other = self.likelihood.on(prepared)
         if other.labels != self.likelihood.labels:
             raise DataError("The new data must have the same columns, in the same order, as those that were fitted.")
+        if not other.nobs:
+            raise DataError(f"Too few rows: none of the {len(prepared)} is left to score.")
         other = other.refined(self.solution.x)
         solution = replace(self.solution, value=other.problem.at(self.solution.x).value, path=())
         return replace(

@@ -69,8 +69,7 @@ def _points(fit: Estimates, post: Any) -> list[Point]:
 
 
 def require_forecasts(fit: Estimates) -> None:
-    if fit.status in ("unbounded", "not_converged"):
-        raise ValueError(f"A fit that is {fit.status} makes no forecasts. {fit.message}")
+    fit.require_maximum("forecasts", applied=True)
 
 
 def _outlook(fit: Estimates, point: Point, weights: Any, given: dict[str, Any]) -> Outlook:

@@ -1,21 +1,22 @@
 """A fit's intervals, by label."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
-from mlesuite.base.work import cut, in_chunks
+from mlesuite.base.work import in_chunks, replicate
 from mlesuite.core.definition import require_count
 from mlesuite.core.estimates import Estimates
 from mlesuite.core.estimation import re_estimate
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.curvature import first_frame
 from mlesuite.estimate.problem import Solution
-from mlesuite.inference.intervals import Profile, bias_corrected, centre_and_spread, critical, entry, within_support
+from mlesuite.inference.intervals import bias_corrected, centre_and_spread, critical, within_support
+from mlesuite.inference.profile import Profile, entry
 
 
 def wald(fit: Estimates, level: float) -> Array:
@@ -23,19 +24,25 @@ def wald(fit: Estimates, level: float) -> Array:
     return np.column_stack([_cut_to_support(fit, fit.values + side * critical(level) * fit.errors) for side in (-1, 1)])
 
 
+def reachable(fit: Estimates, ends: Array) -> Array:
+    """Entries of the engine's vector, each cut to what it can reach while the others give way."""
+    problem, x = fit.likelihood.problem, fit.solution.x
+    joint = fit.likelihood.graph.bounds_read or problem.restricted
+    return within_support(problem, x, ends) if joint else ends.clip(*problem.bounds(x))
+
+
 def _cut_to_support(fit: Estimates, values: Array) -> Array:
     """Natural values, each cut to what its parameter can reach."""
-    layout, problem, x = fit.likelihood.layout, fit.likelihood.problem, fit.solution.x
+    layout = fit.likelihood.layout
     ends = layout.flip(np.where(layout.endless, np.maximum(values, 1e-300), values))
-    joint = fit.likelihood.graph.bounds_read or problem.restricted
-    cut = within_support(problem, x, ends) if joint else ends.clip(*problem.bounds(x))
+    cut = reachable(fit, ends)
     return np.where(cut == ends, values, layout.natural(cut))
 
 
 def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
     """The profile of a free parameter or a derived quantity, and whether it is in the reciprocal."""
     likelihood, solution = fit.likelihood, fit.solution
-    _require_maximum(fit, "a profile")
+    fit.require_maximum("a profile")
     problem = likelihood.problem
     with np.errstate(all="ignore"):
         regular = solution.regular and solution.frame is not None
@@ -69,7 +76,7 @@ def profile(fit: Estimates, level: float, labels: list[str]) -> Array:
         found = profile_of(fit, chunk[0])
         if found is None:
             return [[np.nan, np.nan]]
-        ends = [found[0].side(sign, depth)[0] for sign in (-1, 1)]
+        ends = [found[0].end(sign, depth) for sign in (-1, 1)]
         return [[_reciprocal(end) for end in ends[::-1]] if found[1] else ends]
 
     return np.array(in_chunks(interval, [[label] for label in labels], "Profiling"))
@@ -83,12 +90,9 @@ def bootstrap(fit: Estimates, level: float, draws: int, seed: int, executor: Exe
     """Refit data simulated from the fit, and sum up the estimates of parameters and derived quantities."""
     require_count("draws", draws, 10)
     critical(level)
-    _require_maximum(fit, "a bootstrap")
+    fit.require_maximum("a bootstrap")
     likelihood = fit.likelihood
-    work = partial(_replicate, likelihood, fit.solution, seed)
-    found = np.array(in_chunks(work, cut(draws, 50), "Bootstrapping", executor))
-    if len(found) < draws / 2:
-        raise ValueError(f"Only {len(found)} of {draws} simulated samples had a maximum, too few for a bootstrap.")
+    found = bootstrapped(partial(_replicate, likelihood, fit.solution), draws, seed, executor)
     estimates = np.r_[fit.values, likelihood.derived(fit.solution.x)]
     centre, spread, wild = centre_and_spread(found)
     with np.errstate(all="ignore"):
@@ -105,21 +109,16 @@ def bootstrap(fit: Estimates, level: float, draws: int, seed: int, executor: Exe
     return table
 
 
-def _replicate(likelihood: Likelihood, solution: Solution, seed: int, chunk: range) -> list[Array]:
-    rng, found = np.random.default_rng([seed, chunk.start]), []
-    for _ in chunk:
-        try:
-            other = likelihood.on(likelihood.simulate(solution.x, rng))
-            x = re_estimate(other, solution)
-        except DataError:
-            continue
-        if x is not None:
-            found.append(np.concatenate([other.layout.natural(x), likelihood.derived(x, fast=True)]))
-    return found
+def bootstrapped(
+    statistic: Callable[[np.random.Generator], Array | float | None], draws: int, seed: int, executor: Executor | None
+) -> Array:
+    """A statistic of each simulated sample that has one, which most must."""
+    found = [value for value in replicate(statistic, draws, seed, "Bootstrapping", executor) if value is not None]
+    if len(found) < draws / 2:
+        raise ValueError(f"Only {len(found)} of {draws} simulated samples had a maximum, too few for a bootstrap.")
+    return np.array(found)
 
 
-def _require_maximum(fit: Estimates, what: str) -> None:
-    if fit.source is not None:
-        raise ValueError(f"These parameters were fitted to other data. Ask the original fit for {what}.")
-    if fit.status in ("unbounded", "not_converged"):
-        raise ValueError(f"There is no maximum to take {what} around: the fit is {fit.status}.")
+def _replicate(likelihood: Likelihood, solution: Solution, rng: np.random.Generator) -> Array | None:
+    x = re_estimate(likelihood.on(likelihood.simulate(solution.x, rng)), solution)
+    return None if x is None else np.concatenate([likelihood.layout.natural(x), likelihood.derived(x, fast=True)])

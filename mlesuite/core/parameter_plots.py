@@ -1,6 +1,7 @@
 """A panel for each parameter: its profile likelihood, its normal approximation and its posterior."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -77,10 +78,10 @@ def _curve(fit: Estimates, label: str, estimate: float) -> tuple[Array, Array]:
     if found is None:
         return np.zeros(0), np.zeros(0)
     profile, reciprocal = found
-    points = {1 / estimate if reciprocal else estimate: 0.0}
-    for sign in -1, 1:
-        for depth in 0.8, 1.6, 2.4, DEPTH:
-            points |= {value: sign * np.sqrt(2 * fall) for value, fall in profile.side(sign, depth)[1]}
+    for sign, depth in product((-1, 1), (0.8, 1.6, 2.4, DEPTH)):
+        profile.end(sign, depth)
+    centre = 1 / estimate if reciprocal else estimate
+    points = {value: np.sign(value - centre) * depth for value, depth in profile.visited.items()} | {centre: 0.0}
     values = np.array(sorted(value for value in points if np.isfinite(value)))
     values = values[np.diff(values, prepend=-np.inf) > 1e-9 * np.ptp(values)] if len(values) else values
     if len(values) < 2:

@@ -41,6 +41,8 @@ def sample(fit: Estimates, given: Mapping[str, Any] | None, seed: int | None, **
         require_count(name, options[name])
     if fit.status == "unbounded":
         raise ValueError(f"This likelihood has no posterior to sample. {fit.message}")
+    if fit.source is not None:
+        fit.require_maximum("a posterior")
     if not 0 < fit.k <= 2 * DENSE:
         raise ValueError(f"Sampling takes from 1 to {2 * DENSE:,} free parameters, and this fit has {fit.k:,}.")
     chosen = priors_of(likelihood, given)

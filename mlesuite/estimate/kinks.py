@@ -24,6 +24,24 @@ def kink_root(problem: Problem, at: Trial, frame: Array) -> Array | None:
     return root if all(abs(fall) > 1e-5 and fall < 1e3 for fall in falls) else None
 
 
+def across_kinks(problem: Problem, at: Trial, root: Array) -> Array:
+    """A root of the inverse Hessian, or NaN, from differences so wide that they average over the kinks."""
+    for _ in range(2):  # the second time, each difference spans a true standard error
+        changes = []
+        for column in root.T:
+            for width in 1, 0.3, 0.1:
+                ahead, behind = (problem.at(at.x + side * width * column) for side in (1, -1))
+                if ahead.value + behind.value > -np.inf:
+                    break
+            changes.append((behind.gradient - ahead.gradient) @ root / (2 * width))
+        information = (np.array(changes) + np.array(changes).T) / 2
+        values, vectors = eigen(np.nan_to_num(information))
+        if not values[0] > 0:
+            return root * np.nan
+        root = root @ vectors / np.sqrt(values)
+    return root
+
+
 def over_kinks(problem: Problem, at: Trial, root: Array) -> tuple[Trial, bool]:
     """Climb by gradient sampling. Gives the last point, and whether it is a maximum.
 

@@ -180,6 +180,11 @@ class Solution:
     path: tuple[Array, ...] = field(default=(), repr=False)
 
     @property
+    def failed(self) -> bool:
+        """The point is no maximum, so its values are no estimates."""
+        return self.status in ("unbounded", "not_converged")
+
+    @property
     def regular(self) -> bool:
         return self.status in ("ok", "boundary")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlesuite.base.types import Array, Status
+from mlesuite.base.types import Array, Mask, Status
 from mlesuite.estimate.climb import NO_BOUNDS, climb
 from mlesuite.estimate.curvature import eigen, measure, nudge, or_own_size, scales, settle
 from mlesuite.estimate.kinks import kink_root, over_kinks
@@ -32,29 +32,17 @@ def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solutio
     flat: list[Array] = []
 
     if not curvature.settled or _collinear(root):
-        # Measure afresh, in units that owe nothing to the search.
-        sizes = scales(problem, at)[0]
-        idle = problem.free & (sizes == 0)
-        sizes = or_own_size(sizes, at.x)
-        if problem.ties is not None:  # an entry may act only through the others
-            idle &= ~slopes(problem.ties, at.x, np.diag(sizes)).any(axis=0)
-        at, active, along, across = _land(problem, at, problem.frame(at.x, np.where(idle, 0, sizes)))
+        fresh, idle = _fresh_frame(problem, at)
+        at, active, along, across = _land(problem, at, fresh)
         found = _flat_directions(problem, at, along, active, origin)
         if isinstance(found, Onward):
             return found
         root, flat = found
         flat += list(np.diag(1 + abs(at.x))[idle])
-        curvature = settle(problem, at, root, active)
-        if not curvature.settled:
-            outer = kink_root(problem, at, root)
-            if outer is None:
-                return Onward(at)
-            top, kink = over_kinks(problem, at, outer)
-            if top.value > at.value + BETTER or not kink:
-                return Onward(top)
-            at, root = top, outer
-        else:
-            root = curvature.frame
+        peak = _smooth_or_kinked(problem, at, root, active)
+        if isinstance(peak, Onward):
+            return peak
+        at, root, kink = peak
 
     frame = np.hstack([root, across]) if len(active) else root
     step = at.gradient @ root
@@ -72,6 +60,28 @@ def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solutio
     status: Status = "not_identified" if flat else "boundary" if len(active) else "ok"
     directions = np.array(flat).T if flat else None
     return Solution(at.x, at.value, status, frame, root, None, tuple(active.tolist()), directions, kink=kink)
+
+
+def _fresh_frame(problem: Problem, at: Trial) -> tuple[Array, Mask]:
+    """A frame in units that owe nothing to the search, and the entries left out of it for having no effect."""
+    sizes = scales(problem, at)[0]
+    idle = problem.free & (sizes == 0)
+    sizes = or_own_size(sizes, at.x)
+    if problem.ties is not None:  # an entry may act only through the others
+        idle &= ~slopes(problem.ties, at.x, np.diag(sizes)).any(axis=0)
+    return problem.frame(at.x, np.where(idle, 0, sizes)), idle
+
+
+def _smooth_or_kinked(problem: Problem, at: Trial, frame: Array, active: Array) -> tuple[Trial, Array, bool] | Onward:
+    """The peak, a root of its covariance, and whether it is a kink."""
+    curvature = settle(problem, at, frame, active)
+    if curvature.settled:
+        return at, curvature.frame, False
+    root = kink_root(problem, at, frame)
+    if root is None:
+        return Onward(at)
+    top, is_maximum = over_kinks(problem, at, root)
+    return (top, root, True) if is_maximum and top.value <= at.value + BETTER else Onward(top)
 
 
 def _land(problem: Problem, at: Trial, frame: Array) -> tuple[Trial, Array, Array, Array]:

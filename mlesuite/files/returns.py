@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..base.errors import DataError
+from mlesuite.base.data import row_name
+from mlesuite.base.dates import as_dates, require_unique
+from mlesuite.base.errors import DataError
 
 
 def log_returns(prices: pd.Series | pd.DataFrame | ArrayLike) -> pd.Series | pd.DataFrame:
@@ -33,14 +35,11 @@ def log_returns(prices: pd.Series | pd.DataFrame | ArrayLike) -> pd.Series | pd.
 
 
 def _in_order(frame: pd.DataFrame) -> pd.DataFrame:
-    if frame.index.inferred_type not in ("datetime64", "datetime", "date", "period"):
+    index = as_dates(frame.index) if len(frame) else frame.index
+    if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
         return frame
-    if frame.index.hasnans:
-        raise DataError(f"row {frame.index.isna().argmax() + 1} has no date. Give it one, or drop the row.")
-    if frame.index.has_duplicates:
-        repeated = frame.index[frame.index.duplicated()][0]
-        raise DataError(f"the date {_label(repeated)} is repeated. Keep one price for each date.")
-    return frame.sort_index()
+    require_unique("prices", index)
+    return frame.set_axis(index).sort_index()
 
 
 def _check_prices(name: object, prices: pd.Series) -> None:
@@ -48,16 +47,12 @@ def _check_prices(name: object, prices: pd.Series) -> None:
         raise DataError(f"column {name!r} has no prices.")
     if not pd.api.types.is_any_real_numeric_dtype(prices):
         raise DataError(
-            f"column {name!r} holds {prices.iloc[0]!r} at {_label(prices.index[0])}, and is not numeric. "
+            f"column {name!r} holds {prices.iloc[0]!r} at {row_name(prices.index[0])}, and is not numeric. "
             "Select the columns of prices first."
         )
     wrong = prices[(prices <= 0) | np.isinf(prices)]
     if len(wrong):
         raise DataError(
-            f"column {name!r} is {wrong.iloc[0]:g} at {_label(wrong.index[0])}, but a price must be positive "
+            f"column {name!r} is {wrong.iloc[0]:g} at {row_name(wrong.index[0])}, but a price must be positive "
             "and finite. If these are returns already, use them as they are; if it is a gap, make it NaN."
         )
-
-
-def _label(row: object) -> str:
-    return str(row).removesuffix(" 00:00:00")

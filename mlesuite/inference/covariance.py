@@ -7,6 +7,7 @@ import numpy as np
 
 from mlesuite.base.types import Array, Mask
 from mlesuite.estimate.curvature import eigen, scores
+from mlesuite.estimate.kinks import across_kinks
 from mlesuite.estimate.problem import Covariance, Problem, Solution
 
 type Kind = Literal["hessian", "opg", "sandwich", "hac"]
@@ -45,7 +46,12 @@ def score_root(kind: Kind, problem: Problem, solution: Solution, root: Array, la
     """A root of an estimator that uses the scores, given the Hessian's, along which the information is one."""
     if not np.isfinite(root).all() or not root.size:
         return root
-    found = scores(problem, problem.at(solution.x), root)
+    at = problem.at(solution.x)
+    if solution.kink and kind != "opg":  # that root is the outer product's, which would cancel the meat
+        root = across_kinks(problem, at, root)
+        if not np.isfinite(root).all():
+            return root
+    found = scores(problem, at, root)
     meat = found.T @ found
     for lag in range(1, lags + 1):
         lagged = found[lag:].T @ found[:-lag]

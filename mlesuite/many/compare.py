@@ -10,10 +10,10 @@ import pandas as pd
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
-from mlesuite.base.work import cut, in_chunks
 from mlesuite.core.definition import require_count, require_option
-from mlesuite.core.estimation import refit, search
+from mlesuite.core.estimation import refit, search, undetermined
 from mlesuite.core.fit import Fit
+from mlesuite.core.intervals import bootstrapped
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.problem import Solution
 from mlesuite.estimate.search import best_of
@@ -26,6 +26,8 @@ def rank(fits: Mapping[str, Fit]) -> pd.DataFrame:
     """Fits by AIC, best first, with Akaike weights. They must score the same observations."""
     if not isinstance(fits, Mapping) or not fits:
         raise TypeError('Pass fits by name, as in `ms.rank({"normal": one, "t": another})`.')
+    for name, fit in fits.items():
+        fit.require_maximum(f"a rank for {name!r}", applied=True)
     _require_comparable(fits)
     rows = {name: (fit.loglik, fit.k, fit.aic, fit.bic) for name, fit in fits.items()}
     table = pd.DataFrame.from_dict(rows, "index", columns=["loglik", "k", "aic", "bic"]).sort_values(
@@ -40,16 +42,20 @@ def lr_test(
     full: Fit,
     method: str = "asymptotic",
     *,
-    draws: int = 499,
-    seed: int = 0,
+    draws: int | None = None,
+    seed: int | None = None,
     executor: Executor | None = None,
 ) -> pd.Series:
     """The likelihood-ratio test of a fit against a fuller one that nests it.
 
     With one tested parameter on a bound, `"asymptotic"` uses the chi-square mixture. `"bootstrap"`
-    refits both models to `draws` samples simulated from the restricted fit.
+    refits both models to `draws` samples (499 by default) simulated from the restricted fit.
     """
     require_option("method", method, ("asymptotic", "bootstrap"))
+    if method == "asymptotic" and (draws, seed, executor) != (None, None, None):
+        raise TypeError('`draws`, `seed` and `executor` apply only to method="bootstrap".')
+    for fit in restricted, full:
+        fit.require_maximum("a likelihood-ratio test")
     _require_comparable({"restricted": restricted, "full": full})
     statistic, df = 2 * (full.loglik - restricted.loglik), full.k - restricted.k
     if df <= 0:
@@ -64,39 +70,30 @@ def lr_test(
     statistic = statistic if statistic > 1e-6 else 0.0
     if method == "asymptotic":
         return result(statistic, df, mixture_pvalue(statistic, df) if _null_on_a_bound(restricted, full) else None)
+    draws = 499 if draws is None else draws
     require_count("draws", draws, 19)
-    work = partial(_simulated_statistics, restricted.likelihood, restricted.solution, full.likelihood, seed)
-    simulated = np.array(in_chunks(work, cut(draws, 20), "Bootstrapping", executor))
-    if len(simulated) < draws / 2:
-        raise ValueError(
-            f"Only {len(simulated)} of {draws} simulated samples had both maxima, too few for a bootstrap."
-        )
+    trial = partial(_simulated_statistic, restricted.likelihood, restricted.solution, full.likelihood)
+    simulated = bootstrapped(trial, draws, seed or 0, executor)
     return result(statistic, df, (1 + (simulated >= statistic - 1e-6).sum()) / (1 + len(simulated)))
 
 
-def _simulated_statistics(
-    null: Likelihood, solution: Solution, full: Likelihood, seed: int, chunk: range
-) -> list[float]:
-    rng, statistics = np.random.default_rng([seed, chunk.start]), []
-    for _ in chunk:
-        data, y = null.simulate(solution.x, rng), full.data.y.copy()
-        shared = min(len(y), len(data))
-        y[-shared:] = data.y[-shared:]
-        ends = best_of(refit(null.on(data), solution)), best_of(search(full.on(full.data.observing(y))))
-        if not any(end.status in ("unbounded", "not_converged") for end in ends):
-            statistics.append(max(2 * (ends[1].value - ends[0].value), 0))
-    return statistics
+def _simulated_statistic(
+    null: Likelihood, solution: Solution, full: Likelihood, rng: np.random.Generator
+) -> float | None:
+    data, y = null.simulate(solution.x, rng), full.data.y.copy()
+    shared = min(len(y), len(data))
+    y[-shared:] = data.y[-shared:]
+    low, high = best_of(refit(null.on(data), solution)), best_of(search(full.on(full.data.observing(y))))
+    return None if low.failed or high.failed else max(2 * (high.value - low.value), 0)
 
 
 def _null_on_a_bound(restricted: Fit, full: Fit) -> bool:
     """Whether the null puts one parameter on a bound. Refuses a null with no standard distribution."""
     likelihood = full.likelihood
     x, tested = _embedding(restricted, full)
-    objection = full.model.objection(likelihood.layout.unpack(x), likelihood.data)
-    if objection is not None and objection.status == "not_identified":
-        void = [j for name in objection.parameters for j in likelihood.layout.positions(name, likelihood.labels)]
-        if likelihood.free[void].all():
-            raise ValueError(f"Under this null, {objection.message.partition('. ')[0]}. {BY_BOOTSTRAP}")
+    if void := undetermined(likelihood, full.model.objection(likelihood.layout.unpack(x), likelihood.data)):
+        names = " and ".join(likelihood.labels[j] for j in void)
+        raise ValueError(f"This null leaves {names} unidentified. {BY_BOOTSTRAP}")
     if restricted.status == "not_identified" and full.status != "not_identified":
         raise ValueError(f"This null leaves a parameter unidentified. {restricted.message} {BY_BOOTSTRAP}")
     # A bound counts if a tested parameter alone keeps the null on it.
@@ -122,15 +119,16 @@ def _embedding(restricted: Fit, full: Fit) -> tuple[Array, np.ndarray]:
     estimated = set(restricted.likelihood.index[restricted.likelihood.free])
     blocks = {label: label.partition("[")[0] for label in likelihood.labels if label not in known}
     shared = {label: name for label, name in blocks.items() if name in known}  # one value for a whole vector
-    spare = [label for label in known if label not in likelihood.labels and label not in shared.values()]
+    spare = list(known.keys() - likelihood.labels - set(shared.values()))
     new = [label for label in blocks if label not in shared]
     for renamed in [{}] if len(spare) != 1 else [{label: spare[0]} for label in new]:
-        sources = [(shared | renamed).get(label, label) for label in likelihood.labels]
+        aliases = shared | renamed
+        sources = [aliases.get(label, label) for label in likelihood.labels]
         values = [known.get(source, block.traits.null) for source, block in zip(sources, likelihood.layout.owners)]
         x = likelihood.layout.flip(np.where(likelihood.free, values, likelihood.held))
         with np.errstate(all="ignore"):
             if abs(float(likelihood.problem.evaluate(x)[0]) - restricted.loglik) < 1e-3 + 1e-9 * abs(restricted.loglik):
-                return x, likelihood.free & ~np.isin(sources, list(estimated))
+                return x, likelihood.free & np.array([source not in estimated for source in sources])
     raise ValueError(
         f"{restricted.model.title} cannot be found inside {full.model.title} by holding some of its parameters, so the "
         f"null may leave others unidentified. {BY_BOOTSTRAP} Or state the null on the full model, with `fixed=`."
@@ -138,10 +136,12 @@ def _embedding(restricted: Fit, full: Fit) -> tuple[Array, np.ndarray]:
 
 
 def _require_comparable(fits: Mapping[str, Fit]) -> None:
-    for name, fit in fits.items():
-        if fit.status in ("unbounded", "not_converged"):
-            raise ValueError(f"The fit {name!r} is {fit.status}, so its log-likelihood is no maximum to compare.")
-    pointwise = {name: fit for name, fit in fits.items() if fit.model.pointwise}
+    # A likelihood that is all potential does not say what it observes, so only its count of terms can be checked.
+    if len({fit.nobs for fit in fits.values() if fit.model.pointwise}) > 1 and any(
+        not fit.likelihood.graph.laws for fit in fits.values()
+    ):
+        raise DataError("The fits score different numbers of observations.")
+    pointwise = {name: fit for name, fit in fits.items() if fit.model.pointwise and fit.likelihood.graph.laws}
     observed = {name: fit.likelihood.scored_rows(fit.data.y).ravel() for name, fit in pointwise.items()}
     for name, y in list(observed.items())[1:]:
         first, reference = next(iter(observed.items()))

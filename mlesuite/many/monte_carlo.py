@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Params
-from mlesuite.base.work import cut, in_chunks
+from mlesuite.base.work import replicate
 from mlesuite.core import estimation, information
 from mlesuite.core.definition import Definition, require_count
 from mlesuite.core.fit import Fit, fit_from
@@ -57,7 +56,8 @@ def study(
         limit, bound = _fit(many).solution.x, np.nan
     true = np.r_[example.layout.natural(limit), example.derived(limit)]
 
-    runs = in_chunks(partial(_replicate, example, source, x, given, level, seed), cut(reps, 25), "Simulating", executor)
+    trial = partial(_replicate, example, source, x, given, level)
+    runs = [run or ("error", None) for run in replicate(trial, reps, seed, "Simulating", executor)]
     rows = np.array([row for _, row in runs if row is not None])
     verdicts = pd.Series([status for status, _ in runs]).value_counts().to_dict()
     if len(rows) < 2:
@@ -97,24 +97,15 @@ def _fit(likelihood: Likelihood) -> Fit:
 
 
 def _replicate(
-    example: Likelihood, source: Likelihood, x: Array, given: Mapping[str, Any], level: float, seed: int, chunk: range
-) -> list[tuple[str, Array | None]]:
-    """Each sample's verdict, and a row of estimate, error and interval for each quantity."""
-    rng = np.random.default_rng([seed, chunk.start])
-    runs: list[tuple[str, Array | None]] = []
-    for _ in chunk:
-        try:
-            fit = _fit(_sample(example.model, source, x, given, rng))
-        except DataError:
-            runs.append(("error", None))
-            continue
-        if fit.status in ("unbounded", "not_converged"):
-            runs.append((fit.status, None))
-            continue
-        values, errors = delta(partial(example.derived, fast=True), fit.solution, fit.root)
-        derived = np.column_stack([values, errors, values[:, None] + np.outer(errors, [-1, 1]) * critical(level)])
-        runs.append((fit.status, np.vstack([np.column_stack([fit.values, fit.errors, fit.conf_int(level)]), derived])))
-    return runs
+    example: Likelihood, source: Likelihood, x: Array, given: Mapping[str, Any], level: float, rng: np.random.Generator
+) -> tuple[str, Array | None]:
+    """A sample's verdict, and a row of estimate, error and interval for each quantity."""
+    fit = _fit(_sample(example.model, source, x, given, rng))
+    if fit.solution.failed:
+        return fit.status, None
+    values, errors = delta(partial(example.derived, fast=True), fit.solution, fit.root)
+    derived = np.column_stack([values, errors, values[:, None] + np.outer(errors, [-1, 1]) * critical(level)])
+    return fit.status, np.vstack([np.column_stack([fit.values, fit.errors, fit.conf_int(level)]), derived])
 
 
 @np.errstate(all="ignore")
