@@ -14,4 +14,4 @@ from .many.breaches import var_tests as var_tests
 from .many.compare import lr_test as lr_test
 from .many.compare import rank as rank
 from .many.monte_carlo import study as study
-from .models.own import fit as fit
+from .models.own.model import fit as fit

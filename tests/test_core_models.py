@@ -9,7 +9,7 @@ from scipy import integrate, optimize, stats
 
 import mlesuite as ms
 from mlesuite.models import GARCH, Exponential, Normal, Regression, StudentT, Uniform
-from mlesuite.models.laws import HuberLaw, StudentLaw
+from mlesuite.models.common.laws import HuberLaw, StudentLaw
 from tests import datasets
 
 rng = np.random.default_rng

@@ -12,7 +12,7 @@ from scipy.linalg import block_diag, solve_discrete_lyapunov
 import mlesuite as ms
 from mlesuite.likelihood.unroll import fixed_entries
 from mlesuite.models import DynamicRegression, LocalLevel
-from mlesuite.models.state_space import StateSpace, System, parameter
+from mlesuite.models.state_space.model import StateSpace, System, parameter
 
 pytestmark = pytest.mark.xdist_group("state space")
 

@@ -12,8 +12,8 @@ from scipy import stats
 
 import mlesuite as ms
 from mlesuite.models import MultivariateT
-from mlesuite.models.matrices import symmetric, triangle
-from mlesuite.models.t_information import expected_covariance
+from mlesuite.models.portfolio.matrices import symmetric, triangle
+from mlesuite.models.portfolio.t_information import expected_covariance
 from tests import datasets
 from tests.cases.portfolio import CASES, market, measured_covariance
 

@@ -192,7 +192,7 @@ SPOILED = {
     "format 2, from a newer mlesuite.*Upgrade": with_attribute("format_version", 2),
     "'Future'.*Upgrade": of_model("Future", "mlesuite.models.future"),
     "Define or import": of_model("Normal", "this"),
-    "does not take the saved options": of_model("Normal", "mlesuite.models.location_scale", tails=2),
+    "does not take the saved options": of_model("Normal", "mlesuite.models.basic.location_scale", tails=2),
     "or damaged": lambda path: path.write_bytes(path.read_bytes().replace(b"[0, 200, 1]", b"[1, 201, 1]")),
 }
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import mlesuite as ms
 from mlesuite.models import DynamicRegression, LocalLevel, Regression
-from mlesuite.models.state_space import StateSpace, System, parameter
+from mlesuite.models.state_space.model import StateSpace, System, parameter
 from tests.cases.rates import us_yields
 from tests.cases.state_space import NelsonSiegel, NoisyAR1, food_and_market, nile
 

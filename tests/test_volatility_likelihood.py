@@ -14,7 +14,7 @@ from scipy import integrate, optimize, stats
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.compiler import interpreted
 from mlesuite.models import APARCH, EGARCH, GARCH, GJR
-from mlesuite.models.innovations import LAWS
+from mlesuite.models.volatility.innovations import LAWS
 from tests import datasets
 from tests.volatility_loops import point_of, shocks, variances
 

@@ -12,7 +12,7 @@ from scipy.integrate import solve_ivp
 
 import mlesuite as ms
 from mlesuite.models import CIR, HullWhite, Vasicek
-from mlesuite.models.curves import years
+from mlesuite.models.rates.curves import years
 from tests.cases.rates import MONTH, us_yields
 
 pytestmark = pytest.mark.xdist_group("rates")

@@ -11,7 +11,7 @@ from mlesuite.base.data import Data, row_name
 from mlesuite.base.errors import DataError
 from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.model import Model
-from mlesuite.models.columns import plain_name
+from mlesuite.models.common.columns import plain_name
 
 
 @dataclass(frozen=True)

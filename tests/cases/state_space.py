@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 import statsmodels.api as sm
 
 from mlesuite.models import DynamicRegression, LocalLevel
-from mlesuite.models.state_space import StateSpace, System, parameter
+from mlesuite.models.state_space.model import StateSpace, System, parameter
 from tests import datasets
 from tests.cases import Case
 

@@ -1,0 +1,1 @@
+"""Independent rows, and regression."""

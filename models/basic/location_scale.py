@@ -1,0 +1,77 @@
+"""Independent observations around a centre: the normal, and Student's t."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.data import Data
+from mlesuite.base.types import Array, Point
+from mlesuite.core.model import Model
+from mlesuite.inference.outlook import Outlook
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.common.laws import Independent, Law, NormalLaw, StudentLaw
+
+
+@dataclass(frozen=True)
+class LocationScale(Model):
+    law: ClassVar[Law]
+
+    def graph(self, y: Variable) -> Outputs:
+        mu, sigma, shape = parameter("mu"), parameter("sigma", 0.0), self.law.declare()
+        pm.Deterministic("variance", sigma**2 * self.law.variance(*shape))
+        self.law.observe(y, mu, sigma**2, *shape)
+        return Outputs(fitted=pt.full_like(y, mu), residuals=(y - mu) / sigma)
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        return self.law.priors()
+
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> Outlook:
+        return Independent(self.law, self.law.shape(point), point["mu"], point["sigma"])
+
+
+@dataclass(frozen=True)
+class Normal(LocationScale):
+    """Independent normal observations. For a known variance, fit with `fixed={"sigma": ...}`."""
+
+    law = NormalLaw()
+
+    def equations(self) -> list[str]:
+        return ["y ~ Normal(mu, sigma)"]
+
+    def start(self, data: Data) -> Point:
+        return {"mu": data.y.mean(), "sigma": data.y.std()}
+
+
+@dataclass(frozen=True)
+class StudentT(LocationScale):
+    """Independent Student-t observations. `sigma` is the scale, which is below the standard deviation."""
+
+    law = StudentLaw()
+
+    def equations(self) -> list[str]:
+        return ["y = mu + sigma z,  z ~ t(nu)", "variance = sigma^2 nu / (nu - 2)"]
+
+    def start(self, data: Data) -> Point:
+        centre = np.median(data.y)
+        return {"mu": centre, "sigma": robust_scale(data.y - centre), "nu": 5.0}
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        yield {"mu": data.y.mean(), "sigma": data.y.std(), "nu": 100.0}
+        for share in 0.5, 0.25, 0.75:
+            centre = np.quantile(data.y, share)
+            yield {"mu": centre, "sigma": robust_scale(data.y - centre) / 3, "nu": 1.0}
+
+    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+        return len(data) < 100 or point["nu"] < 1
+
+
+def robust_scale(errors: Array) -> float:
+    """A scale that outliers do not inflate, and that ties do not bring to zero."""
+    sizes = abs(errors)
+    return 1.4 * float(np.median(sizes) or sizes.mean())

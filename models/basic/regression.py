@@ -1,0 +1,146 @@
+"""Linear regression with normal, Student-t or Huber errors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pytensor.graph import Variable
+from scipy.linalg.lapack import dposv
+
+from mlesuite.base.checks import require_independent, require_rows, require_variation
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.core.definition import Objection, require_option
+from mlesuite.core.fit import Fit
+from mlesuite.core.model import Model
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.basic.location_scale import robust_scale
+from mlesuite.models.common.laws import HuberLaw, Law, NormalLaw, StudentLaw
+
+LAWS: dict[str, Law] = {"normal": NormalLaw(), "t": StudentLaw(), "huber": HuberLaw()}
+
+
+class RegressionFit(Fit):
+    def predict(self, X: Any) -> pd.Series:
+        """The mean at new regressors. A DataFrame's columns are matched by name, and its rows stay as they are."""
+        names = list(self.data.columns["X"])
+        frame = pd.DataFrame(X)
+        if isinstance(X, pd.DataFrame | dict):
+            frame = frame.rename(columns=str)
+            if absent := [name for name in names if name not in frame]:
+                raise DataError(f"`X` lacks the column {absent[0]!r}, which the model was fitted with.")
+            frame = frame[names]
+        if frame.shape[1] != len(names):
+            raise DataError(f"`X` must have {len(names)} column(s), as in the fit, and has {frame.shape[1]}.")
+        point = self.point
+        return (frame.astype(float) @ point["beta"] + point.get("intercept", 0)).rename("predicted")
+
+
+@dataclass(frozen=True)
+class Regression(Model):
+    """A linear mean with independent errors: `"normal"` (least squares), `"t"` or `"huber"`."""
+
+    errors: Literal["normal", "t", "huber"] = "normal"
+    intercept: bool = True
+
+    fit_class = RegressionFit
+
+    def __post_init__(self) -> None:
+        require_option("errors", self.errors, LAWS)
+        require_option("intercept", self.intercept, (True, False))
+
+    def equations(self) -> list[str]:
+        law = {"normal": "Normal(0, 1)", "t": "t(nu)", "huber": "Huber(1.345)"}[self.errors]
+        return [f"y = {'intercept + ' * self.intercept}X beta + sigma z,  z ~ {law}"]
+
+    def prepare(self, y: Any, X: Any = None) -> Data:
+        if X is None:
+            raise DataError("A regression needs regressors: pass `X` as well.")
+        return gather({"y": y, "X": X}, frames=["X"])
+
+    def example(self) -> Any:
+        return super().example()[0], np.arange(60)
+
+    def check(self, data: Data) -> None:
+        require_rows(data, data["X"].shape[1] + self.intercept + 1, "a regression on these columns")
+        require_variation(data)
+        require_independent(data["X"], data.columns["X"], centre=self.intercept)
+
+    def coords(self, data: Data) -> Coords:
+        return {"regressor": data.columns["X"]}
+
+    def graph(self, y: Variable, X: Variable) -> Outputs:
+        intercept = parameter("intercept") if self.intercept else 0.0
+        mean = intercept + X @ parameter("beta", dims="regressor")
+        sigma = parameter("sigma", 0.0)
+        LAWS[self.errors].observe(y, mean, sigma**2, *LAWS[self.errors].declare())
+        return Outputs(fitted=mean, residuals=(y - mean) / sigma)
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        return LAWS[self.errors].priors()
+
+    def start(self, data: Data) -> Point:
+        point = self._least_squares(data.y, data["X"])
+        if self.errors == "normal":
+            return point
+        for _ in range(5):  # reweighting takes the start out of the grip of outliers
+            errors = data.y - point["intercept"] - data["X"] @ point["beta"]
+            scale = robust_scale(errors)
+            point = self._least_squares(data.y, data["X"], 1 / (1 + (errors / (2 * scale + 1e-300)) ** 2))
+        return point | {"sigma": scale, "nu": 5.0}
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        yield self._least_squares(data.y, data["X"]) | {"nu": 100.0}
+        for _ in range(20):  # a fit to a few rows is likely to be free of outliers
+            rows = rng.permutation(len(data))[: 2 * data["X"].shape[1] + 3]
+            point = self._least_squares(data.y[rows], data["X"][rows])
+            errors = data.y - point["intercept"] - data["X"] @ point["beta"]
+            yield point | {"sigma": robust_scale(errors) / 2, "nu": 2.0}
+
+    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+        return self.errors == "t" and (len(data) < 100 or point["nu"] < 1)
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        if point["sigma"] > 1e-13 * np.sqrt(data.y @ data.y / len(data)):
+            return None
+        exact = "The regressors fit the data exactly, so sigma collapses to zero. Check that y is not among them."
+        return Objection("unbounded", exact)
+
+    def covariance(self, point: Point, data: Data, held: Mask) -> Array | None:
+        if self.errors != "normal" or held.any():
+            return None
+        X, square = data["X"], point["sigma"] ** 2
+        means = _means(X) * self.intercept
+        centred = X - means
+        slopes = square * _solve(centred.T @ centred, np.eye(len(means)))
+        covariance = np.zeros((len(means) + 2, len(means) + 2))
+        covariance[1:-1, 1:-1] = slopes
+        covariance[0, 1:-1] = covariance[1:-1, 0] = -slopes @ means
+        covariance[0, 0], covariance[-1, -1] = square / len(X) + means @ slopes @ means, square / (2 * len(X))
+        return covariance if self.intercept else covariance[1:, 1:]
+
+    def _least_squares(self, y: Array, X: Array, weights: Array | None = None) -> Point:
+        """By the normal equations of the centred columns, refined once to the accuracy of a QR."""
+        y_mean, means = (_means(values, weights) * self.intercept for values in (y, X))
+        centred, errors, beta = X - means, y - y_mean, np.zeros(len(means))
+        weighted = centred.T if weights is None else centred.T * weights
+        products = weighted @ centred
+        for _ in range(2):
+            change = _solve(products, weighted @ errors)
+            beta, errors = beta + change, errors - centred @ change
+        return {"intercept": y_mean - means @ beta, "beta": beta, "sigma": np.sqrt(errors @ errors / len(y))}
+
+
+def _means(values: Array, weights: Array | None = None) -> Array:
+    weights = np.ones(len(values)) if weights is None else weights
+    return weights @ values / weights.sum()
+
+
+def _solve(products: Array, right: Array) -> Array:
+    _, solution, failed = dposv(products, right)
+    return np.linalg.lstsq(products, right)[0] if failed else solution

@@ -1,0 +1,1 @@
+"""A firm's debt as an option on its assets."""

@@ -1,0 +1,239 @@
+"""Merton's (1974) firm, fitted to the value of its equity by Duan's (1994) transformed-data likelihood."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import require, require_variation
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Mask, Point
+from mlesuite.core.definition import require_years
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.model import Model
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.lowering import recursion
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.common.black import black, normal_cdf
+from mlesuite.models.common.columns import named_columns
+from mlesuite.models.common.laws import NormalLaw
+from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+NEWTON_STEPS = 7
+STATES = ("asset_value", "distance_to_default", "default_probability")
+
+
+class MertonFit(CreditFit):
+    @property
+    def states(self) -> pd.DataFrame:
+        """The `asset_value`, `distance_to_default` and `default_probability` of each row, and their errors."""
+        found = self.delta(lambda x: self.likelihood.output(x, "by_row"))
+        found = found.fillna({"se": 0}) if self.solution.regular else found  # a safe firm's assets are known exactly
+        names = [name + suffix for name in STATES for suffix in ("", "_se")]
+        values = np.hstack(np.split(found.to_numpy(), len(STATES)))
+        return pd.DataFrame(np.where(complete(self.data)[:, None], values, np.nan), self.data.index, names)
+
+    def plot(self) -> "Figure":
+        """The implied assets against the debt, the distance to default, the spread curve and the residuals."""
+        from mlesuite.models.credit import plots
+
+        return plots.firm(self)
+
+
+@dataclass(frozen=True)
+class Merton(Model):
+    """A firm whose `equity`, seen every `dt` years, is a call on its assets, struck at its `debt`.
+
+    The debt is always due in `maturity` years. A column of that name, which may vary, replaces the default.
+    """
+
+    dt: float
+    maturity: float = 1.0
+
+    fit_class = MertonFit
+
+    def __post_init__(self) -> None:
+        require_years("dt", self.dt, 5)
+        require_years("maturity", self.maturity, 100)
+
+    def equations(self) -> list[str]:
+        return [
+            "dV = mu V dt + sigma V dW,  V the value of the assets",
+            "equity = V N(d1) - debt exp(-rate T) N(d1 - sigma sqrt(T)),  T the maturity",
+            "d1 = (log(V / debt) + (rate + sigma^2 / 2) T) / (sigma sqrt(T))",
+        ]
+
+    # The data
+
+    def prepare(self, frame: Any) -> Data:
+        columns, notes = named_columns(frame, ("equity", "debt", "rate"), ("maturity",)), []
+        if "maturity" in columns and self.maturity != 1 and (columns.pop("maturity") != self.maturity).any():
+            notes.append(f"The maturity is {self.maturity:g} years as asked, and not that of the column 'maturity'.")
+        data = gather(columns, missing="keep")
+        for name, remedy in {
+            "equity": "It is the market value of all the shares, and not a return.",
+            "debt": "It is the amount due, in the units of 'equity'. A firm without debt cannot default.",
+            "maturity": "It is the time in years until the debt is due.",
+        }.items():
+            if name in data:
+                require(data, ~(data[name] <= 0), name, "positive", remedy)
+        return replace(data, notes=(*data.notes, *notes))
+
+    def example(self) -> Any:
+        return ({"equity": super().example()[0], "debt": 0.1, "rate": 0.02},)
+
+    def check(self, data: Data) -> None:
+        if (rows := np.count_nonzero(self.scored(data))) < 2:
+            raise DataError(f"Too few rows: {self.title} needs 3 with every column, and there are {rows + 1}.")
+        require_variation(data)
+
+    def check_units(self, data: Data) -> None:
+        rate, insist = abs(data["rate"]), "or insist with `check_units=False`."
+        most = 0.6 if np.nanmedian(rate) > 0.6 else 1
+        require(data, ~(rate > most), "rate", "a decimal, such as 0.05 for 5%", f"Divide percent by 100, {insist}")
+        if not 1e-4 < (ratio := np.nanmedian(data.y / data["debt"])) < 1e5:
+            raise DataError(
+                f"Column 'equity' is typically {ratio:.2g} times 'debt', as if their units differed. Give the market "
+                f"value of all the shares, and not the price of one, in the units of the debt, {insist}"
+            )
+
+    def scored(self, data: Data) -> Mask:
+        rows = complete(data)
+        rows[rows.argmax()] = False
+        return rows
+
+    def inputs(self, data: Data) -> dict[str, Array]:
+        """An incomplete row repeats the one before, so that the next takes a longer step from there."""
+        rows, whole = np.arange(len(data)), complete(data)
+        latest = np.maximum.accumulate(np.where(whole, rows, whole.argmax()))
+        maturity = data.arrays.get("maturity", np.full(len(data), float(self.maturity)))
+        columns = {"equity": data.y, "debt": data["debt"], "rate": data["rate"], "maturity": maturity}
+        elapsed = self.dt * np.maximum(np.diff(latest, prepend=0), 1.0)
+        return {name: a[latest] for name, a in columns.items()} | {"dt": elapsed, "seen": self.scored(data) * 1.0}
+
+    # The model
+
+    def graph(
+        self, equity: Variable, debt: Variable, rate: Variable, maturity: Variable, dt: Variable, seen: Variable
+    ) -> Outputs:
+        mu, sigma = parameter("mu"), parameter("sigma", 0.0)
+        strike, deviation = debt * pt.exp(-rate * maturity), sigma * pt.sqrt(maturity)
+        cover = implied_cover(equity / strike, deviation)
+        log_assets = cover + pt.log(strike)
+        drift, spread = (mu - sigma**2 / 2) * dt, sigma * pt.sqrt(dt)
+        centre = pt.concatenate([log_assets[:1], log_assets[:-1]]) + drift - pt.log(strike)
+        law = {"logp": _logp, "logcdf": _logcdf, "dist": _equity}
+        pm.CustomDist("observed", centre, spread, strike, deviation, seen, observed=equity, **law)
+
+        above_debt, years = log_assets - pt.log(debt), pt.dvector("years")
+        distances = distance(above_debt + mu * maturity, sigma, maturity)
+        pm.Deterministic("default_probability", normal_cdf(-pm.Deterministic("distance_to_default", distances[-1])))
+
+        neutral = above_debt[-1] + rate[-1] * years
+        path = log_assets[0] + (drift + spread * pt.dvector("noise"))[1:].cumsum()
+        extra = {
+            "by_row": pt.stack([pt.exp(log_assets), distances, normal_cdf(-distances)]),
+            "distances": distance(above_debt[-1] + mu * years, sigma, years),
+            "neutral_distances": distance(neutral, sigma, years),
+            "spreads": credit_spread(neutral, sigma, years),
+            "path": strike[1:] * black(path - pt.log(strike[1:]), deviation[1:]),
+        }
+        mean = strike * black(centre + spread**2 / 2, pt.sqrt(deviation**2 + spread**2))
+        fitted, residuals = (pt.where(seen, values, np.nan) for values in (mean, (cover - centre) / spread))
+        return Outputs(fitted, residuals, extra=extra)
+
+    def start(self, data: Data) -> Point:
+        """As if the debt were safe, so that the assets are the equity plus the debt's present value."""
+        rows = self.inputs(data)
+        return _moments(rows["equity"] + rows["debt"] * np.exp(-rows["rate"] * rows["maturity"]), rows)
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        """As if the debt were worthless."""
+        rows = self.inputs(data)
+        yield _moments(rows["equity"], rows)
+
+    # Simulation
+
+    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        """`debt`, `rate` and `maturity` are numbers or columns, and `equity` is the first row's."""
+        if unknown := given.keys() - {"equity", "debt", "rate", "maturity"}:
+            raise TypeError(f"`simulate` takes `equity`, `debt`, `rate` and `maturity`, and not `{unknown.pop()}`.")
+        if np.ndim(given.get("equity")):
+            raise DataError("`equity` is one number here: its value in the first row.")
+        lengths = {len(value) for value in given.values() if np.ndim(value)} | (set() if n is None else {n})
+        if len(lengths) != 1:
+            raise DataError("Give the number of rows `n`, or columns of `debt` or `rate`, and let their lengths agree.")
+        columns = {"debt": 100.0, "rate": 0.02} | given
+        columns.setdefault("equity", np.ravel(columns["debt"])[0] / 2)
+        return self.prepare(pd.DataFrame(columns, None if any(map(np.ndim, given.values())) else range(lengths.pop())))
+
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+        likelihood = Likelihood(self, data)
+        return np.r_[data.y[0], likelihood.output(point, "path", noise=rng.standard_normal(len(data)))]
+
+    def as_input(self, data: Data) -> pd.DataFrame:
+        return pd.DataFrame(data.arrays, data.index)
+
+
+def complete(data: Data) -> Mask:
+    return ~np.isnan(sum(data.arrays.values()))
+
+
+def implied_cover(call: Variable, deviation: Variable) -> Variable:
+    """The log of the assets over the strike at which a call is worth `call`, in units of the strike.
+
+    Newton's method cannot fail on the log of the price, which is concave. The last two steps alone are
+    differentiated, which gives the exact gradient and Hessian.
+    """
+
+    def newton(steps: int, cover: Variable, call: Variable, deviation: Variable) -> Variable:
+        for _ in range(steps):
+            price = black(cover, deviation)
+            cover = cover - pt.log(price / call) * price / _slope(cover, deviation)
+        return cover
+
+    # Row by row, the first steps are one small loop, which compiles far faster than as many array operations.
+    (near,) = recursion(partial(newton, NEWTON_STEPS), [pt.log1p(call), call, deviation], [None])
+    return newton(2, disconnected_grad(near), call, deviation)
+
+
+def _slope(cover: Variable, deviation: Variable) -> Variable:
+    """The derivative of the call in `cover`."""
+    return pt.exp(cover) * normal_cdf(cover / deviation + deviation / 2)
+
+
+def _equity(centre: Variable, spread: Variable, strike: Variable, deviation: Variable, _: Any, size: Any) -> Variable:
+    return strike * black(pm.Normal.dist(centre, spread, size=size), deviation)
+
+
+def _logp(equity: Variable, *law: Variable) -> Variable:
+    """The normal density of the log of the assets, times the Jacobian of the map from equity to that."""
+    centre, spread, strike, deviation, seen = law
+    cover = implied_cover(equity / strike, deviation)
+    return seen * (NormalLaw().logp(cover - centre, spread**2) - pt.log(strike * _slope(cover, deviation)))
+
+
+def _logcdf(equity: Variable, *law: Variable) -> Variable:
+    centre, spread, strike, deviation, _ = law
+    return pt.log(normal_cdf((implied_cover(equity / strike, deviation) - centre) / spread))
+
+
+def _moments(assets: Array, rows: dict[str, Array]) -> Point:
+    """The estimates that these values of the assets would give, were they observed."""
+    seen = rows["seen"] > 0
+    changes, dt = np.diff(np.log(assets), prepend=0)[seen], rows["dt"][seen]
+    drift = changes.sum() / dt.sum()
+    variance = np.mean((changes - drift * dt) ** 2 / dt)
+    return {"mu": drift + variance / 2, "sigma": np.sqrt(variance)}

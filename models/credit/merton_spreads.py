@@ -1,0 +1,136 @@
+"""Merton's (1974) firm, fitted to a curve of its credit spreads."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import require
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Params, Point
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.model import Model
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.common.black import normal_cdf
+from mlesuite.models.common.columns import named_columns
+from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LEAST_NOISE = 1e-8
+EXACT = "The spreads are fitted exactly: noise is at its floor, a ten-thousandth of a basis point."
+SIGMAS = np.geomspace(0.02, 2.5, 24)
+
+
+class SpreadsFit(CreditFit):
+    def plot(self) -> "Figure":
+        """The fitted against the observed curve, and the chances of default that it implies."""
+        from mlesuite.models.credit import plots
+
+        return plots.curve(self)
+
+
+@dataclass(frozen=True)
+class MertonSpreads(Model):
+    """Credit `spread` by `maturity`, with normal errors, for a firm of given `leverage` and asset volatility.
+
+    `leverage` is Merton's: the debt, discounted at the safe rate, over the value of the assets.
+    """
+
+    fit_class = SpreadsFit
+
+    def equations(self) -> list[str]:
+        return [
+            "spread = -log(N(d2) + N(-d1) / leverage) / T + noise z,  T the maturity,  z ~ Normal(0, 1)",
+            "d1 = -log(leverage) / (sigma sqrt(T)) + sigma sqrt(T) / 2,  d2 = d1 - sigma sqrt(T)",
+        ]
+
+    def prepare(self, frame: Any) -> Data:
+        data = gather(named_columns(frame, ("spread", "maturity")), ordered=False)
+        require(data, data["maturity"] > 0, "maturity", "positive", "It is the time to maturity in years.")
+        return data
+
+    def example(self) -> Any:
+        return ({"maturity": [1, 3, 5, 10], "spread": [0.002, 0.009, 0.012, 0.014]},)
+
+    def check(self, data: Data) -> None:
+        if not (data.y > 0).any():
+            raise DataError("Column 'spread' has no positive value. It is the bond's yield less the safe yield.")
+
+    def check_units(self, data: Data) -> None:
+        insist = "or insist with `check_units=False`."
+        require(data, data["maturity"] <= 100, "maturity", "in years", f"Convert days or months, {insist}")
+        if np.median(data.y) > 0.4:
+            remedy = f"Divide percent by 100 and basis points by 10,000, {insist}"
+            require(data, data.y <= 0.4, "spread", "a decimal, such as 0.015 for 150 basis points", remedy)
+
+    def graph(self, spread: Variable, maturity: Variable) -> Outputs:
+        leverage, sigma = parameter("leverage", 0.0), parameter("sigma", 0.0)
+        noise, cover = parameter("noise", LEAST_NOISE, at_lower=EXACT), -pt.log(leverage)
+        curve = credit_spread(cover, sigma, maturity)
+        pm.Normal("observed", curve, noise, observed=spread)
+
+        in_a_year = pm.Deterministic("distance_to_default", distance(cover, sigma, 1.0))
+        pm.Deterministic("default_probability", normal_cdf(-in_a_year))
+        years, sigmas = pt.dvector("years"), pt.dcol("sigmas")
+        extra = {"spreads": credit_spread(cover, sigma, years), "neutral_distances": distance(cover, sigma, years)}
+        extra["trials"] = credit_spread(pt.dcol("covers"), sigmas, maturity)
+        return Outputs(curve, (spread - curve) / noise, extra=extra)
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        """Once the noise is as large as the spreads, the likelihood hardly depends on the firm."""
+        return {
+            "leverage": pm.LogNormal.dist(np.log(0.5), 1),
+            "sigma": pm.LogNormal.dist(np.log(0.3), 1),
+            "noise": pm.HalfNormal.dist(abs(data.y).max()),
+        }
+
+    def start(self, data: Data) -> Point:
+        return next(self._valley(data))
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        return islice(self._valley(data), 1, None, 2)
+
+    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+        """A curve that is fitted loosely, or whose level alone is fitted, may have a rival."""
+        return bool(point["noise"] > 0.1 * data.y.std())
+
+    def _valley(self, data: Data) -> Iterator[Point]:
+        """For each of many volatilities, the leverage that gives the curve its mean level. The best come first."""
+        likelihood, sigmas, level = Likelihood(self, data), SIGMAS[:, None], data.y.clip(0).mean()
+        covers, step = np.zeros_like(sigmas), (8 + 4 * sigmas) * sigmas * np.sqrt(data["maturity"].max()) + 1
+        for _ in range(18):  # bisection: spreads fall as the cover grows
+            curves = likelihood.output(np.ones(3), "trials", covers=covers, sigmas=sigmas)
+            step /= 2
+            covers = covers + np.where(curves.mean(axis=1, keepdims=True) > level, step, -step)
+        noises = np.sqrt(((curves - data.y) ** 2).mean(axis=1))
+        for i in noises.argsort():
+            yield {"leverage": np.exp(-covers[i, 0]), "sigma": SIGMAS[i], "noise": max(noises[i], LEAST_NOISE)}
+
+    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        """The curve is drawn at each `maturity`, or else at `n` of them up to ten years."""
+        maturity = given.pop("maturity", np.linspace(10 / n, 10, n) if n else None)
+        if given:
+            raise TypeError(f"`simulate` takes `maturity`, and not `{next(iter(given))}`.")
+        if np.ndim(maturity) != 1 or n not in (None, len(maturity)):
+            raise DataError("Give a list `maturity`, or else the number of maturities `n`.")
+        return self.prepare({"maturity": maturity, "spread": 0.0})
+
+    def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
+        """A `noise` of zero simulates the exact curve."""
+        exact = params.get("noise") == 0
+        likelihood, x = super().blank({**params, "noise": LEAST_NOISE} if exact else params, n, **given)
+        return likelihood, x * [1, 1, not exact]
+
+    def as_input(self, data: Data) -> pd.DataFrame:
+        return pd.DataFrame({"maturity": data["maturity"], "spread": data.y}, data.index)

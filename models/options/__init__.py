@@ -1,0 +1,1 @@
+"""Option quotes: surfaces and smiles."""

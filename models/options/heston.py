@@ -1,0 +1,142 @@
+"""Stochastic volatility after Heston (1993), and with jumps after Bates (1996), on surfaces of implied volatilities."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.data import Data
+from mlesuite.base.types import Point
+from mlesuite.core.definition import Objection
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.options import quotes
+from mlesuite.models.options.complex_pairs import Complex
+from mlesuite.models.options.surface import SurfaceModel
+
+SLOWEST = 1e-4
+"""The least `kappa`. Without a floor, quotes that show only a drift would send it to zero and `theta` to infinity."""
+
+
+@dataclass(frozen=True)
+class Heston(SurfaceModel):
+    """A variance that reverts to `theta`, with shocks that are correlated with the price's.
+
+    Quotes of several dates share every parameter but `v0`.
+    """
+
+    default_starts = 5
+
+    def equations(self) -> list[str]:
+        return [
+            "dF / F = sqrt(v) dW,  v(0) = v0",
+            "dv = kappa (theta - v) dt + sigma sqrt(v) dZ,  corr(dW, dZ) = rho",
+            "implied_vol ~ Normal(the model's, noise / sqrt(weight))",
+        ]
+
+    def declare(self) -> list[Variable]:
+        v0 = parameter("v0", 0.0, dims="date" if "date" in pm.modelcontext(None).coords else ())
+        kappa, theta, sigma = parameter("kappa", SLOWEST), parameter("theta", 0.0), parameter("sigma", 0.0)
+        pm.Deterministic("feller_ratio", 2 * kappa * theta / sigma**2)
+        return [v0, kappa, theta, sigma, parameter("rho", -1.0, 1.0)]
+
+    def log_phi(self, u: Variable, T: Variable, *parameters: Variable) -> Complex:
+        """In the form of Albrecher et al. (2007), which crosses no branch cut, arranged to hold down to sigma = 0."""
+        v0, kappa, theta, sigma, rho = parameters
+        square = sigma**2 + 1e-14
+        a = u**2 + 1 / 4
+        b = Complex(kappa - rho * sigma / 2, -rho * sigma * u)
+        d = (b * b + square * a).sqrt()
+        root = Complex(-a, 0 * a) / (b + d)  # (b - d) / sigma^2
+        span = (-(d * -T).exp() + 1) / d  # (1 - exp(-d T)) / d
+        z = root * span * (square / 2)
+        return (root * T - z.log1p() * (2 / square)) * (kappa * theta) - span / (z + 1) * (v0 * a / 2)
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        return {
+            "kappa": pm.HalfNormal.dist(5 * _pace(data)),
+            "theta": pm.HalfNormal.dist(5 * np.mean(data.y**2)),
+        }
+
+    def start(self, data: Data) -> Point:
+        """Variances from the quotes nearest the money, at the shortest and the longest maturity."""
+        maturity, date = data["maturity"], quotes.date_codes(data)
+        moneyness = np.log(quotes.forwards(data) / data["strike"]) / np.sqrt(maturity)
+        order = np.lexsort((abs(moneyness), maturity, date))
+        v0 = data.y[order[np.unique(date[order], return_index=True)[1]]] ** 2
+        theta = data.y[np.lexsort((abs(moneyness), -maturity))[0]] ** 2
+        skew = (moneyness - moneyness.mean()) @ data.y
+        kappa = _pace(data)
+        sigma = 2 * np.sqrt(kappa * theta)
+        return {"v0": v0, "kappa": kappa, "theta": theta, "sigma": sigma, "rho": -np.copysign(0.5, skew), "noise": 0.01}
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        first = self.start(data)
+        while True:
+            kappa, theta, sigma = (first[name] * rng.lognormal(0, 1) for name in ("kappa", "theta", "sigma"))
+            yield first | {"kappa": kappa, "theta": theta, "sigma": sigma, "rho": rng.uniform(-0.9, 0.5)}
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        if point["kappa"] > SLOWEST or not point["sigma"]:
+            return None
+        return Objection(
+            "not_identified",
+            "The quotes show no mean reversion, so they determine only the product of kappa and theta, the drift of "
+            "the variance. The fit and its prices stand. Add longer maturities, or hold kappa with `fixed=`.",
+            ("kappa", "theta"),
+        )
+
+
+@dataclass(frozen=True)
+class Bates(Heston):
+    """Heston's model with Poisson jumps in the price, whose logs are normal."""
+
+    default_starts = 8
+
+    def equations(self) -> list[str]:
+        _, variance, errors = super().equations()
+        return [
+            "dF / F = sqrt(v) dW + (exp(J) - 1) dN - their mean,  v(0) = v0",
+            "N ~ Poisson(jump_rate t),  J ~ Normal(jump_mean, jump_sd)",
+            variance,
+            errors,
+        ]
+
+    def declare(self) -> list[Variable]:
+        return [*super().declare(), parameter("jump_rate", 0.0), parameter("jump_mean"), parameter("jump_sd", 0.0)]
+
+    def log_phi(self, u: Variable, T: Variable, *parameters: Variable) -> Complex:
+        *heston, rate, mean, sd = parameters
+        power = Complex(pt.constant(1 / 2), u)
+        jump = (power * mean + power * power * (sd**2 / 2)).exp() - 1
+        return super().log_phi(u, T, *heston) + (jump - power * pt.expm1(mean + sd**2 / 2)) * (rate * T)
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        size = 2 * np.sqrt(np.mean(data.y**2))
+        return super().priors(data) | {
+            "jump_rate": pm.HalfNormal.dist(2 * _pace(data)),
+            "jump_mean": pm.Normal.dist(0, size),
+            "jump_sd": pm.HalfNormal.dist(size),
+        }
+
+    def start(self, data: Data) -> Point:
+        point = super().start(data)
+        return _with_jumps(point, rate=0.5, share=0.3, tilt=np.copysign(0.7, point["rho"]))
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        for point in Heston().other_starts(data, rng):
+            yield _with_jumps(point, rng.lognormal(-0.5, 1.5), rng.uniform(0.1, 0.6), rng.uniform(-0.95, 0.7))
+
+
+def _pace(data: Data) -> float:
+    """A rate per year that the quoted maturities can see."""
+    return float(1 / np.sqrt(data["maturity"].min() * data["maturity"].max()))
+
+
+def _with_jumps(point: Point, rate: float, share: float, tilt: float) -> Point:
+    """Hand a share of the variance to jumps, whose mean is `tilt` times their root mean square."""
+    size = np.sqrt(share * point["theta"] / rate)
+    less = {name: (1 - share) * point[name] for name in ("v0", "theta", "sigma")}
+    return point | less | {"jump_rate": rate, "jump_mean": tilt * size, "jump_sd": np.sqrt(1 - tilt**2) * size}

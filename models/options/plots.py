@@ -1,0 +1,59 @@
+"""A calibration's smiles against its quotes."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from mlesuite.base.errors import DataError
+from mlesuite.core.figures import BLUE, GREY, ORANGE, Figure, dots, grid, text
+from mlesuite.models.options import quotes
+
+if TYPE_CHECKING:
+    from mlesuite.models.options.quote_model import QuoteFit
+
+MOST_SMILES = 15
+
+
+def smiles(fit: "QuoteFit", date: Any) -> Figure:
+    """A panel for each maturity, and one of all the errors. A history adds its `v0` by date."""
+    dates, table, title = quotes.dates(fit.data), fit.quotes.reset_index(drop=True), fit.model.title
+    if dates:
+        chosen = len(dates) - 1 if date is None else _position(dates, date)
+        table, title = table[quotes.date_codes(fit.data) == chosen], f"{title}, {dates[chosen]}"
+        table = table.assign(date=dates[chosen])
+    elif date is not None:
+        raise DataError("`date` picks a surface from a history, and this fit has only one. Leave it out.")
+    groups = list(table.groupby("maturity"))
+    shown = [groups[i] for i in np.unique(np.linspace(0, len(groups) - 1, MOST_SMILES - 1).round().astype(int))]
+    figure, axes = grid(len(shown) + 1 + bool(dates), title)
+    for ax, (maturity, smile) in zip(axes, shown):
+        _smile(ax, fit, smile)
+        ax.set(title=f"{maturity:.3g} years", xlabel="strike")
+    axes[0].set(ylabel="implied volatility, %")
+    axes[0].legend(frameon=False, fontsize="small")
+
+    errors = axes[len(shown)]
+    errors.axhline(0, color=ORANGE, lw=1.2)
+    dots(errors, table["strike"], 100 * table["error"], GREY)
+    errors.set(title="Quote minus model", xlabel="strike", ylabel="volatility points")
+    if dates:
+        axes[-1].plot(100 * np.sqrt(fit.point["v0"]), color=BLUE)
+        axes[-1].set(title="Spot volatility, sqrt(v0)", ylabel="%")
+        axes[-1].set_xticks([0, len(dates) - 1], [text(dates[0]), text(dates[-1])])
+    return figure
+
+
+def _smile(ax: Axes, fit: "QuoteFit", smile: pd.DataFrame) -> None:
+    strikes = np.linspace(smile["strike"].min(), smile["strike"].max(), 60)
+    curve = 100 * fit.implied_vol(smile.iloc[[0] * len(strikes)].assign(strike=strikes))
+    dots(ax, smile["strike"], 100 * smile["implied_vol"], label="quotes")
+    ax.plot(strikes, curve, color=ORANGE, lw=1.4, label="model")
+
+
+def _position(dates: tuple[str, ...], date: Any) -> int:
+    (label,) = quotes.coded(pd.Series([date]))[1]
+    if label not in dates:
+        raise DataError(f"There are no quotes for {label}. The dates run from {dates[0]} to {dates[-1]}.")
+    return dates.index(label)

@@ -1,0 +1,203 @@
+"""What the models of option quotes share: independent normal errors in implied volatility."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+from scipy.sparse import csr_array
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array, Params
+from mlesuite.core.fit import Fit
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.model import Model
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.options import quotes
+from mlesuite.models.options.least_squares import least_squares
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class QuoteFit(Fit):
+    """A calibration. `fitted` holds the model's volatility for each quote."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def model(self) -> "QuoteModel": ...
+
+    def implied_vol(self, grid: Any = None, se: bool = False) -> pd.Series | pd.DataFrame:
+        """The model's volatilities on a frame of `maturity` and `strike`, by default the quotes' own.
+
+        A history needs `date` too. Forwards and rates that the grid lacks are interpolated from the
+        quotes. The result is missing where an option is worth too little to have a volatility.
+        """
+        return self._on_grid(grid, se, "implied_vol")
+
+    def price(self, grid: Any = None, se: bool = False) -> pd.Series | pd.DataFrame:
+        """Call prices on a grid as for `implied_vol`, discounted at `rate` if there is one."""
+        return self._on_grid(grid, se, "price")
+
+    @property
+    def quotes(self) -> pd.DataFrame:
+        """The quotes, with the model's volatility `fitted`, the `error` of each, and its standardised `residual`."""
+        fitted, frame = self.fitted.to_numpy(), quotes.as_frame(self.data)
+        return frame.assign(fitted=fitted, error=self.data.y - fitted, residual=self.residuals.to_numpy())
+
+    @property
+    def rmse(self) -> float:
+        """The root mean square of the errors in volatility, unweighted and as a decimal."""
+        return float(np.sqrt(np.mean(self.likelihood.scored_rows(self.data.y - self.fitted.to_numpy()) ** 2)))
+
+    @property
+    def optima(self) -> pd.DataFrame:
+        """The distinct maxima that were found, best first, with the number of `starts` that reached each."""
+        ends = self.starts.drop(columns="chosen").sort_values("loglik", ascending=False, kind="stable")
+        ends = ends[ends["status"] != "not_converged"]
+        group = (ends["loglik"].diff() < -1e-3).cumsum().rename("optimum")
+        table = ends.groupby(group).first()
+        table.insert(2, "starts", group.value_counts())
+        return table
+
+    def plot(self, date: Any = None) -> "Figure":
+        """Each smile against its quotes, and the errors. For a history it is that of one date, by default the last."""
+        from mlesuite.models.options import plots
+
+        return plots.smiles(self, date)
+
+    def remarks(self) -> list[str]:
+        lines = [
+            f"RMSE {100 * self.rmse:.3g} volatility points. The errors assume independent quote noise: where the "
+            "model misses whole stretches of a smile, they are too small."
+        ]
+        if len(self.solutions) > 1 and len(heights := self.optima["loglik"]) > 1:
+            lines.append(
+                f"The starts found {len(heights)} distinct optima, the second {heights[0] - heights[1]:,.3f} lower "
+                "in log-likelihood; `fit.optima` lists them."
+            )
+        first, *rest = super().remarks()
+        return [first, *lines, *rest]
+
+    def _on_grid(self, grid: Any, se: bool, name: str) -> pd.Series | pd.DataFrame:
+        data = self.data if grid is None else self.model.contracts(quotes.read_grid(grid, self.data))
+        likelihood = Likelihood(self.model, data).refined(self.solution.x)
+        forward, strike = quotes.forwards(data), data["strike"]
+
+        def values(x: Array) -> Array:
+            vol, value, *_ = likelihood.output(x, *self.model.priced, fast=True)
+            call = np.maximum(forward - strike, 0) + value
+            return call * quotes.discounts(data) if name == "price" else vol
+
+        return self.delta(values, data.index) if se else pd.Series(values(self.solution.x), data.index, name=name)
+
+
+@dataclass(frozen=True)
+class QuoteModel(Model):
+    """A model of implied volatilities. Its `graph` declares its parameters, then ends in `observe`."""
+
+    fit_class: ClassVar[type[Fit]] = QuoteFit
+    priced: ClassVar[tuple[str, ...]] = ("implied_vol", "time_value")
+    """Outputs that are compiled together."""
+
+    least_noise: ClassVar[float]
+    """Just above the pricer's error, so that exact quotes have a maximum."""
+
+    def prepare(self, frame: Any) -> Data:
+        return self.contracts(quotes.read_quotes(frame))
+
+    def contracts(self, data: Data) -> Data:
+        """The data, once it is checked that the model can price every row."""
+        raise NotImplementedError
+
+    def check(self, data: Data) -> None:
+        """A flat smile is no fault."""
+
+    def example(self) -> Any:
+        return ({"maturity": 1.0, "strike": [0.9, 1.0, 1.1], "forward": 1.0, "implied_vol": [0.22, 0.2, 0.19]},)
+
+    def observe(self, y: Variable, weight: Variable, vol: Variable, blur: Any = 0, **extra: Variable) -> Outputs:
+        """Quotes `y` around the model's `vol`. The pricer's own error, `blur`, adds to their noise.
+
+        `extra` holds the `implied_vol` and the `time_value` that a grid gets, and as `linearised`, columns
+        of `vol` and its slope in each parameter but the noise.
+        """
+        exact = "The quotes are fitted exactly: noise is at its floor, just above the error of the pricer."
+        scale = pt.sqrt(parameter("noise", self.least_noise, at_lower=exact) ** 2 / weight + blur**2)
+        pm.Normal("observed", vol, scale, observed=y)
+        return Outputs(vol, (y - vol) / scale, extra=extra)
+
+    def approach(self, likelihood: Likelihood, x: Array) -> Array:
+        """Whatever the noise, the other parameters minimise the sum of squares."""
+        data, x, moving = likelihood.data, x.copy(), np.flatnonzero(likelihood.free[:-1])
+        root = np.sqrt(self.trust(data) * likelihood.scored / likelihood.nobs)
+
+        def linearised(values: Array) -> tuple[float, Array, Array]:
+            x[moving] = values
+            found = root[:, None] * likelihood.output(x, "linearised", fast=True)
+            errors, jacobian = root * data.y - found[:, 0], by_entry(likelihood, found[:, 1:])[:, moving]
+            return errors @ errors + (self.least_noise / 100) ** 2, gram(jacobian), errors @ jacobian
+
+        lower, upper, usual = (
+            v[moving] for v in (*likelihood.problem.bounds(x), likelihood.layout.pack(self.start(data)))
+        )
+        x[moving], square = least_squares(linearised, x[moving], lower, upper, usual, 1e-3 / likelihood.nobs)
+        if likelihood.free[-1] and np.isfinite(square):
+            x[-1] = max(np.sqrt(square), self.least_noise)
+        return x
+
+    def trust(self, data: Data) -> Array:
+        """The weights of the squares: the quotes' own, less any that the pricer cannot honour in an exact fit."""
+        return 1 / (1 / quotes.weights(data) + (self.inputs(data).get("blur", 0) / self.least_noise) ** 2)
+
+    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        """The contracts are a frame `grid`, or its columns as keywords. Without them, `n` quotes are laid out."""
+        frames = [given.pop(name) for name in ("grid", "quotes") if name in given]
+        if unknown := given.keys() - {*quotes.CONTRACT, *quotes.MARKET, "weight", "date"}:
+            raise TypeError(f"`simulate` takes a `grid` of contracts, or its columns, and not `{unknown.pop()}`.")
+        if len(frames) + bool(given) > 1 or (n is None and not frames and not given):
+            raise DataError("Give the contracts once, as a frame `grid` or as its columns, or else their number `n`.")
+        data = self.contracts(quotes.read_grid(frames[0] if frames else given or self.default_grid(n or 0)))
+        if n not in (None, len(data)):
+            raise DataError(f"`n` is {n}, and the grid has {len(data)} rows. Leave `n` out.")
+        return data
+
+    def default_grid(self, n: int) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
+        """Simulation, unlike a likelihood, can do with no noise at all."""
+        noise = params.get("noise", np.inf)
+        if not 0 <= noise < self.least_noise:
+            return super().blank(params, n, **given)
+        likelihood, x = super().blank(dict(params) | {"noise": self.least_noise}, n, **given)
+        return likelihood, np.append(x[:-1], noise)
+
+    def draw(self, point: Any, data: Data, rng: np.random.Generator) -> Array:
+        likelihood = Likelihood(self, data)
+        errors = point["noise"] / np.sqrt(quotes.weights(data)) * rng.standard_normal(len(data))
+        return likelihood.output(point, "linearised", fast=True)[:, 0] + errors
+
+    def as_input(self, data: Data) -> pd.DataFrame:
+        return quotes.as_frame(data)
+
+
+def by_entry(likelihood: Likelihood, columns: Array) -> Array | csr_array:
+    """From a column for each leading parameter to one for each entry. In a history a quote has its date's alone."""
+    if not quotes.dates(likelihood.data):
+        return columns
+    layout, (rows, count), date = likelihood.layout, columns.shape, quotes.date_codes(likelihood.data)
+    entries = [layout.slices[block.name].start + date * bool(block.shape) for block in layout.blocks[:count]]
+    return csr_array((columns.ravel(), np.column_stack(entries).ravel(), count * np.arange(rows + 1)))
+
+
+def gram(matrix: Array | csr_array) -> Array:
+    products = matrix.T @ matrix
+    return products if isinstance(products, np.ndarray) else products.toarray()

@@ -1,0 +1,168 @@
+"""Frames of option quotes as checked data, and back.
+
+The arrays keep the columns' names. A history's `date` holds codes, whose labels are `columns["date"]`.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.checks import require
+from mlesuite.base.data import Data, row_name
+from mlesuite.base.dates import as_dates
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array
+from mlesuite.models.common.columns import named_columns, plain_name
+
+CONTRACT = ("maturity", "strike")
+MARKET = ("forward", "spot", "rate", "dividend")
+
+
+def read_quotes(frame: Any) -> Data:
+    """Quotes with their implied volatilities. Rows with a missing value are dropped."""
+    data = _gathered(_columns(frame, ("implied_vol", *CONTRACT)))
+    require(data, data.y > 0, "implied_vol", "positive", "Drop those quotes.")
+    return data
+
+
+def read_grid(frame: Any, like: Data | None = None) -> Data:
+    """Contracts to price, with ones for volatilities. The quotes `like` lend their dates and their market."""
+    columns = _columns(frame, CONTRACT)
+    ones = pd.Series(1.0, columns["strike"].index)
+    if like is not None:
+        columns.pop("weight", None)
+    data = _gathered({"implied_vol": ones} | columns, like)
+    if len(data) < len(ones):
+        name, column = next((name, column) for name, column in columns.items() if column.isna().any())
+        raise DataError(f"Column {name!r} has no value at {row_name(column.isna().idxmax())}. Fill or drop that row.")
+    return data
+
+
+def as_frame(data: Data) -> pd.DataFrame:
+    """The columns that `read_quotes` takes."""
+    names = [name for name in (*CONTRACT, *MARKET, "weight", "implied_vol") if name in data]
+    frame = pd.DataFrame({name: data[name] for name in names}, data.index)
+    if "date" in data and "date" not in map(plain_name, data.index.names):
+        frame.insert(0, "date", as_dates(pd.Index(dates(data)))[date_codes(data)])
+    return frame
+
+
+def forwards(data: Data) -> Array:
+    if "forward" in data:
+        return data["forward"]
+    return data["spot"] * np.exp((data["rate"] - data.arrays.get("dividend", 0)) * data["maturity"])
+
+
+def discounts(data: Data) -> Array:
+    """Ones, where the quotes have no rate."""
+    return np.exp(-data.arrays.get("rate", 0) * data["maturity"])
+
+
+def weights(data: Data) -> Array:
+    return data["weight"] if "weight" in data else np.ones(len(data))
+
+
+def dates(data: Data) -> tuple[str, ...]:
+    """The labels of a history's dates, in order. One surface alone has none."""
+    labels = data.columns.get("date", ())
+    return labels if len(labels) > 1 else ()
+
+
+def date_codes(data: Data) -> Array:
+    return data["date"].astype(int) if "date" in data else np.zeros(len(data), int)
+
+
+def coded(column: pd.Series) -> tuple[pd.Series, tuple[str, ...]]:
+    """Numbers for a column of dates, which follow the calendar, and the dates as text."""
+    codes, found = pd.factorize(column)
+    ranks, found = pd.factorize(as_dates(pd.Index(list(found))) if len(found) else found, sort=True)
+    labels = tuple(row_name(date) if isinstance(date, pd.Timestamp) else str(date) for date in found)
+    return pd.Series(np.append(ranks, np.nan)[codes], column.index, name="date"), labels
+
+
+def smiles(data: Data) -> Array:
+    """A number for each quote, shared by those of one date and maturity, and rising with them."""
+    return np.unique(date_codes(data) + 1j * data["maturity"], return_inverse=True)[1]
+
+
+def require_positive_prices(data: Data, remedy: str, shift: float = 0.0) -> None:
+    rule = f"above {-shift:g}" if shift else "positive"
+    require(data, data["strike"] + shift > 0, "strike", rule, remedy)
+    require(data, forwards(data) + shift > 0, "forward" if "forward" in data else "spot", rule, remedy)
+
+
+def require_units(data: Data, highest_vol: float) -> None:
+    """Refuse evident percent or days."""
+    insist = ", or insist with `check_units=False`."
+    percent = f"If these are in percent, divide by 100{insist}"
+    limit = highest_vol * (0.6 if np.median(data.y) > 0.6 * highest_vol else 1)
+    require(data, data.y <= limit, "implied_vol", f"a decimal of at most {limit:g}", percent)
+    for name in "rate", "dividend":
+        if name in data:
+            require(data, abs(data[name]) < 1, name, "a decimal below 1", percent)
+    require(data, data["maturity"] <= 50, "maturity", "at most 50 years", f"If these are days, divide by 365{insist}")
+
+
+def _columns(frame: Any, required: tuple[str, ...]) -> dict[str, pd.Series]:
+    columns = named_columns(frame, required, (*MARKET, "weight", "date"))
+    index = columns["strike"].index
+    for level, name in enumerate(index.names):
+        if plain_name(name) == "date":
+            columns.setdefault("date", pd.Series(index.get_level_values(level), index))
+    return columns
+
+
+def _gathered(columns: dict[str, pd.Series], like: Data | None = None) -> Data:
+    labels: tuple[str, ...] = ()
+    if "date" in columns and len(columns["date"]):
+        columns["date"], labels = coded(columns["date"])
+    data = gather(columns, ordered=False)
+    require(data, data["maturity"] > 0, "maturity", "positive", "Drop the options that have expired.")
+    require(data, weights(data) > 0, "weight", "positive", "To leave a quote out, drop its row.")
+    if labels:
+        used, codes = np.unique(date_codes(data), return_inverse=True)
+        data = _dated(data, codes, tuple(labels[code] for code in used))
+    if like is not None:
+        data = _with_market(_on_dates(data, like), like)
+    if "forward" not in data and not ("spot" in data and "rate" in data):
+        absent = "rate" if "spot" in data else "forward"
+        raise DataError(f"Column {absent!r} is missing: give each quote's 'forward', or its 'spot' and 'rate'.")
+    return data
+
+
+def _dated(data: Data, codes: Array, labels: tuple[str, ...]) -> Data:
+    return replace(data, arrays=data.arrays | {"date": codes.astype(float)}, columns=data.columns | {"date": labels})
+
+
+def _on_dates(grid: Data, like: Data) -> Data:
+    """A grid with the codes that the fitted quotes gave to their dates."""
+    if "date" not in grid and dates(like):
+        raise DataError("Column 'date' is missing: this fit has a surface for each date. Say which each row is for.")
+    if "date" not in grid or ("date" not in like and not dates(grid)):
+        return grid
+    known = like.columns.get("date", ())
+    codes = pd.Index(known).get_indexer(grid.columns["date"])[date_codes(grid)]
+    require(grid, codes >= 0, "date", "a date that was fitted", "Price each date with a fit to its own quotes.")
+    return _dated(grid, codes, known)
+
+
+def _with_market(grid: Data, like: Data) -> Data:
+    """A grid with the market columns that it lacks, interpolated in maturity from the quotes of its date."""
+    own_level = "forward" in grid or "spot" in grid
+    lacking = [name for name in MARKET[2 * own_level :] if name in like and name not in grid]
+    filled = {name: np.empty(len(grid)) for name in lacking}
+    smile, ours, theirs = smiles(like), date_codes(grid), date_codes(like)
+    first = np.unique(smile, return_index=True)[1]
+    covered = np.ones(len(grid), bool)
+    for code in np.unique(ours):
+        rows, knots = ours == code, first[theirs[first] == code]
+        wanted, quoted = grid["maturity"][rows], like["maturity"][knots]
+        covered[rows] = (quoted[0] - 1e-9 <= wanted) & (wanted <= quoted[-1] + 1e-9)
+        for name, values in filled.items():
+            values[rows] = np.interp(wanted, quoted, like[name][knots])
+    if "forward" in filled and np.ptp(like["forward"]) + (len(first) == 1) > 0:
+        require(grid, covered, "maturity", "within those quoted", "Beyond them, add a column 'forward'.")
+    return replace(grid, arrays=grid.arrays | filled, columns=grid.columns | {name: (name,) for name in filled})

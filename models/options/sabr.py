@@ -1,0 +1,159 @@
+"""The SABR smile, by the expansions of Hagan, Kumar, Lesniewski and Woodward (2002)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import isfinite
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import require
+from mlesuite.base.data import Data
+from mlesuite.base.types import Array, Point
+from mlesuite.core.definition import require_option
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.common.black import black, normal_cdf, normal_pdf
+from mlesuite.models.common.rowwise import each, each_with_slopes
+from mlesuite.models.options import quotes
+from mlesuite.models.options.quote_model import QuoteModel
+
+WIDEST_RHO = 0.9999
+"""At one, the expansion gives far strikes no volatility at all."""
+
+
+@dataclass(frozen=True)
+class SABR(QuoteModel):
+    """One smile. `beta=None` frees `beta`, and `shift` is added to the forward and the strikes.
+
+    `vol` says whether the quotes are Black's (`"lognormal"`) or Bachelier's (`"normal"`).
+    """
+
+    beta: float | None = 0.5
+    shift: float = 0.0
+    vol: Literal["lognormal", "normal"] = "lognormal"
+
+    default_starts = 3
+    least_noise = 1e-8
+
+    def __post_init__(self) -> None:
+        require_option("vol", self.vol, ("lognormal", "normal"))
+        if self.beta is not None and not (isinstance(self.beta, Real) and 0 <= self.beta <= 1):
+            raise ValueError(f"`beta` must lie between 0 and 1, or be None to be estimated, not {self.beta!r}.")
+        if not (isinstance(self.shift, Real) and isfinite(self.shift) and self.shift >= 0):
+            raise ValueError(f"`shift` must be a number of at least 0, not {self.shift!r}.")
+
+    @property
+    def signed(self) -> bool:
+        """Whether forward and strikes may have any sign, since only their difference matters."""
+        return self.vol == "normal" and self.beta == 0
+
+    def equations(self) -> list[str]:
+        level = f"(F + {self.shift:g})" if self.shift else "F"
+        return [
+            f"dF = a {level}^{'beta' if self.beta is None else f'{self.beta:g}'} dW,  a(0) = alpha",
+            "da = nu a dZ,  corr(dW, dZ) = rho",
+            f"implied_vol ~ Normal(Hagan's {self.vol} volatility, noise / sqrt(weight))",
+        ]
+
+    def prepare(self, frame: Any) -> Data:
+        data = super().prepare(frame)
+        by = '["date", "maturity"]' if quotes.dates(data) else '"maturity"'
+        remedy = f"SABR takes one smile: for several, use `ms.fit_many(model, frame, by={by})`."
+        for name in "date", "maturity":
+            if name in data:
+                require(data, data[name] == data[name][0], name, "the same in every row", remedy)
+        return data
+
+    def contracts(self, data: Data) -> Data:
+        if not self.signed:
+            remedy = 'For negative rates use a larger `shift`, or `SABR(beta=0, vol="normal")`.'
+            quotes.require_positive_prices(data, remedy, self.shift)
+        return data
+
+    def check_units(self, data: Data) -> None:
+        """A normal volatility is in the forward's units, so it is judged against the strikes."""
+        level = max(abs(data["strike"]).max(), abs(quotes.forwards(data)).max(), 0.02)
+        quotes.require_units(data, highest_vol=5 if self.vol == "lognormal" else 3 * level)
+
+    def inputs(self, data: Data) -> dict[str, Array]:
+        """A fixed `beta` and the shift are data, so that all their values share one compiled function."""
+        F, K = quotes.forwards(data) + self.shift, data["strike"] + self.shift
+        fixed = {} if self.beta is None else {"beta": np.full(len(data), float(self.beta))}
+        return {"y": data.y, "weight": quotes.weights(data), "F": F, "K": K, "T": data["maturity"]} | fixed
+
+    def graph(self, y: Variable, weight: Variable, F: Variable, K: Variable, T: Variable, beta: Any = None) -> Outputs:
+        rows = [F, K, T] if beta is None else [F, K, T, beta]
+        parameters = [parameter("beta", 0.0, 1.0)] if beta is None else []
+        parameters += [parameter("alpha", 0.0), parameter("rho", -WIDEST_RHO, WIDEST_RHO), parameter("nu", 0.0)]
+        (vol,) = each(self.hagan, rows, parameters)
+        (linearised,) = each_with_slopes(self.hagan, rows, parameters)
+
+        valid = pt.where(vol > 0, vol, np.nan)
+        deviation, side = valid * pt.sqrt(T), pt.where(K < F, -1, 1)
+        if self.vol == "lognormal":
+            time_value = K * black(pt.log(F / K), deviation, side)
+        else:
+            away = abs(F - K) / deviation
+            time_value = deviation * (normal_pdf(away) - away * normal_cdf(-away))
+        return self.observe(y, weight, vol, linearised=linearised, implied_vol=valid, time_value=time_value)
+
+    def hagan(self, F: Variable, K: Variable, T: Variable, beta: Variable, *parameters: Variable) -> list[Variable]:
+        """The implied volatility, for scalars."""
+        alpha, rho, nu = parameters
+        drift = (2 - 3 * rho**2) * nu**2 / 24
+        if self.signed:
+            return [alpha * _z_over_x(nu / alpha * (F - K), rho) * (1 + drift * T)]
+        moneyness, local = pt.log(F / K), alpha * pt.exp((beta - 1) / 2 * pt.log(F * K))
+        leading = local * _z_over_x(nu / local * moneyness, rho) / _sinh_over((1 - beta) * moneyness)
+        drift += rho * beta * nu * local / 4 + ((1 - beta) * local) ** 2 / 24
+        if self.vol == "lognormal":
+            return [leading * (1 + drift * T)]
+        return [pt.sqrt(F * K) * _sinh_over(moneyness) * leading * (1 + (drift - local**2 / 24) * T)]
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        """With `beta` free, a flat `alpha` would tilt `beta` by the forward's unit. This is nearly flat in its log."""
+        if self.beta is not None:
+            return {}
+        span = abs(np.log(quotes.forwards(data).mean() + self.shift))
+        return {"alpha": pm.LogNormal.dist(np.log(self.start(data)["alpha"]), 2 + 2 * span)}
+
+    def start(self, data: Data) -> Point:
+        return self._guess(data, 0.5, -0.2, 0.5)
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        yield self._guess(data, 0.2, 0.6, 0.3)
+        yield self._guess(data, 0.9, -0.7, 1.0)
+        while True:
+            yield self._guess(data, rng.uniform(), rng.uniform(-0.9, 0.9), rng.uniform(0.05, 1.5))
+
+    def _guess(self, data: Data, beta: float, rho: float, spread: float) -> Point:
+        """`alpha` matches the quote nearest the money, and `spread` is nu sqrt(T)."""
+        forward = quotes.forwards(data)
+        row = abs(data["strike"] - forward).argmin()
+        power = (self.vol == "lognormal") - (beta if self.beta is None else self.beta)
+        alpha, nu = data.y[row] * abs(forward[row] + self.shift) ** power, spread / np.sqrt(data["maturity"][row])
+        return {"beta": beta, "alpha": alpha, "rho": rho, "nu": nu, "noise": data.y[row] / 100}
+
+    def default_grid(self, n: int) -> pd.DataFrame:
+        """A year's smile around a forward of 1."""
+        return pd.DataFrame({"maturity": 1.0, "strike": np.geomspace(0.6, 1.5, n), "forward": 1.0})
+
+
+def _z_over_x(z: Variable, rho: Variable) -> Variable:
+    """Hagan's z / x(z), by x(z) = 2 artanh(t), which has no cancellation. A series carries it through the money."""
+    root = pt.sqrt(1 - 2 * rho * z + z**2)
+    t = z / (1 + root)
+    near = abs(t) < 3e-3
+    far = pt.switch(near, 0.5, t)
+    return (1 + root) / 2 * pt.switch(near, 1 - t**2 / 3 - 4 * t**4 / 45, far / pt.arctanh(far))
+
+
+def _sinh_over(x: Variable) -> Variable:
+    """sinh(x / 2) / (x / 2), cut where the paper cuts it."""
+    return 1 + x**2 / 24 + x**4 / 1920

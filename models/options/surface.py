@@ -1,0 +1,151 @@
+"""Models of a surface, or a history of surfaces, that are priced through their characteristic function."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isfinite
+from typing import TYPE_CHECKING, Any, ClassVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.data import Data
+from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.core.fit import Fit
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.report import rounded
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.models.options import fourier, history, quotes
+from mlesuite.models.options.complex_pairs import Complex
+from mlesuite.models.options.quote_model import QuoteFit, QuoteModel
+
+ACCURACY = 1e-6
+"""The error in volatility, a hundredth of a basis point, beyond which a smile's quadrature is refined."""
+
+ROUNDING = 3e-15
+"""A change in a time value that is no sign of a coarse quadrature."""
+
+FINEST, MOST_WEIGHTS = 6, 20_000_000
+"""Refining stops at this level, or where the quotes could need more weights than this."""
+
+_INPUTS: WeakKeyDictionary[Data, dict[str, Array]] = WeakKeyDictionary()
+
+
+class SurfaceFit(QuoteFit):
+    if TYPE_CHECKING:
+
+        @property
+        def model(self) -> "SurfaceModel": ...
+
+    @cached_property
+    def robust_errors(self) -> Array:
+        covariance = self.solution.closed_form
+        if not isinstance(covariance, np.ndarray) or self.cov_kind != "hessian" or self.source:
+            return super().robust_errors
+        variances = (covariance @ history.score_products(self.likelihood, self.solution.x) * covariance).sum(axis=1)
+        return np.where(np.isnan(self.errors), np.nan, np.sqrt(variances.clip(0)))
+
+    def tables(self) -> list[pd.DataFrame]:
+        """A long history shows only its first and last `v0`, so that the shared parameters stay in view."""
+        count = len(quotes.dates(self.data))
+        if count <= 10:
+            return super().tables()
+        summary = self.summary()
+        kept = np.r_[:3, count - 3 : len(summary)]
+        estimates = rounded(summary.iloc[kept])
+        estimates.loc[~self.likelihood.free[kept], "se"] = "fixed"
+        gap = pd.DataFrame("", [f"... {count - 6:,} more"], estimates.columns)
+        return [pd.concat([estimates[:3], gap, estimates[3:]]), *super().tables()[1:]]
+
+    def remarks(self) -> list[str]:
+        lines, x = super().remarks(), self.solution.x
+        if isfinite(ratio := self.derived.loc["feller_ratio", "estimate"]):
+            verdict = "stays positive" if ratio >= 1 else "can touch zero. That is usual, and the prices allow for it"
+            lines.insert(2, f"The Feller ratio, 2 kappa theta / sigma^2, is {ratio:.3g}, so the variance {verdict}.")
+        if len(lost := np.flatnonzero(np.isnan(self.likelihood.output(x, *self.model.priced, fast=True)[0]))):
+            lines.append(
+                f"The model prices {len(lost):,} of the quotes, from {self.data.where(lost[0])}, too near a limit for "
+                "their volatilities to be resolved, and a floor or a cap stands in. Drop those quotes."
+            )
+        if (error := self.model.quadrature_errors(self.point, self.data).max()) > self.model.least_noise:
+            lines.append(f"Even the finest quadrature leaves an error of up to {1e4 * error:.2g} bp of volatility.")
+        return lines
+
+
+@dataclass(frozen=True)
+class SurfaceModel(QuoteModel):
+    """Subclasses write `log_phi`. The level of each quote's quadrature travels with the data."""
+
+    fit_class: ClassVar[type[Fit]] = SurfaceFit
+    priced = ("implied_vol", "time_value", "share", "vega")
+    least_noise = 1e-5
+
+    def declare(self) -> list[Variable]:
+        """The parameters of `log_phi`, in order. In a history one of them has a value for each `date`."""
+        raise NotImplementedError
+
+    def log_phi(self, u: Variable, T: Variable, *parameters: Any) -> Complex:
+        """The log of E[(F(T) / F(0))^(1/2 + iu)], for scalars."""
+        raise NotImplementedError
+
+    def contracts(self, data: Data) -> Data:
+        quotes.require_positive_prices(data, "Drop those rows. For negative rates, use `SABR`.")
+        return _at_levels(data, np.zeros(len(data)))
+
+    def check_units(self, data: Data) -> None:
+        quotes.require_units(data, highest_vol=5)
+
+    def coords(self, data: Data) -> Coords:
+        return {"date": quotes.dates(data)} if quotes.dates(data) else {}
+
+    def inputs(self, data: Data) -> dict[str, Array]:
+        if data not in _INPUTS:
+            forward, strike, T = quotes.forwards(data), data["strike"], data["maturity"]
+            k = np.log(forward / strike)
+            rule = fourier.quadrature(quotes.smiles(data), T, quotes.date_codes(data), k, data["level"])
+            observed = {"y": data.y, "weight": quotes.weights(data), "blur": fourier.blur(data.y, k, T)}
+            _INPUTS[data] = observed | {"k": k, "T": T, "lesser": np.minimum(forward, strike)} | rule._asdict()
+        return _INPUTS[data]
+
+    def graph(self, y: Variable, weight: Variable, blur: Variable, lesser: Variable, **rest: Variable) -> Outputs:
+        k, T = rest.pop("k"), rest.pop("T")
+        (share, vol, vega), linearised = fourier.price(self.log_phi, self.declare(), fourier.Quadrature(**rest), k, T)
+        resolved = pt.where((share > 10 * fourier.RESOLUTION) & (share < fourier.CEILING), vol, np.nan)
+        priced = dict(zip(self.priced, [resolved, lesser * pt.maximum(share, 0), share, vega]))
+        return self.observe(y, weight, vol, blur, linearised=linearised, **priced)
+
+    def covariance(self, point: Point, data: Data, held: Mask) -> Array | None:
+        if not quotes.dates(data):
+            return None
+        likelihood = Likelihood(self, data)
+        return history.inverse_information(likelihood, likelihood.layout.pack(point), held)
+
+    def quadrature_errors(self, point: Point, data: Data) -> Array:
+        """How far each quote's volatility moves at the next level."""
+        (coarse, _), (fine, vega) = (
+            Likelihood(self, rule).output(point, *self.priced, fast=True)[2:]
+            for rule in (data, _at_levels(data, data["level"] + 1))
+        )
+        return np.maximum(abs(fine - coarse) - ROUNDING, 0) / vega
+
+    def refined(self, point: Point, data: Data) -> Data | None:
+        smile = quotes.smiles(data)
+        finest = min(FINEST, np.log2(MOST_WEIGHTS / (len(data) * fourier.PANELS * fourier.NODES)) - 1)
+        coarse = (self.quadrature_errors(point, data) > ACCURACY) & (data["level"] + 1 <= finest)
+        if not coarse.any():
+            return None
+        finer = _at_levels(data, data["level"] + np.isin(smile, smile[coarse]))
+        return self.refined(point, finer) or finer
+
+    def default_grid(self, n: int) -> pd.DataFrame:
+        """Up to six maturities, with strikes two deviations either side of a forward of 100."""
+        maturity = np.sort(np.resize([0.25, 1, 1 / 12, 2, 0.5, 3][: max(1, n // 4)], n))
+        place = pd.Series(maturity).groupby(maturity).transform(lambda smile: np.linspace(-2, 2, len(smile)))
+        strike = 100 * np.exp(fourier.CONTROL * np.sqrt(maturity) * place)
+        return pd.DataFrame({"maturity": maturity, "strike": strike, "forward": 100.0})
+
+
+def _at_levels(data: Data, level: Array) -> Data:
+    return replace(data, arrays=data.arrays | {"level": level}, columns=data.columns | {"level": ("level",)})

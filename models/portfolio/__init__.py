@@ -1,0 +1,1 @@
+"""Many assets: factors, and fat-tailed moments."""

@@ -1,0 +1,83 @@
+"""Independent rows from a multivariate normal or t: what the models of many assets share."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array
+from mlesuite.core.definition import Definition
+from mlesuite.core.estimates import Estimates
+from mlesuite.core.report import rounded
+from mlesuite.models.common.laws import LOG_2PI, t_constant
+
+
+def observe_rows(y: Variable, mean: Variable, scale: Variable, *nu: Variable) -> Variable:
+    """Declare the observed variable: normal, or t if `nu` is given. Gives the squared Mahalanobis distances."""
+    root, signature = pt.linalg.cholesky(scale), f"(d),(d,d){',()' * len(nu)}->(d)"
+    pm.CustomDist("observed", mean, root, *nu, logp=_logp, random=_draw, signature=signature, observed=y)
+    return _distances(y, mean, root)
+
+
+def _distances(y: Variable, mean: Variable, root: Variable) -> Variable:
+    whitener = pt.linalg.solve_triangular(root, pt.eye(root.shape[0]), lower=True).T
+    common = mean.type.shape[0] is not None  # a mean that all rows share spares the gradient a large product
+    return ((y @ whitener - mean @ whitener if common else (y - mean) @ whitener) ** 2).sum(axis=1)
+
+
+def _logp(y: Variable, mean: Variable, root: Variable, nu: Variable | None = None) -> Variable:
+    d, root = y.type.shape[1], root.reshape(root.shape[-2:])
+    distances, log_root = _distances(y, mean, root), pt.log(pt.diag(root)).sum()
+    if nu is None:
+        return -d / 2 * LOG_2PI - log_root - distances / 2
+    nu = nu.squeeze()
+    return t_constant(nu, d) - log_root - (nu + d) / 2 * pt.log1p(distances / nu)
+
+
+def _draw(mean: Array, root: Array, nu: Array | None = None, *, rng: np.random.Generator, size: Any) -> Array:
+    normal = rng.standard_normal((*size, mean.shape[-1])) @ root.reshape(root.shape[-2:]).T
+    return mean + (normal if nu is None else normal * np.sqrt(nu / rng.chisquare(nu, size))[..., None])
+
+
+def blank_assets(model: Definition, n: int | None, labels: Iterable[str], block: str, **given: Any) -> Data:
+    """Data to simulate into, with a column for each label of the parameter `block`."""
+    names = tuple(label[len(block) + 1 : -1] for label in labels if label.startswith(f"{block}["))
+    if not names:
+        raise DataError(f"Name the assets in the parameters' labels, as in `{block}[a]` and `{block}[b]`.")
+    if n is None and not given:
+        raise DataError("Give the number of rows to simulate, `n`.")
+    data = model.prepare(np.zeros((n or len(next(iter(given.values()))), len(names))), **given)
+    return replace(data, columns=data.columns | {next(iter(data.columns)): names})
+
+
+def labelled_moments(fit: Estimates, mean: Array, covariance: Array) -> tuple[pd.Series, pd.DataFrame]:
+    """A mean and a covariance as portfolio optimisers take them."""
+    if fit.status in ("unbounded", "not_converged"):
+        raise ValueError(f"A fit that is {fit.status} has no moments to offer. {fit.message}")
+    assets = list(fit.data.names)
+    return pd.Series(mean, assets, name="mean"), pd.DataFrame(covariance, assets, assets)
+
+
+def scored_data(fit: Estimates) -> Data:
+    """The rows that were not held back."""
+    return fit.data.rows(slice(fit.likelihood.hold_back, None))
+
+
+def by_asset(fit: Estimates, *names: str) -> pd.DataFrame:
+    """Parameters as text, a row for each asset, with their errors in brackets."""
+    likelihood, assets, columns = fit.likelihood, list(fit.data.names), {}
+    places = likelihood.layout.split(np.arange(len(fit.values)))
+    for name in names:
+        labels = [name] if places[name].ndim == 1 else [f"{name}[{j}]" for j in likelihood.coords["factor"]]
+        for label, where in zip(labels, places[name].reshape(len(assets), -1).T):
+            cells = rounded(pd.DataFrame({"estimate": fit.values[where], "se": fit.errors[where]}, assets))
+            errors = cells["se"].mask(cells.index.isin(np.compress(~likelihood.free[where], assets)), "fixed")
+            columns[label] = (cells["estimate"] + " (" + errors + ")").replace(" ()", "")
+    return pd.DataFrame(columns)

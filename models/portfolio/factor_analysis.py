@@ -1,0 +1,229 @@
+"""Factor analysis by maximum likelihood: a few unobserved normal factors behind many columns."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations, islice
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import require_independent, require_returns, require_rows, require_variation
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.core.definition import require_count, require_option
+from mlesuite.core.fit import Fit
+from mlesuite.core.model import Model
+from mlesuite.estimate.maximise import DENSE
+from mlesuite.estimate.problem import Covariance
+from mlesuite.inference.hypotheses import result
+from mlesuite.inference.outlook import Outlook
+from mlesuite.likelihood.graph import Outputs, tie
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.common.laws import LOG_2PI, Independent, NormalLaw
+from mlesuite.models.portfolio.covariances import Blocks
+from mlesuite.models.portfolio.elliptical import blank_assets, by_asset, labelled_moments, observe_rows, scored_data
+from mlesuite.models.portfolio.factor_steps import Factors, bordered_inverse, information, principal_uniqueness, settle
+from mlesuite.models.portfolio.matrices import centred
+from mlesuite.models.portfolio.rotations import ROTATIONS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+HEYWOOD = (
+    "{label} is zero (a Heywood case): the factors reproduce that column exactly, and it has no standard error. "
+    "Try fewer factors, or leave out a column that nearly repeats it."
+)
+FEWEST_RIVALS, MOST_RIVALS = 4, 30
+"""More starts where rival maxima are likely: the fewest if all agree, and fewer than the most above 80 columns."""
+
+
+class FactorAnalysisFit(Fit):
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """The loadings in the data's units, a row for each column of the data."""
+        return pd.DataFrame(self.point["loading"], list(self.data.names)).rename_axis(columns="factor")
+
+    def moments(self) -> tuple[pd.Series, pd.DataFrame]:
+        """The mean, and the covariance that the factors imply."""
+        return labelled_moments(self, self.point["mu"], _implied(self.point))
+
+    def scores(self) -> pd.DataFrame:
+        """Each factor's mean given a row (the regression method), on the data's index."""
+        return pd.DataFrame(self.output("scores"), self.data.index).rename_axis(columns="factor")
+
+    def factor_test(self) -> pd.Series:
+        """Test that `k` factors are enough: the likelihood ratio to a free covariance, with Bartlett's correction."""
+        if why := self._why_untestable:
+            raise ValueError(f"The number of factors cannot be tested: {why}.")
+        y, (d, k) = centred(scored_data(self).y)[1], self.point["loading"].shape
+        n = len(y)
+        saturated = -n / 2 * (d * LOG_2PI + np.linalg.slogdet(y.T @ y / n)[1] + d)
+        statistic = (n - 1 - (2 * d + 5) / 6 - 2 * k / 3) / n * 2 * (saturated - self.loglik)
+        return result(max(statistic, 0), d * (d + 3) / 2 - self.k)
+
+    @property
+    def _why_untestable(self) -> str:
+        d = len(self.data.names)
+        if self.source or self.status in ("unbounded", "not_converged"):
+            return "these estimates are not a maximum for these data"
+        if self.nobs <= d + 1:
+            return "a free covariance needs more rows than columns"
+        return "they have as many parameters as a free covariance" if self.k >= d * (d + 3) / 2 else ""
+
+    def tables(self) -> list[pd.DataFrame]:
+        """A row for each column of the data, with errors in brackets."""
+        explained = 1 - self.point["uniqueness"] / _implied(self.point).diagonal()
+        shares = pd.Series(explained, list(self.data.names)).map("{:.3f}".format)
+        return [by_asset(self, "mu", "loading", "uniqueness").assign(explained=shares).fillna("")]
+
+    def remarks(self) -> list[str]:
+        if self._why_untestable:
+            return super().remarks()
+        statistic, df, pvalue = self.factor_test()
+        test = f"Test that these factors are enough: chi-square({df:.0f}) = {statistic:.2f}, p = {pvalue:.3g}."
+        return [*super().remarks(), f"{test} It assumes normal rows, and fat tails make it reject too often."]
+
+    def plot(self) -> "Figure":
+        """The loadings on the correlation scale, and the eigenvalues of the sample's correlations and the model's."""
+        from mlesuite.models.portfolio import plots
+
+        return plots.loadings(self)
+
+
+@dataclass(frozen=True)
+class FactorAnalysis(Model):
+    """`k` independent standard normal factors, and independent noise in each column."""
+
+    k: int
+    rotation: Literal["varimax"] | None = None
+
+    fit_class = FactorAnalysisFit
+
+    def __post_init__(self) -> None:
+        require_count("k", self.k)
+        require_option("rotation", self.rotation, ROTATIONS)
+
+    def equations(self) -> list[str]:
+        rule = "varimax" if self.rotation else "loading' diag(1 / uniqueness) loading is diagonal"
+        return [
+            "y = mu + loading f + e,  f ~ Normal(0, I),  e ~ Normal(0, diag(uniqueness))",
+            f"rotation: {rule}; standardised loadings have positive sums",
+        ]
+
+    def prepare(self, y: Any) -> Data:
+        return gather({"y": y}, frames=["y"])
+
+    def example(self) -> Any:
+        return (np.random.default_rng(0).standard_normal((60, 2 * self.k + 1)),)
+
+    def check(self, data: Data) -> None:
+        d = len(data.names)
+        most = int((2 * d + 1 - np.sqrt(8 * d + 1)) / 2)  # Ledermann's bound
+        if self.k > most:
+            raise DataError(
+                f"{d} column(s) can identify at most {most} factor(s), not {self.k}: more would have more "
+                "parameters than a free covariance. Use fewer factors, or more columns."
+            )
+        require_rows(data, self.k + 3, self.title)
+        require_variation(data)
+        if len(data) > d:
+            require_independent(data.y, data.names)
+        else:  # so few rows make the columns collinear in any case, which does no harm unless two are
+            twins = list(np.unravel_index(abs(np.triu(np.corrcoef(data.y.T), 1)).argmax(), (d, d)))
+            require_independent(data.y[:, twins], [data.names[j] for j in twins])
+
+    def check_units(self, data: Data) -> None:
+        require_returns(data)
+
+    def coords(self, data: Data) -> Coords:
+        return {"asset": data.names, "factor": tuple(range(self.k))}
+
+    def graph(self, y: Variable) -> Outputs:
+        mu = parameter("mu", dims="asset")
+        loading = parameter("loading", dims=("asset", "factor"), guess=np.tri(y.type.shape[1], self.k) / 2)
+        uniqueness = parameter("uniqueness", 0.0, dims="asset", at_lower=HEYWOOD)
+        covariance = loading @ loading.T + pt.diag(uniqueness)
+        observe_rows(y, mu, covariance)
+
+        # The floor keeps the rule smooth enough to steer by near a uniqueness of zero.
+        rule, floor = ROTATIONS[self.rotation], 1e-3 * (loading**2).sum(axis=1)
+        rows = loading / rule.sizes(loading, pt.maximum(uniqueness, floor))
+        if self.k > 1:
+            a, b = map(list, zip(*combinations(range(self.k), 2)))
+            tie(rule.condition(rows[:, a], rows[:, b]), of="loading")
+
+        scores = (y - mu) @ pt.linalg.solve(covariance, loading)
+        return Outputs(pt.full_like(y, mu), (y - mu) / pt.sqrt(pt.diag(covariance)), extra={"scores": scores})
+
+    def start(self, data: Data) -> Point:
+        """Principal factors, then Newton steps on the uniquenesses alone."""
+        mu, sd, correlation = _standardised(data.y)
+        best = settle(correlation, principal_uniqueness(correlation, self.k), self.k)
+        rivals, unanimous = self._rivals(correlation, np.random.default_rng(0)), best.uniqueness.min() > 0
+        for tried, rival in enumerate(islice(rivals, MOST_RIVALS * best.is_doubtful), 1):
+            unanimous &= abs(rival.misfit - best.misfit) < 1e-9
+            best = rival if rival.misfit < best.misfit - 1e-9 else best
+            if tried >= (FEWEST_RIVALS if unanimous else 2500 / len(sd)):
+                break
+        return self._in_units(best, mu, sd, data)
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        mu, sd, correlation = _standardised(data.y)
+        return (self._in_units(rival, mu, sd, data) for rival in self._rivals(correlation, rng))
+
+    def _rivals(self, correlation: Array, rng: np.random.Generator) -> Iterator[Factors]:
+        """Maxima from starts that hand a factor to each column in turn, and scatter the other uniquenesses."""
+        principal = principal_uniqueness(correlation, self.k)
+        while True:
+            for column in np.argsort(principal):
+                uniqueness = principal * rng.uniform(0.3, 1, len(principal))
+                uniqueness[column] /= 50
+                yield settle(correlation, uniqueness, self.k)
+
+    def _in_units(self, factors: Factors, mu: Array, sd: Array, data: Data) -> Point:
+        point = {"mu": mu, "loading": factors.loading * sd[:, None], "uniqueness": factors.uniqueness * sd**2}
+        return self.canonical(point, data)
+
+    def canonical(self, point: Point, data: Data) -> Point:
+        return point | {"loading": ROTATIONS[self.rotation].rotate(point["loading"], point["uniqueness"])}
+
+    def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
+        """The inverse observed information along the rotation rule. One that shows no peak is left to the engine.
+
+        Where that has too many parameters to measure, the expected information takes its place.
+        """
+        (n, d), errors, implied = data.y.shape, data.y - point["mu"], _implied(point)
+        if held[:d].any() != held[:d].all() or held[d:].all():
+            return None
+        normals = ROTATIONS[self.rotation].normals(point["loading"], point["uniqueness"])
+        normals = normals[:0] if held[d:-d].any() else normals  # fixed loadings take the rule's place
+        small, observed = len(held) <= DENSE, {"the Hessian": errors.T @ errors / n}
+        for source, scatter in (observed if small else observed | {"the expected information": implied}).items():
+            matrix = information(point["loading"], point["uniqueness"], scatter)
+            if (inverse := bordered_inverse(n * matrix, normals, held[d:], 1e6 if small else 1e11)) is not None:
+                return Blocks((implied * ~held[0] / n, inverse), source)
+        return None
+
+    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        return blank_assets(self, n, labels, "mu", **given)
+
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> Outlook:
+        assert weights is not None
+        return Independent(NormalLaw(), (), weights @ point["mu"], np.sqrt(weights @ _implied(point) @ weights))
+
+
+def _implied(point: Point) -> Array:
+    return point["loading"] @ point["loading"].T + np.diag(point["uniqueness"])
+
+
+def _standardised(y: Array) -> tuple[Array, Array, Array]:
+    """The means, standard deviations and correlations."""
+    means, deviations = centred(y)
+    scatter = deviations.T @ deviations / len(y)
+    sd = np.sqrt(scatter.diagonal())
+    return means, sd, scatter / sd / sd[:, None]

@@ -1,0 +1,216 @@
+"""Time-series regressions of excess returns on observed factors: the CAPM, Fama-French and their kin."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+from scipy.special import fdtrc
+
+from mlesuite.base.checks import require_independent, require_returns, require_variation
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.core.display import DISAGREE
+from mlesuite.core.model import Model
+from mlesuite.estimate.maximise import DENSE
+from mlesuite.estimate.problem import Covariance
+from mlesuite.inference.hypotheses import result
+from mlesuite.inference.outlook import Outlook
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.common.laws import Independent, NormalLaw
+from mlesuite.models.portfolio.covariances import Blocks, Wishart, affordable, holding
+from mlesuite.models.portfolio.elliptical import blank_assets, by_asset, observe_rows, scored_data
+from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
+from mlesuite.models.portfolio.robust import InfluenceFit, of_products, of_scatter
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class FactorRegressionFit(InfluenceFit):
+    def grs(self) -> pd.Series:
+        """The F test that every alpha is zero (Gibbons, Ross and Shanken, 1989), exact for normal errors.
+
+        `df` is the number of assets. The denominator has `nobs` less the assets and the factors.
+        """
+        if not self.likelihood.free.all() or self.source:
+            raise ValueError("The GRS test needs the unrestricted fit to these data. Use `ms.lr_test` with `fixed=`.")
+        point, (means, factors) = self.point, centred(scored_data(self)["factors"])
+        (rows, count), assets = factors.shape, len(self.data.names)
+        unexplained = point["alpha"] @ np.linalg.solve(symmetric(point["residual_cov"]), point["alpha"])
+        squared_sharpe = means @ np.linalg.solve(factors.T @ factors / rows, means)
+        spare = rows - assets - count
+        statistic = spare / assets * unexplained / (1 + squared_sharpe)
+        return result(statistic, assets, fdtrc(assets, spare, statistic))
+
+    @property
+    def r_squared(self) -> pd.Series:
+        """The share of each asset's variance that the factors explain."""
+        data = scored_data(self)
+        unexplained = (_residuals(self.point, data) ** 2).mean(axis=0) / data.y.var(axis=0)
+        return pd.Series(1 - unexplained, list(data.names), name="r_squared")
+
+    def robust_variances(self) -> Array | None:
+        """A row moves the coefficients by e x' inv(X'X), and the residual covariance by (e e' - residual_cov) / n."""
+        if not self._is_plain:
+            return None
+        data, lags = scored_data(self), self.lags or 0
+        e, ones = _residuals(self.point, data), np.ones(len(data))
+        leverage = np.column_stack([ones, data["factors"]]) @ _inverse_design(data["factors"])
+        of_cov = of_scatter(e, symmetric(self.point["residual_cov"]), ones, lags) / len(data) ** 2
+        return np.r_[_flat(of_products(e, leverage, lags)), of_cov]
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the estimates are those of least squares."""
+        return self.status == "ok" and bool(self.likelihood.free.all())
+
+    def tables(self) -> list[pd.DataFrame]:
+        """A row for each asset, with errors in brackets."""
+        table = by_asset(self, "alpha", "beta")
+        z = self.values[: len(self.data.names)] / self.errors[: len(self.data.names)]
+        table.insert(1, "z of alpha", pd.Series(z, list(self.data.names)).map("{:.2f}".format).replace("nan", "-"))
+        return [table.assign(r_squared=self.r_squared.map("{:.3f}".format)).fillna("")]
+
+    def remarks(self) -> list[str]:
+        lines = [line for line in super().remarks() if not line.startswith("The Hessian and sandwich")]
+        if not self._is_plain or self.source:
+            return lines
+        test, coefficients = self.grs(), self.likelihood.layout.slices["beta"].stop
+        spare = self.nobs - test["df"] - self.data["factors"].shape[1]
+        lines.append(
+            f"GRS test that every alpha is zero: F({test['df']:.0f}, {spare:.0f}) = {test['statistic']:.3f}, "
+            f"p = {test['pvalue']:.3g}. It assumes independent normal errors."
+        )
+        ratios = (self.robust_errors / self.errors)[:coefficients]
+        if self.cov_kind == "hessian" and self.nobs >= 50 and ratios.max() > DISAGREE:
+            lines.append(
+                f"White's error is {ratios.max():.1f} times the one shown for {self.likelihood.labels[ratios.argmax()]}"
+                ', a sign of changing variance. Prefer `fit.with_cov("sandwich")`, or "hac" for Newey-West.'
+            )
+        return lines
+
+    def plot(self) -> "Figure":
+        """The alphas with their intervals, and each mean return against the one that the factors explain."""
+        from mlesuite.models.portfolio import plots
+
+        return plots.alphas(self)
+
+
+@dataclass(frozen=True)
+class FactorRegression(Model):
+    """Excess returns of one asset or many, linear in observed factors, with correlated normal errors."""
+
+    fit_class = FactorRegressionFit
+
+    def equations(self) -> list[str]:
+        return ["excess_returns = alpha + beta factors + e,  e ~ Normal(0, residual_cov)"]
+
+    def prepare(self, excess_returns: Any, factors: Any = None) -> Data:
+        if factors is None:
+            raise DataError("A factor regression needs the factors' returns: pass `factors` as well.")
+        return gather({"excess_returns": excess_returns, "factors": factors}, frames=["excess_returns", "factors"])
+
+    def example(self) -> Any:
+        return super().example()[0], np.arange(60)
+
+    def check(self, data: Data) -> None:
+        assets, factors = len(data.names), data["factors"].shape[1]
+        if len(data) <= assets + factors:
+            raise DataError(
+                f"Too few rows for so many assets: {assets} asset(s) on {factors} factor(s) need at least "
+                f"{assets + factors + 1} rows, and there are {len(data)}. Use a longer sample, group the assets "
+                "into fewer portfolios, or fit them one at a time."
+            )
+        require_variation(data)
+        require_independent(np.hstack([data.y, data["factors"]]), data.names + data.columns["factors"])
+
+    def check_units(self, data: Data) -> None:
+        require_returns(data)
+
+    def coords(self, data: Data) -> Coords:
+        return {"asset": data.names, "factor": data.columns["factors"], "pair": pairs(data.names)}
+
+    def graph(self, excess_returns: Variable, factors: Variable) -> Outputs:
+        mean = parameter("alpha", dims="asset") + factors @ parameter("beta", dims=("asset", "factor")).T
+        residual_cov = positive_definite("residual_cov", "pair")
+        observe_rows(excess_returns, mean, residual_cov)
+        return Outputs(fitted=mean, residuals=(excess_returns - mean) / pt.sqrt(pt.diag(residual_cov)))
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        variances = symmetric(self.start(data)["residual_cov"]).diagonal()
+        return variance_priors("residual_cov", data.names, variances, len(data) - data["factors"].shape[1] - 1)
+
+    def start(self, data: Data) -> Point:
+        """Least squares, which is the maximum since every asset has the same regressors."""
+        (means, y), (premia, factors) = centred(data.y), centred(data["factors"])
+        q, r = np.linalg.qr(factors)
+        beta = np.linalg.solve(r, q.T @ y).T
+        y -= factors @ beta.T
+        return {"alpha": means - beta @ premia, "beta": beta, "residual_cov": triangle(y.T @ y / len(y))}
+
+    def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
+        """The expected information is the observed one, unless a coefficient is held for only some assets."""
+        residual_cov = symmetric(point["residual_cov"])
+        coefficients = Coefficients(residual_cov, _inverse_design(data["factors"]))
+        first, rest = held[: len(coefficients)], held[len(coefficients) :]
+        exact = not rest.any() and (coefficients.table(first) == coefficients.table(first)[0]).all()
+        if not exact and (len(held) <= DENSE or not affordable(rest)):
+            return None
+        parts = holding(coefficients, first), holding(Wishart(residual_cov, len(data)), rest)
+        return Blocks(parts) if exact else Blocks(parts, "the expected information")
+
+    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        return blank_assets(self, n, labels, "alpha", **given)
+
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> Outlook:
+        """Future factors are taken as normal, with their sample's mean and covariance."""
+        assert weights is not None
+        explained = data["factors"] @ (weights @ point["beta"])
+        variance = explained.var() + weights @ symmetric(point["residual_cov"]) @ weights
+        return Independent(NormalLaw(), (), weights @ point["alpha"] + explained.mean(), np.sqrt(variance))
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """The covariance of every alpha and then every beta: the Kronecker product of these two matrices."""
+
+    residual_cov: Array
+    inverse_design: Array
+
+    def __len__(self) -> int:
+        return len(self.residual_cov) * len(self.inverse_design)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return _flat(self.residual_cov @ self.table(vectors.T) @ self.inverse_design).T
+
+    def diagonal(self) -> Array:
+        return _flat(self.residual_cov.diagonal()[:, None] * self.inverse_design.diagonal())
+
+    def table(self, flat: Any) -> Any:
+        """The last axis as a row for each asset, with its alpha first."""
+        assets = len(self.residual_cov)
+        return np.concatenate([flat[..., :assets, None], flat[..., assets:].reshape(*flat.shape[:-1], assets, -1)], -1)
+
+
+def _flat(table: Array) -> Array:
+    return np.concatenate([table[..., 0], table[..., 1:].reshape(*table.shape[:-2], -1)], -1)
+
+
+def _residuals(point: Point, data: Data) -> Array:
+    return data.y - point["alpha"] - data["factors"] @ point["beta"].T
+
+
+def _inverse_design(factors: Array) -> Array:
+    """The inverse of X'X, for a constant and the factors. Centring keeps its digits."""
+    means, deviations = centred(factors)
+    shift = np.vstack([-means, np.eye(len(means))])
+    inverse = shift @ np.linalg.inv(deviations.T @ deviations) @ shift.T
+    inverse[0, 0] += 1 / len(factors)
+    return inverse

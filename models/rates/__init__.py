@@ -1,0 +1,1 @@
+"""Short rates, spreads and yield curves."""

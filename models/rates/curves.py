@@ -1,0 +1,224 @@
+"""What the rate models share: panels labelled by maturity, the Gaussian bond loadings, and their fit."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from math import factorial
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import require, require_variation
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Point
+from mlesuite.core.definition import Objection
+from mlesuite.core.model import Model
+from mlesuite.models.state_space.filtered import FilteredFit
+from mlesuite.models.state_space.model import is_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MATURITIES = (0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 7.0, 10.0)
+"""Those of a simulated panel, unless others are given."""
+
+A_YEAR = {"d": 365, "w": 52, "m": 12, "y": 1}
+TENOR = re.compile(r"[a-z_ ]*?(\d+\.?\d*)[ _-]?(d|days?|w|wks?|weeks?|m|mos?|mths?|months?|y|yrs?|years?)")
+
+
+def years(label: Any) -> float:
+    """A maturity from a number of years, or from text such as "0.25", "3M" or "10 Yr". NaN if it is neither."""
+    if tenor := TENOR.fullmatch(text := str(label).strip().lower()):
+        return float(tenor[1]) / A_YEAR[tenor[2][0]]
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan
+
+
+@lru_cache(maxsize=64)
+def maturities_of(names: tuple[str, ...]) -> tuple[float, ...]:
+    found = tuple(map(years, names))
+    for name, maturity in zip(names, found):
+        if not 0 < maturity <= 100:
+            raise DataError(
+                f"Column {name!r} is no maturity. Label each column in years, above 0 and up to 100, "
+                'as in 0.25, "3M" or "10Y". To fit a short rate, pass that column alone.'
+            )
+        if (first := names[found.index(maturity)]) != name:
+            raise DataError(f"Columns {first!r} and {name!r} have the same maturity. Leave one out.")
+    return found
+
+
+def loading(x: Any) -> Variable:
+    """`(1 - exp(-x)) / x`: how far a yield moves with the short rate, at `x = kappa tau`."""
+    return pt.switch(x < 0.1, 1 - x * drift_loading(x), -pt.expm1(-x) / pt.maximum(x, 0.1))
+
+
+def drift_loading(x: Any) -> Variable:
+    """`(x - 1 + exp(-x)) / x^2`, by its series where that would cancel. A drift adds `tau` times this to a yield."""
+    return _series_below(x, [1 / factorial(k + 2) for k in range(10)], lambda x: (x + pt.expm1(-x)) / x**2)
+
+
+def convexity(x: Any) -> Variable:
+    """The variance of a rate's average over `tau`, in units of `sigma^2 tau`."""
+    series = [(2 ** (k + 2) - 2) / factorial(k + 3) for k in range(10)]
+    return _series_below(x, series, lambda x: (x + 2 * pt.expm1(-x) - pt.expm1(-2 * x) / 2) / x**3)
+
+
+def _series_below(x: Variable, coefficients: list[float], direct: Any) -> Variable:
+    powers = (-pt.minimum(x, 0.1))[..., None] ** np.arange(1.0, len(coefficients))
+    return pt.switch(x < 0.1, coefficients[0] + (powers * coefficients[1:]).sum(-1), direct(pt.maximum(x, 0.1)))
+
+
+class RatesFit(FilteredFit):
+    @property
+    def model(self) -> "RateModel":
+        return cast(RateModel, super().model)
+
+    @property
+    def fitted(self) -> pd.Series | pd.DataFrame:
+        """Each row's mean given the earlier rows. Missing on a first row that the model takes as given."""
+        fitted = super().fitted
+        fitted.iloc[: self.model.scored(self.data).argmax()] = np.nan
+        return fitted
+
+    @property
+    def fitted_curves(self) -> pd.DataFrame:
+        """A panel's yields less their noise, given every row. `fitted` has them given the earlier rows alone."""
+        if self.data.y.ndim == 1:
+            raise ValueError("This fit is to one series. `zero_curve` gives the curve that it implies.")
+        (design, intercept), (state, _) = self.output("design", "obs_intercept"), self._states["smoothed"]
+        return self.by_row((intercept + design[..., 0] * state)[self.model.scored(self.data).argmax() :], "fitted")
+
+    def zero_curve(
+        self, maturities: Any = None, rate: float | None = None, se: bool = False
+    ) -> pd.Series | pd.DataFrame:
+        """Continuously compounded zero yields on the last date, or where the short rate is `rate`.
+
+        With `se`, a table of `estimate` and `se`. A fit to one series prices with no risk premium.
+        """
+        return self._curve("yield", lambda tau, yields: yields, maturities, rate, 1.0, se)
+
+    def discount(self, maturities: Any = None, rate: float | None = None, se: bool = False) -> pd.Series | pd.DataFrame:
+        """The prices of zero-coupon bonds that pay one. The arguments are those of `zero_curve`."""
+        return self._curve("discount", _price, maturities, rate, 1.0, se)
+
+    def survival(
+        self, maturities: Any = None, recovery: float = 0.4, rate: float | None = None, se: bool = False
+    ) -> pd.Series | pd.DataFrame:
+        """Risk-neutral chances of no default, where the data are spreads: the intensity times `1 - recovery`."""
+        if not 0 <= recovery < 1:
+            raise ValueError(f"`recovery` is a share from 0 up to 1, such as 0.4, not {recovery!r}.")
+        return self._curve("survival", _price, maturities, rate, 1 / (1 - recovery), se)
+
+    def plot(self) -> "Figure":
+        """Fitted against observed curves, or one rate with its forecast and its residuals."""
+        from mlesuite.models.rates import plots
+
+        return plots.curves(self) if self.data.y.ndim > 1 else plots.short_rate(self)
+
+    def _curve(self, name: str, result: Any, maturities: Any, rate: Any, scale: float, se: bool) -> Any:
+        if maturities is None:
+            maturities = maturities_of(self.data.names) if self.data.y.ndim > 1 else MATURITIES
+        index = pd.Index(maturities if np.ndim(maturities) else [maturities], name="maturity")
+        tau = np.array([years(label) for label in index])
+        if not (valid := np.isfinite(tau) & (tau >= 0)).all():
+            raise DataError(
+                f'Maturities are years from 0 up, or text such as "3M", not {index.tolist()[valid.argmin()]!r}.'
+            )
+
+        def values(x: Array) -> Array:
+            now = self.model.curve_input(self, x, tau, rate)
+            return result(tau, self.likelihood.output(x, "curve", tau=tau, now=now, scale=scale))
+
+        return self.delta(values, index) if se else pd.Series(values(self.solution.x), index, name=name)
+
+
+def _price(tau: Array, yields: Array) -> Array:
+    return np.exp(-tau * yields)
+
+
+@dataclass(frozen=True)
+class RateModel(Model):
+    """A model of rates or spreads in decimals, seen every `dt` years.
+
+    Its graph has an output `curve`: the zero yields at `tau` of `scale` times the rate, given its value `now`.
+    """
+
+    dt: float
+
+    fit_class: ClassVar[type[RatesFit]] = RatesFit
+    order = ("kappa", "theta", "sigma", "risk_premium", "noise")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.dt, bool) or not isinstance(self.dt, Real) or not 0 < self.dt <= 5:
+            raise ValueError(f"`dt` is the time between rows in years, such as 1/252 or 1/12, not {self.dt!r}.")
+
+    @property
+    def title(self) -> str:
+        per_year = round(1 / self.dt)
+        shown = f"1/{per_year}" if per_year > 1 and 1 / per_year == self.dt else repr(float(self.dt))
+        return f"{type(self).__name__}(dt={shown})"
+
+    def prepare(self, rates: Any) -> Data:
+        data = gather({"y": rates}, frames=["y"] * is_table(rates), missing="keep")
+        if data.y.ndim > 1:
+            maturities_of(data.names)
+        return data
+
+    def example(self) -> Any:
+        return (pd.DataFrame(np.random.default_rng(0).uniform(0.01, 0.1, (60, 2)), columns=[1, 10]),)
+
+    def check(self, data: Data) -> None:
+        if (rows := np.count_nonzero(self.scored(data))) < 3:
+            raise DataError(f"Too few rows: {self.title} needs at least 3 to score, and {data.names[0]!r} has {rows}.")
+        require_variation(data)
+
+    def check_units(self, data: Data) -> None:
+        for name, column in zip(data.names, abs(data.y.reshape(len(data), -1).T)):
+            most = 0.6 if (column > 0.6).sum() > (column <= 0.6).sum() else 1.0
+            remedy = "It looks like percent: divide by 100, or insist with `check_units=False`."
+            require(data, ~(column > most), name, "in decimals, such as 0.05 for 5%", remedy)
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        return {"kappa": pm.HalfNormal.dist(1 / self.dt)}
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        """Below this `noise` the filter sees only its own rounding."""
+        exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-5 or more."
+        return Objection("unbounded", exact) if point.get("noise", np.inf) < 1e-7 * np.nanmax(abs(data.y)) else None
+
+    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> Array:
+        """What `curve` takes as `now`, at each of `tau`."""
+        raise NotImplementedError
+
+    def _placeholder(self, n: int | None, first: Any, maturities: Any = None) -> Data:
+        """Data to simulate, of which every row is `first`."""
+        if n is None:
+            raise DataError("Give the number of rows to simulate, `n`.")
+        if maturities is None:
+            return self.prepare(pd.Series(np.full(n, float(first)), name="rate"))
+        if np.ndim(maturities) != 1 or len(maturities) < 2:
+            raise DataError(f"`maturities` must list two or more, not {maturities!r}.")
+        return self.prepare(pd.DataFrame(np.full((n, len(maturities)), first, float), columns=maturities))
+
+
+def cross_section(table: Array, tau: Array) -> tuple[Point, Array, Array]:
+    """The `kappa` whose loadings best fit some rows with one factor, its `noise`, the factor, and the loadings."""
+    seen, table = ~np.isnan(table), np.nan_to_num(table)
+    x = np.geomspace(0.005, 10, 34)[:, None] * tau
+    loadings = -np.expm1(-x) / x
+    products, squares = table @ loadings.T, seen @ loadings.T**2 + 1e-300
+    best = (products**2 / squares).sum(axis=0).argmax()
+    factor = products[:, best] / squares[:, best]
+    errors = (table - np.outer(factor, loadings[best]))[seen]
+    noise = np.sqrt(errors @ errors / max(seen.sum() - seen.any(axis=1).sum(), 1))
+    return {"kappa": x[best, 0] / tau[0], "noise": noise}, factor[seen.any(axis=1)], loadings[best]

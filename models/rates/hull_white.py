@@ -1,0 +1,171 @@
+"""The one-factor model of Hull and White (1990), fitted to how a curve moves from each date to the next."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.rates.curves import (
+    MATURITIES,
+    RateModel,
+    RatesFit,
+    convexity,
+    cross_section,
+    loading,
+    maturities_of,
+)
+from mlesuite.models.state_space import kalman
+from mlesuite.models.state_space.projection import Projection
+from mlesuite.models.state_space.system import System
+
+HO_LEE = (
+    "kappa is zero: long yields move at least as much as short ones, so this is the model of Ho and Lee. "
+    'Use `conf_int(method="profile")` for its interval.'
+)
+
+
+@dataclass(frozen=True)
+class HullWhite(RateModel):
+    """Each zero curve is the forward curve that the last one implied, plus a drift, one shock and noise.
+
+    Zero yields are interpolated linearly in maturity, and are flat beyond the first and the last.
+    """
+
+    def equations(self) -> list[str]:
+        return [
+            "yield(t, tau) = forward(t - dt, tau) + b(tau) (drift(tau) + shock(t)) + noise e,  e ~ Normal(0, 1)",
+            "b(tau) = (1 - exp(-kappa tau)) / (kappa tau),  B(tau) = tau b(tau)",
+            "shock ~ Normal(0, V),  V = sigma^2 (1 - exp(-2 kappa dt)) / (2 kappa)",
+            "drift(tau) = V B(tau) / 2 + sigma^2 B(dt)^2 / 2 - risk_premium sigma B(dt)",
+        ]
+
+    def prepare(self, rates: Any) -> Data:
+        data = super().prepare(rates)
+        if data.y.ndim == 1:
+            raise DataError(
+                f"HullWhite takes a frame of zero yields with a column for each maturity, and {data.names[0]!r} "
+                "is one series. Use `Vasicek` for a short rate."
+            )
+        return data
+
+    def inputs(self, data: Data) -> dict[str, Array]:
+        """A cell counts if the last curve had it too. After an empty row the step is longer."""
+        tau, rows, seen = _tau(data), np.arange(len(data)), ~np.isnan(data.y)
+        earlier = _earlier(seen)
+        steps, curves, forward = np.maximum(rows - earlier, 1.0), data.y[earlier], np.empty(data.y.shape)
+        for row in np.flatnonzero(np.isnan(curves).any(axis=1) & seen.any()):
+            curves[row] = _interpolate(tau, tau, curves[row])
+        for step in np.unique(steps):
+            forward[steps == step] = curves[steps == step] @ _roll(tau, step * self.dt).T
+        counted = np.where(seen[earlier] & (earlier < rows)[:, None], data.y, np.nan)
+        return kalman.cells(counted) | {"forward": np.nan_to_num(forward), "steps": steps, "tau": tau}
+
+    def coords(self, data: Data) -> Coords:
+        return {"state": ("shock",)}
+
+    def scored(self, data: Data) -> Mask:
+        seen = ~np.isnan(data.y)
+        earlier = _earlier(seen)
+        return (seen & seen[earlier]).any(axis=1) & (earlier < np.arange(len(data)))
+
+    def graph(self, y: Variable, seen: Variable, forward: Variable, steps: Variable, tau: Variable) -> Outputs:
+        kappa, sigma = parameter("kappa", 0.0, at_lower=HO_LEE), parameter("sigma", 0.0)
+        premium, noise = parameter("risk_premium"), parameter("noise", 0.0)
+        pm.Deterministic("half_life", np.log(2) / kappa)
+
+        tau, dt = pt.specify_shape(tau, y.type.shape[1]), self.dt * steps[:, None]
+        b, B, V = loading(kappa * tau), dt * loading(kappa * dt), dt * loading(2 * kappa * dt)
+        drift = b * (sigma**2 * (V * tau * b + B**2) / 2 - premium * sigma * B)
+        system = System(
+            design=sigma * pt.sqrt(V) * b,
+            obs_intercept=forward + drift,
+            obs_cov=noise**2 * steps,
+            transition=0,
+            state_cov=1,
+            initial_mean=0,
+            initial_cov=1,
+        )
+        outputs = kalman.observe(system.in_full(y.type.shape[1], 1, [forward, steps]), y, seen)
+
+        tau, now, scale = pt.dvector("tau"), pt.dvector("now"), pt.dscalar("scale")
+        curve = scale * now - scale * (scale - 1) * (sigma * tau) ** 2 * convexity(kappa * tau) / 2
+        return replace(outputs, extra={**outputs.extra, "curve": curve, "drift": drift})
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        """The likelihood levels off in `risk_premium` as `sigma` falls to zero."""
+        return super().priors(data) | {"risk_premium": pm.Normal.dist(0, 5)}
+
+    def start(self, data: Data) -> Point:
+        inputs = self.inputs(data)
+        surprises = np.where(inputs["seen"], inputs["y"] - inputs["forward"], np.nan)
+        found, shocks, _ = cross_section(surprises, inputs["tau"])
+        sigma = np.sqrt(np.mean(shocks**2) / self.dt)
+        return found | {"sigma": sigma, "risk_premium": -shocks.mean() / (sigma * self.dt or 1)}
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        first = self.start(data)
+        return (first | {"kappa": kappa} for kappa in (0.0, 0.5, 3.0))
+
+    def template(self, n: int | None, labels: Iterable[str], maturities: Any = None, initial: Any = 0.04) -> Data:  # type: ignore[override]
+        """`initial` is the first curve: one number, a yield for each maturity, or a Series by maturity."""
+        if isinstance(initial, pd.Series):
+            maturities = initial.index if maturities is None else maturities
+            initial = initial[list(maturities)].to_numpy()
+        return self._placeholder(n, initial, MATURITIES if maturities is None else maturities)
+
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+        return self._from_curve(point, data, np.isnan(data.y).all(axis=1).argmin(), None).sample(len(data), rng)
+
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> Projection:
+        gap = _last_gap(data)
+        return self._from_curve(point, data, -1 - gap, weights).later(gap)
+
+    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> Array:
+        if rate is not None:
+            raise ValueError("`rate` does not apply to HullWhite, whose curve is the last one observed.")
+        return _interpolate(tau, _tau(fit.data), fit.data.y[-1 - _last_gap(fit.data)])
+
+    def _from_curve(self, point: Point, data: Data, row: int, weights: Array | None) -> Projection:
+        """The state is the whole curve, which rolls forward."""
+        tau, first = _tau(data), Likelihood(self, data.rows(slice(1)))
+        shock, drift = (values[0] for values in first.output(point, "design", "drift"))
+        eye, zeros = np.eye(len(tau)), np.zeros(len(tau))
+        moves = _roll(tau, self.dt), drift, shock @ shock.T + point["noise"] ** 2 * eye, zeros
+        return Projection(eye, zeros, zeros, *moves, _interpolate(tau, tau, data.y[row]), 0 * eye, weights)
+
+
+def _tau(data: Data) -> Array:
+    return np.array(maturities_of(data.names))
+
+
+def _earlier(seen: Mask) -> np.ndarray:
+    """For each row, the last one before it that has a curve. Up to the first curve, that curve's own row."""
+    has_curve = seen.any(axis=1)
+    latest = np.maximum.accumulate(np.where(has_curve, np.arange(len(seen)), has_curve.argmax()))
+    return np.concatenate([latest[:1], latest[:-1]])
+
+
+def _last_gap(data: Data) -> int:
+    return int(np.isnan(data.y[::-1]).all(axis=1).argmin())
+
+
+def _interpolate(at: Any, tau: Array, curve: Array) -> Array:
+    order = [j for j in np.argsort(tau) if not np.isnan(curve[j])]
+    return np.interp(at, tau[order], curve[order])
+
+
+def _roll(tau: Array, dt: float) -> Array:
+    """The matrix from a zero curve to the one that it implies for `dt` later."""
+    longer, short = (np.array([_interpolate(at, tau, unit) for unit in np.eye(len(tau))]) for at in (tau + dt, [dt]))
+    return (((tau + dt) * longer - dt * short) / tau).T

@@ -1,0 +1,259 @@
+"""One mean-reverting factor, seen either directly or through a panel of yields. Vasicek and CIR fill in its law."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array, Coords, Mask, Params, Point
+from mlesuite.core.definition import Objection
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.rates.curves import MATURITIES, RateModel, RatesFit, cross_section, maturities_of
+from mlesuite.models.state_space import kalman
+from mlesuite.models.state_space.projection import Projection
+from mlesuite.models.state_space.system import System
+
+SLOWEST = 1e-6
+"""The floor of `kappa`. At zero the drift `kappa theta` would need an infinite `theta`."""
+
+NO_REVERSION = (
+    "kappa is at its floor, next to zero: this sample shows no mean reversion. theta and the half-life then mean "
+    "nothing, and only the drift, kappa times theta, is estimated. Use a longer span, or hold theta with `fixed=`."
+)
+QUASI = (
+    "This is a quasi-likelihood: the filter takes the rate's law for normal, with its exact mean and variance. "
+    'Prefer the errors of `fit.with_cov("sandwich")`.'
+)
+FORGOTTEN = 15
+"""Beyond this `kappa dt`, one row tells nothing of the next."""
+
+
+class ShortRateFit(RatesFit):
+    @cached_property
+    def errors(self) -> Array:
+        """Where `kappa` is on its floor, `theta` is the drift over that floor, and its error means nothing."""
+        return np.where((self.likelihood.index == "theta") & self._never_reverts, np.nan, super().errors)
+
+    def remarks(self) -> list[str]:
+        """The bias of `kappa` is about 4 over the span, however often the rate is seen (Tang and Chen, 2009)."""
+        span, (is_free, has_theta) = self.model.dt * (len((self.source or self).data) - 1), self.likelihood.free[:2]
+        if self.data.y.ndim > 1:
+            return super().remarks() + [QUASI] * bool(self.output("state_cov_slope").any())
+        if not is_free or self.point["kappa"] * span > 40:
+            return super().remarks()
+        return [
+            *super().remarks(),
+            f"The sample is short for kappa: over {span:.3g} years its estimate has an upward bias of about "
+            f"{(4 if has_theta else 2) / span:.2g} on average, and more frequent rows do not help. "
+            "`fit.bootstrap()` corrects it.",
+        ]
+
+    @property
+    def _never_reverts(self) -> bool:
+        return bool(self.likelihood.free[0] and self.point["kappa"] <= SLOWEST)
+
+
+@dataclass(frozen=True)
+class ShortRate(RateModel, ABC):
+    """`dr = kappa (theta - r) dt + sigma r^power dW`."""
+
+    power: ClassVar[float]
+
+    fit_class = ShortRateFit
+
+    @abstractmethod
+    def declare_theta(self) -> Variable: ...
+
+    @abstractmethod
+    def variance(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> tuple[Any, Any]:
+        """The variance of the rate, as an intercept and a slope in an earlier rate of which a share has `faded`."""
+
+    @abstractmethod
+    def observe(self, y: Variable, before: Variable, counts: Variable, faded: Variable, *parameters: Variable) -> None:
+        """Declare the observed variable, by the exact law of a rate given an earlier one."""
+
+    @abstractmethod
+    def yields(self, tau: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any) -> tuple[Variable, Variable]:
+        """Zero yields, as an intercept and a slope in the short rate."""
+
+    @abstractmethod
+    def real_world(self, speed: float, drift: float, theta: float, sigma: float) -> Point:
+        """`kappa` and `risk_premium` for a risk-neutral drift of `drift - speed r`."""
+
+    def project(self, ahead: Projection, point: Point) -> Projection:
+        """The projection, with draws from the exact law."""
+        return ahead
+
+    # The data
+
+    def inputs(self, data: Data) -> dict[str, Array]:
+        if data.y.ndim > 1:
+            return kalman.cells(data.y) | {"tau": np.array(maturities_of(data.names))}
+        rows, seen = np.arange(len(data)), ~np.isnan(data.y)
+        latest = np.maximum.accumulate(np.where(seen, rows, seen.argmax()))
+        earlier = np.concatenate([latest[:1], latest[:-1]])
+        steps, counts = np.maximum(rows - earlier, 1).astype(np.int32), self.scored(data).astype(float)
+        lengths = self.dt * np.arange(steps.max() + 1.0)  # the few there are, so that no row costs an exponential
+        return {"y": data.y[latest], "before": data.y[earlier], "counts": counts, "steps": steps, "lengths": lengths}
+
+    def coords(self, data: Data) -> Coords:
+        return {"state": ("short_rate",)} if data.y.ndim > 1 else {}
+
+    def scored(self, data: Data) -> Mask:
+        seen = ~np.isnan(data.y)
+        if seen.ndim > 1:
+            return seen.any(axis=1)
+        seen[seen.argmax()] = False
+        return seen
+
+    # The model
+
+    def graph(self, y: Variable, **inputs: Variable) -> Outputs:
+        kappa, theta = parameter("kappa", SLOWEST, at_lower=NO_REVERSION), self.declare_theta()
+        sigma = parameter("sigma", 0.0)
+        premium = parameter("risk_premium") if y.ndim > 1 else 0.0
+        pm.Deterministic("half_life", np.log(2) / kappa)
+        if self.power:
+            pm.Deterministic("feller_ratio", 2 * kappa * theta / sigma**2)
+
+        # A multiple of the rate follows the same model, with theta and sigma rescaled.
+        tau, now, scale = pt.dvector("tau"), pt.dvector("now"), pt.dscalar("scale")
+        intercept, slope = self.yields(tau, kappa, scale * theta, scale ** (1 - self.power) * sigma, premium)
+        extra = {"curve": intercept + slope * scale * now}
+
+        if y.ndim > 1:
+            intercept, slope = self.yields(
+                pt.specify_shape(inputs["tau"], y.type.shape[1]), kappa, theta, sigma, premium
+            )
+            faded = -pt.expm1(-kappa * self.dt)
+            shock, shock_slope = self.variance(kappa, theta, sigma, faded)
+            system = System(
+                design=slope,
+                obs_intercept=intercept,
+                obs_cov=parameter("noise", 0.0) ** 2,
+                transition=1 - faded,
+                state_intercept=theta * faded,
+                state_cov=shock,
+                state_cov_slope=shock_slope,
+                initial_mean=theta,
+                initial_cov=self.variance(kappa, theta, sigma, 1.0)[0],
+            )
+            outputs = kalman.observe(system.in_full(y.type.shape[1], 1), y, inputs["seen"])
+            return replace(outputs, extra={**outputs.extra, **extra})
+
+        before, counts, faded = (
+            inputs["before"],
+            inputs["counts"],
+            -pt.expm1(-kappa * inputs["lengths"])[inputs["steps"]],
+        )
+        self.observe(y, before, counts, faded, kappa, theta, sigma)
+        mean, (shock, shock_slope) = before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)
+        residuals = pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan)
+        return Outputs(mean, residuals, extra=extra)
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        """The likelihood levels off in `theta` as `kappa` falls to zero."""
+        level, spread = np.nanmean(data.y), np.nanstd(data.y)
+        return super().priors(data) | {"theta": pm.Normal.dist(level, 2 * spread)}
+
+    # The search
+
+    def start(self, data: Data) -> Point:
+        return self._by_cross_section(data) if data.y.ndim > 1 else self._by_autoregression(data)
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        for kappa in (0.5, 0.05, 2.0):
+            yield self._by_cross_section(data, kappa) if data.y.ndim > 1 else self._by_autoregression(data, kappa)
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        if point["sigma"] ** (1 / (1 - self.power)) < 1e-15 * np.nanmax(abs(data.y)) and data.y.ndim == 1:
+            return Objection("unbounded", "The rate follows its drift exactly, so sigma collapses to zero.")
+        if data.y.ndim == 1 and point["kappa"] * self.dt > FORGOTTEN:
+            return Objection(
+                "not_identified",
+                "One row tells nothing of the next, so kappa has no upper limit, and sigma grows with it. "
+                "Check that these are levels of a rate and not its changes, or use `Normal`.",
+                ("kappa", "sigma"),
+            )
+        return super().objection(point, data)
+
+    def _by_autoregression(self, data: Data, kappa: float | None = None) -> Point:
+        """Least squares of each rate on the last, weighted by its variance. For Vasicek without gaps, the maximum."""
+        (rows,) = np.nonzero(~np.isnan(data.y))
+        before, change, dt = data.y[rows[:-1]], np.diff(data.y[rows]), self.dt * np.ptp(rows) / (len(rows) - 1)
+        weights = 1 / (before + before.mean() / 100) if self.power else np.ones(len(before))
+        level, trend = before @ weights / weights.sum(), change @ weights / weights.sum()
+        if kappa is None:
+            faded = -(weights * (before - level)) @ (change - trend) / (weights @ (before - level) ** 2 or np.inf)
+            kappa = max(-np.log1p(-faded) if faded < 1 else 2 * FORGOTTEN, SLOWEST * dt) / dt
+        faded = -np.expm1(-kappa * dt)
+        theta = max(level + trend / faded, level / 100) if self.power else level + trend / faded
+        shock, shock_slope = self.variance(kappa, theta, 1.0, faded)
+        squares = (change - (theta - before) * faded) ** 2
+        sigma = np.sqrt(weights @ squares / (weights @ (shock + shock_slope * before)))
+        return {"kappa": kappa, "theta": theta, "sigma": sigma}
+
+    def _by_cross_section(self, data: Data, speed: float | None = None) -> Point:
+        """The speed from the yields' loadings on one factor, and the risk-neutral drift from their mean curve."""
+        tau, seen = np.array(maturities_of(data.names)), ~np.isnan(data.y)
+        means = np.nansum(data.y, axis=0) / seen.sum(axis=0).clip(1)
+        found, factor, slope = cross_section(data.y - means, tau)
+        if speed is not None:
+            found["kappa"], slope = speed, -np.expm1(-speed * tau) / (speed * tau)
+        loadings = np.column_stack([slope, (1 - slope) / found["kappa"]])
+        theta, drift = np.linalg.lstsq(loadings[seen.any(axis=0)], means[seen.any(axis=0)])[0]
+        misfit = (means - loadings @ [theta, drift])[seen.any(axis=0)]
+        theta = max(theta, factor.std() / 10) if self.power else theta
+        sigma = np.sqrt(np.mean(np.diff(factor) ** 2) / self.dt) / theta**self.power
+        noise = np.sqrt(found["noise"] ** 2 + np.mean(misfit**2))
+        return {"theta": theta, "sigma": sigma, "noise": noise} | self.real_world(found["kappa"], drift, theta, sigma)
+
+    # Simulation and forecasts
+
+    def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
+        """One series starts at `initial=`, by default `theta`. A panel takes `maturities=`."""
+        is_panel = "maturities" in given or "noise" in params
+        default = {"maturities": MATURITIES} if is_panel else {"initial": params.get("theta", 1.0)}
+        if unknown := given.keys() - default.keys():
+            raise TypeError(f"`{unknown.pop()}` does not apply. One series takes `initial`, and a panel `maturities`.")
+        return super().blank(params, n, **default | given)
+
+    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        return self._placeholder(n, given.get("initial", 0.01), given.get("maturities"))
+
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+        """As the likelihood has it: one series from its first value, and a panel from the stationary law."""
+        if data.y.ndim > 1:
+            return self.project(Projection.from_first_row(Likelihood(self, data), point), point).sample(len(data), rng)
+        return self._from_rate(point, data.y[np.isnan(data.y).argmin()]).sample(len(data), rng)[:, 0]
+
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> Projection:
+        if data.y.ndim > 1:
+            return self.project(Projection.from_last_row(Likelihood(self, data), point, weights), point)
+        gap = np.isnan(data.y[::-1]).argmin()
+        return self._from_rate(point, data.y[-1 - gap]).later(gap)
+
+    def _from_rate(self, point: Point, rate: float) -> Projection:
+        faded = -np.expm1(-point["kappa"] * self.dt)
+        shock, slope = self.variance(point["kappa"], point["theta"], point["sigma"], faded)
+        one, cell = np.ones(1), np.ones((1, 1))
+        moves = (1 - faded) * cell, point["theta"] * faded * one, shock * cell, slope * one
+        return self.project(Projection(cell, 0 * one, 0 * one, *moves, rate * one, 0 * cell), point)
+
+    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> Array:
+        if rate is None:
+            y = fit.data.y
+            rate = fit.likelihood.output(x, "a")[-1, 0] if y.ndim > 1 else y[~np.isnan(y)][-1]
+        elif not (0 if self.power else -np.inf) <= rate < np.inf:
+            raise DataError(f"`rate` must be a short rate that {self.title} can reach, not {rate!r}.")
+        return np.full(len(tau), rate)

@@ -1,0 +1,55 @@
+"""The Gaussian short rate of Vasicek (1977)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pytensor.graph import Variable
+
+from mlesuite.base.data import Data
+from mlesuite.base.types import Point
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.rates.curves import convexity, drift_loading, loading
+from mlesuite.models.rates.short_rate import ShortRate
+from mlesuite.models.state_space import kalman
+
+
+@dataclass(frozen=True)
+class Vasicek(ShortRate):
+    """A rate or a spread that reverts to `theta` with normal shocks, seen every `dt` years.
+
+    One series is fitted by its exact transition law, and a frame of zero yields by the Kalman filter.
+    """
+
+    power = 0.0
+
+    def equations(self) -> list[str]:
+        return [
+            "dr = kappa (theta - r) dt + sigma dW",
+            "For a panel: yield(tau) = a(tau) + b(tau) r + noise e,  e ~ Normal(0, 1),",
+            "priced with the drift kappa (theta - r) + risk_premium sigma",
+        ]
+
+    def declare_theta(self) -> Variable:
+        return parameter("theta")
+
+    def variance(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> tuple[Any, Any]:
+        return sigma**2 * faded * (2 - faded) / (2 * kappa), 0.0
+
+    def observe(self, y: Variable, before: Variable, counts: Variable, faded: Variable, *parameters: Variable) -> None:
+        kappa, theta, sigma = parameters
+        kalman.observe_normal(
+            y, before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)[0], counts
+        )
+
+    def yields(self, tau: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any) -> tuple[Variable, Variable]:
+        x, drift = kappa * tau, kappa * theta + premium * sigma
+        return drift * tau * drift_loading(x) - (sigma * tau) ** 2 * convexity(x) / 2, loading(x)
+
+    def real_world(self, speed: float, drift: float, theta: float, sigma: float) -> Point:
+        return {"kappa": speed, "risk_premium": (drift - speed * theta) / sigma}
+
+    def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
+        """A panel pins the risk-neutral drift, `kappa theta + risk_premium sigma`, far better than its parts."""
+        kappa, theta, sigma = point["kappa"], point["theta"], point["sigma"]
+        slopes = {"kappa": -theta / sigma, "theta": -kappa / sigma, "sigma": kappa * theta / sigma**2}
+        return ("risk_premium", -kappa * theta / sigma, slopes) if "risk_premium" in point else None

@@ -1,0 +1,244 @@
+"""A mean and a variance that switch with a hidden Markov chain, after Hamilton (1989)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.transforms import simplex
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import oddities, require_returns
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.core.definition import Objection, require_count, require_option
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.model import Model
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.regimes.filter import histories, observe_regimes, stationary
+from mlesuite.models.regimes.fit import RegimeFit
+from mlesuite.models.regimes.outlook import RegimeOutlook
+from mlesuite.models.regimes.paths import smooth
+from mlesuite.models.regimes.search import better_transitions, sorted_guess, weighted_least_squares
+
+SWITCHES = ("mean", "variance")
+MOST_HISTORIES = 1024
+BURN_IN = 1000
+NIL = 1e-6
+"""A `sigma` below this share of the data's standard deviation has collapsed."""
+
+NEVER = "{label} is zero: no such move is seen, so it has no standard error."
+
+
+@dataclass(frozen=True)
+class MarkovSwitching(Model):
+    """Normal observations in `k` regimes, each with its own `"mean"`, `"variance"` or both.
+
+    With `ar`, deviations from the regimes' means follow an autoregression of that order. Regimes stand
+    in rising order of `sigma`, or of `mu` where only it switches.
+    """
+
+    k: int = 2
+    switching: str | tuple[str, ...] = SWITCHES
+    ar: int = 0
+
+    fit_class = RegimeFit
+
+    def __post_init__(self) -> None:
+        require_count("k", self.k)
+        require_option("k", self.k, (2, 3, 4))
+        require_count("ar", self.ar, 0)
+        asked = list(self.switching) if isinstance(self.switching, tuple | list | set) else [self.switching]
+        for name in asked or [""]:
+            require_option("switching", name, SWITCHES)
+        object.__setattr__(self, "switching", tuple(name for name in SWITCHES if name in asked))
+        if "mean" in asked and self.k ** min(self.ar + 1, 99) > MOST_HISTORIES:
+            raise ValueError(
+                f"With {self.k} switching means and ar={self.ar}, the filter must track {self.k}^{self.ar + 1} "
+                f'histories, and the most is {MOST_HISTORIES:,}. Lower `ar` or `k`, or switch only "variance".'
+            )
+
+    @property
+    def default_starts(self) -> int:  # type: ignore[override]
+        return 10 * (self.k - 1)
+
+    @property
+    def arma_terms(self) -> int:
+        return self.ar
+
+    @cached_property
+    def _histories(self) -> np.ndarray:
+        """The regimes now and at each lag. Past ones matter only through their means, so one will do otherwise."""
+        if "mean" in self.switching:
+            return histories(self.k, self.ar + 1)
+        return histories(self.k, 1).repeat(self.ar + 1, axis=1)
+
+    def equations(self) -> list[str]:
+        mu = "mu[s({})]" if "mean" in self.switching else "mu"
+        sigma = "sigma[s(t)]" if "variance" in self.switching else "sigma"
+        lags = "".join(f"phi[{i}] (y(t-{i}) - {mu.format(f't-{i}')}) + " for i in range(1, self.ar + 1))
+        return [
+            f"y(t) = {mu.format('t')} + {lags}{sigma} z(t),  z(t) ~ Normal(0, 1)",
+            f"P(s(t) = j | s(t-1) = i) = p[i, j],  s(t) from 0 to {self.k - 1}",
+        ]
+
+    # The data
+
+    def prepare(self, y: Any) -> Data:
+        return gather({"y": y}, missing="keep")
+
+    def check_units(self, data: Data) -> None:
+        require_returns(data)
+
+    def _lagged(self, data: Data) -> Array:
+        """Each row's value and its lags, with NaN before the sample."""
+        padded = np.concatenate([np.full(self.ar, np.nan), data.y])
+        return np.column_stack([padded[self.ar - lag :][: len(data)] for lag in range(self.ar + 1)])
+
+    def scored(self, data: Data) -> Mask:
+        return ~np.isnan(self._lagged(data).sum(axis=1))
+
+    def inputs(self, data: Data) -> dict[str, Array]:
+        values = np.nan_to_num(self._lagged(data))
+        return {"y": values[:, 0].copy(), "lags": values[:, 1:].copy(), "seen": self.scored(data).astype(float)}
+
+    def coords(self, data: Data) -> Coords:
+        regimes = tuple(range(self.k))
+        return {"regime": regimes, "next_regime": regimes} | ({"lag": tuple(range(1, self.ar + 1))} if self.ar else {})
+
+    # The model
+
+    def graph(self, y: Variable, lags: Variable, seen: Variable) -> Outputs:
+        mu = parameter("mu", dims="regime" if "mean" in self.switching else ())
+        sigma = parameter("sigma", 0.0, dims="regime" if "variance" in self.switching else ())
+        p = parameter("p", 0.0, 1.0, dims=("regime", "next_regime"), transform=simplex, null=1 / self.k, at_lower=NEVER)
+        p = p / p.sum(axis=1, keepdims=True)  # or else rounding in a row's sum would count once for every observation
+        pm.Deterministic("duration", 1 / (p * (1 - np.eye(self.k))).sum(axis=1), dims="regime")
+        pm.Deterministic("share", stationary(p), dims="regime")
+
+        levels, sigmas = pt.full(self.k, mu)[self._histories], pt.full(self.k, sigma)[self._histories[:, 0]]
+        means = levels[None, :, 0]
+        if self.ar:
+            phi = parameter("phi", dims="lag")
+            means = means - (levels[:, 1:] * phi).sum(axis=1) + (lags * phi).sum(axis=1)[:, None]
+        return observe_regimes(y, p, means, sigmas[None], seen)
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        centre, spread = np.nanmean(data.y), np.nanstd(data.y)
+        return {"mu": pm.Normal.dist(centre, 2.5 * spread), "sigma": pm.LogNormal.dist(np.log(spread), 1.5)}
+
+    # The search
+
+    def start(self, data: Data) -> Point:
+        by_level = "variance" not in self.switching
+        shares = np.ones(self.k) if by_level else np.arange(self.k, 0, -1.0)
+        return self._guess(data, shares / shares.sum(), 3 if by_level else min(31, 3 + len(data) // 40), by_level)
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        """Regimes of random shares, long or brief, told apart by level and by size in turn."""
+        for turn in count():
+            by_level = self.switching == ("mean",) or ("mean" in self.switching and turn % 2 == 0)
+            window = int(np.exp(rng.uniform(0, np.log(2 + len(data) / 10)))) if turn > 1 else 1
+            yield self._guess(data, rng.dirichlet(np.full(self.k, 1.5)), window, by_level, plain=turn % 4 > 1)
+
+    def _guess(self, data: Data, shares: Array, window: int, by_level: bool, plain: bool = False) -> Point:
+        """A `plain` guess leaves all persistence to the regimes, and none to the autoregression."""
+        y = data.y[~np.isnan(data.y)]
+        point = sorted_guess(y, shares, window, by_level) | {"phi": np.zeros(self.ar)}
+        if self.ar and not plain:
+            rows = self._lagged(data)[self.scored(data)] - y.mean()
+            point["phi"] = np.linalg.lstsq(rows[:, 1:], rows[:, 0])[0]
+            point["sigma"] *= max(np.std(rows[:, 0] - rows[:, 1:] @ point["phi"]) / y.std(), 1e-3)
+        if "mean" not in self.switching:
+            point["mu"] = y.mean()
+        if "variance" not in self.switching:
+            point["sigma"] = np.sqrt(shares @ point["sigma"] ** 2)
+        return self.canonical(point, data)
+
+    def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
+        """ECM (Meng and Rubin, 1993): given the smoothed histories, each block is maximised in turn."""
+        smoothed, transitions = smooth(point["p"], *Likelihood(self, data).output(point, "predicted", "filtered"))
+        scored, new = self.scored(data), dict(point)
+        rows, odds = self._lagged(data)[scored], smoothed[scored]
+        member = np.eye(self.k)[self._histories]  # by history, lag and regime
+        precisions = odds / np.full(self.k, point["sigma"])[self._histories[:, 0]] ** 2
+        if "mu" not in held:
+            whitener = np.r_[1, -point.get("phi", np.zeros(0))]
+            design = whitener @ member if "mean" in self.switching else np.full(1, whitener.sum())
+            new["mu"] = weighted_least_squares(design, (rows @ whitener)[:, None], precisions).squeeze()
+        deviations = rows[:, None] - member @ np.full(self.k, new["mu"])
+        if self.ar and "phi" not in held:
+            new["phi"] = weighted_least_squares(deviations[..., 1:], deviations[..., 0], precisions)
+        squares = (odds * (deviations @ np.r_[1, -new.get("phi", np.zeros(0))]) ** 2).sum(axis=0)
+        pool = member[:, 0] if "variance" in self.switching else np.ones(len(member))
+        new["sigma"] = np.sqrt(squares @ pool / (odds.sum(axis=0) @ pool)).clip(NIL / 10 * np.nanstd(data.y))
+        new["p"] = better_transitions(point["p"], transitions, smoothed[0] @ member[:, 0])
+        return new
+
+    def canonical(self, point: Point, data: Data) -> Point:
+        order = point["sigma" if "variance" in self.switching else "mu"].argsort(kind="stable")
+        moved = {name: point[name][order] for name in ("mu", "sigma") if np.ndim(point[name])}
+        return point | moved | {"p": point["p"][order][:, order]}
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        """A variance has collapsed if it is nil, or if it is tiny and rests on a handful of rows."""
+        mu, sigma = np.full(self.k, point["mu"]), np.full(self.k, point["sigma"])
+        narrowest = sigma.argmin()
+        collapsed = sigma[narrowest] < NIL * np.nanstd(data.y)
+        if not collapsed and sigma[narrowest] < sigma.max() / 5:
+            filtered = Likelihood(self, data).output(point, "filtered")[self.scored(data)]
+            rows = filtered.sum(axis=0).reshape(self.k, -1).sum(axis=1)
+            typical = np.exp(np.average(np.log(sigma), weights=rows))
+            narrow = (rows < 10) & (sigma < typical / 5)
+            collapsed, narrowest = narrow.any(), narrow.argmax()
+        if collapsed:
+            label = f"sigma[{narrowest}]" if "variance" in self.switching else "sigma"
+            return Objection(
+                "unbounded",
+                f"{label} has collapsed onto a few or equal observations, where the likelihood grows without limit. "
+                f"{oddities(data)} Make stale values and errors missing, or use fewer regimes.".replace("  ", " "),
+            )
+        alike = np.argwhere(np.triu(abs(mu - mu[:, None]) + abs(sigma - sigma[:, None]) < 1e-4 * sigma, 1))
+        if len(alike):
+            return Objection(
+                "not_identified",
+                f"Regimes {alike[0, 0]} and {alike[0, 1]} are the same, so the moves between them in p mean nothing. "
+                "Use fewer regimes.",
+                ("p",),
+            )
+        return None
+
+    # Simulation and forecasts
+
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+        """From the stationary law. An autoregression that has none starts at its mean."""
+        blocks = self._blocks(point)
+        settles = self.ar and abs(np.roots(np.r_[1, -blocks[-1]])).max() < 1
+        with np.errstate(invalid="ignore"):
+            shares = stationary(point["p"])
+        if np.isnan(shares).any():
+            raise DataError("`p` has regimes that never reach each other, so there is no stationary law to start from.")
+        outlook = RegimeOutlook(*blocks, shares, np.arange(self.k), np.zeros((self.k, self.ar)))
+        return outlook.paths(len(data) + BURN_IN * bool(settles), 1, rng)[0, -len(data) :]
+
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> RegimeOutlook:
+        recent = self._lagged(data)[-1, : self.ar]
+        if np.isnan(recent).any():
+            raise DataError(
+                f"A forecast with ar={self.ar} needs the last {self.ar} rows, and {data.names[0]!r} has no value at "
+                f"{data.where(-1 - np.isnan(recent).argmax())}. Fill or drop that row, and use `fit.apply`."
+            )
+        p, mu, sigma, phi = self._blocks(point)
+        odds = Likelihood(self, data).output(point, "filtered")[-1]
+        return RegimeOutlook(p, mu, sigma, phi, odds, self._histories[:, 0], recent - mu[self._histories[:, :-1]])
+
+    def _blocks(self, point: Point) -> tuple[Array, Array, Array, Array]:
+        """`p`, `mu`, `sigma` and `phi` in full, whatever switches."""
+        return point["p"], np.full(self.k, point["mu"]), np.full(self.k, point["sigma"]), point.get("phi", np.zeros(0))

@@ -1,0 +1,1 @@
+"""Linear Gaussian state-space models, and the Kalman filter."""

@@ -1,0 +1,135 @@
+"""A level, and regression slopes, that drift as random walks. After Durbin and Koopman (2012), chapters 2 and 3."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import require_independent, require_variation
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Coords, Mask, Point
+from mlesuite.core.definition import Objection, require_option
+from mlesuite.models.state_space.model import StateSpace, System, parameter
+
+PROFILE = 'Use `conf_int(method="profile")` for its interval.'
+NO_NOISE = f"sigma_obs is zero: the series is seen without noise, and every change in it is there to stay. {PROFILE}"
+NO_DRIFT = f"{{label}} is zero: the data show no drift in that state, so it is a constant. {PROFILE}"
+
+
+@dataclass(frozen=True)
+class LocalLevel(StateSpace):
+    """A random walk seen with noise. Its first value is unknown, and uses up one observation."""
+
+    states = ("level",)
+
+    def equations(self) -> list[str]:
+        return ["y(t) = level(t) + sigma_obs e(t)", "level(t+1) = level(t) + sigma_level u(t),  e, u ~ Normal(0, 1)"]
+
+    def prepare(self, y: Any) -> Data:  # type: ignore[override]
+        return gather({"y": y}, missing="keep")
+
+    def scored(self, data: Data) -> Mask:
+        seen = ~np.isnan(data.y)
+        seen[seen.argmax()] = False
+        return seen
+
+    def system(self) -> System:
+        noise = parameter("sigma_obs", 0.0, at_lower=NO_NOISE)
+        drift = parameter("sigma_level", 0.0, at_lower=NO_DRIFT)
+        pm.Deterministic("signal_to_noise", (drift / noise) ** 2)
+        return System(design=1, obs_cov=noise**2, transition=1, state_cov=drift**2, diffuse=True)
+
+    def start(self, data: Data) -> Point:
+        """By the changes' first autocorrelation, which is `-1 / (2 + signal_to_noise)`."""
+        changes = np.diff(data.y[~np.isnan(data.y)])
+        share = -2 * (changes[1:] @ changes[:-1]) / (changes @ changes)
+        return self._guess(data, 2 / min(max(share, 0.1), 1 - 1 / np.sqrt(len(changes) + 1)) - 2)
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        """Over `n` rows, a drift first shows at a ratio near `1 / n^2`."""
+        for ratio in (0.0, *np.geomspace(10 / len(data) ** 2, 100, 8)):
+            yield self._guess(data, ratio)
+
+    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+        """A scale near zero, where a second maximum is common."""
+        return any((point[name] <= 3 * errors[name]).any() for name in point)
+
+    def _guess(self, data: Data, ratio: float) -> Point:
+        changes = np.diff(data.y[~np.isnan(data.y)])
+        variance = changes @ changes / len(changes) / (2 + ratio)
+        return {"sigma_obs": np.sqrt(variance), "sigma_level": np.sqrt(ratio * variance)}
+
+
+@dataclass(frozen=True)
+class DynamicRegression(StateSpace):
+    """A regression whose intercept (the level) and slopes drift. Each uses up one observation.
+
+    To hold one still, fix its scale at zero. `intercept=False` leaves the level out.
+    """
+
+    intercept: bool = True
+
+    doubtful = LocalLevel.doubtful
+
+    def __post_init__(self) -> None:
+        require_option("intercept", self.intercept, (True, False))
+
+    def equations(self) -> list[str]:
+        return [
+            f"y(t) = {'level(t) + ' * self.intercept}X(t) beta(t) + sigma_obs e(t)",
+            *["level(t+1) = level(t) + sigma_level u(t)"] * self.intercept,
+            "beta(t+1) = beta(t) + sigma_beta w(t),  all shocks independent Normal(0, 1)",
+        ]
+
+    def prepare(self, y: Any, X: Any = None) -> Data:
+        data = super().prepare(y, X)
+        if data.y.ndim > 1:
+            raise DataError(f"`y` must be one series, but has several columns ({', '.join(data.names)}). Choose one.")
+        if self.intercept and "level" in data.columns["X"]:
+            raise DataError("Column 'level' of `X` has the name of the drifting intercept. Rename it.")
+        return data
+
+    def check(self, data: Data) -> None:
+        require_variation(data)
+        require_independent(data["X"][~np.isnan(data.y)], data.columns["X"], centre=self.intercept)
+
+    def coords(self, data: Data) -> Coords:
+        return {**super().coords(data), "state": ("level",) * self.intercept + data.columns["X"]}
+
+    def system(self, X: Variable) -> System:
+        noise = parameter("sigma_obs", 0.0, at_lower=NO_NOISE)
+        level = [parameter("sigma_level", 0.0, at_lower=NO_DRIFT)[None]] if self.intercept else []
+        drifts = pt.concatenate([*level, parameter("sigma_beta", 0.0, dims="regressor", at_lower=NO_DRIFT)])
+        design = pt.concatenate([pt.ones_like(X[:, :1]), X], axis=1) if self.intercept else X
+        return System(design=design, obs_cov=noise**2, transition=1, state_cov=drifts**2, diffuse=True)
+
+    def start(self, data: Data) -> Point:
+        return next(self._guesses(data, [(0.03, 0.05)]))
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        paces = 0.0, 3 / len(data), 0.5
+        return self._guesses(data, product(paces, paces))
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        scales = point["sigma_obs"] + point.get("sigma_level", 0) + point["sigma_beta"] @ np.nanmax(abs(data["X"]), 0)
+        exact = "The regressors fit the data exactly, so every scale collapses to zero. Check that y is not among them."
+        return Objection("unbounded", exact) if scales < 1e-12 * np.nanmax(abs(data.y)) else None
+
+    def _guesses(self, data: Data, drifts: Iterable[tuple[float, float]]) -> Iterator[Point]:
+        """Least squares for the noise, with the level's and the slopes' drifts as multiples of it."""
+        seen = ~np.isnan(data.y)
+        y, X = (values[seen] - self.intercept * values[seen].mean(axis=0) for values in (data.y, data["X"]))
+        sizes = np.sqrt((X**2).mean(axis=0))
+        noise = np.sqrt(np.mean((y - X / sizes @ np.linalg.lstsq(X / sizes, y)[0]) ** 2))
+        if self.intercept:  # a level that has wandered far is no noise
+            changes = np.diff(X / sizes, axis=0), np.diff(y)
+            noise = min(noise, np.std(changes[1] - changes[0] @ np.linalg.lstsq(*changes)[0]))
+        for level, slope in drifts:
+            yield {"sigma_obs": noise, "sigma_level": level * noise, "sigma_beta": slope * noise / sizes}

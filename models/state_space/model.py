@@ -1,0 +1,158 @@
+"""Linear Gaussian state-space models: subclass `StateSpace`, and write the matrices."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from inspect import signature
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from pytensor.graph import Variable
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.model import Model
+from mlesuite.likelihood.compiler import LOCK
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.state_space import kalman
+from mlesuite.models.state_space.filtered import FilteredFit
+from mlesuite.models.state_space.projection import Projection
+from mlesuite.models.state_space.system import System, as_tensor, shape_of
+
+__all__ = ["StateSpace", "System", "parameter"]
+
+
+@dataclass(frozen=True)
+class StateSpace(Model, ABC):
+    """A hidden state that moves linearly, seen through one or several series with normal noise.
+
+    A subclass names its `states`, and writes `system` and `start`. Options are dataclass fields.
+    """
+
+    states: ClassVar[tuple[str, ...]] = ("state",)
+
+    fit_class = FilteredFit
+
+    @abstractmethod
+    def system(self, *args: Any, **regressors: Any) -> System:
+        """Declare the parameters and give the matrices. To take regressors, write `system(self, X)`.
+
+        A vector of parameters has `dims="state"`, `"series"` or `"regressor"`.
+        """
+
+    @abstractmethod
+    def start(self, data: Data) -> Point:
+        """A first guess at each parameter, in the data's units. `data.y` is NaN where a cell is missing."""
+
+    # The data
+
+    def prepare(self, y: Any, X: Any = None) -> Data:
+        if isinstance(self.states, str) or not 0 < len(set(self.states)) == len(self.states):
+            raise TypeError(f'`states` must be a tuple of different names, such as ("level",), not {self.states!r}.')
+        if (X is not None) != self._has_regressors:
+            raise DataError(f"{self.title} {'needs regressors: pass `X` as well' if X is None else 'takes no `X`'}.")
+        data = gather({"y": y, "X": X}, frames=["y", "X"] if is_table(y) else ["X"], missing="keep")
+        if X is None or not np.isnan(data["X"]).any():
+            return data
+        incomplete = np.isnan(data["X"]).any(axis=1)
+        return data.observing(np.where(incomplete, np.nan, data.y.T).T)
+
+    def inputs(self, data: Data) -> dict[str, Array]:
+        return kalman.cells(data.y) | ({"X": np.nan_to_num(data["X"])} if "X" in data else {})
+
+    def coords(self, data: Data) -> Coords:
+        return {"state": tuple(self.states), "series": data.names, "regressor": data.columns.get("X", ())}
+
+    def scored(self, data: Data) -> Mask:
+        """Rows with a cell that the diffuse start does not use up. Any ordinary parameters find the same ones."""
+        inputs = self.inputs(data)
+        graph = self.graph_for(inputs, self.coords(data))
+        (counts,) = graph.output(("counts",))(*inputs.values(), 0.3 + 0.2 * np.sin(1 + np.arange(graph.layout.size)))
+        return counts.reshape(len(data), -1).any(axis=1)
+
+    # The model
+
+    def graph(self, y: Variable, seen: Variable, **regressors: Variable) -> Outputs:
+        coords = pm.modelcontext(None).coords
+        system = self.system(**regressors).in_full(len(coords["series"]), len(coords["state"]), [*regressors.values()])
+        return kalman.observe(system, y, seen)
+
+    # Simulation and forecasts
+
+    def example(self) -> Any:
+        given = {"X": np.linspace(0, 1, 60)} if self._has_regressors else {}
+        return np.random.default_rng(0).normal(size=self.template(60, (), **given).y.shape), *given.values()
+
+    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        """`columns=` names the series, where the parameters' labels do not."""
+        columns, X = given.pop("columns", None), given.get("X")
+        if n is None and X is None:
+            raise DataError("Give the number of rows to simulate, `n`.")
+        index = pd.RangeIndex(n) if X is None else pd.DataFrame(X).index
+        if n not in (None, len(index)):
+            raise DataError(f"`n` is {n}, and `X` has {len(index)} rows. Leave `n` out.")
+        one = self.prepare(pd.Series(0.0, index), **given)
+        return self.prepare(
+            pd.DataFrame(0.0, index, self._series(one, labels) if columns is None else columns), **given
+        )
+
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+        """Diffuse states have no law to be drawn from, so they start where the first rows put them."""
+        likelihood = Likelihood(self, data)
+        ahead, diffuse = Projection.from_first_row(likelihood, point), likelihood.output(point, "diffuse")
+        y, mean = data.y.reshape(len(data), -1), ahead.mean.copy()
+        errors = y - ahead.obs_intercept - ahead.design @ mean
+        design = np.broadcast_to(ahead.design, (*y.shape, len(mean)))[~np.isnan(y)]
+        if np.nan_to_num(y).any():
+            early = slice(10 * len(mean))
+            mean[diffuse] = np.linalg.lstsq(design[early, diffuse], errors[~np.isnan(y)][early])[0]
+        return replace(ahead, mean=mean).sample(len(data), rng).reshape(data.y.shape)
+
+    def outlook(self, point: Point, data: Data, weights: Array | None, X: Any = None) -> Projection:
+        ahead = Projection.from_last_row(Likelihood(self, data), point, weights)
+        if "X" not in data:
+            return ahead
+        if X is None:
+            raise DataError("What follows depends on the regressors. Pass them, as in `fit.forecast(horizon, X=...)`.")
+        future = Projection.from_first_row(Likelihood(self, _rows_ahead(data, X)), point)
+        return replace(future, mean=ahead.mean, cov=ahead.cov, weights=weights)
+
+    @property
+    def _has_regressors(self) -> bool:
+        return "X" in signature(self.system).parameters
+
+    def _series(self, one: Data, labels: Iterable[str]) -> Sequence[str]:
+        """The names of the series: from the labels of a parameter by series, or else one for each row of the design."""
+        with LOCK, pm.Model(coords=dict(self.coords(one)), model=None) as model:
+            X = [pm.Data("X", one["X"], shape=(None, one["X"].shape[1]))] if "X" in one else []
+            shape = shape_of(as_tensor(self.system(*X).design))
+        for name in [name for name, dims in model.named_vars_to_dims.items() if dims == ("series",)]:
+            if found := [label[len(name) + 1 : -1] for label in labels if label.startswith(f"{name}[")]:
+                return found
+        sizes = [size for size in shape if size is not None]
+        count = int(np.prod(sizes)) // len(self.coords(one)["state"])
+        return ["y"] if count <= 1 else list(map(str, range(count)))
+
+
+def is_table(y: Any) -> bool:
+    """Whether `y` has several columns. Anything malformed is left for `gather` to refuse."""
+    if isinstance(y, dict):
+        return len(y) > 1
+    shape = getattr(y, "shape", None) or np.shape(np.array(y, object))
+    return len(shape) == 2 and shape[1] > 1
+
+
+def _rows_ahead(data: Data, X: Any) -> Data:
+    """Placeholder rows for future regressors, whose columns are matched by name where they have names."""
+    names, future = data.columns["X"], gather({"X": X}, frames=["X"], missing="refuse")
+    given = future.names if isinstance(X, pd.DataFrame | dict) else names
+    if set(names) - set(given) or len(future.names) != len(given):
+        raise DataError(f"`X` must have a row for each period ahead, and the columns {', '.join(names)}.")
+    X = future.y.take([given.index(name) for name in names], axis=1)
+    return Data({"y": np.zeros((len(X), *data.y.shape[1:])), "X": X}, data.columns, future.index)

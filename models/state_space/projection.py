@@ -1,0 +1,106 @@
+"""A state-space model run forward from a known law of its state: forecasts, risk and simulated data."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mlesuite.base.types import Array, Point
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.inference.outlook import Outlook
+from mlesuite.models.common.laws import NormalLaw
+from mlesuite.models.state_space.kalman import MATRICES
+
+
+@dataclass(frozen=True)
+class Projection(Outlook):
+    """A `System` in numbers, with the mean and the covariance of its state now."""
+
+    design: Array
+    obs_intercept: Array
+    obs_cov: Array
+    transition: Array
+    state_intercept: Array
+    state_cov: Array
+    state_cov_slope: Array
+    mean: Array
+    cov: Array
+    weights: Array | None = None
+
+    @classmethod
+    def from_first_row(cls, likelihood: Likelihood, point: Point) -> Self:
+        return cls(*likelihood.output(point, *MATRICES, "first_mean", "first_cov"))
+
+    @classmethod
+    def from_last_row(cls, likelihood: Likelihood, point: Point, weights: Array | None) -> Self:
+        *matrices, means, covs = likelihood.output(point, *MATRICES, "a", "P")
+        return cls(**dict(zip(MATRICES, matrices)), mean=means[-1], cov=covs[-1], weights=weights)
+
+    def later(self, steps: int) -> Self:
+        """The same, some periods on, with nothing seen meanwhile."""
+        means, covs = self.state_moments(steps)
+        return replace(self, mean=means[-1], cov=covs[-1])
+
+    def state_moments(self, steps: int) -> tuple[Array, Array]:
+        """The state's mean and covariance now and after each step."""
+        T, means, covs = self.transition, [self.mean], [self.cov]
+        for _ in range(steps):
+            covs.append(T @ covs[-1] @ T.T + self.state_cov + np.diag(self.state_cov_slope * means[-1].clip(0)))
+            means.append(self.state_intercept + T @ means[-1])
+        return np.array(means), np.array(covs)
+
+    def joint_moments(self, horizon: int) -> tuple[Array, Array]:
+        """The mean vector and the covariance matrix of each of the next rows."""
+        means, covs = self.state_moments(horizon)
+        noise = self.obs_cov[..., None] * np.eye(self.obs_cov.shape[-1])
+        return self._seen_as(means[1:]), self.design @ covs[1:] @ self.design.mT + noise
+
+    def state_paths(self, steps: int, count: int, rng: np.random.Generator) -> Array:
+        """Draws of the state now and after each step, by path, period and state."""
+        if self.state_cov_slope.any():
+            raise ValueError("A quasi-likelihood does not say how to draw the states.")
+        x = self.state_intercept + rng.standard_normal((count, steps + 1, len(self.mean))) @ _root(self.state_cov).T
+        x[:, 0] = self.mean + rng.standard_normal((count, len(self.mean))) @ _root(self.cov).T
+        reach, power = 1, self.transition
+        while reach <= steps:  # each pass doubles the number of past shocks that a period has summed
+            x[:, reach:] += x[:, :-reach] @ power.T
+            reach, power = 2 * reach, power @ power
+        return x
+
+    def joint_paths(self, horizon: int, count: int, rng: np.random.Generator) -> Array:
+        """Draws of the next rows, by path, period and series."""
+        return self._with_noise(self.state_paths(horizon, count, rng)[:, 1:], rng)
+
+    def sample(self, n: int, rng: np.random.Generator) -> Array:
+        """One table of `n` rows, of which the first is seen now."""
+        return self._with_noise(self.state_paths(n - 1, 1, rng)[0], rng)
+
+    def moments(self, horizon: int) -> tuple[Array, Array]:
+        means, covs = self.joint_moments(horizon)
+        return means @ self._portfolio, covs @ self._portfolio @ self._portfolio
+
+    def tail(self, share: float) -> tuple[float, float]:
+        (mean,), (variance,), law = *self.moments(1), NormalLaw()
+        return mean + np.sqrt(variance) * law.quantile(share), mean + np.sqrt(variance) * law.tail_mean(share)
+
+    def paths(self, horizon: int, count: int, rng: np.random.Generator) -> Array:
+        parts = np.array_split(range(count), min(count, len(self._portfolio)))  # no larger than one series' paths
+        return np.vstack([self.joint_paths(horizon, len(part), rng) @ self._portfolio for part in parts])
+
+    @property
+    def _portfolio(self) -> Array:
+        return np.ones(1) if self.weights is None else self.weights
+
+    def _seen_as(self, states: Array) -> Array:
+        return self.obs_intercept + np.einsum("...pm,...m->...p", self.design, states)
+
+    def _with_noise(self, states: Array, rng: np.random.Generator) -> Array:
+        mean = self._seen_as(states)
+        return mean + np.sqrt(self.obs_cov) * rng.standard_normal(mean.shape)
+
+
+def _root(cov: Array) -> Array:
+    """A square root that exists where a variance is zero, and is accurate where units differ."""
+    sds = np.sqrt(cov.diagonal().clip(0))
+    values, vectors = np.linalg.eigh(cov / np.where(sds, sds, 1) / np.where(sds, sds, 1)[:, None])
+    return sds[:, None] * vectors * np.sqrt(values.clip(0))

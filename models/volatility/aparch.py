@@ -1,0 +1,70 @@
+"""The asymmetric power ARCH of Ding, Granger and Engle (1993)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.types import Array, Point
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.volatility.innovations import size_to_the
+from mlesuite.models.volatility.lags import Named
+from mlesuite.models.volatility.model import Volatility
+from mlesuite.models.volatility.outlook import Future
+from mlesuite.models.volatility.variance import Declared
+
+FIRST_DELTA = 1.3
+LEAST_DELTA = 0.5
+"""Towards zero, a shock of exactly zero has no impact and all others the same, so `mu` finds a spike at any return."""
+
+
+@dataclass(frozen=True)
+class APARCH(Volatility):
+    """Returns whose volatility, to the power `delta`, follows past `(|e| - gamma e)^delta`.
+
+    That is `|e|^delta` times `(1 - gamma)^delta` for a rise and `(1 + gamma)^delta` for a fall, which
+    is how it is computed. `stationary=False` lifts the cap of one on persistence.
+    """
+
+    spelling = "h({t})^(delta/2)", "alpha[{i}] (|e({t})| - gamma[{i}] e({t}))^delta"
+
+    def declare(self, shape: tuple[Variable, ...]) -> Declared:
+        omega = parameter("omega", 0.0, guess=0.1)
+        delta = parameter("delta", LEAST_DELTA, 4.0, guess=FIRST_DELTA, null=2.0)
+        one_sided = "{{label}} is at its bound of {}: only {} move the variance."
+        ends = {"at_lower": one_sided.format(-1, "rises"), "at_upper": one_sided.format(1, "falls")}
+        gamma = parameter("gamma", -1.0, 1.0, dims="shock_lag", **ends)
+        rise, fall = size_to_the(delta, 1 - gamma), size_to_the(delta, 1 + gamma)
+        above, below = (pt.minimum(half, 1e12) for half in self.law.half_moments(delta, *shape))
+        mean, term = rise * above + fall * below, "alpha[{i}] E(|z| - gamma[{i}] z)^delta"
+        alpha = parameter("alpha", 0.0, dims="shock_lag", weights=mean, guess=0.1 / self.p, **self.capped(1.0, term))
+        values = {"omega": omega, "delta": delta, "rise_weight": alpha * rise, "fall_weight": alpha * fall}
+        return Declared(values | self.declare_beta(1 - (alpha * mean).sum(), term, guess=0.8), alpha * mean)
+
+    def level(self, variance: Any, at: Named) -> Any:
+        return variance ** (at["delta"] / 2)
+
+    def variance(self, level: Any, at: Named) -> Any:
+        return np.exp(2 / at["delta"] * np.log(level))
+
+    def news(self, e: Variable, at: Named) -> Named:
+        size = size_to_the(at["delta"], e)
+        return {"rise": size * (e > 0), "fall": size * (e < 0)}
+
+    def impact(self, level: Variable, at: Named) -> Variable:
+        return at["rise_weight"] * at["rise"] + at["fall_weight"] * at["fall"]
+
+    def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
+        omega = variance ** (FIRST_DELTA / 2) * (1 - 0.85 * alpha - beta)
+        return {"omega": omega, "alpha": alpha / self.p, "gamma": tilt, "beta": beta, "delta": FIRST_DELTA}
+
+    def mean_variances(self, future: Future, horizon: int) -> Array:
+        """Simulated, and corrected by the exact mean of the level. At `delta = 2` that leaves no error."""
+        count = int(np.clip(2_000_000 // horizon, 2000, 100_000))
+        levels = future.run(self.law.draw(np.random.default_rng(0), (count, horizon), *future.shape))[1]
+        # Under a t, the level's mean is out of a sample's reach as delta nears nu.
+        if self.law.decay(*future.shape) or future.point["delta"] <= max(2, future.point["nu"] / 2):
+            levels = levels * future.mean_levels(horizon) / levels.mean(axis=0)
+        return self.variance(levels, future.point).mean(axis=0)

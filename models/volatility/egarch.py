@@ -1,0 +1,80 @@
+"""EGARCH, after Nelson (1991)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+from scipy.special import ndtr
+
+from mlesuite.base.data import Data
+from mlesuite.base.types import Array, Point
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.volatility.lags import Named
+from mlesuite.models.volatility.model import Volatility
+from mlesuite.models.volatility.outlook import Future
+from mlesuite.models.volatility.variance import Declared
+
+NORMAL_SIZE = np.sqrt(2 / np.pi)
+"""The mean of `|z|` for a normal. It centres the shock term whatever the law."""
+
+
+@dataclass(frozen=True)
+class EGARCH(Volatility):
+    """Returns whose log-variance follows the size (`alpha`) and the sign (`gamma`) of past innovations.
+
+    `alpha` and `beta` are never negative: beyond that the filter is not invertible, and short samples
+    have no regular maximum. `stationary=False` lifts the cap of one on the sum of the `beta`.
+    """
+
+    spelling = "log h({t})", "alpha[{i}] (|z({t})| - sqrt(2/pi)) + gamma[{i}] z({t})"
+    reactions = "alpha", "gamma"
+    signed = True
+
+    def declare(self, shape: tuple[Variable, ...]) -> Declared:
+        omega = parameter("omega")
+        alpha = parameter("alpha", 0.0, dims="shock_lag", guess=0.5 / self.p)
+        gamma = parameter("gamma", dims="shock_lag")
+        values = {"omega": omega, "alpha": alpha, "gamma": gamma} | self.declare_beta(1.0, guess=0.8)
+        return Declared(values, pt.zeros(self.p), alpha * (sum(self.law.half_moments(1, *shape)) - NORMAL_SIZE))
+
+    def level(self, variance: Any, at: Named) -> Any:
+        return np.log(variance)
+
+    def variance(self, level: Any, at: Named) -> Any:
+        return np.exp(level)
+
+    def news(self, e: Variable, at: Named) -> Named:
+        return {"e": e}
+
+    def impact(self, level: Variable, at: Named) -> Variable:
+        e, precision = at["e"], pt.exp(-0.5 * level)  # z = e * precision
+        return (at["alpha"] * abs(e) + at["gamma"] * e) * precision - at["alpha"] * NORMAL_SIZE
+
+    def impact_before(self, level: Variable, values: Named, news: Named) -> Variable:
+        return pt.zeros(self.p)
+
+    def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
+        """The data pin the long-run level, `omega / (1 - beta)`. In small units that leaves omega a narrow curve."""
+        level = np.log(data.y.var())
+        return ("omega", (1 - point["beta"].sum()) * level, {"beta": -level}) if self.q else None
+
+    def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
+        beta, alpha = (alpha + beta) * bool(beta), min(1.5 * alpha, 0.5) / self.p
+        return {"omega": np.log(variance) * (1 - beta), "alpha": alpha, "gamma": -alpha * tilt, "beta": beta}
+
+    def explodes(self, future: Future, power: float) -> bool:
+        """The variance is an exponential of innovations, which has no mean under a t."""
+        steepest = (future.point["alpha"] + abs(future.point["gamma"])).max()
+        return bool(steepest > 0 and power * steepest >= self.law.decay(*future.shape))
+
+    def mean_variances(self, future: Future, horizon: int) -> Array:
+        """Innovations add up in the log, so each multiplies the mean by a factor that quadrature gives."""
+        scores = np.linspace(-8, 8, 2001)
+        nodes = np.r_[0, self.law.quantile(ndtr(scores), *future.shape)]
+        levels = future.after(nodes, horizon)[1]
+        if self.explodes(future, 1):
+            return np.r_[np.exp(levels[0, 0]), np.full(horizon - 1, np.inf)]
+        factors = np.average(np.exp(levels[1:] - levels[0]), axis=0, weights=np.exp(-(scores**2) / 2))
+        return np.exp(levels[0]) * factors.cumprod()

@@ -1,0 +1,211 @@
+"""What the GARCH family shares: a mean, a variance equation and a law, joined in one graph."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.checks import require, require_independent, require_returns, require_rows, require_variation
+from mlesuite.base.data import Data
+from mlesuite.base.gather import gather
+from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.core.definition import Objection, require_count, require_option
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.model import Model
+from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.basic.location_scale import robust_scale
+from mlesuite.models.common.laws import Law
+from mlesuite.models.volatility import stale
+from mlesuite.models.volatility.arma import Mean
+from mlesuite.models.volatility.fit import VolatilityFit
+from mlesuite.models.volatility.innovations import LAWS
+from mlesuite.models.volatility.lags import either
+from mlesuite.models.volatility.outlook import Future, Past
+from mlesuite.models.volatility.variance import VarianceEquation
+
+OTHER_STARTS = (
+    (0.01, 0.985, 0.0),
+    (0.05, 0.0, 0.0),
+    (0.0, 0.999, 0.0),
+    (0.05, 0.6, -0.7),
+    (0.6, 0.3, 0.0),
+    (0.02, 0.93, 0.9),
+    (0.9, 0.0, 0.0),
+)
+"""The `alpha`, `beta` and `tilt` of each."""
+
+FEW_ROWS = 200
+OUTLIER = 50
+"""A squared shock of this many times the mean, and a tenth of the sum, can make a maximum of its own."""
+
+
+@dataclass(frozen=True)
+class Volatility(VarianceEquation, Model):
+    """Returns whose variance follows `p` past shocks and `q` past variances. Subclasses write that equation."""
+
+    p: int = 1
+    q: int = 1
+    mean: Literal["constant", "zero"] = "constant"
+    ar: int = 0
+    ma: int = 0
+    dist: Literal["normal", "t", "skewt", "ged"] = "normal"
+    stationary: bool = True
+
+    fit_class = VolatilityFit
+    order = ("mu", "phi", "theta", "slope", "omega", "alpha", "gamma", "beta", "delta", "variance_slope", "nu", "skew")
+
+    def __post_init__(self) -> None:
+        require_count("p", self.p)
+        for name in "q", "ar", "ma":
+            require_count(name, getattr(self, name), 0)
+        require_option("mean", self.mean, ("constant", "zero"))
+        require_option("dist", self.dist, LAWS)
+        require_option("stationary", self.stationary, (True, False))
+
+    @property
+    def law(self) -> Law:
+        return LAWS[self.dist]
+
+    @property
+    def arma(self) -> Mean:
+        return Mean(self.mean == "constant", self.ar, self.ma)
+
+    @property
+    def arma_terms(self) -> int:
+        return self.ar + self.ma
+
+    def equations(self) -> list[str]:
+        return [
+            f"{self.arma.equation()},  e(t) = sqrt(h(t)) z(t)",
+            f"z(t) ~ {self.dist}, of unit variance",
+            self.variance_equation(),
+        ]
+
+    # The data
+
+    def prepare(self, returns: Any, X: Any = None, variance_x: Any = None) -> Data:
+        data = gather({"y": returns, "X": X, "variance_x": variance_x}, frames=("X", "variance_x"), missing="refuse")
+        require_rows(data, self.ar + 1)
+        if variance_x is not None:
+            self.check_pushes(data)
+        return data
+
+    def check_pushes(self, data: Data) -> None:
+        """Refuse regressors that could take the variance below zero."""
+        remedy = "It could make the variance negative. Pass its square or its size, or use `EGARCH`."
+        for name, column in zip(data.columns["variance_x"], data["variance_x"].T):
+            require(data, self.signed | (column >= 0), name, "zero or more", remedy)
+
+    def check(self, data: Data) -> None:
+        require_rows(data, 8 + self.p + self.q + 2 * self.ar + self.ma)
+        require_variation(data)
+        if "X" in data:
+            columns = np.column_stack([data["X"], data.y])[self.ar :]
+            require_independent(columns, data.columns["X"] + data.names, centre=self.mean == "constant")
+        if "variance_x" in data:
+            require_independent(data["variance_x"][self.ar :], data.columns["variance_x"])
+
+    def check_units(self, data: Data) -> None:
+        require_returns(data)
+
+    def coords(self, data: Data) -> Coords:
+        orders = {"shock_lag": self.p, "variance_lag": self.q, "ar_lag": self.ar, "ma_lag": self.ma}
+        regressors = {"regressor": "X", "variance_regressor": "variance_x"}
+        lags = {dim: tuple(range(1, order + 1)) for dim, order in orders.items() if order}
+        return lags | {dim: data.columns[name] for dim, name in regressors.items() if name in data}
+
+    def scored(self, data: Data) -> Mask:
+        scored = super().scored(data)
+        scored[: self.ar] = False
+        return scored
+
+    # The model
+
+    def graph(self, y: Variable, X: Variable | None = None, variance_x: Variable | None = None) -> Outputs:
+        arma, shape = self.arma, self.law.declare()
+        coefficients, declared = arma.declare(X is not None), self.declare(shape)
+        pushes = pushes_ahead = None
+        if variance_x is not None:
+            slope = parameter("variance_slope", -np.inf if self.signed else 0.0, dims="variance_regressor")
+            pushes, pushes_ahead = ((x * slope).sum(1) for x in (variance_x[self.ar :], pt.dmatrix("variance_x_rows")))
+        self.derive(declared, pushes)
+
+        observed = y[self.ar :] if self.ar else y
+        mean_state, mean = arma.filter(coefficients, y, X)
+        level_state, variance = self.filter(declared.values, observed - mean, pushes)
+        self.law.observe(observed, mean, variance, *shape)
+
+        # The same steps again, driven by innovations: from the end of the data, or from a past at rest.
+        restart, rested = pt.vector("restart", dtype="bool"), pt.scalar("rested", dtype="bool")
+        level_state = either(rested, self.at_rest(declared, pt.dscalar("level")), level_state)
+        mean_state = either(rested, arma.at_rest(coefficients, pt.dscalar("centre")), mean_state)
+        shocks, levels = self.generate(declared.values, level_state, pt.dvector("noise"), pushes_ahead, restart)
+        path = arma.generate(coefficients, mean_state, shocks, None if X is None else pt.dmatrix("X_rows"), restart)
+        next_term = self.law.logp(pt.dscalar("value") - path[0], self.variance(levels[0], declared.values), *shape)
+
+        fitted, volatility = pt.zeros_like(observed) + mean, pt.sqrt(variance)
+        extra = {"path": path, "levels": levels, "next_term": next_term, "share": declared.share}
+        return Outputs(fitted, (observed - mean) / volatility, {"volatility": volatility}, extra)
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        return self.law.priors()
+
+    # The search
+
+    def start(self, data: Data) -> Point:
+        return self._start(data, 0.09, 0.88, 0.5)
+
+    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        if self.ar and self.ma:
+            yield from (self.arma.along_ridge(self.start(data), root) for root in (0.9, -0.9, 0.99, -0.99))
+        yield from (self._start(data, *numbers) for numbers in OTHER_STARTS)
+        yield self._start(data, 0.9, 0.0, 0.0, robust=True)
+
+    def _start(self, data: Data, alpha: float, beta: float, tilt: float, robust: bool = False) -> Point:
+        """A `robust` start has the omega of the ordinary shocks, and leaves outliers to alpha."""
+        point, shocks = self.arma.start(data)
+        variance = robust_scale(shocks) ** 2 / (1 - alpha - beta) if robust else shocks @ shocks / len(shocks)
+        guess = self.guess(variance, alpha, beta if self.q else 0.0, tilt)
+        guess["beta"] /= max(self.q, 1)
+        return point | guess | self.law.start() | {"variance_slope": 0.0}
+
+    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+        """Rival maxima come with little evidence for alpha or for beta, and with one shock that outweighs the rest."""
+
+        def within(count: float, *names: str) -> bool:
+            return all((abs(point[name]) <= count * errors[name]).all() for name in names)
+
+        if len(data) < FEW_ROWS or within(2 if self.p == 1 else 3, *self.reactions) or (self.q and within(2, "beta")):
+            return True
+        squares = (data.y - data.y.sum() / len(data)) ** 2
+        return squares.max() > max(OUTLIER / len(data), 0.1) * squares.sum() or self.arma.cancels(point, data)
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        if reason := stale.collapse(self, point, data):
+            return Objection("unbounded", reason)
+        if self.q and not any(point[name].any() for name in (*self.reactions, "variance_slope") if name in point):
+            names = " and ".join(self.reactions)
+            return Objection(
+                "not_identified",
+                f"{names} {'are' if self.reactions[1:] else 'is'} zero, so shocks do not move the variance, and beta "
+                "means nothing without alpha. There is no sign of volatility clustering: use `Normal` or `StudentT`.",
+                ("omega", "beta"),
+            )
+        return None
+
+    # Simulation and forecasts
+
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+        """From the stationary law, or where there is none, from the variance of the data."""
+        return Past(self, Likelihood(self, data), point).simulate(rng)
+
+    def outlook(self, point: Point, data: Data, weights: Array | None, **regressors: Any) -> Future:
+        return Future(self, Likelihood(self, data), point, regressors)
+
+    def log_score(self, point: Point, data: Data) -> float:
+        rows = {name: values[-1:] for name, values in data.arrays.items()}
+        return Future(self, Likelihood(self, data.rows(slice(-1))), point, rows).log_density(data.y[-1])

@@ -1,0 +1,146 @@
+"""The recursion that every variance equation of the GARCH family shares.
+
+    level(t) = omega + sum impact[i](e(t-i)) + sum beta[j] level(t-j) + variance_x(t) variance_slope
+
+The *level* is what is modelled: the variance, its log, or a power of the volatility.
+"""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from mlesuite.base.types import Array, Point
+from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.volatility.lags import Ahead, Named, advance, follow, steady
+
+if TYPE_CHECKING:
+    from mlesuite.models.volatility.outlook import Future
+
+
+class Declared(NamedTuple):
+    """An equation's parameters, and the mean impact by lag that they imply: `offset + share * level`."""
+
+    values: Named
+    share: Any
+    offset: Any = 0.0
+
+
+class VarianceEquation(ABC):
+    """The hooks are written for a level that is the variance. `at` maps names to parameters and news."""
+
+    p: int
+    q: int
+    stationary: bool
+
+    signed: ClassVar[bool] = False
+    """Whether the level may be negative."""
+
+    reactions: ClassVar[tuple[str, ...]] = ("alpha",)
+    """The parameters without which shocks have no impact."""
+
+    spelling: ClassVar[tuple[str, str]]
+    """The level and a shock's impact as text, with `{t}` for the period and `{i}` for the lag."""
+
+    @abstractmethod
+    def declare(self, shape: tuple[Variable, ...]) -> Declared:
+        """The parameters, given those of the law."""
+
+    @abstractmethod
+    def news(self, e: Variable, at: Named) -> Named:
+        """The functions of a shock that its impact is made of."""
+
+    @abstractmethod
+    def impact(self, level: Variable, at: Named) -> Variable:
+        """What a period's news adds to each of the next `p` levels."""
+
+    @abstractmethod
+    def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
+        """A start like a GARCH(1,1) with this `alpha` and `beta`. Only falls matter at a `tilt` of one."""
+
+    def level(self, variance: Any, at: Named) -> Any:
+        return variance
+
+    def variance(self, level: Any, at: Named) -> Any:
+        return level
+
+    def impact_before(self, level: Variable, values: Named, news: Named) -> Variable:
+        """Before the sample, all news is at its sample mean."""
+        return self.impact(level, values | {name: rows.mean() for name, rows in news.items()})
+
+    def mean_variances(self, future: "Future", horizon: int) -> Array:
+        """The mean of each of the next periods' variances."""
+        return future.mean_levels(horizon)
+
+    def explodes(self, future: "Future", power: float) -> bool:
+        """Whether this power of the variance has no mean beyond the next period."""
+        return False
+
+    # What follows from the hooks
+
+    def variance_equation(self) -> str:
+        level, impact = self.spelling
+        terms = [impact.format(i=i, t=f"t-{i}") for i in range(1, self.p + 1)]
+        terms += [f"beta[{j}] {level.format(t=f't-{j}')}" for j in range(1, self.q + 1)]
+        return f"{level.format(t='t')} = omega + {' + '.join(terms)}"
+
+    def capped(self, room: Any, *terms: str) -> Named:
+        """Keywords of `parameter` that keep the persistence, spelled as `terms` and `beta`, within one."""
+        spelled = [term.format(i=i + 1) for term in terms for i in range(self.p)]
+        spelled += [f"beta[{j + 1}]" for j in range(self.q)]
+        message = (
+            f"{' + '.join(spelled)} = 1: the sum is at its cap, so shocks to the variance never fade. "
+            "`stationary=False` lifts the cap."
+        )
+        return {"total": room, "at_upper": message} if self.stationary else {}
+
+    def declare_beta(self, room: Any, *terms: str, guess: float = np.nan) -> Named:
+        if not self.q:
+            return {}
+        return {"beta": parameter("beta", 0.0, dims="variance_lag", guess=guess / self.q, **self.capped(room, *terms))}
+
+    def derive(self, declared: Declared, pushes: Variable | None) -> None:
+        """Name the persistence, the half-life, and the volatility at the level's long-run mean."""
+        values = declared.values
+        persistence = pm.Deterministic("persistence", pt.sum(declared.share) + pt.sum(values.get("beta", 0.0)))
+        fades = persistence < 1 - 1e-12
+        pm.Deterministic("half_life", pt.switch(fades, np.log(0.5) / pt.log(persistence), np.inf))
+        inflow = values["omega"] + pt.sum(declared.offset) + (0.0 if pushes is None else pushes.mean())
+        volatility = pt.sqrt(self.variance(inflow / (1 - persistence), values))
+        pm.Deterministic("long_run_volatility", pt.switch(fades, volatility, np.inf))
+
+    def filter(self, values: Named, shocks: Variable, pushes: Variable | None) -> tuple[Ahead, Variable]:
+        """The state after the shocks, and the variance of each. It starts from their mean square."""
+        news, before = self.news(shocks, values), self.level(pt.mean(shocks**2), values)
+        first = self._steady(values, self.impact_before(before, values, news), before)
+        ahead, (levels,) = self._run(values, first, news, pushes)
+        return ahead, self.variance(levels, values)
+
+    def generate(
+        self, values: Named, first: Ahead, noise: Variable, pushes: Variable | None, restart: Variable
+    ) -> tuple[Variable, Variable]:
+        """The shocks and the levels that some innovations give."""
+        levels, shocks = self._run(values, first, {"z": noise, "restart": restart}, pushes)[1]
+        return shocks, levels
+
+    def at_rest(self, declared: Declared, level: Variable) -> Ahead:
+        """The state after a past that stayed at `level`, with shocks of average impact."""
+        return self._steady(declared.values, declared.offset + declared.share * level, level)
+
+    def _steady(self, values: Named, impact: Variable, level: Variable) -> Ahead:
+        return steady(max(self.p, self.q), impact, values["beta"] * level if self.q else (), base=values["omega"])
+
+    def _run(self, values: Named, first: Ahead, rows: Named, pushes: Variable | None) -> tuple[Ahead, list[Variable]]:
+        def step(ahead: Ahead, at: Named) -> tuple[Ahead, list[Variable]]:
+            level = ahead[0] + at.get("push", 0.0)
+            outputs = [level]
+            if "z" in at:
+                outputs.append(e := pt.sqrt(self.variance(level, at)) * at["z"])
+                at = at | self.news(e, at)
+            memory = at["beta"] * level if self.q else ()
+            return advance(ahead, self.impact(level, at), memory, base=at["omega"]), outputs
+
+        return follow(step, first, rows | ({} if pushes is None else {"push": pushes}), values, 1 + ("z" in rows))
