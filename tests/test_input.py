@@ -49,10 +49,10 @@ def test_bad_data_is_refused_before_anything_compiles(data, message):
     ("options", "message"),
     [
         ({"fixed": {"gamma": 0}}, r"no parameter 'gamma'.*alpha\[1\]"),
-        ({"fixed": {"omega": -1}}, "`omega` must lie between 0 and inf"),
+        ({"fixed": {"omega": -1}}, "`omega` must be at least 0, not -1"),
         ({"fixed": {"alpha[1]": 0.6, "beta[1]": 0.6}}, r"`beta\[1\]` must lie between 0 and 0.4"),
         ({"fixed": {"mu": "zero"}}, "`mu` needs"),
-        ({"start": {"beta[1]": 1.5}}, r"`beta\[1\]` must lie"),
+        ({"start": {"beta[1]": 1.5}}, r"`beta\[1\]` must be at most 1,.*stationary=False"),
         ({"fixed": {"mu": 0}, "start": {"mu": 1}}, "`mu` is fixed"),
         ({"method": "bfgs"}, "`method` must be one of"),
         ({"method": "em"}, "no EM step"),

@@ -11,6 +11,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
+from scipy import stats
 
 import mlesuite as ms
 from mlesuite.likelihood.lowering import lower
@@ -194,3 +195,63 @@ def test_discrete_and_latent_variables_are_refused_by_name():
         ms.fit(discrete)
     with pytest.raises(ValueError, match="`effect` depends on `spread`"):
         ms.fit(hierarchy)
+
+
+def test_a_negative_binomial_at_its_poisson_limit_is_a_boundary():
+    y = rng(0).binomial(4, 0.4, 200)
+    with pm.Model() as model:
+        pm.NegativeBinomial("y", mu=pm.HalfNormal("mu"), alpha=pm.Exponential("alpha", 1), observed=y)
+    fit = flagged(model)
+    assert (fit.status, fit.message[:17]) == ("boundary", "alpha is infinite")
+    assert_allclose(fit.se, [np.sqrt(y.mean() / 200), np.nan], rtol=1e-3)
+    low, high = fit.conf_int(method="profile").loc["alpha"]
+    fall = stats.poisson(y.mean()).logpmf(y).sum() - stats.nbinom(low, low / (low + y.mean())).logpmf(y).sum()
+    assert (fall, high) == (pytest.approx(1.9207, abs=2e-3), np.inf)
+
+
+def test_counts_have_a_uniform_pit_and_a_picture():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.HalfFlat("rate"), observed=rng(0).poisson(2, 500))
+    fit = ms.fit(model)
+    assert fit.diagnostics().loc["pit_uniformity", "pvalue"] > 0.05
+    assert fit.plot().axes[0].get_title() == "Density"
+
+
+def test_an_impossible_or_missing_observation_is_named():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.HalfFlat("rate"), observed=[1, 2, -1, 3])
+    assert "at row 2" in flagged(model).message
+    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
+        pm.Normal("y", pm.Flat("mu"), observed=np.array([1, np.nan, 2]))
+    with pytest.raises(ms.DataError, match="`y` has missing values"):
+        ms.fit(model)
+
+
+def test_a_truncation_on_one_side():
+    y = abs(Y)
+    with pm.Model() as model:
+        pm.TruncatedNormal("y", pm.TruncatedNormal("mu", 0, 5, lower=-9), pm.HalfNormal("sigma"), lower=0, observed=y)
+    fit = ms.fit(model)
+    mu, sigma = fit.params
+    assert fit.loglik == pytest.approx(stats.truncnorm(-mu / sigma, np.inf, mu, sigma).logpdf(y).sum())
+    assert fit.plot().axes
+    assert fit.sample(200, 200, 1, seed=1)["posterior"]["mu"].median() == pytest.approx(mu, abs=0.2)
+
+
+def test_a_time_series_law_has_no_pointwise_terms():
+    with pm.Model() as model:
+        pm.AR("y", pm.Normal("rho", shape=1), sigma=pm.HalfNormal("sigma"), init_dist=pm.Normal.dist(), observed=Y)
+    fit = ms.fit(model)
+    assert fit.params["rho[0]"] == pytest.approx(Y[1:] @ Y[:-1] / (Y[:-1] @ Y[:-1]))
+    assert np.isnan([fit.nobs, fit.bic, *fit.summary()["robust_se"]]).all()
+
+
+def test_a_multivariate_normal_with_a_cholesky_factor():
+    y = Y.reshape(100, 2) @ [[1, 0.5], [0, 1]]
+    with pm.Model() as model:
+        root = pm.LKJCholeskyCov("root", n=2, eta=1, sd_dist=pm.HalfNormal.dist(), store_in_trace=False)[0]
+        pm.MvNormal("y", pm.Flat("mu", shape=2), chol=root, observed=y)
+    fit = ms.fit(model)
+    assert_allclose(fit.params[:3], np.linalg.cholesky(np.cov(y.T, ddof=0))[np.tril_indices(2)], rtol=1e-5)
+    assert fit.fitted.shape == (100, 2)
+    assert fit.plot().axes

@@ -109,7 +109,8 @@ def test_a_curved_bound_is_sampled_exactly():
         ({"sigma": pm.Uniform.dist(-2, -1)}, "`sigma` puts no weight"),
         ({"nu": pm.Uniform.dist(-2, -1)}, "`nu` puts no weight"),
         ({"sigma": pm.Normal.dist(shape=3)}, "has 1 value"),
-        ({"sigma": pm.Normal.dist(0, -1)}, "priors are valid"),
+        ({"sigma": pm.Normal.dist(0, -1)}, "priors are valid|puts no weight"),
+        ({"nu": pm.Normal.dist(-50, 0.1)}, "`nu` puts no weight"),
         ({"mu": pm.Normal.dist()}, "is fixed"),
     ],
 )

@@ -268,3 +268,12 @@ def test_damage_never_crashes(read, seed):
         return
     assert (frame.dtypes == np.float64).all()
     assert frame.index.is_monotonic_increasing
+
+
+def test_series_with_dates_of_their_own_are_refused(tmp_path):
+    path = tmp_path / "side_by_side.csv"
+    path.write_text("Date,A,Date,B\n2020-01-02,10,2020-01-03,5\n2020-01-03,11,2020-01-06,6\n")
+    with pytest.raises(ms.DataError, match="its own dates"):
+        ms.read_table(path)
+    path.write_text("Date,A,Date,B\n2020-01-02,10,2020-01-02,5\n2020-01-03,11,2020-01-03,6\n")
+    assert ms.read_table(path).loc["2020-01-03"].to_dict() == {"A": 11, "B": 6}

@@ -86,6 +86,8 @@ def _health(table: pd.DataFrame, diverging: Array) -> list[str]:
     poor = table.index[(table["r_hat"] > 1.01) | (table["ess_bulk"] < 100 * len(diverging))]
     if len(poor):
         lines.append(f"The chains mixed poorly for {_names(poor)}. Take more draws before trusting those rows.")
+    if len(diverging) == 1:
+        lines.append("With one chain there is no check that chains agree.")
     return lines or ["The sampler ran well: no divergences, and the chains agree."]
 
 

@@ -56,7 +56,7 @@ def run_nuts(
         value, gradient = log_density(centre + frame @ z)
         return value, gradient @ frame
 
-    z, stats = _until_healthy(whitened, chart.size, seed=seed, **options)
+    z, stats = _until_healthy(whitened, chart.size, seed=int(np.random.default_rng(seed).integers(2**62)), **options)
     return np.array([[unshear(unstretch(chart.forward(u)[0])) for u in chain] for chain in centre + z @ frame.T]), stats
 
 
@@ -86,7 +86,10 @@ def _until_healthy(log_density: Callable, size: int, draws: int, **options: Any)
     cares, every = [options.pop("target_accept")] if "target_accept" in options else list(CARE), 1
     diverged = inf
     while True:
-        trace = nutpie.sample(model, draws=draws * every, target_accept=cares[0], **options)
+        try:
+            trace = nutpie.sample(model, draws=draws * every, target_accept=cares[0], **options)
+        except AttributeError as unknown:
+            raise TypeError(f"{unknown}. `sample` takes `seed` and the options of `nutpie.sample`.") from None
         z, stats = trace["posterior"]["z"].to_numpy(), trace["sample_stats"].to_dataset()
         if z.shape[:2] != (options["chains"], draws * every) or np.isnan(z).any():
             raise KeyboardInterrupt  # nutpie swallows it, and returns what it has

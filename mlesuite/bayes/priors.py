@@ -1,6 +1,7 @@
 """Priors by name: checked, described, and joined into one density. Parameters without one are flat."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs
@@ -16,7 +18,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.types import Array, Mask
 from mlesuite.likelihood.compiler import LOCK, compiled, interpreted
-from mlesuite.likelihood.graph import Graph
+from mlesuite.likelihood.graph import Graph, folded
 from mlesuite.likelihood.layout import Layout
 from mlesuite.likelihood.parameters import support
 
@@ -92,6 +94,19 @@ def limits(priors: Sequence[Prior], size: int) -> tuple[Array, Array]:
     return ends[0], ends[1]
 
 
+def mass_between(priors: Sequence[Prior], lower: Array, upper: Array) -> Array:
+    """The weight that each entry's prior puts between two ends. One where that cannot be told."""
+    mass = np.ones(len(lower))
+    for prior in priors:
+        ends = np.array([lower[prior.entries], upper[prior.entries]])
+        plain = isinstance(prior.dist.owner.op, RandomVariable) and _size(prior.dist) == 1
+        if plain and all(map(_is_constant, _arguments(prior.dist))):
+            with LOCK, suppress(NotImplementedError, ParameterValueError):
+                below = np.exp(_value(pm.logcdf(prior.dist, ends.clip(-1e100, 1e100))))
+                mass[prior.entries] = np.nan_to_num(below[1] - below[0], nan=1)
+    return mass
+
+
 def density(graph: Graph, priors: Sequence[Prior]) -> Callable[..., tuple[Array, Array]] | None:
     """`(*data, x) -> (log prior, gradient)` in the engine's vector. None if that is flat.
 
@@ -106,9 +121,9 @@ def density(graph: Graph, priors: Sequence[Prior]) -> Callable[..., tuple[Array,
         hyperparameters: dict[Variable, Array] = {}
         for prior in priors:
             node = prior.dist.owner
-            lifted = {v: v.type() for v in _arguments(prior.dist) if _is_constant(v)}
+            lifted = {v: v.type() for v in _arguments(prior.dist) if _is_constant(v) and np.isfinite(_value(v)).all()}
             hyperparameters |= {new: np.array(_value(old), order="C") for old, new in lifted.items()}
-            inputs = [lifted.get(old, new) for old, new in zip(node.inputs, graph.express(node.inputs))]
+            inputs = [lifted.get(old, folded(new)) for old, new in zip(node.inputs, graph.express(node.inputs))]
             total += prior.logp(values, node.op.make_node(*inputs).outputs[prior.dist.index])
         total = rewrite_pregrad(total)
         gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")

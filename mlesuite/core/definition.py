@@ -113,7 +113,7 @@ class Definition:
 
     def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
         """One step of EM. `held` names the variables that are fixed. `"settled": True` in the result ends EM."""
-        raise ValueError(f'{self!r} has no EM step. Use method="find_map" or "newton".')
+        raise ValueError(f'{self.title} has no EM step. Use method="find_map" or "newton".')
 
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
         """The inverse information in closed form, with zeros for `held` entries, or None to have it measured.
@@ -156,7 +156,7 @@ class Definition:
 
     def outlook(self, point: Point, data: Data, weights: Array | None) -> Outlook:
         """What follows the data. With several columns, it is the outlook of a portfolio with these weights."""
-        raise ValueError(f"{self!r} makes no forecasts.")
+        raise ValueError(f"{self.title} makes no forecasts.")
 
     def log_score(self, point: Point, data: Data) -> float | None:
         """The log-density of the last row given only those before it. With None, it is the likelihood's last term.

@@ -14,6 +14,7 @@ from mlesuite.estimate.climb import TOLERANCE, climb
 from mlesuite.estimate.maximise import DENSE, maximise
 from mlesuite.estimate.problem import Solution
 from mlesuite.estimate.search import best_of, iterate, scattered
+from mlesuite.inference.intervals import within_support
 
 METHODS = ("find_map", "newton", "em")
 WHEN_IN_DOUBT = 10
@@ -177,6 +178,7 @@ def _first_point(likelihood: Likelihood, start: Params | None) -> Array:
     with np.errstate(all="ignore"):
         inside = problem.inside(x)
     if inside is None:
+        _refuse_unreachable(likelihood, given)
         likelihood.require_support(x)
         raise DataError("The values in `fixed` and `start` leave no room for the other parameters.")
     edge = [] if open_.all() else np.flatnonzero(np.tile(~open_, 2) & (problem.slack(inside) <= 0)) % len(x)
@@ -184,6 +186,19 @@ def _first_point(likelihood: Likelihood, start: Params | None) -> Array:
         label, value = likelihood.labels[edge[0]], given[edge[0]]
         raise DataError(f"The data are impossible with `{label}` at {value:g}. Move it off its bound.")
     return inside
+
+
+@np.errstate(all="ignore")
+def _refuse_unreachable(likelihood: Likelihood, given: Array) -> None:
+    """Refuse a value that no choice of the other parameters allows."""
+    layout, problem = likelihood.layout, replace(likelihood.problem, free=np.ones(len(given), bool))
+    guess, wanted = layout.pack(likelihood.model.start(likelihood.data)), layout.flip(given)
+    reached = within_support(problem, guess, wanted)
+    for j in np.flatnonzero(~np.isnan(given) & ~layout.endless & (reached != wanted)):
+        traits, side = layout.owners[j].traits, "most" if reached[j] < given[j] else "least"
+        there = (traits.at_upper if side == "most" else traits.at_lower).replace("{label}", likelihood.labels[j])
+        remark = f" There, {there}" if there else ""
+        raise DataError(f"`{likelihood.labels[j]}` must be at {side} {reached[j]:.6g}, not {given[j]:g}.{remark}")
 
 
 def _other_points(likelihood: Likelihood, first: Array, seed: int, started: bool) -> Iterator[Array]:

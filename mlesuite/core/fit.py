@@ -137,7 +137,8 @@ class Fit(Estimates):
             return self.by_row(self.output("fitted"), "fitted")
         if graph.mean is None:
             raise ValueError(f"{self.model.title} does not say what its observations' mean is.")
-        return self.by_row(graph.mean(*self.likelihood.arrays, self.solution.x)[0], "fitted")
+        means = graph.mean(*self.likelihood.arrays, self.solution.x)[0]
+        return self.by_row(means.reshape(-1, *self.data.y.shape[1:]), "fitted")
 
     @property
     def residuals(self) -> pd.Series | pd.DataFrame:
@@ -156,7 +157,9 @@ class Fit(Estimates):
         cdf = self.likelihood.graph.cdf
         if cdf is None or self.data.y.ndim > 1:
             return None
-        pit = self.by_row(cdf(*self.likelihood.arrays, self.solution.x)[0], "pit")
+        below, at = cdf(*self.likelihood.arrays, self.solution.x)[0]
+        # A value with a mass of its own, as a count has, is spread over its jump (Dunn and Smyth, 1996).
+        pit = self.by_row(below + np.random.default_rng(1996).uniform(size=len(at)) * (at - below), "pit")
         return pit.where(self.model.scored(self.data))
 
     @property
@@ -215,12 +218,13 @@ class Fit(Estimates):
         draws: int = 1000,
         tune: int = 1000,
         chains: int = 4,
-        priors: Mapping[str, Any] | None = None,
+        priors: Mapping[str, Any] | str | None = None,
         seed: int | None = None,
         **sampler_options: Any,
     ) -> "DataTree":
         """The same graph under NUTS. `priors` override by name, and other options go to `nutpie.sample`."""
-        return posterior.sample(self, priors, seed, draws=draws, tune=tune, chains=chains, **sampler_options)
+        given = None if isinstance(priors, str) and priors == "default" else priors
+        return posterior.sample(self, given, seed, draws=draws, tune=tune, chains=chains, **sampler_options)
 
     def predictive(self, post: "DataTree", kind: str = "paths", seed: int | None = None) -> "DataTree":
         """`post` with `posterior_predictive`: free-running `"paths"`, or `"one_step"` given the observed past."""

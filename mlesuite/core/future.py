@@ -36,8 +36,8 @@ def risk(fit: Estimates, level: float, horizon: int, weights: Any, seed: int, po
 
 
 def require_level(level: float) -> None:
-    if not 0.5 <= level < 1:
-        raise ValueError(f"`level` is a confidence from 0.5 up to 1, such as 0.99, not {level!r}.")
+    if np.ndim(level) or not 0.5 <= level < 1:
+        raise ValueError(f"`level` is one confidence from 0.5 up to 1, such as 0.99, not {level!r}.")
 
 
 def portfolio_weights(data: Data, weights: Any) -> Array | None:

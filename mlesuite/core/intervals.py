@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,9 +15,9 @@ from mlesuite.core.estimates import Estimates
 from mlesuite.core.estimation import re_estimate
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.curvature import first_frame
-from mlesuite.estimate.problem import Solution
+from mlesuite.estimate.problem import Solution, runaways
 from mlesuite.inference.intervals import bias_corrected, centre_and_spread, critical, within_support
-from mlesuite.inference.profile import Profile, entry
+from mlesuite.inference.profile import Profile, end_below_infinity, entry
 
 
 def wald(fit: Estimates, level: float) -> Array:
@@ -44,6 +45,8 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
     likelihood, solution = fit.likelihood, fit.solution
     fit.require_maximum("a profile")
     problem = likelihood.problem
+    if far := runaways(problem, solution):
+        problem = replace(problem, free=problem.free & ~np.isin(range(len(solution.x)), far))
     with np.errstate(all="ignore"):
         regular = solution.regular and solution.frame is not None
         frame = solution.frame if regular else first_frame(problem, problem.at(solution.x))
@@ -63,16 +66,20 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
 
         return Profile(problem, solution, frame, quantity), False
     j = likelihood.labels.index(label)
-    if not likelihood.free[j]:
+    if not problem.free[j]:
         return None
     return Profile(problem, solution, frame, entry(j, len(solution.x)), linear=True), bool(likelihood.layout.endless[j])
 
 
 def profile(fit: Estimates, level: float, labels: list[str]) -> Array:
     """The values that a likelihood-ratio test does not reject. A row for each label."""
-    depth = critical(level)
+    depth, problem = critical(level), fit.likelihood.problem
+    fit.require_maximum("a profile")
+    endless = {fit.likelihood.labels[j]: j for j in runaways(problem, fit.solution)}
 
     def interval(chunk: list[str]) -> list[list[float]]:
+        if chunk[0] in endless:
+            return [[end_below_infinity(problem, fit.solution, endless[chunk[0]], depth), np.inf]]
         found = profile_of(fit, chunk[0])
         if found is None:
             return [[np.nan, np.nan]]

@@ -145,7 +145,11 @@ class Likelihood:
 
     def one_step(self, x: Array, rng: np.random.Generator) -> Array:
         """A draw of each observation given the observed past. Rows without a term keep their values."""
-        drawn, y = (np.concatenate([np.ravel(d) for d in self.graph.draw(rng, *self.arrays, x)]), self.data.y.copy())
+        try:
+            drawn = np.concatenate([np.ravel(part) for part in self.graph.draw(rng, *self.arrays, x)])
+        except NotImplementedError:
+            raise ValueError("This law has no way to draw from it, so there is no bootstrap or simulation.") from None
+        y = self.data.y.copy()
         y.reshape(-1)[y.size - drawn.size :] = drawn
         return y
 

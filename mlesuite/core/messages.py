@@ -4,7 +4,7 @@ import numpy as np
 
 from mlesuite.base.checks import oddities
 from mlesuite.core.likelihood import Likelihood
-from mlesuite.estimate.problem import Solution
+from mlesuite.estimate.problem import Solution, runaways
 
 
 def message(likelihood: Likelihood, solution: Solution, errors: np.ndarray) -> str:
@@ -38,7 +38,10 @@ def message(likelihood: Likelihood, solution: Solution, errors: np.ndarray) -> s
                 "Remove stale or repeated values, hold that parameter with `fixed=`, or use a simpler model."
             )
     if not np.isfinite(solution.value):
-        return "The likelihood is zero or undefined at every start. Pass values that suit the data with `start=`."
+        rows = np.flatnonzero(~np.isfinite(likelihood.problem.evaluate(solution.x)[2])[::-1])
+        blamed = 0 < len(rows) < len(likelihood.data) / 2 and likelihood.model.pointwise
+        check = f"Check the observation at {likelihood.data.where(-1 - rows[-1])}, or pass" if blamed else "Pass"
+        return f"The likelihood is zero or undefined at every start. {check} values that suit the data with `start=`."
     return (
         f"No maximum could be shown: the likelihood was still changing along {names}. "
         "Try `start=` or more `starts=`, or hold that parameter with `fixed=`."
@@ -53,7 +56,7 @@ def _bound(likelihood: Likelihood, solution: Solution, number: int) -> str:
     value = layout.natural(solution.x)[j]
     if own := traits.at_upper if upper else traits.at_lower:
         return own.replace("{label}", label)
-    if np.isinf(value):
+    if np.isinf(value) or (upper and not traits.endless and j in runaways(likelihood.problem, solution)):
         return f"{label} is infinite, so the model reduces to its limit. Use the simpler model, or fix {label}."
     return (
         f"{label} is at its {'upper' if upper else 'lower'} bound of {value:.6g}, where a standard error means "

@@ -39,13 +39,13 @@ def comparison(fit: Estimates, post: "DataTree", names: Sequence[str] | None) ->
     for (label, (estimate, error)), ax in zip(table.iterrows(), axes):
         column = draws[..., [*fit.likelihood.labels, *fit.likelihood.derived_labels].index(label)].ravel()
         low, high = bulk(column)
-        heights, _, _ = ax.hist(column, 35, range=(low, high), density=True, color=BLUE, alpha=0.35, label="posterior")
+        ax.hist(column, 35, range=(low, high), density=True, color=BLUE, alpha=0.35, label="posterior")
         values, falls = _curve(fit, label, estimate)
         near = _around(estimate, error)
         normal = np.exp(-(((near - estimate) / error) ** 2) / 2) / (error * np.sqrt(2 * np.pi))
         ax.plot(near, normal, color=ORANGE, ls="--", label="MLE's normal approximation")
-        peak = np.sort(heights)[-3:].mean()
-        ax.plot(values, peak * np.exp(-falls), color=GREEN, label="profile likelihood, scaled")
+        area = np.trapezoid(np.exp(-falls), values) or np.nan
+        ax.plot(values, np.exp(-falls) / abs(area), color=GREEN, label="profile likelihood, of unit area")
         shown = [low - (high - low) / 12, high + (high - low) / 12, *[estimate] * int(np.isfinite(estimate))]
         ax.axvline(estimate if np.isfinite(estimate) else np.nan, color=ORANGE, lw=1, label="MLE")
         ax.set(xlim=(min(shown), max(shown)), yticks=[])

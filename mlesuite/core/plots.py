@@ -28,12 +28,35 @@ if TYPE_CHECKING:
 
 def overview(fit: "Fit") -> Figure:
     """The picture that suits the graph: a density, a scatter against the fitted values, or a time series."""
-    reads = fit.likelihood.graph.reads
-    if fit.data.y.ndim > 1:
-        return by_column(fit)
-    if not reads and fit.likelihood.graph.resizable:
+    graph = fit.likelihood.graph
+    if not graph.laws or not fit.model.pointwise:  # there are no observations to show
+        return fit.plot_profile()
+    if fit.data.y.ndim == 1 and not graph.reads and graph.resizable:
         return density(fit)
-    return through_time(fit) if next(iter(fit.data.arrays)) in reads else against_fitted(fit)
+    has_residuals = graph.outputs.residuals is not None or fit.pit is not None
+    if has_residuals and fit.data.y.ndim > 1:
+        return by_column(fit)
+    if not has_residuals or (graph.outputs.fitted is None and graph.mean is None):
+        return against_draws(fit)
+    if next(iter(fit.data.arrays)) in graph.reads:
+        return through_time(fit)
+    return against_fitted(fit) if fit.fitted.nunique() > 1 else against_draws(fit)
+
+
+def against_draws(fit: "Fit") -> Figure:
+    """All the observed values together, against draws from their laws."""
+    figure, axes = panels("DQ", fit.model.title, (10, 4))
+    y, rng = fit.data.y.ravel(), np.random.default_rng(0)
+    drawn = np.ravel([fit.likelihood.one_step(fit.solution.x, rng) for _ in range(min(1 + 200_000 // y.size, 500))])
+    low, high = bulk(y)
+    counts = (y == y.round()).all() and high - low < 100
+    edges = np.arange(low - 0.5, high + 1) if counts else np.linspace(low, high, int(np.clip(y.size**0.5, 8, 60)))
+    axes["D"].hist(y, edges, density=True, color=BLUE, alpha=0.4, label="data")
+    axes["D"].hist(drawn, edges, density=True, color=ORANGE, histtype="step", lw=1.5, label="draws from the fit")
+    axes["D"].set(title="Density")
+    axes["D"].legend(frameon=False)
+    quantile_plot(axes["Q"], lambda shares: np.quantile(drawn, shares), y, "quantile")
+    return figure
 
 
 def density(fit: "Fit") -> Figure:

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -29,13 +29,13 @@ MOST_CELLS = 125_000_000
 """The most numbers in one array by draw and row: a gigabyte."""
 
 
-def priors_of(likelihood: Likelihood, given: Mapping[str, Any] | None) -> list[priors.Prior]:
+def priors_of(likelihood: Likelihood, given: Any) -> list[priors.Prior]:
     with LOCK:
         defaults = likelihood.model.priors(likelihood.data)
         return priors.resolve(defaults, given, likelihood.layout, likelihood.labels, likelihood.free)
 
 
-def sample(fit: Estimates, given: Mapping[str, Any] | None, seed: int | None, **options: Any) -> xr.DataTree:
+def sample(fit: Estimates, given: Any, seed: int | None, **options: Any) -> xr.DataTree:
     likelihood = fit.likelihood
     for name in "draws", "tune", "chains":
         require_count(name, options[name])
@@ -65,7 +65,9 @@ def sample(fit: Estimates, given: Mapping[str, Any] | None, seed: int | None, **
         variables |= {name: values for name, values in derived.items() if np.ptp(values.values) != 0}
     described = {prior.name: priors.describe(prior.dist) for prior in chosen}
     groups = {
-        "posterior": xr.Dataset(variables, attrs={"model": fit.model.title, "priors": json.dumps(described)}),
+        "posterior": xr.Dataset(
+            variables, attrs={"model": fit.model.title, "priors": json.dumps(described), "fixed": _held(fit)}
+        ),
         "sample_stats": stats,
     }
     if fit.model.pointwise:
@@ -93,6 +95,8 @@ def natural_draws(fit: Estimates, post: xr.DataTree) -> Array:
     likelihood, posterior = fit.likelihood, post["posterior"]
     if posterior.attrs.get("model", fit.model.title) != fit.model.title:
         raise ValueError(f"This posterior is of {posterior.attrs['model']}, and the fit of {fit.model.title}.")
+    if posterior.attrs.get("fixed", _held(fit)) != _held(fit):
+        raise ValueError(f"This posterior holds {posterior.attrs['fixed']} fixed, and the fit {_held(fit)}.")
     if "observed_data" in post and "model" in posterior.attrs:
         observed, ours = post["observed_data"]["observed"].to_numpy(), likelihood.scored_rows(fit.data.y)
         if not np.array_equal(observed, ours, equal_nan=True):
@@ -153,9 +157,18 @@ def _limits(likelihood: Likelihood, chosen: list[priors.Prior], x: Array) -> Arr
     margin = 1e-6 * np.minimum(high - low, np.where(x == 0, 1e-9, abs(x)))
     entrance = np.where(x < low, low + margin, np.where(x > high, high - margin, x))
     empty = (low >= high) | (within_support(problem, x, entrance) != entrance)
+    empty |= priors.mass_between(chosen, *_natural_support(likelihood, x)) < 1e-12
     if names := [f"`{prior.name}`" for prior in chosen if empty[prior.entries].any()]:
         raise ValueError(f"The prior of {', '.join(names)} puts no weight on values that the model allows.")
     return np.array([low, high])
+
+
+def _natural_support(likelihood: Likelihood, x: Array) -> Array:
+    """Each entry's lower and upper end, where these do not move with the others."""
+    fixed_ends = np.array(likelihood.problem.bounds(x))
+    moved = np.array(likelihood.problem.bounds(0.9 * x + 1e-3))
+    ends = np.where(fixed_ends == moved, fixed_ends, [[-np.inf], [np.inf]])
+    return np.sort(likelihood.layout.flip(ends), axis=0)
 
 
 def _ridge(likelihood: Likelihood, near: Array) -> Ridge | None:
@@ -171,6 +184,10 @@ def _ridge(likelihood: Likelihood, near: Array) -> Ridge | None:
         return layout.slices[name].start, offset, tilt * layout.slope(x)
 
     return None if model.ridge(layout.unpack(near), likelihood.data) is None else ridge
+
+
+def _held(fit: Estimates) -> str:
+    return json.dumps(fit.params[~fit.likelihood.free].to_dict())
 
 
 def _each(function: Callable[[Array], Array], x: Array) -> Array:

@@ -42,6 +42,8 @@ def maximise(
         spiking = not converged and attempt > 0 and at.value > before + 1 and _collapsing(problem, at, start)
         if spiking:
             break
+        if (at.x > 1e3 * abs(x)).any() and (limit := _at_infinity(problem, at, x)):
+            return replace(limit, path=(*path, limit.x))
         found = examine(problem, at, frame, x)
         if isinstance(found, Solution):
             return replace(found, path=tuple(path if found.x is path[-1] else [*path, found.x]))
@@ -83,6 +85,24 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
         at = new
         path.append(at.x)
     return at, None
+
+
+def _at_infinity(problem: Problem, at: Trial, origin: Array) -> Solution | None:
+    """The maximum over the rest, if a positive entry has run off to where its size no longer matters.
+
+    Out there rounding roughens the likelihood, so the entry is held before it can pass for a peak or a kink.
+    """
+    lower, upper = problem.bounds(at.x)
+    for j in np.flatnonzero(
+        problem.free & (at.x > 1e3 * abs(origin)) & (origin > lower) & (lower >= 0) & np.isinf(upper)
+    ):
+        alone = np.arange(len(at.x)) == j
+        falls = [at.value - problem.at(np.where(alone, nearer, at.x)).value for nearer in (at.x[j] / 10, origin[j])]
+        if abs(falls[0]) < 1e-3 < falls[1]:
+            rest = maximise(replace(problem, free=problem.free & ~alone), at.x)
+            if rest.regular:
+                return replace(rest, status="boundary", frame=None, active=(*rest.active, len(at.x) + int(j)))
+    return None
 
 
 def _collapsing(problem: Problem, at: Trial, start: Trial) -> tuple[int, ...]:

@@ -189,6 +189,12 @@ class Solution:
         return self.status in ("ok", "boundary")
 
 
+def runaways(problem: Problem, solution: Solution) -> list[int]:
+    """The entries whose maximum lies at infinity, which a large value stands for."""
+    size, upper = len(solution.x), problem.bounds(solution.x)[1]
+    return [n - size for n in solution.active if n >= size and upper[n - size] == inf and solution.frame is None]
+
+
 def slopes(function: Callable[[Array], Array], x: Array, frame: Array) -> Array:
     """The derivative of a cheap and nearly linear function along each column of the frame."""
     base = function(x)

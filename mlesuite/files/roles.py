@@ -46,6 +46,8 @@ def find_roles(table: Table, filled: dict[int, pd.Series], options: Options) -> 
     if not numbers:
         raise DataError(f"none of the columns {labels} holds numbers.")
     _check_short_rows(table, numbers[-1])
+    if date is not None:
+        _check_one_calendar(table, filled[date], free, numbers)
     decimal = options.decimal or find_decimal([free[at] for at in numbers], table.separator)
     skipped = [
         f"column {labels[at]!r}: {'empty' if free[at].empty else 'no figures'}"
@@ -86,6 +88,18 @@ def _find_date_parts(dates: pd.Series, free: dict[int, pd.Series]) -> dict[int, 
     if clocks and not dates.head(1).str.contains(":").any():
         parts[clocks[0]] = " "
     return parts
+
+
+def _check_one_calendar(table: Table, dates: pd.Series, free: dict[int, pd.Series], numbers: list[int]) -> None:
+    """Series side by side, each after dates of its own, must not be read on the first one's dates."""
+    for at, cells in free.items():
+        between = at not in numbers and at + 1 in numbers and at > numbers[0]
+        if between and len(cells) > 1 and cells.is_unique and holds_dates(cells, str(table.names[at]), False):
+            refuse(
+                cells[cells != dates.reindex(cells.index)],
+                "differs from the row's first date, so each series may have its own dates. Save each with its dates "
+                "as a file of its own, or name this column in text= to keep it.",
+            )
 
 
 def _counts_rows(cells: pd.Series) -> bool:

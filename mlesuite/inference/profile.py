@@ -6,6 +6,7 @@ from math import isfinite, sqrt
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 
 from mlesuite.base.types import Array
 from mlesuite.estimate.climb import climb
@@ -37,6 +38,19 @@ def entry(j: int, size: int) -> Quantity:
     gradient = np.zeros(size)
     gradient[j] = 1
     return lambda x: (x[j], gradient)
+
+
+def end_below_infinity(problem: Problem, solution: Solution, j: int, depth: float) -> float:
+    """The lower end of the interval of a positive entry whose maximum lies at infinity."""
+    alone = np.arange(len(solution.x)) == j
+    held = replace(problem, free=problem.free & ~alone)
+
+    def excess(log_value: float) -> float:
+        return solution.value - maximise(held, np.where(alone, np.exp(log_value), solution.x)).value - depth**2 / 2
+
+    logs = np.log(solution.x[j]) - np.arange(STRIDES)
+    beyond = next((log for log in logs if excess(log) > 0), None)
+    return problem.bounds(solution.x)[0][j] if beyond is None else np.exp(brentq(excess, beyond, beyond + 1, xtol=1e-5))
 
 
 class Profile:

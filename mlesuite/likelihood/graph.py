@@ -14,6 +14,7 @@ from pymc.pytensorf import constant_fold, rewrite_pregrad
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable, graph_replace
 from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from mlesuite.likelihood.compiler import LOCK, compiled, interpreted
@@ -103,6 +104,8 @@ class Graph:
         laws = []
         for rv in self.model.observed_RVs:
             value, *inputs = self.express([self.model.rvs_to_values[rv], *rv.owner.inputs])
+            # PyMC's densities look for constant arguments, such as an infinite end of a truncation.
+            inputs = [folded(v) for v in inputs]
             laws.append((rv.owner.op.make_node(*inputs).outputs[rv.index], value))
         return laws
 
@@ -225,12 +228,20 @@ class Graph:
     @built_once
     def mean(self) -> Callable | None:
         """`(*data, x) -> [each observation's predictive mean]`."""
-        return self._of_the_law(lambda rv, value: pt.zeros_like(value) + mean(rv))
+        return self._of_the_law(lambda rv, value: pt.zeros_like(value, "float64") + mean(rv))
 
     @built_once
     def cdf(self) -> Callable | None:
-        """`(*data, x) -> [each observation's predictive distribution function at its value]`."""
-        return self._of_the_law(lambda rv, value: pt.exp(pm.logcdf(rv, value)).ravel())
+        """`(*data, x) -> [each observation's predictive distribution function, just below and at its value]`."""
+
+        def around(rv: Variable, value: Variable) -> Variable:
+            at = pt.exp(pm.logcdf(rv, value)).ravel()
+            if rv.dtype.startswith("float") and isinstance(rv.owner.op, RandomVariable):  # no value has a mass
+                return pt.stack([at, at])
+            below = value - 1e-12 * abs(value) - 1e-300 if rv.dtype.startswith("float") else value - 1
+            return pt.stack([pt.exp(pm.logcdf(rv, below)).ravel(), at])
+
+        return self._of_the_law(around)
 
     def _of_the_law(self, expression: Callable[[Variable, Variable], Variable]) -> Callable | None:
         if len(self.laws) != 1:
@@ -257,6 +268,14 @@ class Graph:
             shape = shape if isinstance(shape, np.ndarray) else interpreted([], [shape])()[0]
         dims = self.model.named_vars_to_dims.get(variable.name) or (None,) * len(shape)
         return Block(variable.name, tuple(map(int, shape)), tuple(dims))
+
+
+def folded(variable: Variable) -> Variable:
+    """A number that is computed from constants alone as one constant. Anything else as it is."""
+    if not variable.owner or not hasattr(variable, "ndim") or any(n != 1 for n in variable.type.shape):
+        return variable
+    is_constant = all(isinstance(leaf, Constant) for leaf in graph_inputs([variable]))
+    return pt.constant(constant_fold([variable])[0]) if is_constant else variable
 
 
 def tie(expression: Variable, of: str) -> None:

@@ -164,6 +164,8 @@ def support(variable: Variable, transform: Transform | None = None) -> tuple[Any
             return 0.0, np.inf, None
         case transforms.LogOddsTransform():
             return 0.0, 1.0, None
+        case transforms.CholeskyCovPacked():
+            return pt.full_like(variable, -np.inf)[transform.diag_idxs].set(0.0), np.inf, None
         case transforms.CircularTransform():
             return -np.inf, np.inf, None
         case transforms.ZeroSumTransform():
@@ -173,7 +175,7 @@ def support(variable: Variable, transform: Transform | None = None) -> tuple[Any
             return pt.concatenate([least, variable[..., :-1]], axis=-1), np.inf, None
     raise ValueError(
         f"The support of `{variable.name}` cannot be read from its {type(transform).__name__}. "
-        "Declare it with bounds, or as a simplex or an ascending vector."
+        "Declare it with bounds, or as a simplex, an ascending vector or an `LKJCholeskyCov`."
     )
 
 

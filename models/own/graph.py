@@ -14,6 +14,7 @@ from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.basic import StudentTRV
 
+from mlesuite.base.errors import DataError
 from mlesuite.likelihood.compiler import LOCK, interpreted
 from mlesuite.likelihood.graph import Graph, Outputs
 from mlesuite.likelihood.parameters import Traits, support, traits_of
@@ -27,7 +28,9 @@ def graph_of(model: pm.Model, variables: tuple, shapes: tuple) -> Graph:
         rows = {interpreted([], [model.rvs_to_values[rv].shape])()[0][:1].prod() for rv in model.observed_RVs}
         shapes_of = dict(zip(model.deterministics, _shapes(model, model.deterministics)))
         by_row = {
-            v.name: v for v, shape in shapes_of.items() if shape[:1] and (shape[0] in rows or np.prod(shape) > 100)
+            v.name: v
+            for v, shape in shapes_of.items()
+            if shape[:1] and np.prod(shape) > (20 if shape[0] in rows else 100)
         }
         states = {name: v for name, v in by_row.items() if len(rows) == 1 and shapes_of[v] == (*rows,)}
         outputs = Outputs(states=states, extra={name: v for name, v in by_row.items() if name not in states})
@@ -93,6 +96,8 @@ def refuse_what_has_no_mle(model: pm.Model) -> None:
     if not model.free_RVs or not (model.observed_RVs or model.potentials):
         raise ValueError("The model needs a free variable, and an observed variable or a potential.")
     for rv in model.free_RVs:
+        if rv.name.endswith("_unobserved"):  # PyMC's name for values that it would impute
+            raise DataError(f"`{rv.name.removesuffix('_unobserved')}` has missing values. Drop those rows.")
         if not rv.dtype.startswith("float"):
             raise ValueError(f"`{rv.name}` is discrete, so it has no gradient. Sum it out, or fix it with `pm.do`.")
         ends = [end for end in support(rv, model.rvs_to_transforms[rv])[:2] if isinstance(end, Variable)]

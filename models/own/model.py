@@ -104,9 +104,18 @@ class Own(Model):
     @property
     def pointwise(self) -> bool:
         rows, *potentials = self._term_counts
-        return not potentials or (not rows and len(potentials) == 1 and potentials[0] > 1)
+        if potentials:
+            return not rows and len(potentials) == 1 and potentials[0] > 1
+        # A time series such as `pm.AR` has one term for all its values.
+        return not any(
+            y.size > 1 and y.ndim == _ndim_supp(rv) for rv, y in zip(self.source.observed_RVs, self._observed)
+        )
 
-    def prepare(self) -> Data:  # type: ignore[override]
+    def prepare(self, *other: Any) -> Data:
+        if other:
+            raise ValueError(
+                "A PyMC model holds its own data. Change them with `pm.set_data`, and call `ms.fit` again."
+            )
         count = sum(self._term_counts)
         y = np.concatenate([np.zeros(0), *(value.ravel() for value in self._observed)])
         if not np.isfinite(y).all():
