@@ -184,3 +184,25 @@ def test_a_wrong_model_converges_to_its_pseudo_true_value():
 def test_intervals_cover_at_their_level(model, params):
     coverage = ms.study(model, params, n=1000, reps=2000).loc[list(params), "coverage"]
     assert coverage.between(0.92, 0.98).all()
+
+
+@quiet
+def test_beta_can_be_anything_while_alpha_may_be_zero():
+    y = GARCH().simulate({"mu": 0, "omega": 0.1, "alpha": 0.04, "beta": 0.86}, 500, seed=5)
+    fit = GARCH().fit(y)
+    assert 0 < fit.loglik - Normal().fit(y).loglik < CUT
+    assert_allclose(fit.conf_int(method="profile").loc["beta[1]"], [0, 1], atol=1e-6)
+
+
+def test_the_information_of_a_simplex_inverts_to_its_errors():
+    params = {"mu[0]": 1, "mu[1]": -1, "sigma[0]": 1, "sigma[1]": 3, "p": [[0.95, 0.05], [0.1, 0.9]]}
+    model = ms.models.MarkovSwitching()
+    errors = np.diag(np.linalg.pinv(20_000 * model.information(params), 1e-9)) ** 0.5
+    assert_allclose(errors, model.fit(model.simulate(params, 20_000, seed=1), starts=1).se, rtol=0.1)
+
+
+def test_apply_matches_columns_by_name():
+    frame = datasets.capm()
+    fit = Regression().fit(frame["rfood"], frame[["rmrf", "rf"]])
+    for X in frame[["rf", "rmrf"]], frame[["rmrf", "rf"]].to_numpy():
+        assert fit.apply(frame["rfood"], X).loglik == pytest.approx(fit.loglik)

@@ -10,7 +10,8 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 import mlesuite as ms
-from mlesuite.models import MarkovSwitching, regime_filter
+from mlesuite.models import MarkovSwitching
+from mlesuite.models.regimes import filter as regime_filter
 
 MODELS = [MarkovSwitching(), MarkovSwitching(3), MarkovSwitching(2, "mean", 4), MarkovSwitching(4, "variance", 2)]
 each_model = pytest.mark.parametrize(

@@ -131,7 +131,9 @@ def test_stale_prices_give_no_quiet_forecast(model):
     resumed = model.fit(np.r_[stale, 0.001], starts=1)
     assert "run of 60" in " ".join(str(resumed).split())
     expected = (
-        pytest.raises(ValueError, match="makes no") if not resumed.solution.regular else pytest.warns(match="60 zeros")
+        pytest.raises(ValueError, match="no maximum to give forecasts")
+        if not resumed.solution.regular
+        else pytest.warns(match="60 zeros")
     )
     with expected:
         resumed.forecast(1)

@@ -56,6 +56,20 @@ class Data:
         """The same rows and regressors with other observations."""
         return replace(self, arrays=self.arrays | {next(iter(self.arrays)): np.array(y, float, order="C")})
 
+    def with_columns_of(self, other: "Data") -> "Data":
+        """The same data with the columns of its tables in another's order, or with its names where they have none."""
+        data = self
+        for name, array in self.arrays.items():
+            ours, theirs = self.columns[name], other.columns.get(name, ())
+            unnamed = ours == tuple(map(str, range(len(theirs))))
+            if array.ndim == 2 and ours != theirs and (unnamed or sorted(ours) == sorted(theirs)):
+                ordered = array if unnamed else np.ascontiguousarray(array[:, [ours.index(c) for c in theirs]])
+                headers = other.given_headers if array is self.y else data.given_headers
+                data = Data(
+                    data.arrays | {name: ordered}, data.columns | {name: theirs}, self.index, self.notes, headers
+                )
+        return data
+
     def to_pandas(self, name: str | None = None) -> pd.Series | pd.DataFrame:
         """A labelled copy of one array, by default the observations."""
         name = name or next(iter(self.arrays))

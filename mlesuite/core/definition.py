@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import MISSING, dataclass, fields
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from inspect import signature
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -193,7 +193,8 @@ class Definition:
 
     def graph_for(self, inputs: dict[str, Array], coords: Coords) -> Graph:
         """The graph for data of this shape. Lengths and column names play no part, so it is shared."""
-        if loose := vars(self).keys() - self.__dataclass_fields__.keys():
+        cached = (name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property))
+        if loose := vars(self).keys() - self.__dataclass_fields__.keys() - set(cached):
             raise TypeError(
                 f"Make `{loose.pop()}` a field of a `@dataclass(frozen=True)`. Models that compare equal share "
                 "their compiled code, and only fields are compared."

@@ -187,9 +187,11 @@ class Fit(Estimates):
         prepared = self.model.prepare(*data, **named)
         if check_units:
             self.model.check_units(prepared)
-        other = self.likelihood.on(prepared)
+        other = self.likelihood.on(prepared.with_columns_of(self.data))
         if other.labels != self.likelihood.labels:
-            raise DataError("The new data must have the same columns, in the same order, as those that were fitted.")
+            raise DataError(
+                "The new data must have the same columns, and give the same parameters, as those that were fitted."
+            )
         if not other.nobs:
             raise DataError(f"Too few rows: none of the {len(prepared)} is left to score.")
         other = other.refined(self.solution.x)

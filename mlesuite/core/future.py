@@ -49,6 +49,8 @@ def portfolio_weights(data: Data, weights: Any) -> Array | None:
         return None if data.y.ndim == 1 else np.ones(1)
     if data.y.ndim == 1:
         raise DataError("`weights` apply to models of several columns, and this one has a single series.")
+    if isinstance(weights, pd.DataFrame) and "estimate" in weights:  # as `fit.portfolio` gives them
+        weights = weights["estimate"]
     if isinstance(weights, Mapping | pd.Series):
         named = {str(name): weight for name, weight in weights.items()}
         if unknown := [name for name in named if name not in names]:

@@ -29,7 +29,8 @@ def fisher(likelihood: Likelihood, x: Array) -> Array:
             ahead, behind = (trial if trial.value > -np.inf else at for trial in pair)
             total[j] -= (ahead.gradient - behind.gradient) / (ahead.x[j] - behind.x[j] or step)
         sample = likelihood.on(likelihood.simulate(x, rng))
-    return (total + total.T) / (2 * count * sample.nobs)
+    along = sample.problem.frame(x, np.ones(len(x))) if sample.problem.restricted else np.eye(len(x))
+    return along @ along.T @ (total + total.T) @ along @ along.T / (2 * count * sample.nobs)
 
 
 def on_grid(likelihood: Likelihood, grid: Array) -> Likelihood:

@@ -12,9 +12,10 @@ from mlesuite.base.types import Array
 from mlesuite.base.work import in_chunks, replicate
 from mlesuite.core.definition import require_count
 from mlesuite.core.estimates import Estimates
-from mlesuite.core.estimation import re_estimate
+from mlesuite.core.estimation import re_estimate, undetermined
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.curvature import first_frame
+from mlesuite.estimate.maximise import DENSE, maximise
 from mlesuite.estimate.problem import Solution, runaways
 from mlesuite.inference.intervals import bias_corrected, centre_and_spread, critical, within_support
 from mlesuite.inference.profile import Profile, end_below_infinity, entry
@@ -64,17 +65,20 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
             value, gradient = likelihood.graph.derived_gradient(*likelihood.arrays, which, x)
             return float(value), gradient
 
-        return Profile(problem, solution, frame, quantity), False
+        return Profile(problem, solution.value, solution.x, frame, quantity), False
     j = likelihood.labels.index(label)
     if not problem.free[j]:
         return None
-    return Profile(problem, solution, frame, entry(j, len(solution.x)), linear=True), bool(likelihood.layout.endless[j])
+    return Profile(problem, solution.value, solution.x, frame, entry(j, len(solution.x)), linear=True), bool(
+        likelihood.layout.endless[j]
+    )
 
 
 def profile(fit: Estimates, level: float, labels: list[str]) -> Array:
     """The values that a likelihood-ratio test does not reject. A row for each label."""
     depth, problem = critical(level), fit.likelihood.problem
     fit.require_maximum("a profile")
+    detours = _detours(fit, depth)
     endless = {fit.likelihood.labels[j]: j for j in runaways(problem, fit.solution)}
 
     def interval(chunk: list[str]) -> list[list[float]]:
@@ -83,10 +87,34 @@ def profile(fit: Estimates, level: float, labels: list[str]) -> Array:
         found = profile_of(fit, chunk[0])
         if found is None:
             return [[np.nan, np.nan]]
-        ends = [found[0].end(sign, depth) for sign in (-1, 1)]
+        profiles = [found[0], *detours.get(chunk[0], [])]
+        ends = [sign * np.max([sign * each.end(sign, depth) for each in profiles]) for sign in (-1, 1)]
         return [[_reciprocal(end) for end in ends[::-1]] if found[1] else ends]
 
     return np.array(in_chunks(interval, [[label] for label in labels], "Profiling"))
+
+
+@np.errstate(all="ignore")
+def _detours(fit: Estimates, depth: float) -> dict[str, list[Profile]]:
+    """Further profiles, from bounds that the data do not reject and on which some parameters stop mattering.
+
+    With no jumps, any jump size fits. The path from the maximum would never find that out.
+    """
+    likelihood, top = fit.likelihood, fit.solution
+    problem, size = likelihood.problem, len(top.x)
+    detours: dict[str, list[Profile]] = {}
+    for j in np.flatnonzero(problem.free & np.isfinite(problem.bounds(top.x)[0])) if size <= DENSE else ():
+        x = problem.clip(top.x, [j])
+        void = undetermined(likelihood, fit.model.objection(likelihood.layout.unpack(x), likelihood.data))
+        if void and j not in void:
+            held = replace(problem, free=problem.free & (np.arange(size) != j))
+            there = maximise(held, x)
+            if top.value - there.value < depth**2 / 2:
+                frame = first_frame(held, held.at(there.x))
+                for i in void:
+                    detour = Profile(held, top.value, there.x, frame, entry(i, size), linear=True)
+                    detours.setdefault(likelihood.labels[i], []).append(detour)
+    return detours
 
 
 def _reciprocal(value: float) -> float:

@@ -70,9 +70,10 @@ class Model(Definition):
         """The Fisher information of one observation.
 
         By quadrature for one series of independent rows. Otherwise it is averaged over simulated
-        samples of `n` rows, or of the keywords' length, and is good to about a percent.
+        samples of `n` rows (1,000 by default), or of the keywords' length, and is good to about a percent. Where
+        parameters sum to one it is taken along that constraint, so it is singular: invert it with `pinv`.
         """
-        likelihood, x = self.blank(params, 20_000 if n is None and not given else n, **given)
+        likelihood, x = self.blank(params, 1000 if n is None and not given else n, **given)
         slope, free = likelihood.layout.slope(x), likelihood.free
         matrix = information.fisher(likelihood, x) / np.outer(slope, slope)
         return pd.DataFrame(matrix, likelihood.index, likelihood.index).loc[free, free]

@@ -56,15 +56,15 @@ def end_below_infinity(problem: Problem, solution: Solution, j: int, depth: floa
 class Profile:
     """The likelihood along one quantity, with everything else maximised anew.
 
-    The quantity is pulled towards a target by a stiff spring. Wherever that ends, the point is
+    It is followed outwards from `centre`, and `top` is the maximum. The quantity is pulled towards a target by a stiff spring. Wherever that ends, the point is
     exactly on the profile, and bounds need no care: the quantity just stops short of the target.
     """
 
     def __init__(
-        self, problem: Problem, solution: Solution, frame: Array, quantity: Quantity, linear: bool = False
+        self, problem: Problem, top: float, centre: Array, frame: Array, quantity: Quantity, linear: bool = False
     ) -> None:
-        self.problem, self.quantity, self.top, self.frame = problem, quantity, solution.value, frame
-        self.centre, self.linear = solution.x, linear
+        self.problem, self.quantity, self.top, self.frame = problem, quantity, top, frame
+        self.centre, self.linear = centre, linear
         self.visited: dict[float, float] = {}
         """The root of the likelihood ratio at each value of the quantity that has been reached."""
 
@@ -74,7 +74,7 @@ class Profile:
 
         It is missing if the profile cannot be followed that far.
         """
-        start = Station(self.centre, *self.quantity(self.centre), 0.0, self.frame)
+        start = Station(self.centre, *self.quantity(self.centre), self._depth(self.problem.at(self.centre)), self.frame)
         if isfinite(start.value):
             return self._outwards(start, sign, depth)
         neighbour = self._finite_start(start)

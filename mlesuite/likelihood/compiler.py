@@ -22,7 +22,7 @@ LOCK = RLock()
 """Held while PyTensor builds, compiles or interprets: it changes global flags and reuses storage."""
 
 CHECKS = "local_check_parameter_to_ninf_switch"  # an invalid parameter gives -inf, not an error
-PYTHON = Mode("py", RewriteDatabaseQuery(include=["minimum_compile", "merge", CHECKS]))
+PYTHON = Mode("py", RewriteDatabaseQuery(include=["minimum_compile", "merge"]))
 
 # glibc keeps freed memory for reuse only up to the size of the largest block yet freed, 32 MB at most.
 # Free one such block, or a long series spends three quarters of each evaluation on page faults.
