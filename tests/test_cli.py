@@ -130,6 +130,15 @@ def test_regressors_come_from_the_same_file_or_another(run):
     assert found["params"]["beta[sp500]"] == pytest.approx(expected["beta[sp500]"])
 
 
+def test_a_mark_for_missing_values_reaches_the_joined_file(run):
+    market = returns()["sp500"].rename("market")
+    market.iloc[100] = np.nan
+    market.to_csv("marked.csv", na_rep="9999")
+    line = "fit regression prices.csv --column nasdaq --prices --join marked.csv --x market --missing 9999 --json"
+    expected = Regression().fit(returns()["nasdaq"], market)
+    assert record(run(line))["params"] == pytest.approx(expected.params.to_dict())
+
+
 def test_a_column_in_percent_becomes_decimals(run):
     (100 * returns()["sp500"]).rename("market").to_csv("percent.csv")
     line = "fit regression prices.csv --column sp500 --prices --join percent.csv --x market --json --fixed sigma=1"

@@ -70,11 +70,11 @@ def _table(path: Path, **options: Any) -> pd.DataFrame:
 
 
 def _second_table(path: Path, source: Source) -> pd.DataFrame:
-    """The options on dates and numbers reach the second file only if it cannot be read without them."""
+    """Marks for missing values always apply. The two files may write dates and numbers differently."""
+    options = _reader_options(source)
     try:
-        return _table(path)
+        return _table(path, missing=options["missing"])
     except DataError:
-        options = _reader_options(source)
         return _table(path, **{name: options[name] for name in ("dayfirst", "date_format", "decimal", "missing")})
 
 
@@ -87,9 +87,7 @@ def _require_all_to_suit(job: Job, y: pd.DataFrame, named: dict[str, pd.DataFram
     except DataError as refusal:
         if isinstance(job.model.example()[0], Mapping | pd.DataFrame):  # it picks its columns by name
             raise
-        choose = f"Choose with --column among: {_listed(y)}."
-        one = "must be one series" in str(refusal)
-        raise DataError(f"{job.model.title} takes one column. {choose}" if one else f"{refusal} {choose}") from None
+        raise DataError(f"{refusal} Select with --column among: {_listed(y)}.") from None
 
 
 def _name(column: Any) -> str:
