@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import mlesuite as ms
-from mlesuite.models import GARCH, Exponential, MultivariateT, Normal, StudentT
+from mlesuite.models import GARCH, Exponential, FactorRegression, MultivariateT, Normal, StudentT
 from tests import datasets
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -159,3 +159,12 @@ def test_series_are_joined_on_their_dates(sp500):
 def test_bad_forecasts_are_refused(var, es, words):
     with pytest.raises(ms.DataError, match=words):
         ms.var_tests(losses_on([3]), var, 0.99, es)
+
+
+def test_a_factor_regression_is_scored_without_the_days_factors():
+    """With the factors integrated out, the assets are normal with the window's own mean and covariance."""
+    frame = datasets.capm()[:70]
+    y = frame[["rfood", "rdur"]]
+    result = ms.backtest(FactorRegression(), y, 60, weights=[0.5, 0.5], warm=False, factors=frame[["rmrf", "rf"]])
+    laws = [stats.multivariate_normal(y[t : t + 60].mean(), y[t : t + 60].cov(ddof=0)) for t in range(10)]
+    assert_allclose(result.forecasts["log_score"], [law.logpdf(row) for law, row in zip(laws, y[60:].to_numpy())])

@@ -52,8 +52,9 @@ def test_a_backtest_forecasts_as_a_fit_to_the_day_before_does(name):
     risk = fit.risk(weights=weights, **{name: value[-1:] for name, value in named.items() if name != "factors"})
     forecast = ms.backtest(model, y, len(y) - 1, weights=weights, **named).forecasts.iloc[0]
     assert_allclose([forecast["var"], forecast["es"]], risk, rtol=1e-6)
-    gain = model.loglik(fit.params, y, **named) - fit.loglik
-    assert forecast["log_score"] == pytest.approx(gain, abs=0.05)
+    if "factors" not in named:  # the likelihood is given the day's factors, and a forecast is not
+        gain = model.loglik(fit.params, y, **named) - fit.loglik
+        assert forecast["log_score"] == pytest.approx(gain, abs=0.05)
 
 
 @cases(lambda case: case.model.has("outlook"))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import Variable
+from scipy.linalg import solve_triangular
 from scipy.special import fdtrc
 
 from mlesuite.base.checks import require_independent, require_returns, require_variation
@@ -23,7 +24,7 @@ from mlesuite.inference.hypotheses import result
 from mlesuite.inference.outlook import Outlook
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.laws import Independent, NormalLaw
+from mlesuite.models.common.laws import LOG_2PI, Independent, NormalLaw
 from mlesuite.models.portfolio.covariances import Blocks, Wishart, affordable, holding
 from mlesuite.models.portfolio.elliptical import blank_assets, by_asset, observe_rows, scored_data
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
@@ -148,7 +149,10 @@ class FactorRegression(Model):
         return variance_priors("residual_cov", data.names, variances, len(data) - data["factors"].shape[1] - 1)
 
     def start(self, data: Data) -> Point:
-        """Least squares, which is the maximum since every asset has the same regressors."""
+        """Least squares, which is the maximum since every asset has the same regressors.
+
+        One QR serves all the assets, sooner than the two passes of `regress`.
+        """
         (means, y), (premia, factors) = centred(data.y), centred(data["factors"])
         q, r = np.linalg.qr(factors)
         beta = np.linalg.solve(r, q.T @ y).T
@@ -175,6 +179,14 @@ class FactorRegression(Model):
         explained = data["factors"] @ (weights @ point["beta"])
         variance = explained.var() + weights @ symmetric(point["residual_cov"]) @ weights
         return Independent(NormalLaw(), (), weights @ point["alpha"] + explained.mean(), np.sqrt(variance))
+
+    def log_score(self, point: Point, data: Data) -> float:
+        """As in the outlook, the last row's own factors are unknown. The likelihood's term is given them."""
+        means, deviations = centred(data["factors"][:-1])
+        factor_cov, beta = deviations.T @ deviations / len(deviations), point["beta"]
+        root = np.linalg.cholesky(beta @ factor_cov @ beta.T + symmetric(point["residual_cov"]))
+        z = solve_triangular(root, data.y[-1] - point["alpha"] - beta @ means, lower=True)
+        return -(len(z) * LOG_2PI + z @ z) / 2 - np.log(root.diagonal()).sum()
 
 
 @dataclass(frozen=True, eq=False)
