@@ -25,6 +25,7 @@ UNROLLED = 128
 """The most histories for which straight-line code is worth the wait for compiling it."""
 
 
+@cache
 def histories(k: int, length: int) -> np.ndarray:
     """The regimes of each history, a row each."""
     return np.array(list(product(range(k), repeat=length)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -73,7 +72,7 @@ class MarkovSwitching(Model):
     def arma_terms(self) -> int:
         return self.ar
 
-    @cached_property
+    @property
     def _histories(self) -> np.ndarray:
         """The regimes now and at each lag. Past ones matter only through their means, so one will do otherwise."""
         if "mean" in self.switching:
