@@ -112,15 +112,9 @@ def _spelled(name: Any, frame: pd.DataFrame) -> Any:
 
 
 def _needs(model: Model, column: Any) -> bool:
-    """Whether the model cannot do without a column, as a smile cannot without its `maturity`."""
-    example, *others = model.example()
-    if not isinstance(example, pd.DataFrame | Mapping) or plain_name(column) not in example:
-        return False
-    try:
-        model.prepare(pd.DataFrame(example).drop(columns=plain_name(column)), *others)
-    except DataError:
-        return True
-    return False
+    """Whether the model's example has a column, and so needs it, as a smile needs its `maturity`."""
+    example = next(iter(model.example()), None)
+    return isinstance(example, pd.DataFrame | Mapping) and plain_name(column) in example
 
 
 def _dated(frame: pd.DataFrame) -> pd.DataFrame:
