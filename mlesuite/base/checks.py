@@ -9,6 +9,8 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Mask
 
+INSIST = "or insist with `check_units=False`."
+
 
 def require(data: Data, valid: Mask, column: str, rule: str, remedy: str) -> None:
     """Refuse the rows where `valid` is false. `rule` completes "must be"."""
@@ -69,8 +71,24 @@ def require_returns(data: Data) -> None:
         ):
             raise DataError(
                 f"Column {data.names[j]!r} looks like prices (it starts at {column[0]:g} and never goes negative), "
-                "but this model takes returns. Use `ms.log_returns(prices)`, or insist with `check_units=False`."
+                f"but this model takes returns. Use `ms.log_returns(prices)`, {INSIST}"
             )
+
+
+def require_decimals(
+    data: Data,
+    values: Array,
+    column: str,
+    rule: str = "a decimal, such as 0.05 for 5%",
+    remedy: str = "It looks like percent: divide by 100",
+    *,
+    typical: float = 0.6,
+    most: float = 1.0,
+) -> None:
+    """Refuse evident percent: values above `most`, or above `typical` if their median is. `rule` may name `{limit}`."""
+    if (values > typical).any():
+        limit = typical if np.nanmedian(values) > typical else most
+        require(data, ~(values > limit), column, rule.format(limit=f"{limit:g}"), f"{remedy}, {INSIST}")
 
 
 def oddities(data: Data, least_share: float = 0) -> str:

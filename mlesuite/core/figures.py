@@ -11,6 +11,7 @@ from matplotlib.dates import ConciseDateFormatter
 from scipy.special import ndtri
 
 from mlesuite.base.types import Array
+from mlesuite.inference.intervals import critical
 
 BLUE, ORANGE, GREEN, RED, GREY = "#1f77b4", "#e07b00", "#2e7d32", "#c62828", "#8a8f98"
 
@@ -65,6 +66,12 @@ def time_axis(ax: Axes, index: pd.Index) -> Any:
 
 def dots(ax: Axes, x: Any, y: Any, color: str = BLUE, **style: Any) -> None:
     ax.plot(x, y, ".", ms=6 if len(x) < 200 else 2.5, color=color, **style)
+
+
+def band(ax: Axes, x: Any, estimates: Any, errors: Any, color: str = BLUE, **style: Any) -> None:
+    """Shade each estimate's 95% Wald interval."""
+    reach = critical(0.95) * errors
+    ax.fill_between(x, estimates - reach, estimates + reach, color=color, alpha=0.2, lw=0, **style)
 
 
 def bulk(values: Array) -> tuple[float, float]:

@@ -1,0 +1,38 @@
+"""Linear least squares, for closed forms and first guesses."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from mlesuite.base.types import Array
+
+
+class Line(NamedTuple):
+    intercept: float
+    slopes: Array
+    residuals: Array
+
+
+def regress(y: Array, X: Array, intercept: bool = True, weights: Array | None = None) -> Line:
+    """By the normal equations of the centred columns, refined once to the accuracy of a QR."""
+    y_mean, means = (column_means(values, weights) * intercept for values in (y, X))
+    centred, residuals, slopes = X - means, y - y_mean, np.zeros(len(means))
+    weighted = centred.T if weights is None else centred.T * weights
+    products = weighted @ centred
+    for _ in range(2):
+        change = solve_normal(products, weighted @ residuals)
+        slopes += change
+        residuals -= centred @ change
+    return Line(float(y_mean - means @ slopes), slopes, residuals)
+
+
+def column_means(values: Array, weights: Array | None = None) -> Array:
+    weights = np.ones(len(values)) if weights is None else weights
+    return weights @ values / weights.sum()
+
+
+def solve_normal(products: Array, right: Array) -> Array:
+    """Solve normal equations. If they are singular, this is the shortest solution."""
+    _, solution, failed = dposv(products, right)
+    return np.linalg.lstsq(products, right)[0] if failed else solution
