@@ -127,7 +127,7 @@ def test_mostly_stale_rows_are_unbounded(method):
     y[np.random.default_rng(0).random(500) < 0.7] = 0
     with pytest.warns(ms.FitWarning, match="unbounded.*ties at zero"):
         fit = MultivariateT().fit(y, method=method)
-    with pytest.raises(ValueError, match="no moments"):
+    with pytest.raises(ValueError, match="no maximum to give moments"):
         fit.moments()
 
 

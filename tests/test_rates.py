@@ -224,7 +224,7 @@ def test_bad_input(model):
         model.fit(RATE[:3])
     with pytest.raises(ms.DataError, match="constant"):
         model.fit([0.05] * 30)
-    with pytest.raises(ValueError, match="`dt` is the time between rows in years"):
+    with pytest.raises(ValueError, match="`dt` is in years"):
         type(model)(252)
     with pytest.raises(ValueError, match="`recovery`"):
         model.fit(RATE).survival([1], recovery=40)

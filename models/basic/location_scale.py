@@ -15,7 +15,7 @@ from mlesuite.core.model import Model
 from mlesuite.inference.outlook import Outlook
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.laws import Independent, Law, NormalLaw, StudentLaw
+from mlesuite.models.common.laws import Independent, Law, NormalLaw, StudentLaw, robust_scale
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,3 @@ class StudentT(LocationScale):
 
     def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
         return len(data) < 100 or point["nu"] < 1
-
-
-def robust_scale(errors: Array) -> float:
-    """A scale that outliers do not inflate, and that ties do not bring to zero."""
-    sizes = abs(errors)
-    return 1.4 * float(np.median(sizes) or sizes.mean())

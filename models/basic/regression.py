@@ -7,20 +7,20 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from pytensor.graph import Variable
-from scipy.linalg.lapack import dposv
 
 from mlesuite.base.checks import require_independent, require_rows, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.regress import column_means, regress, solve_normal
+from mlesuite.base.tables import match_columns
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.core.definition import Objection, require_option
 from mlesuite.core.fit import Fit
 from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.basic.location_scale import robust_scale
-from mlesuite.models.common.laws import HuberLaw, Law, NormalLaw, StudentLaw
+from mlesuite.models.common.laws import HuberLaw, Law, NormalLaw, StudentLaw, robust_scale
 
 LAWS: dict[str, Law] = {"normal": NormalLaw(), "t": StudentLaw(), "huber": HuberLaw()}
 
@@ -28,13 +28,8 @@ LAWS: dict[str, Law] = {"normal": NormalLaw(), "t": StudentLaw(), "huber": Huber
 class RegressionFit(Fit):
     def predict(self, X: Any) -> pd.Series:
         """The mean at new regressors. A DataFrame's columns are matched by name, and its rows stay as they are."""
-        names = list(self.data.columns["X"])
-        frame = pd.DataFrame(X)
-        if isinstance(X, pd.DataFrame | dict):
-            frame = frame.rename(columns=str)
-            if absent := [name for name in names if name not in frame]:
-                raise DataError(f"`X` lacks the column {absent[0]!r}, which the model was fitted with.")
-            frame = frame[names]
+        names = self.data.columns["X"]
+        frame = pd.DataFrame(match_columns("X", X, names))
         if frame.shape[1] != len(names):
             raise DataError(f"`X` must have {len(names)} column(s), as in the fit, and has {frame.shape[1]}.")
         point = self.point
@@ -115,9 +110,9 @@ class Regression(Model):
         if self.errors != "normal" or held.any():
             return None
         X, square = data["X"], point["sigma"] ** 2
-        means = _means(X) * self.intercept
+        means = column_means(X) * self.intercept
         centred = X - means
-        slopes = square * _solve(centred.T @ centred, np.eye(len(means)))
+        slopes = square * solve_normal(centred.T @ centred, np.eye(len(means)))
         covariance = np.zeros((len(means) + 2, len(means) + 2))
         covariance[1:-1, 1:-1] = slopes
         covariance[0, 1:-1] = covariance[1:-1, 0] = -slopes @ means
@@ -125,22 +120,5 @@ class Regression(Model):
         return covariance if self.intercept else covariance[1:, 1:]
 
     def _least_squares(self, y: Array, X: Array, weights: Array | None = None) -> Point:
-        """By the normal equations of the centred columns, refined once to the accuracy of a QR."""
-        y_mean, means = (_means(values, weights) * self.intercept for values in (y, X))
-        centred, errors, beta = X - means, y - y_mean, np.zeros(len(means))
-        weighted = centred.T if weights is None else centred.T * weights
-        products = weighted @ centred
-        for _ in range(2):
-            change = _solve(products, weighted @ errors)
-            beta, errors = beta + change, errors - centred @ change
-        return {"intercept": y_mean - means @ beta, "beta": beta, "sigma": np.sqrt(errors @ errors / len(y))}
-
-
-def _means(values: Array, weights: Array | None = None) -> Array:
-    weights = np.ones(len(values)) if weights is None else weights
-    return weights @ values / weights.sum()
-
-
-def _solve(products: Array, right: Array) -> Array:
-    _, solution, failed = dposv(products, right)
-    return np.linalg.lstsq(products, right)[0] if failed else solution
+        intercept, beta, errors = regress(y, X, self.intercept, weights)
+        return {"intercept": intercept, "beta": beta, "sigma": np.sqrt(errors @ errors / len(y))}

@@ -9,14 +9,7 @@ from math import pi, sqrt
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-
-def normal_cdf(x: Variable) -> Variable:
-    """Accurate to the last digits far into the left tail."""
-    return pt.erfc(-x / sqrt(2)) / 2
-
-
-def normal_pdf(x: Variable) -> Variable:
-    return pt.exp(-(x**2) / 2) / sqrt(2 * pi)
+from mlesuite.models.common.laws import normal_cdf, normal_pdf
 
 
 def black(moneyness: Variable, deviation: Variable, side: Variable | int = 1) -> Variable:

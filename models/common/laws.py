@@ -20,6 +20,15 @@ from mlesuite.likelihood.parameters import INFINITY, parameter
 LOG_2PI = np.log(2 * np.pi)
 
 
+def normal_cdf(x: Variable) -> Variable:
+    """Accurate to the last digits far into the left tail."""
+    return pt.erfc(-x / np.sqrt(2)) / 2
+
+
+def normal_pdf(x: Variable) -> Variable:
+    return pt.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)
+
+
 class Law(ABC):
     """`shape` stands for the law's own parameters, in the order of `start`."""
 
@@ -93,7 +102,7 @@ class NormalLaw(Law):
         return -(LOG_2PI + pt.log(square) + error**2 / square) / 2
 
     def cdf(self, z: Variable, *shape: Variable) -> Variable:
-        return pt.erfc(-z / np.sqrt(2)) / 2
+        return normal_cdf(z)
 
     def quantile(self, share: Any, *shape: float) -> Any:
         return special.ndtri(share)
@@ -245,3 +254,9 @@ class Independent(Outlook):
 
     def paths(self, horizon: int, count: int, rng: np.random.Generator) -> Array:
         return self.mean + self.scale * self.law.draw(rng, (count, horizon), *self.shape)
+
+
+def robust_scale(errors: Array) -> float:
+    """A scale that outliers do not inflate, and that ties do not bring to zero."""
+    sizes = abs(errors)
+    return 1.4 * float(np.median(sizes) or sizes.mean())

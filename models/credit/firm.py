@@ -14,7 +14,9 @@ from scipy.special import ndtr
 
 from mlesuite.base.errors import DataError
 from mlesuite.core.fit import Fit
-from mlesuite.models.common.black import black, normal_cdf
+from mlesuite.inference.intervals import critical
+from mlesuite.models.common.black import black
+from mlesuite.models.common.laws import normal_cdf
 
 MATURITIES = (0.5, 1, 2, 3, 5, 7, 10)
 
@@ -50,8 +52,9 @@ class CreditFit(Fit):
         if not se:
             return ndtr(-found).rename("default_probability") if np.ndim(horizon) else float(ndtr(-found))
         z, error = found["estimate"], found["se"]
+        reach = critical(0.95) * error
         table = {"estimate": ndtr(-z), "se": error * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)}
-        return type(found)(table | {"lower": ndtr(-z - 1.959964 * error), "upper": ndtr(-z + 1.959964 * error)})
+        return type(found)(table | {"lower": ndtr(-z - reach), "upper": ndtr(-z + reach)})
 
     def spread(self, maturities: Any = MATURITIES, se: bool = False) -> Any:
         """The continuously compounded credit spread of the debt, were it due at each maturity, in years."""
@@ -67,8 +70,7 @@ class CreditFit(Fit):
         index = pd.Index(given if np.ndim(given) else [given], name=axis)
         if index.dtype.kind not in "iuf" or not (np.isfinite(index) & (index > 0)).all():
             raise DataError(f"A {axis} is a positive number of years, such as 0.5 or 5, not {given!r:.60}.")
-        if self.status in ("unbounded", "not_converged"):
-            raise ValueError(f"A fit that is {self.status} says nothing of default. {self.message}")
+        self.require_maximum("a measure of default", applied=True)
         table = self.delta(lambda x: self.likelihood.output(x, output, years=index), index)
         found = table if se else table["estimate"].rename(name)
         return found if np.ndim(given) else found.iloc[0].rename(name) if se else float(found.iloc[0])

@@ -12,9 +12,10 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require, require_variation
+from mlesuite.base.checks import INSIST, require, require_decimals, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
+from mlesuite.base.gaps import latest
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Mask, Point
 from mlesuite.core.definition import require_years
@@ -23,9 +24,9 @@ from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lowering import recursion
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.black import black, normal_cdf
+from mlesuite.models.common.black import black
 from mlesuite.models.common.columns import named_columns
-from mlesuite.models.common.laws import NormalLaw
+from mlesuite.models.common.laws import NormalLaw, normal_cdf
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
 
 if TYPE_CHECKING:
@@ -100,13 +101,11 @@ class Merton(Model):
         require_variation(data)
 
     def check_units(self, data: Data) -> None:
-        rate, insist = abs(data["rate"]), "or insist with `check_units=False`."
-        most = 0.6 if np.nanmedian(rate) > 0.6 else 1
-        require(data, ~(rate > most), "rate", "a decimal, such as 0.05 for 5%", f"Divide percent by 100, {insist}")
+        require_decimals(data, abs(data["rate"]), "rate")
         if not 1e-4 < (ratio := np.nanmedian(data.y / data["debt"])) < 1e5:
             raise DataError(
                 f"Column 'equity' is typically {ratio:.2g} times 'debt', as if their units differed. Give the market "
-                f"value of all the shares, and not the price of one, in the units of the debt, {insist}"
+                f"value of all the shares, and not the price of one, in the units of the debt, {INSIST}"
             )
 
     def scored(self, data: Data) -> Mask:
@@ -116,12 +115,11 @@ class Merton(Model):
 
     def inputs(self, data: Data) -> dict[str, Array]:
         """An incomplete row repeats the one before, so that the next takes a longer step from there."""
-        rows, whole = np.arange(len(data)), complete(data)
-        latest = np.maximum.accumulate(np.where(whole, rows, whole.argmax()))
+        rows = latest(complete(data))
         maturity = data.arrays.get("maturity", np.full(len(data), float(self.maturity)))
         columns = {"equity": data.y, "debt": data["debt"], "rate": data["rate"], "maturity": maturity}
-        elapsed = self.dt * np.maximum(np.diff(latest, prepend=0), 1.0)
-        return {name: a[latest] for name, a in columns.items()} | {"dt": elapsed, "seen": self.scored(data) * 1.0}
+        elapsed = self.dt * np.maximum(np.diff(rows, prepend=0), 1.0)
+        return {name: a[rows] for name, a in columns.items()} | {"dt": elapsed, "seen": self.scored(data) * 1.0}
 
     # The model
 

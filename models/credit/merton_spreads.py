@@ -11,23 +11,22 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require
+from mlesuite.base.checks import INSIST, require, require_decimals
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
-from mlesuite.base.types import Array, Params, Point
+from mlesuite.base.types import Point
 from mlesuite.core.likelihood import Likelihood
-from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.black import normal_cdf
+from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.common.columns import named_columns
+from mlesuite.models.common.laws import normal_cdf
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LEAST_NOISE = 1e-8
 EXACT = "The spreads are fitted exactly: noise is at its floor, a ten-thousandth of a basis point."
 SIGMAS = np.geomspace(0.02, 2.5, 24)
 
@@ -41,13 +40,14 @@ class SpreadsFit(CreditFit):
 
 
 @dataclass(frozen=True)
-class MertonSpreads(Model):
+class MertonSpreads(Calibration):
     """Credit `spread` by `maturity`, with normal errors, for a firm of given `leverage` and asset volatility.
 
     `leverage` is Merton's: the debt, discounted at the safe rate, over the value of the assets.
     """
 
     fit_class = SpreadsFit
+    least_noise = 1e-8
 
     def equations(self) -> list[str]:
         return [
@@ -68,15 +68,14 @@ class MertonSpreads(Model):
             raise DataError("Column 'spread' has no positive value. It is the bond's yield less the safe yield.")
 
     def check_units(self, data: Data) -> None:
-        insist = "or insist with `check_units=False`."
-        require(data, data["maturity"] <= 100, "maturity", "in years", f"Convert days or months, {insist}")
-        if np.median(data.y) > 0.4:
-            remedy = f"Divide percent by 100 and basis points by 10,000, {insist}"
-            require(data, data.y <= 0.4, "spread", "a decimal, such as 0.015 for 150 basis points", remedy)
+        require(data, data["maturity"] <= 100, "maturity", "in years", f"Convert days or months, {INSIST}")
+        rule = "a decimal, such as 0.015 for 150 basis points"
+        remedy = "Divide percent by 100 and basis points by 10,000"
+        require_decimals(data, data.y, "spread", rule, remedy, typical=0.4, most=np.inf)
 
     def graph(self, spread: Variable, maturity: Variable) -> Outputs:
         leverage, sigma = parameter("leverage", 0.0), parameter("sigma", 0.0)
-        noise, cover = parameter("noise", LEAST_NOISE, at_lower=EXACT), -pt.log(leverage)
+        noise, cover = parameter("noise", self.least_noise, at_lower=EXACT), -pt.log(leverage)
         curve = credit_spread(cover, sigma, maturity)
         pm.Normal("observed", curve, noise, observed=spread)
 
@@ -109,13 +108,14 @@ class MertonSpreads(Model):
         """For each of many volatilities, the leverage that gives the curve its mean level. The best come first."""
         likelihood, sigmas, level = Likelihood(self, data), SIGMAS[:, None], data.y.clip(0).mean()
         covers, step = np.zeros_like(sigmas), (8 + 4 * sigmas) * sigmas * np.sqrt(data["maturity"].max()) + 1
-        for _ in range(18):  # bisection: spreads fall as the cover grows
+        for _ in range(18):  # bisection, which stops at an edge if no cover gives the level
             curves = likelihood.output(np.ones(3), "trials", covers=covers, sigmas=sigmas)
             step /= 2
+            # Spreads fall as the cover grows.
             covers = covers + np.where(curves.mean(axis=1, keepdims=True) > level, step, -step)
         noises = np.sqrt(((curves - data.y) ** 2).mean(axis=1))
         for i in noises.argsort():
-            yield {"leverage": np.exp(-covers[i, 0]), "sigma": SIGMAS[i], "noise": max(noises[i], LEAST_NOISE)}
+            yield {"leverage": np.exp(-covers[i, 0]), "sigma": SIGMAS[i], "noise": max(noises[i], self.least_noise)}
 
     def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         """The curve is drawn at each `maturity`, or else at `n` of them up to ten years."""
@@ -125,12 +125,6 @@ class MertonSpreads(Model):
         if np.ndim(maturity) != 1 or n not in (None, len(maturity)):
             raise DataError("Give a list `maturity`, or else the number of maturities `n`.")
         return self.prepare({"maturity": maturity, "spread": 0.0})
-
-    def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
-        """A `noise` of zero simulates the exact curve."""
-        exact = params.get("noise") == 0
-        likelihood, x = super().blank({**params, "noise": LEAST_NOISE} if exact else params, n, **given)
-        return likelihood, x * [1, 1, not exact]
 
     def as_input(self, data: Data) -> pd.DataFrame:
         return pd.DataFrame({"maturity": data["maturity"], "spread": data.y}, data.index)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mlesuite.core.figures import BLUE, GREEN, ORANGE, RED, Figure, dots, panels, time_axis
+from mlesuite.core.figures import BLUE, GREEN, ORANGE, RED, Figure, band, dots, panels, time_axis
 from mlesuite.core.plots import residual_quantiles
 from mlesuite.models.credit.firm import CreditFit
 
@@ -51,4 +51,4 @@ def _spreads(ax: Axes, fit: CreditFit, years: np.ndarray) -> None:
 
 def _banded(ax: Axes, x: np.ndarray, values: pd.Series, errors: pd.Series, colour: str, label: str = "") -> None:
     ax.plot(x, values, color=colour, lw=1.2, label=label)
-    ax.fill_between(x, values - 1.96 * errors, values + 1.96 * errors, color=colour, alpha=0.2, lw=0)
+    band(ax, x, values, errors, colour)

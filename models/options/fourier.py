@@ -161,7 +161,7 @@ def _filon(frequency: Array) -> Array:
     weights[slow] = np.exp(1j * frequency[slow, None] * POINTS) * WEIGHTS
     w = frequency[~slow]
     bessel = [np.sin(w) / w, np.sin(w) / w**2 - np.cos(w) / w]  # spherical: the transforms of Legendre's polynomials
-    for order in range(1, NODES - 1):
+    for order in range(1, NODES - 1):  # `spherical_jn` starts anew for each order, and takes 20 times as long
         bessel.append((2 * order + 1) / w * bessel[-1] - bessel[-2])
     weights[~slow] = np.transpose(bessel) @ _EXPANSION
     return weights

@@ -13,12 +13,12 @@ from scipy.sparse import csr_array
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
-from mlesuite.base.types import Array, Params
+from mlesuite.base.types import Array
 from mlesuite.core.fit import Fit
 from mlesuite.core.likelihood import Likelihood
-from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.options import quotes
 from mlesuite.models.options.least_squares import least_squares
 
@@ -73,11 +73,15 @@ class QuoteFit(Fit):
 
         return plots.smiles(self, date)
 
-    def remarks(self) -> list[str]:
-        lines = [
+    def _findings(self) -> list[str]:
+        """The remarks on the calibration itself, which come straight after the fit statistics."""
+        return [
             f"RMSE {100 * self.rmse:.3g} volatility points. The errors assume independent quote noise: where the "
             "model misses whole stretches of a smile, they are too small."
         ]
+
+    def remarks(self) -> list[str]:
+        lines = self._findings()
         if len(self.solutions) > 1 and len(heights := self.optima["loglik"]) > 1:
             lines.append(
                 f"The starts found {len(heights)} distinct optima, the second {heights[0] - heights[1]:,.3f} lower "
@@ -100,15 +104,12 @@ class QuoteFit(Fit):
 
 
 @dataclass(frozen=True)
-class QuoteModel(Model):
+class QuoteModel(Calibration):
     """A model of implied volatilities. Its `graph` declares its parameters, then ends in `observe`."""
 
     fit_class: ClassVar[type[Fit]] = QuoteFit
     priced: ClassVar[tuple[str, ...]] = ("implied_vol", "time_value")
     """Outputs that are compiled together."""
-
-    least_noise: ClassVar[float]
-    """Just above the pricer's error, so that exact quotes have a maximum."""
 
     def prepare(self, frame: Any) -> Data:
         return self.contracts(quotes.read_quotes(frame))
@@ -171,14 +172,6 @@ class QuoteModel(Model):
 
     def default_grid(self, n: int) -> pd.DataFrame:
         raise NotImplementedError
-
-    def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
-        """Simulation, unlike a likelihood, can do with no noise at all."""
-        noise = params.get("noise", np.inf)
-        if not 0 <= noise < self.least_noise:
-            return super().blank(params, n, **given)
-        likelihood, x = super().blank(dict(params) | {"noise": self.least_noise}, n, **given)
-        return likelihood, np.append(x[:-1], noise)
 
     def draw(self, point: Any, data: Data, rng: np.random.Generator) -> Array:
         likelihood = Likelihood(self, data)

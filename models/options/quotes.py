@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.checks import require
+from mlesuite.base.checks import INSIST, require, require_decimals
 from mlesuite.base.data import Data, row_name
 from mlesuite.base.dates import as_dates
 from mlesuite.base.errors import DataError
@@ -96,14 +96,12 @@ def require_positive_prices(data: Data, remedy: str, shift: float = 0.0) -> None
 
 def require_units(data: Data, highest_vol: float) -> None:
     """Refuse evident percent or days."""
-    insist = ", or insist with `check_units=False`."
-    percent = f"If these are in percent, divide by 100{insist}"
-    limit = highest_vol * (0.6 if np.median(data.y) > 0.6 * highest_vol else 1)
-    require(data, data.y <= limit, "implied_vol", f"a decimal of at most {limit:g}", percent)
+    rule, below_one = "a decimal of at most {limit}", np.nextafter(1, 0)
+    require_decimals(data, data.y, "implied_vol", rule, typical=0.6 * highest_vol, most=highest_vol)
     for name in "rate", "dividend":
         if name in data:
-            require(data, abs(data[name]) < 1, name, "a decimal below 1", percent)
-    require(data, data["maturity"] <= 50, "maturity", "at most 50 years", f"If these are days, divide by 365{insist}")
+            require_decimals(data, abs(data[name]), name, "a decimal below 1", typical=below_one, most=below_one)
+    require(data, data["maturity"] <= 50, "maturity", "at most 50 years", f"If these are days, divide by 365, {INSIST}")
 
 
 def _columns(frame: Any, required: tuple[str, ...]) -> dict[str, pd.Series]:

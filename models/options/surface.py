@@ -59,11 +59,15 @@ class SurfaceFit(QuoteFit):
         gap = pd.DataFrame("", [f"... {count - 6:,} more"], estimates.columns)
         return [pd.concat([estimates[:3], gap, estimates[3:]]), *super().tables()[1:]]
 
-    def remarks(self) -> list[str]:
-        lines, x = super().remarks(), self.solution.x
+    def _findings(self) -> list[str]:
+        lines = super()._findings()
         if isfinite(ratio := self.derived.loc["feller_ratio", "estimate"]):
             verdict = "stays positive" if ratio >= 1 else "can touch zero. That is usual, and the prices allow for it"
-            lines.insert(2, f"The Feller ratio, 2 kappa theta / sigma^2, is {ratio:.3g}, so the variance {verdict}.")
+            lines.append(f"The Feller ratio, 2 kappa theta / sigma^2, is {ratio:.3g}, so the variance {verdict}.")
+        return lines
+
+    def remarks(self) -> list[str]:
+        lines, x = super().remarks(), self.solution.x
         if len(lost := np.flatnonzero(np.isnan(self.likelihood.output(x, *self.model.priced, fast=True)[0]))):
             lines.append(
                 f"The model prices {len(lost):,} of the quotes, from {self.data.where(lost[0])}, too near a limit for "

@@ -59,8 +59,7 @@ def blank_assets(model: Definition, n: int | None, labels: Iterable[str], block:
 
 def labelled_moments(fit: Estimates, mean: Array, covariance: Array) -> tuple[pd.Series, pd.DataFrame]:
     """A mean and a covariance as portfolio optimisers take them."""
-    if fit.status in ("unbounded", "not_converged"):
-        raise ValueError(f"A fit that is {fit.status} has no moments to offer. {fit.message}")
+    fit.require_maximum("moments", applied=True)
     assets = list(fit.data.names)
     return pd.Series(mean, assets, name="mean"), pd.DataFrame(covariance, assets, assets)
 

@@ -69,7 +69,7 @@ class FactorAnalysisFit(Fit):
     @property
     def _why_untestable(self) -> str:
         d = len(self.data.names)
-        if self.source or self.status in ("unbounded", "not_converged"):
+        if self.source or self.solution.failed:
             return "these estimates are not a maximum for these data"
         if self.nobs <= d + 1:
             return "a free covariance needs more rows than columns"

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axis import Axis
-from scipy.special import chdtri, fdtri, ndtri
+from scipy.special import chdtri, fdtri
 
 from mlesuite.core.figures import BLUE, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
+from mlesuite.inference.intervals import critical
 
 if TYPE_CHECKING:
     from mlesuite.core.fit import Fit
@@ -36,7 +37,7 @@ def distances(fit: "Fit") -> Figure:
 def alphas(fit: "Fit") -> Figure:
     assets, alpha = fit.data.names, fit.point["alpha"]
     figure, axes = panels("AM", fit.model.title, (10.5, _height(assets)))
-    reach = ndtri(0.975) * np.nan_to_num(fit.errors[: len(assets)])
+    reach = critical(0.95) * np.nan_to_num(fit.errors[: len(assets)])
     colours = np.where(abs(alpha) > reach, RED, BLUE).tolist()
     axes["A"].hlines(range(len(assets)), alpha - reach, alpha + reach, colours, lw=1.2, alpha=0.7)
     axes["A"].scatter(alpha, range(len(assets)), 16, colours)

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from math import factorial
-from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
@@ -13,15 +12,15 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require, require_variation
+from mlesuite.base.checks import require_decimals, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Point
-from mlesuite.core.definition import Objection
+from mlesuite.core.definition import Objection, require_years
 from mlesuite.core.model import Model
 from mlesuite.models.state_space.filtered import FilteredFit
-from mlesuite.models.state_space.model import is_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -159,14 +158,7 @@ class RateModel(Model):
     order = ("kappa", "theta", "sigma", "risk_premium", "noise")
 
     def __post_init__(self) -> None:
-        if isinstance(self.dt, bool) or not isinstance(self.dt, Real) or not 0 < self.dt <= 5:
-            raise ValueError(f"`dt` is the time between rows in years, such as 1/252 or 1/12, not {self.dt!r}.")
-
-    @property
-    def title(self) -> str:
-        per_year = round(1 / self.dt)
-        shown = f"1/{per_year}" if per_year > 1 and 1 / per_year == self.dt else repr(float(self.dt))
-        return f"{type(self).__name__}(dt={shown})"
+        require_years("dt", self.dt, 5)
 
     def prepare(self, rates: Any) -> Data:
         data = gather({"y": rates}, frames=["y"] * is_table(rates), missing="keep")
@@ -184,9 +176,7 @@ class RateModel(Model):
 
     def check_units(self, data: Data) -> None:
         for name, column in zip(data.names, abs(data.y.reshape(len(data), -1).T)):
-            most = 0.6 if (column > 0.6).sum() > (column <= 0.6).sum() else 1.0
-            remedy = "It looks like percent: divide by 100, or insist with `check_units=False`."
-            require(data, ~(column > most), name, "in decimals, such as 0.05 for 5%", remedy)
+            require_decimals(data, column, name, "in decimals, such as 0.05 for 5%")
 
     def priors(self, data: Data) -> dict[str, Variable]:
         return {"kappa": pm.HalfNormal.dist(1 / self.dt)}

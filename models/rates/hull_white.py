@@ -12,6 +12,7 @@ from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
+from mlesuite.base.gaps import previous
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.graph import Outputs
@@ -62,7 +63,7 @@ class HullWhite(RateModel):
     def inputs(self, data: Data) -> dict[str, Array]:
         """A cell counts if the last curve had it too. After an empty row the step is longer."""
         tau, rows, seen = _tau(data), np.arange(len(data)), ~np.isnan(data.y)
-        earlier = _earlier(seen)
+        earlier = previous(seen.any(axis=1))
         steps, curves, forward = np.maximum(rows - earlier, 1.0), data.y[earlier], np.empty(data.y.shape)
         for row in np.flatnonzero(np.isnan(curves).any(axis=1) & seen.any()):
             curves[row] = _interpolate(tau, tau, curves[row])
@@ -76,7 +77,7 @@ class HullWhite(RateModel):
 
     def scored(self, data: Data) -> Mask:
         seen = ~np.isnan(data.y)
-        earlier = _earlier(seen)
+        earlier = previous(seen.any(axis=1))
         return (seen & seen[earlier]).any(axis=1) & (earlier < np.arange(len(data)))
 
     def graph(self, y: Variable, seen: Variable, forward: Variable, steps: Variable, tau: Variable) -> Outputs:
@@ -147,13 +148,6 @@ class HullWhite(RateModel):
 
 def _tau(data: Data) -> Array:
     return np.array(maturities_of(data.names))
-
-
-def _earlier(seen: Mask) -> np.ndarray:
-    """For each row, the last one before it that has a curve. Up to the first curve, that curve's own row."""
-    has_curve = seen.any(axis=1)
-    latest = np.maximum.accumulate(np.where(has_curve, np.arange(len(seen)), has_curve.argmax()))
-    return np.concatenate([latest[:1], latest[:-1]])
 
 
 def _last_gap(data: Data) -> int:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from mlesuite.core.figures import BLUE, GREEN, GREY, ORANGE, RED, Figure, panels, text, time_axis
+from mlesuite.core.figures import BLUE, GREEN, GREY, ORANGE, RED, Figure, band, panels, text, time_axis
 from mlesuite.models.rates.curves import maturities_of
 from mlesuite.models.state_space.plots import residual_panels
 
@@ -24,8 +24,7 @@ def short_rate(fit: "RatesFit") -> Figure:
     axes["S"].legend(frameon=False, ncols=3, loc="upper left")
 
     curve = fit.zero_curve(np.linspace(0, 10, 41), se=True)
-    ends = (curve["estimate"] + side * 1.96 * curve["se"] for side in (-1, 1))
-    axes["C"].fill_between(curve.index, *ends, color=BLUE, alpha=0.2, lw=0)
+    band(axes["C"], curve.index, curve["estimate"], curve["se"])
     axes["C"].plot(curve["estimate"], color=BLUE)
     axes["C"].set(title="Last zero curve, with no risk premium", xlabel="maturity, years")
     for key in "SC":

@@ -13,6 +13,7 @@ from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
+from mlesuite.base.gaps import latest, previous
 from mlesuite.base.types import Array, Coords, Mask, Params, Point
 from mlesuite.core.definition import Objection
 from mlesuite.core.likelihood import Likelihood
@@ -100,11 +101,10 @@ class ShortRate(RateModel, ABC):
         if data.y.ndim > 1:
             return kalman.cells(data.y) | {"tau": np.array(maturities_of(data.names))}
         rows, seen = np.arange(len(data)), ~np.isnan(data.y)
-        latest = np.maximum.accumulate(np.where(seen, rows, seen.argmax()))
-        earlier = np.concatenate([latest[:1], latest[:-1]])
+        y, earlier = data.y[latest(seen)], previous(seen)
         steps, counts = np.maximum(rows - earlier, 1).astype(np.int32), self.scored(data).astype(float)
         lengths = self.dt * np.arange(steps.max() + 1.0)  # the few there are, so that no row costs an exponential
-        return {"y": data.y[latest], "before": data.y[earlier], "counts": counts, "steps": steps, "lengths": lengths}
+        return {"y": y, "before": data.y[earlier], "counts": counts, "steps": steps, "lengths": lengths}
 
     def coords(self, data: Data) -> Coords:
         return {"state": ("short_rate",)} if data.y.ndim > 1 else {}
@@ -129,37 +129,50 @@ class ShortRate(RateModel, ABC):
         # A multiple of the rate follows the same model, with theta and sigma rescaled.
         tau, now, scale = pt.dvector("tau"), pt.dvector("now"), pt.dscalar("scale")
         intercept, slope = self.yields(tau, kappa, scale * theta, scale ** (1 - self.power) * sigma, premium)
-        extra = {"curve": intercept + slope * scale * now}
 
         if y.ndim > 1:
-            intercept, slope = self.yields(
-                pt.specify_shape(inputs["tau"], y.type.shape[1]), kappa, theta, sigma, premium
-            )
-            faded = -pt.expm1(-kappa * self.dt)
-            shock, shock_slope = self.variance(kappa, theta, sigma, faded)
-            system = System(
-                design=slope,
-                obs_intercept=intercept,
-                obs_cov=parameter("noise", 0.0) ** 2,
-                transition=1 - faded,
-                state_intercept=theta * faded,
-                state_cov=shock,
-                state_cov_slope=shock_slope,
-                initial_mean=theta,
-                initial_cov=self.variance(kappa, theta, sigma, 1.0)[0],
-            )
-            outputs = kalman.observe(system.in_full(y.type.shape[1], 1), y, inputs["seen"])
-            return replace(outputs, extra={**outputs.extra, **extra})
+            outputs = self._panel(y, kappa, theta, sigma, premium, **inputs)
+        else:
+            outputs = self._series(y, kappa, theta, sigma, **inputs)
+        return replace(outputs, extra={**outputs.extra, "curve": intercept + slope * scale * now})
 
-        before, counts, faded = (
-            inputs["before"],
-            inputs["counts"],
-            -pt.expm1(-kappa * inputs["lengths"])[inputs["steps"]],
-        )
+    def _series(
+        self,
+        y: Variable,
+        kappa: Variable,
+        theta: Variable,
+        sigma: Variable,
+        *,
+        before: Variable,
+        counts: Variable,
+        steps: Variable,
+        lengths: Variable,
+    ) -> Outputs:
+        """The rate itself is seen, and each value has its exact law given the one `before`."""
+        faded = -pt.expm1(-kappa * lengths)[steps]
         self.observe(y, before, counts, faded, kappa, theta, sigma)
         mean, (shock, shock_slope) = before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)
-        residuals = pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan)
-        return Outputs(mean, residuals, extra=extra)
+        return Outputs(mean, pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan))
+
+    def _panel(
+        self, y: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any, *, seen: Variable, tau: Variable
+    ) -> Outputs:
+        """The rate is hidden, and is filtered from yields that are seen with noise."""
+        intercept, slope = self.yields(pt.specify_shape(tau, y.type.shape[1]), kappa, theta, sigma, premium)
+        faded = -pt.expm1(-kappa * self.dt)
+        shock, shock_slope = self.variance(kappa, theta, sigma, faded)
+        system = System(
+            design=slope,
+            obs_intercept=intercept,
+            obs_cov=parameter("noise", 0.0) ** 2,
+            transition=1 - faded,
+            state_intercept=theta * faded,
+            state_cov=shock,
+            state_cov_slope=shock_slope,
+            initial_mean=theta,
+            initial_cov=self.variance(kappa, theta, sigma, 1.0)[0],
+        )
+        return kalman.observe(system.in_full(y.type.shape[1], 1), y, seen)
 
     def priors(self, data: Data) -> dict[str, Variable]:
         """The likelihood levels off in `theta` as `kappa` falls to zero."""

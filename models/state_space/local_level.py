@@ -14,6 +14,7 @@ from mlesuite.base.checks import require_independent, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.regress import regress
 from mlesuite.base.types import Coords, Mask, Point
 from mlesuite.core.definition import Objection, require_option
 from mlesuite.models.state_space.model import StateSpace, System, parameter
@@ -125,11 +126,10 @@ class DynamicRegression(StateSpace):
     def _guesses(self, data: Data, drifts: Iterable[tuple[float, float]]) -> Iterator[Point]:
         """Least squares for the noise, with the level's and the slopes' drifts as multiples of it."""
         seen = ~np.isnan(data.y)
-        y, X = (values[seen] - self.intercept * values[seen].mean(axis=0) for values in (data.y, data["X"]))
-        sizes = np.sqrt((X**2).mean(axis=0))
-        noise = np.sqrt(np.mean((y - X / sizes @ np.linalg.lstsq(X / sizes, y)[0]) ** 2))
+        y, X = data.y[seen], data["X"][seen]
+        sizes = np.sqrt(((X - self.intercept * X.mean(axis=0)) ** 2).mean(axis=0))
+        noise = np.sqrt(np.mean(regress(y, X, self.intercept).residuals ** 2))
         if self.intercept:  # a level that has wandered far is no noise
-            changes = np.diff(X / sizes, axis=0), np.diff(y)
-            noise = min(noise, np.std(changes[1] - changes[0] @ np.linalg.lstsq(*changes)[0]))
+            noise = min(noise, regress(np.diff(y), np.diff(X, axis=0), intercept=False).residuals.std())
         for level, slope in drifts:
             yield {"sigma_obs": noise, "sigma_level": level * noise, "sigma_beta": slope * noise / sizes}

@@ -14,6 +14,7 @@ from pytensor.graph import Variable
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.tables import is_table, match_columns
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
@@ -140,19 +141,10 @@ class StateSpace(Model, ABC):
         return ["y"] if count <= 1 else list(map(str, range(count)))
 
 
-def is_table(y: Any) -> bool:
-    """Whether `y` has several columns. Anything malformed is left for `gather` to refuse."""
-    if isinstance(y, dict):
-        return len(y) > 1
-    shape = getattr(y, "shape", None) or np.shape(np.array(y, object))
-    return len(shape) == 2 and shape[1] > 1
-
-
 def _rows_ahead(data: Data, X: Any) -> Data:
     """Placeholder rows for future regressors, whose columns are matched by name where they have names."""
-    names, future = data.columns["X"], gather({"X": X}, frames=["X"], missing="refuse")
-    given = future.names if isinstance(X, pd.DataFrame | dict) else names
-    if set(names) - set(given) or len(future.names) != len(given):
+    names = data.columns["X"]
+    future = gather({"X": match_columns("X", X, names)}, frames=["X"], missing="refuse")
+    if len(future.names) != len(names):
         raise DataError(f"`X` must have a row for each period ahead, and the columns {', '.join(names)}.")
-    X = future.y.take([given.index(name) for name in names], axis=1)
-    return Data({"y": np.zeros((len(X), *data.y.shape[1:])), "X": X}, data.columns, future.index)
+    return Data({"y": np.zeros((len(future), *data.y.shape[1:])), "X": future.y}, data.columns, future.index)

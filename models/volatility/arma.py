@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
+from mlesuite.base.regress import regress
 from mlesuite.base.types import Array, Point
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.volatility.lags import Ahead, Named, advance, follow, steady
@@ -84,16 +85,13 @@ class Mean:
     def start(self, data: Data) -> tuple[Point, Array]:
         """Least squares, and its residuals."""
         y = data.y[self.ar :]
-        mu = y.sum() / len(y) if self.constant else 0.0
         if not self.ar and "X" not in data:
+            mu = y.sum() / len(y) if self.constant else 0.0
             return {"mu": mu, "theta": 0.0}, y - mu
         lags = [data.y[self.ar - i : -i] for i in range(1, self.ar + 1)]
         columns = np.column_stack([*lags, *([data["X"][self.ar :]] if "X" in data else [])])
-        means = columns.mean(axis=0) * self.constant
-        sizes = abs(columns - means).max(axis=0) + 1e-300
-        found = np.linalg.lstsq((columns - means) / sizes, y - mu)[0] / sizes
-        point = {"mu": mu - means @ found, "phi": found[: self.ar], "theta": 0.0, "slope": found[self.ar :]}
-        return point, y - point["mu"] - columns @ found
+        mu, slopes, residuals = regress(y, columns, self.constant)
+        return {"mu": mu, "phi": slopes[: self.ar], "theta": 0.0, "slope": slopes[self.ar :]}, residuals
 
     def cancels(self, point: Point, data: Data) -> bool:
         """Whether an AR and an MA root nearly cancel, which leaves a ridge with several peaks on it."""

@@ -61,12 +61,11 @@ class VolatilityFit(Fit):
 
     def plot_news_impact(self, shocks: Any = None) -> "Figure":
         """The news impact curve, with a 95% band."""
-        from mlesuite.core.figures import BLUE, GREY, panels, text
+        from mlesuite.core.figures import BLUE, GREY, band, panels, text
 
         curve = self.news_impact(shocks, se=True).sort_index()
         figure, axes = panels("N", f"{self.model.title}: news impact", (7, 4.5))
-        ends = (curve["estimate"] + side * 1.96 * curve["se"] for side in (-1, 1))
-        axes["N"].fill_between(curve.index, *ends, color=BLUE, alpha=0.2, lw=0, label="95% band")
+        band(axes["N"], curve.index, curve["estimate"], curve["se"], label="95% band")
         axes["N"].plot(curve.index, curve["estimate"], color=BLUE, label="estimate")
         axes["N"].axvline(0, color=GREY, lw=0.6)
         axes["N"].set(xlabel=f"shock to {text(self.data.names[0])}", ylabel="next period's variance", ylim=(0, None))

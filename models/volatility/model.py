@@ -17,8 +17,7 @@ from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.basic.location_scale import robust_scale
-from mlesuite.models.common.laws import Law
+from mlesuite.models.common.laws import Law, robust_scale
 from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.arma import Mean
 from mlesuite.models.volatility.fit import VolatilityFit

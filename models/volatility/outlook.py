@@ -1,16 +1,15 @@
 """Simulations and forecasts of the GARCH family. All come from the steps that give the likelihood."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.tables import match_columns
 from mlesuite.base.types import Array, Point
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.inference.outlook import Outlook
@@ -158,20 +157,13 @@ class Future(Runner, Outlook):
         names, given = data.columns[name], self.regressors.get(name)
         if given is None:
             raise DataError(f"The model was fitted with `{name}`, so a forecast needs its future rows: pass `{name}=`.")
-        if isinstance(given, Mapping):
-            given = pd.DataFrame(given)
-        elif isinstance(given, pd.Series) and set(map(str, given.index)) == set(names):  # one row of a frame
-            given = given.to_frame().T
+        given = match_columns(name, given, names)
         future = gather({name: given}, frames=[name], missing="refuse")
         if name == "variance_x":
             self.model.check_pushes(future)
-        named = isinstance(given, pd.DataFrame)
-        if named and (absent := [column for column in names if column not in future.names]):
-            raise DataError(f"`{name}` lacks the column {absent[0]!r}, which the model was fitted with.")
-        rows = future.y[:, [future.names.index(column) for column in names]] if named else future.y
-        if rows.shape != (horizon, len(names)) or len(given) != horizon:
+        if future.y.shape != (horizon, len(names)) or len(given) != horizon:
             raise DataError(
                 f"`{name}` needs a row for each of the {horizon} period(s) ahead, with {len(names)} column(s) and no "
                 f"missing values, but its shape is {np.shape(given)}."
             )
-        return rows
+        return future.y

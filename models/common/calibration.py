@@ -1,0 +1,26 @@
+"""Models that put a curve through quotes, which differ from it by `noise`."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mlesuite.base.types import Array, Params
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.model import Model
+
+
+@dataclass(frozen=True)
+class Calibration(Model):
+    """Its last parameter is `noise`, whose floor is `least_noise`."""
+
+    least_noise: ClassVar[float]
+    """Just above the pricer's error, so that exact quotes have a maximum."""
+
+    def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
+        """Simulation, unlike a likelihood, can do with no noise at all."""
+        noise = params.get("noise", np.inf)
+        if not 0 <= noise < self.least_noise:
+            return super().blank(params, n, **given)
+        likelihood, x = super().blank(dict(params) | {"noise": self.least_noise}, n, **given)
+        return likelihood, np.append(x[:-1], noise)
