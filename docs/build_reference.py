@@ -8,7 +8,18 @@ import mlesuite as ms
 from mlesuite.core.definition import Definition
 
 # What model authors build on, and users do not call.
-INTERNAL = {*vars(Definition), "blank", "example", "by_row", "output", "delta", "tables", "remarks", "warn"}
+INTERNAL = {
+    *vars(Definition),
+    "blank",
+    "example",
+    "by_row",
+    "output",
+    "delta",
+    "tables",
+    "remarks",
+    "disagreement",
+    "warn",
+}
 INTERNAL |= {"values", "errors", "robust_errors", "root", "root_of", "require_maximum", "point", "data", "model"}
 
 

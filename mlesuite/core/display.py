@@ -44,7 +44,7 @@ def remarks(fit: "Fit") -> list[str]:
         lines.append("The parameters, their errors and the verdict are those of a fit to other data.")
     if fit.likelihood.hold_back:
         lines.append(f"The first {fit.likelihood.hold_back:,} rows were held back from the likelihood.")
-    return lines + _rivals(fit) + _disagreement(fit)
+    return lines + _rivals(fit) + fit.disagreement()
 
 
 def _rivals(fit: "Fit") -> list[str]:
@@ -54,7 +54,7 @@ def _rivals(fit: "Fit") -> list[str]:
     return [f"{same} of {len(fit.solutions)} starts ended here; `fit.starts` lists them."]
 
 
-def _disagreement(fit: "Fit") -> list[str]:
+def disagreement(fit: "Fit") -> list[str]:
     if fit.cov_kind != "hessian" or fit.nobs < 50:  # in a small sample the sandwich is mostly noise
         return []
     with np.errstate(all="ignore"):

@@ -270,6 +270,10 @@ class Fit(Estimates):
         """The display's sentences below the tables. A model's fit may add to them."""
         return display.remarks(self)
 
+    def disagreement(self) -> list[str]:
+        """The display's remark, if the Hessian and sandwich errors disagree."""
+        return display.disagreement(self)
+
     def __repr__(self) -> str:
         return display.report(self).text()
 

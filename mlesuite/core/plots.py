@@ -21,6 +21,7 @@ from mlesuite.core.figures import (
     time_axis,
 )
 from mlesuite.core.information import on_grid
+from mlesuite.core.parameter_plots import profiles
 
 if TYPE_CHECKING:
     from mlesuite.core.fit import Fit
@@ -30,7 +31,7 @@ def overview(fit: "Fit") -> Figure:
     """The picture that suits the graph: a density, a scatter against the fitted values, or a time series."""
     graph = fit.likelihood.graph
     if not graph.laws or not fit.model.pointwise:  # there are no observations to show
-        return fit.plot_profile()
+        return profiles(fit, None)
     if fit.data.y.ndim == 1 and not graph.reads and graph.resizable:
         return density(fit)
     has_residuals = graph.outputs.residuals is not None or fit.pit is not None

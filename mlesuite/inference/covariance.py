@@ -52,7 +52,7 @@ def score_root(kind: Kind, problem: Problem, solution: Solution, root: Array, la
         if not np.isfinite(root).all():
             return root
     found = scores(problem, at, root)
-    if np.count_nonzero(found.any(axis=1)) <= root.shape[1]:  # scores sum to zero, so these few say nothing
+    if np.count_nonzero(found.any(axis=1)) <= min(root.shape[1], 10):  # scores sum to zero, so these few say nothing
         return root * np.nan
     meat = found.T @ found
     for lag in range(1, lags + 1):

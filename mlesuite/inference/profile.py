@@ -56,8 +56,9 @@ def end_below_infinity(problem: Problem, solution: Solution, j: int, depth: floa
 class Profile:
     """The likelihood along one quantity, with everything else maximised anew.
 
-    It is followed outwards from `centre`, and `top` is the maximum. The quantity is pulled towards a target by a stiff spring. Wherever that ends, the point is
-    exactly on the profile, and bounds need no care: the quantity just stops short of the target.
+    It is followed outwards from `centre`, and `top` is the maximum. The quantity is pulled towards a
+    target by a stiff spring. Wherever that ends, the point is exactly on the profile, and bounds need no
+    care: the quantity just stops short of the target.
     """
 
     def __init__(
