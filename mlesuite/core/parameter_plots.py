@@ -44,9 +44,10 @@ def comparison(fit: Estimates, post: "DataTree", names: Sequence[str] | None) ->
         near = _around(estimate, error)
         normal = np.exp(-(((near - estimate) / error) ** 2) / 2) / (error * np.sqrt(2 * np.pi))
         ax.plot(near, normal, color=ORANGE, ls="--", label="MLE's normal approximation")
-        area = np.trapezoid(np.exp(-falls), values) or np.nan
-        ax.plot(values, np.exp(-falls) / abs(area), color=GREEN, label="profile likelihood, of unit area")
         shown = [low - (high - low) / 12, high + (high - low) / 12, *[estimate] * int(np.isfinite(estimate))]
+        # The area in view, since a profile that levels off has no other.
+        area = np.trapezoid(np.exp(-falls), values.clip(min(shown), max(shown))) or np.nan
+        ax.plot(values, np.exp(-falls) / abs(area), color=GREEN, label="profile likelihood, of unit area")
         ax.axvline(estimate if np.isfinite(estimate) else np.nan, color=ORANGE, lw=1, label="MLE")
         ax.set(xlim=(min(shown), max(shown)), yticks=[])
         ax.spines["left"].set_visible(False)
