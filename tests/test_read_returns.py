@@ -41,3 +41,12 @@ def test_returns_undo_compounding(make):
 def test_refusals(prices, message):
     with pytest.raises(ms.DataError, match=message):
         ms.log_returns(prices)
+
+
+@pytest.mark.parametrize("rows", [1, 20_000])
+@pytest.mark.parametrize(("mark", "decimal"), [("9999", "."), (9999.0, "."), ("9999.0", ","), ("9999,0", ",")])
+def test_a_numeric_mark_for_missing_matches_by_value(tmp_path, mark, decimal, rows):
+    path = tmp_path / "marked.csv"
+    path.write_text("a;b\n" + "1.5;9999.00\n9999;2.5\n".replace(".", decimal) * rows)
+    frame = ms.read_table(path, missing=[mark, "closed"])
+    np.testing.assert_array_equal(frame, [[1.5, np.nan], [np.nan, 2.5]] * rows)

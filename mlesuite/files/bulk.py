@@ -40,7 +40,7 @@ def read_bulk(path: Path, start: bytes, options: Options) -> pd.DataFrame | None
         columns.columns = list(types)
         for at in roles.text:
             columns[at] = columns[at].astype("str").str.strip()
-        return assemble(columns[roles.numbers + roles.text], _dates(columns, roles, options), table, roles)
+        return assemble(columns[roles.numbers + roles.text], _dates(columns, roles, options), table, roles, options)
     except (DataError, pa.ArrowInvalid):
         return None
 

@@ -8,7 +8,7 @@ import pandas as pd
 from ..base.errors import DataError
 from .dates import parse_dates
 from .layout import Name, Table
-from .numbers import missing_codes, parse_numbers
+from .numbers import marked_values, missing_codes, parse_numbers
 from .options import Options
 from .roles import Roles, find_roles
 
@@ -20,7 +20,7 @@ def read_frame(table: Table, options: Options) -> pd.DataFrame:
     columns = {at: filled[at] for at in roles.text}
     columns |= {at: parse_numbers(filled[at], roles.decimal) for at in roles.numbers}
     dates = None if roles.date is None else read_dates(table.cells.index, filled, roles, options)
-    return assemble(pd.DataFrame(columns, table.cells.index, copy=False), dates, table, roles)
+    return assemble(pd.DataFrame(columns, table.cells.index, copy=False), dates, table, roles, options)
 
 
 def filled_cells(table: Table, options: Options) -> dict[int, pd.Series]:
@@ -47,9 +47,13 @@ def read_dates(lines: pd.Index, filled: dict[int, pd.Series], roles: Roles, opti
     return parse_dates(cells, options.dayfirst, options.date_format)
 
 
-def assemble(values: pd.DataFrame, dates: pd.Series | None, table: Table, roles: Roles) -> pd.DataFrame:
+def assemble(
+    values: pd.DataFrame, dates: pd.Series | None, table: Table, roles: Roles, options: Options
+) -> pd.DataFrame:
     """Name the columns of `values`, blank the codes for missing values, and put the rows in order."""
     labels, skipped = table.labels, table.skipped + roles.skipped
+    if marked := marked_values(options.missing, roles.decimal):
+        values[roles.numbers] = values[roles.numbers].replace(marked, np.nan)
     for at in roles.numbers:
         coded = missing_codes(values[at].to_numpy())
         if coded:

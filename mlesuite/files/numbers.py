@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ..base.errors import DataError
 from .cells import CURRENCY, GROUPING, MINUS, NUMBER, SPACES, matches, refuse, thin
 
 # Kenneth French's codes, which CRSP and others share.
@@ -59,6 +60,17 @@ def missing_codes(values: np.ndarray) -> list[float]:
         return []
     others = values[~np.isin(values, MISSING_CODES) & ~np.isnan(values)]
     return [code for code in MISSING_CODES if code in values and 20 * np.sum(others < code / 2) <= len(others)]
+
+
+def marked_values(marks: list[str], decimal: str) -> list[float]:
+    """The numbers among the marks for a missing value, spelled as the file does or else as Python does."""
+    values = []
+    for mark in marks:
+        for spelling in decimal, ".":
+            with suppress(DataError):
+                values.append(parse_numbers(pd.Series([mark], dtype="str"), spelling).item())
+                break
+    return values
 
 
 def _parse_formatted(cells: pd.Series, decimal: str) -> pd.Series:

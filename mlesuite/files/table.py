@@ -44,7 +44,7 @@ def read_table(
     dayfirst : Whether 02/01/2020 is in January.
     date_format : A `strptime` format, for dates in a rare spelling.
     decimal : The decimal mark.
-    missing : Marks for a missing value, beside the usual ones.
+    missing : Marks for a missing value, beside the usual ones. A number matches by value, however it is spelled.
     text : Columns to keep as text, such as a ticker.
     header : The line that names the columns, counted from 1, or 0 if none does.
     sheet : A workbook's sheet, by name or by position from 0.
