@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import INSIST, require, require_decimals, require_variation
+from mlesuite.base.checks import INSIST, require, require_decimals, require_time_step, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gaps import latest
@@ -101,6 +101,7 @@ class Merton(Model):
         require_variation(data)
 
     def check_units(self, data: Data) -> None:
+        require_time_step(data, self.dt)
         require_decimals(data, abs(data["rate"]), "rate")
         if not 1e-4 < (ratio := np.nanmedian(data.y / data["debt"])) < 1e5:
             raise DataError(
