@@ -196,3 +196,31 @@ def test_what_only_one_model_refuses():
         HullWhite(MONTH).fit(YIELDS[1.0])
     with pytest.raises(ms.DataError, match=r"above zero for CIR, but is not at 1946-12.*Vasicek"):
         CIR(MONTH).fit(YIELDS - 0.004)
+
+
+def test_hull_white_estimates_the_cells_that_the_last_curve_lacks():
+    gappy = YIELDS.copy()
+    gappy.iloc[-1, -1] = np.nan
+    fit = HullWhite(MONTH).fit(gappy)
+    means, covs = fit.model.outlook(fit.point, fit.data.rows(slice(-1)), None).joint_moments(1)
+    precision = np.linalg.inv(covs[0])[-1]
+    expected = means[0, -1] - precision[:-1] @ (YIELDS.iloc[-1] - means[0]).to_numpy()[:-1] / precision[-1]
+    curve = fit.zero_curve([5, 10], se=True)
+    assert_allclose(curve["estimate"], [YIELDS.iloc[-1, -2], expected])
+    assert_allclose(curve["se"], [0, precision[-1] ** -0.5], rtol=0.01)
+    forecast, informed = fit.forecast(1), fit.apply(YIELDS).forecast(1)
+    assert forecast["mean"].iloc[0, -1] == pytest.approx(expected, abs=5e-4)
+    assert forecast["variance"].iloc[0, -1] > informed["variance"].iloc[0, -1]
+    gappy.iloc[:-1, 0] = np.nan
+    with pytest.raises(ms.DataError, match="No row has every maturity"):
+        fit.apply(gappy).zero_curve()
+
+
+def test_a_curves_error_covers_the_filtered_rate():
+    fit = Vasicek(MONTH).fit(YIELDS)
+    sd = fit.states["filtered_sd[short_rate]"].iloc[-1]
+    assert fit.zero_curve(0, se=True)["se"].item() == pytest.approx(sd, rel=0.02)
+    assert fit.discount(0.01, se=True)["se"].item() == pytest.approx(0.01 * sd, rel=0.02)
+    assert fit.zero_curve(0.01, rate=0.05, se=True)["se"].item() < sd / 100
+    with pytest.raises(ms.DataError, match="percent"):
+        fit.zero_curve(1, rate=5)

@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require_decimals, require_variation
+from mlesuite.base.checks import require_decimals, require_time_step, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
@@ -102,7 +102,8 @@ class RatesFit(FilteredFit):
     ) -> pd.Series | pd.DataFrame:
         """Continuously compounded zero yields on the last date, or where the short rate is `rate`.
 
-        With `se`, a table of `estimate` and `se`. A fit to one series prices with no risk premium.
+        With `se`, a table of `estimate` and `se`, which covers the parameters and a panel's filtered state.
+        A fit to one series prices with no risk premium.
         """
         return self._curve("yield", lambda tau, yields: yields, maturities, rate, 1.0, se)
 
@@ -134,11 +135,17 @@ class RatesFit(FilteredFit):
                 f'Maturities are years from 0 up, or text such as "3M", not {index.tolist()[valid.argmin()]!r}.'
             )
 
-        def values(x: Array) -> Array:
-            now = self.model.curve_input(self, x, tau, rate)
-            return result(tau, self.likelihood.output(x, "curve", tau=tau, now=now, scale=scale))
+        def values(x: Array, shift: Any = 0.0) -> Array:
+            now, _ = self.model.curve_input(self, x, tau, rate)
+            return result(tau, self.likelihood.output(x, "curve", tau=tau, now=now + shift, scale=scale))
 
-        return self.delta(values, index) if se else pd.Series(values(self.solution.x), index, name=name)
+        x = self.solution.x
+        if not se:
+            return pd.Series(values(x), index, name=name)
+        table, (_, sd) = self.delta(values, index), self.model.curve_input(self, x, tau, rate)
+        of_parameters = table["se"].fillna(0) if self.solution.regular else table["se"]
+        of_state = (values(x, sd) - values(x, -sd)) / 2
+        return table.assign(se=np.hypot(of_parameters, of_state))
 
 
 def _price(tau: Array, yields: Array) -> Array:
@@ -175,6 +182,7 @@ class RateModel(Model):
         require_variation(data)
 
     def check_units(self, data: Data) -> None:
+        require_time_step(data, self.dt)
         for name, column in zip(data.names, abs(data.y.reshape(len(data), -1).T)):
             require_decimals(data, column, name, "in decimals, such as 0.05 for 5%")
 
@@ -186,8 +194,8 @@ class RateModel(Model):
         exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-5 or more."
         return Objection("unbounded", exact) if point.get("noise", np.inf) < 1e-7 * np.nanmax(abs(data.y)) else None
 
-    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> Array:
-        """What `curve` takes as `now`, at each of `tau`."""
+    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
+        """What `curve` takes as `now` at each of `tau`, and its standard deviation given the parameters."""
         raise NotImplementedError
 
     def _placeholder(self, n: int | None, first: Any, maturities: Any = None) -> Data:

@@ -129,13 +129,23 @@ class HullWhite(RateModel):
         return self._from_curve(point, data, np.isnan(data.y).all(axis=1).argmin(), None).sample(len(data), rng)
 
     def outlook(self, point: Point, data: Data, weights: Array | None) -> Projection:
-        gap = _last_gap(data)
-        return self._from_curve(point, data, -1 - gap, weights).later(gap)
+        """The last complete curve, rolled forward through the later rows, given the cells that they have."""
+        (complete,) = np.nonzero(~np.isnan(data.y).any(axis=1))
+        if not len(complete):
+            raise DataError(
+                "No row has every maturity, so there is no curve to roll forward to the last date. "
+                f"Leave out the columns with the most gaps, such as {data.names[np.isnan(data.y).sum(0).argmax()]!r}."
+            )
+        ahead = self._from_curve(point, data, complete[-1], weights)
+        for curve in data.y[complete[-1] + 1 :]:
+            ahead = _given(ahead.later(1), curve)
+        return ahead
 
-    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> Array:
+    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
         if rate is not None:
             raise ValueError("`rate` does not apply to HullWhite, whose curve is the last one observed.")
-        return _interpolate(tau, _tau(fit.data), fit.data.y[-1 - _last_gap(fit.data)])
+        now, shares = self.outlook(fit.likelihood.layout.unpack(x), fit.data, None), _shares(tau, _tau(fit.data))
+        return now.mean @ shares, np.sqrt((now.cov @ shares * shares).sum(axis=0).clip(0))
 
     def _from_curve(self, point: Point, data: Data, row: int, weights: Array | None) -> Projection:
         """The state is the whole curve, which rolls forward."""
@@ -150,8 +160,12 @@ def _tau(data: Data) -> Array:
     return np.array(maturities_of(data.names))
 
 
-def _last_gap(data: Data) -> int:
-    return int(np.isnan(data.y[::-1]).all(axis=1).argmin())
+def _given(ahead: Projection, curve: Array) -> Projection:
+    """The normal law of a curve, once some of its cells are seen."""
+    seen = ~np.isnan(curve)
+    gain = np.linalg.solve(ahead.cov[np.ix_(seen, seen)], ahead.cov[seen]).T
+    mean, cov = ahead.mean + gain @ (curve - ahead.mean)[seen], ahead.cov - gain @ ahead.cov[seen]
+    return replace(ahead, mean=np.where(seen, curve, mean), cov=cov * np.outer(~seen, ~seen))
 
 
 def _interpolate(at: Any, tau: Array, curve: Array) -> Array:
@@ -159,7 +173,11 @@ def _interpolate(at: Any, tau: Array, curve: Array) -> Array:
     return np.interp(at, tau[order], curve[order])
 
 
+def _shares(at: Any, tau: Array) -> Array:
+    """Interpolation as a matrix, with a row for each of `tau`."""
+    return np.array([_interpolate(at, tau, unit) for unit in np.eye(len(tau))])
+
+
 def _roll(tau: Array, dt: float) -> Array:
     """The matrix from a zero curve to the one that it implies for `dt` later."""
-    longer, short = (np.array([_interpolate(at, tau, unit) for unit in np.eye(len(tau))]) for at in (tau + dt, [dt]))
-    return (((tau + dt) * longer - dt * short) / tau).T
+    return (((tau + dt) * _shares(tau + dt, tau) - dt * _shares([dt], tau)) / tau).T

@@ -263,10 +263,16 @@ class ShortRate(RateModel, ABC):
         moves = (1 - faded) * cell, point["theta"] * faded * one, shock * cell, slope * one
         return self.project(Projection(cell, 0 * one, 0 * one, *moves, rate * one, 0 * cell), point)
 
-    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> Array:
-        if rate is None:
-            y = fit.data.y
-            rate = fit.likelihood.output(x, "a")[-1, 0] if y.ndim > 1 else y[~np.isnan(y)][-1]
+    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
+        y, variance = fit.data.y, 0.0
+        if rate is None and y.ndim > 1:
+            rate, variance = (moments[-1].item() for moments in fit.likelihood.output(x, "a", "P"))
+        elif rate is None:
+            rate = y[~np.isnan(y)][-1]
         elif not (0 if self.power else -np.inf) <= rate < np.inf:
             raise DataError(f"`rate` must be a short rate that {self.title} can reach, not {rate!r}.")
-        return np.full(len(tau), rate)
+        elif abs(rate) >= max(1, 3 * np.nanmax(abs(y))):
+            raise DataError(
+                f"`rate` is a decimal, such as 0.05 for 5%, and {rate:g} looks like percent: divide by 100."
+            )
+        return np.full(len(tau), rate), np.full(len(tau), np.sqrt(max(variance, 0)))
