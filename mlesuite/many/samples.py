@@ -51,6 +51,11 @@ def windows(data: Data, window: int, step: int, expanding: bool) -> Windows:
     require_count("window", window)
     require_count("step", step)
     require_option("expanding", expanding, (True, False))
+    if len(data.columns.get("date", ())) > 1 and "date" in data:
+        raise DataError(
+            "Windows count rows, and these rows are the quotes of several dates. To fit each date alone, use "
+            '`ms.fit_many(model, frame, by="date")`.'
+        )
     if window > len(data):
         raise DataError(f"`window` is {window:,} rows, but {data.names[0]!r} has only {len(data):,}. Shorten it.")
     if not data.index.is_unique:
