@@ -211,3 +211,12 @@ def test_a_history_survives_a_file(tmp_path):
     loaded = ms.load(tmp_path / "fit.nc")
     assert str(loaded) == str(fit)
     pd.testing.assert_frame_equal(loaded.quotes, fit.quotes)
+
+
+def test_bates_without_jumps_leaves_their_sizes_unidentified():
+    quotes = Heston().simulate(HESTON, grid=grid(), seed=1)
+    bates = Bates().fit(quotes)
+    with pytest.raises(ValueError, match="jump_mean and jump_sd unidentified"):
+        ms.lr_test(Heston().fit(quotes), bates)
+    ends = bates.conf_int(method="profile", names=["jump_mean", "jump_sd"])
+    assert_allclose(ends, [[-np.inf, np.inf], [0, np.inf]])

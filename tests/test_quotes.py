@@ -102,3 +102,44 @@ def test_simulation_takes_a_grid_or_its_columns_and_ignores_nothing():
         SABR().simulate(SMILE, 5, grid=GOOD)
     with pytest.raises(TypeError, match="strikes"):
         SABR().simulate(SMILE, strikes=STRIKES)
+
+
+def test_unused_columns_are_named():
+    fit = SABR().fit(SABR().simulate(SMILE, grid=GOOD, seed=0).assign(div_yield=0.01))
+    assert "Columns that the model does not use: 'div_yield'." in fit.remarks()
+    assert SABR().prepare(GOOD.assign(forward=101)).notes == ("Columns that the model does not use: 'spot'.",)
+
+
+def test_a_grid_may_be_scalars_and_one_smile_needs_no_maturity():
+    fit = SABR().fit(SABR().simulate(SMILE, grid=GOOD, seed=0))
+    assert_allclose(fit.implied_vol({"strike": STRIKES}), fit.fitted)
+    assert_allclose(fit.price({"maturity": 0.5, "strike": 80}), fit.price()[:1])
+
+
+def test_a_grid_refuses_percent_and_a_dividend_without_effect():
+    fit = SABR().fit(SABR().simulate(SMILE, 10, seed=0))
+    with pytest.raises(ms.DataError, match=r"'rate'.*percent"):
+        fit.price({"strike": 1, "rate": 5})
+    with pytest.raises(ms.DataError, match="'dividend' would have no effect"):
+        fit.price({"strike": 1, "dividend": 0.1})
+    by_spot = fit.price({"strike": 1, "spot": 1, "rate": 0, "dividend": 0.1})
+    assert_allclose(by_spot, fit.price({"strike": 1, "forward": np.exp(-0.1)}))
+
+
+@pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+@pytest.mark.parametrize("weight", [1e-10, 1e-5, 1e8])
+@pytest.mark.parametrize(("model", "truth"), [(Heston(), HESTON), (SABR(), SMILE)], ids=["Heston", "SABR"])
+def test_the_scale_of_the_weights_changes_only_the_noise(model, truth, weight):
+    quotes = model.simulate(truth, 36, seed=0)
+    plain, fit = model.fit(quotes), model.fit(quotes.assign(weight=weight))
+    unit = np.where(fit.params.index == "noise", np.sqrt(weight), 1)
+    assert fit.status == "ok"
+    assert_allclose([fit.params / unit, fit.se / unit], [plain.params, plain.se], rtol=1e-3)
+    exact = model.fit(model.simulate(truth | {"noise": 0}, grid=quotes.assign(weight=weight)))
+    assert exact.status == "boundary"
+    assert exact.params["noise"] == pytest.approx(model.least_noise * np.sqrt(weight))
+
+
+def test_windows_over_a_history_are_refused():
+    with pytest.raises(ms.DataError, match=r'fit_many\(model, frame, by="date"\)'):
+        ms.rolling(Heston(), GOOD.assign(date=["2024-01-02"] * 5 + ["2024-01-03"] * 5), window=5, step=5)

@@ -9,10 +9,12 @@ from mlesuite.base.types import Array, Params
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
 
+ABOVE_ANY_FLOOR = 1e12
+
 
 @dataclass(frozen=True)
 class Calibration(Model):
-    """Its last parameter is `noise`, whose floor is `least_noise`."""
+    """Its last parameter is `noise`, whose floor is `least_noise` for quotes of unit weight."""
 
     least_noise: ClassVar[float]
     """Just above the pricer's error, so that exact quotes have a maximum."""
@@ -20,7 +22,7 @@ class Calibration(Model):
     def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
         """Simulation, unlike a likelihood, can do with no noise at all."""
         noise = params.get("noise", np.inf)
-        if not 0 <= noise < self.least_noise:
+        if not 0 <= noise < np.inf:
             return super().blank(params, n, **given)
-        likelihood, x = super().blank(dict(params) | {"noise": self.least_noise}, n, **given)
+        likelihood, x = super().blank(dict(params) | {"noise": ABOVE_ANY_FLOOR}, n, **given)
         return likelihood, np.append(x[:-1], noise)

@@ -16,7 +16,7 @@ def named_columns(frame: Any, required: Collection[str], optional: Collection[st
     listed = ", ".join(map(repr, required))
     if isinstance(frame, Mapping):
         try:
-            frame = pd.DataFrame(frame)
+            frame = pd.DataFrame(frame, [0] if all(map(pd.api.types.is_scalar, frame.values())) else None)
         except ValueError as error:
             raise DataError(f"The columns do not make a table: {error}.") from None
     if not isinstance(frame, pd.DataFrame):

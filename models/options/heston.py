@@ -68,9 +68,9 @@ class Heston(SurfaceModel):
         v0 = data.y[order[np.unique(date[order], return_index=True)[1]]] ** 2
         theta = data.y[np.lexsort((abs(moneyness), -maturity))[0]] ** 2
         skew = (moneyness - moneyness.mean()) @ data.y
-        kappa = _pace(data)
-        sigma = 2 * np.sqrt(kappa * theta)
-        return {"v0": v0, "kappa": kappa, "theta": theta, "sigma": sigma, "rho": -np.copysign(0.5, skew), "noise": 0.01}
+        kappa, rho = _pace(data), -np.copysign(0.5, skew)
+        sigma, noise = 2 * np.sqrt(kappa * theta), 0.01 * quotes.noise_unit(data)
+        return {"v0": v0, "kappa": kappa, "theta": theta, "sigma": sigma, "rho": rho, "noise": noise}
 
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
         first = self.start(data)
@@ -109,6 +109,8 @@ class Bates(Heston):
 
     def log_phi(self, u: Variable, T: Variable, *parameters: Variable) -> Complex:
         *heston, rate, mean, sd = parameters
+        # Without jumps any size fits, and a vast one must not overflow into zero times infinity.
+        mean, sd = (pt.switch(rate > 0, size, pt.minimum(size, 5)) for size in (mean, sd))
         power = Complex(pt.constant(1 / 2), u)
         jump = (power * mean + power * power * (sd**2 / 2)).exp() - 1
         return super().log_phi(u, T, *heston) + (jump - power * pt.expm1(mean + sd**2 / 2)) * (rate * T)
@@ -128,6 +130,16 @@ class Bates(Heston):
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
         for point in Heston().other_starts(data, rng):
             yield _with_jumps(point, rng.lognormal(-0.5, 1.5), rng.uniform(0.1, 0.6), rng.uniform(-0.95, 0.7))
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        hestons = super().objection(point, data)
+        if point["jump_rate"] > 0:
+            return hestons
+        message = "jump_rate is zero: the quotes show no jumps, so jump_mean and jump_sd mean nothing. Use `Heston`."
+        sizes: tuple[str, ...] = ("jump_mean", "jump_sd")
+        if hestons:
+            message, sizes = f"{message} {hestons.message}", (*hestons.parameters, *sizes)
+        return Objection("not_identified", message, sizes)
 
 
 def _pace(data: Data) -> float:

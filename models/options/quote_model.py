@@ -37,8 +37,8 @@ class QuoteFit(Fit):
     def implied_vol(self, grid: Any = None, se: bool = False) -> pd.Series | pd.DataFrame:
         """The model's volatilities on a frame of `maturity` and `strike`, by default the quotes' own.
 
-        A history needs `date` too. Forwards and rates that the grid lacks are interpolated from the
-        quotes. The result is missing where an option is worth too little to have a volatility.
+        A history needs `date` too, and one smile needs no `maturity`. Forwards and rates that the grid lacks are
+        interpolated from the quotes. The result is missing where an option is worth too little to have a volatility.
         """
         return self._on_grid(grid, se, "implied_vol")
 
@@ -131,7 +131,8 @@ class QuoteModel(Calibration):
         of `vol` and its slope in each parameter but the noise.
         """
         exact = "The quotes are fitted exactly: noise is at its floor, just above the error of the pricer."
-        scale = pt.sqrt(parameter("noise", self.least_noise, at_lower=exact) ** 2 / weight + blur**2)
+        floor = self.least_noise * pt.exp(pt.log(weight).mean() / 2)  # `quotes.noise_unit`, in the graph
+        scale = pt.sqrt(parameter("noise", floor, at_lower=exact) ** 2 / weight + blur**2)
         pm.Normal("observed", vol, scale, observed=y)
         return Outputs(vol, (y - vol) / scale, extra=extra)
 
@@ -139,24 +140,25 @@ class QuoteModel(Calibration):
         """Whatever the noise, the other parameters minimise the sum of squares."""
         data, x, moving = likelihood.data, x.copy(), np.flatnonzero(likelihood.free[:-1])
         root = np.sqrt(self.trust(data) * likelihood.scored / likelihood.nobs)
+        bounds = likelihood.problem.bounds(x)
+        floor = bounds[0][-1]
 
         def linearised(values: Array) -> tuple[float, Array, Array]:
             x[moving] = values
             found = root[:, None] * likelihood.output(x, "linearised", fast=True)
             errors, jacobian = root * data.y - found[:, 0], by_entry(likelihood, found[:, 1:])[:, moving]
-            return errors @ errors + (self.least_noise / 100) ** 2, gram(jacobian), errors @ jacobian
+            return errors @ errors + (floor / 100) ** 2, gram(jacobian), errors @ jacobian
 
-        lower, upper, usual = (
-            v[moving] for v in (*likelihood.problem.bounds(x), likelihood.layout.pack(self.start(data)))
-        )
+        lower, upper, usual = (v[moving] for v in (*bounds, likelihood.layout.pack(self.start(data))))
         x[moving], square = least_squares(linearised, x[moving], lower, upper, usual, 1e-3 / likelihood.nobs)
         if likelihood.free[-1] and np.isfinite(square):
-            x[-1] = max(np.sqrt(square), self.least_noise)
+            x[-1] = max(np.sqrt(square), floor)
         return x
 
     def trust(self, data: Data) -> Array:
         """The weights of the squares: the quotes' own, less any that the pricer cannot honour in an exact fit."""
-        return 1 / (1 / quotes.weights(data) + (self.inputs(data).get("blur", 0) / self.least_noise) ** 2)
+        floor = self.least_noise * quotes.noise_unit(data)
+        return 1 / (1 / quotes.weights(data) + (self.inputs(data).get("blur", 0) / floor) ** 2)
 
     def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         """The contracts are a frame `grid`, or its columns as keywords. Without them, `n` quotes are laid out."""

@@ -25,13 +25,19 @@ def read_quotes(frame: Any) -> Data:
     """Quotes with their implied volatilities. Rows with a missing value are dropped."""
     data = _gathered(_columns(frame, ("implied_vol", *CONTRACT)))
     require(data, data.y > 0, "implied_vol", "positive", "Drop those quotes.")
-    return data
+    idle = ("spot", "dividend") if "forward" in data else ()
+    unused = [repr(label) for label in frame if plain_name(label) not in data or plain_name(label) in idle]
+    notes = [f"Columns that the model does not use: {', '.join(unused)}."] if unused else []
+    return replace(data, notes=(*data.notes, *notes))
 
 
 def read_grid(frame: Any, like: Data | None = None) -> Data:
     """Contracts to price, with ones for volatilities. The quotes `like` lend their dates and their market."""
-    columns = _columns(frame, CONTRACT)
+    only_maturity = like["maturity"][0] if like is not None and not np.ptp(like["maturity"]) else None
+    columns = _columns(frame, ("strike",) if only_maturity else CONTRACT)
     ones = pd.Series(1.0, columns["strike"].index)
+    if only_maturity:
+        columns.setdefault("maturity", only_maturity * ones)
     if like is not None:
         columns.pop("weight", None)
     data = _gathered({"implied_vol": ones} | columns, like)
@@ -65,6 +71,11 @@ def weights(data: Data) -> Array:
     return data["weight"] if "weight" in data else np.ones(len(data))
 
 
+def noise_unit(data: Data) -> float:
+    """The `noise` that gives a quote of typical weight, their geometric mean, an error of one."""
+    return float(np.exp(np.log(weights(data)).mean() / 2))
+
+
 def dates(data: Data) -> tuple[str, ...]:
     """The labels of a history's dates, in order. One surface alone has none."""
     labels = data.columns.get("date", ())
@@ -95,17 +106,24 @@ def require_positive_prices(data: Data, remedy: str, shift: float = 0.0) -> None
 
 
 def require_units(data: Data, highest_vol: float) -> None:
-    """Refuse evident percent or days."""
+    """Refuse evident percent, days or moneyness."""
     rule, below_one = "a decimal of at most {limit}", np.nextafter(1, 0)
     require_decimals(data, data.y, "implied_vol", rule, typical=0.6 * highest_vol, most=highest_vol)
     for name in "rate", "dividend":
         if name in data:
             require_decimals(data, abs(data[name]), name, "a decimal below 1", typical=below_one, most=below_one)
     require(data, data["maturity"] <= 50, "maturity", "at most 50 years", f"If these are days, divide by 365, {INSIST}")
+    strike, forward = data["strike"], forwards(data)
+    # Levels below one are left alone, since a rate near zero can be far from all its strikes.
+    if (forward > np.maximum(5 * abs(strike), 1)).all() or (strike > np.maximum(5 * abs(forward), 1)).all():
+        raise DataError(
+            f"Column 'strike' runs from {strike.min():g} to {strike.max():g}, far from the forward of "
+            f"{np.median(forward):g}. If it holds moneyness, convert it to the forward's units, {INSIST}"
+        )
 
 
 def _columns(frame: Any, required: tuple[str, ...]) -> dict[str, pd.Series]:
-    columns = named_columns(frame, required, (*MARKET, "weight", "date"))
+    columns = named_columns(frame, required, ("maturity", *MARKET, "weight", "date"))
     index = columns["strike"].index
     for level, name in enumerate(index.names):
         if plain_name(name) == "date":
@@ -124,6 +142,7 @@ def _gathered(columns: dict[str, pd.Series], like: Data | None = None) -> Data:
         used, codes = np.unique(date_codes(data), return_inverse=True)
         data = _dated(data, codes, tuple(labels[code] for code in used))
     if like is not None:
+        _require_usable_market(data, like)
         data = _with_market(_on_dates(data, like), like)
     if "forward" not in data and not ("spot" in data and "rate" in data):
         absent = "rate" if "spot" in data else "forward"
@@ -145,6 +164,18 @@ def _on_dates(grid: Data, like: Data) -> Data:
     codes = pd.Index(known).get_indexer(grid.columns["date"])[date_codes(grid)]
     require(grid, codes >= 0, "date", "a date that was fitted", "Price each date with a fit to its own quotes.")
     return _dated(grid, codes, known)
+
+
+def _require_usable_market(grid: Data, like: Data) -> None:
+    """Refuse a grid's rates in evident percent, and a dividend that could not move the forward."""
+    for name in "rate", "dividend":
+        if name in grid and np.max(abs(like.arrays.get(name, np.zeros(1)))) < 1:
+            require(grid, abs(grid[name]) < 1, name, "a decimal below 1", "It looks like percent: divide by 100.")
+    if "dividend" in grid and "forward" in like and "forward" not in grid and "spot" not in grid:
+        raise DataError(
+            "Column 'dividend' would have no effect: the quotes gave their 'forward', which allows for dividends. "
+            "Add 'spot' and 'rate' to the grid, or give it a 'forward' of its own."
+        )
 
 
 def _with_market(grid: Data, like: Data) -> Data:

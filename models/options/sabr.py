@@ -139,7 +139,8 @@ class SABR(QuoteModel):
         row = abs(data["strike"] - forward).argmin()
         power = (self.vol == "lognormal") - (beta if self.beta is None else self.beta)
         alpha, nu = data.y[row] * abs(forward[row] + self.shift) ** power, spread / np.sqrt(data["maturity"][row])
-        return {"beta": beta, "alpha": alpha, "rho": rho, "nu": nu, "noise": data.y[row] / 100}
+        noise = data.y[row] / 100 * quotes.noise_unit(data)
+        return {"beta": beta, "alpha": alpha, "rho": rho, "nu": nu, "noise": noise}
 
     def default_grid(self, n: int) -> pd.DataFrame:
         """A year's smile around a forward of 1."""
