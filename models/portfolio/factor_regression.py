@@ -80,22 +80,27 @@ class FactorRegressionFit(InfluenceFit):
         return [table.assign(r_squared=self.r_squared.map("{:.3f}".format)).fillna("")]
 
     def remarks(self) -> list[str]:
-        lines = [line for line in super().remarks() if not line.startswith("The Hessian and sandwich")]
         if not self._is_plain or self.source:
-            return lines
-        test, coefficients = self.grs(), self.likelihood.layout.slices["beta"].stop
+            return super().remarks()
+        test = self.grs()
         spare = self.nobs - test["df"] - self.data["factors"].shape[1]
-        lines.append(
+        return [
+            *super().remarks(),
             f"GRS test that every alpha is zero: F({test['df']:.0f}, {spare:.0f}) = {test['statistic']:.3f}, "
-            f"p = {test['pvalue']:.3g}. It assumes independent normal errors."
-        )
-        ratios = (self.robust_errors / self.errors)[:coefficients]
-        if self.cov_kind == "hessian" and self.nobs >= 50 and ratios.max() > DISAGREE:
-            lines.append(
-                f"White's error is {ratios.max():.1f} times the one shown for {self.likelihood.labels[ratios.argmax()]}"
-                ', a sign of changing variance. Prefer `fit.with_cov("sandwich")`, or "hac" for Newey-West.'
-            )
-        return lines
+            f"p = {test['pvalue']:.3g}. It assumes independent normal errors.",
+        ]
+
+    def disagreement(self) -> list[str]:
+        """Only the coefficients are compared, since the display shows no other errors."""
+        if not self._is_plain or self.source or self.cov_kind != "hessian" or self.nobs < 50:
+            return []
+        ratios = (self.robust_errors / self.errors)[: self.likelihood.layout.slices["beta"].stop]
+        if not ratios.max() > DISAGREE:
+            return []
+        return [
+            f"White's error is {ratios.max():.1f} times the one shown for {self.likelihood.labels[ratios.argmax()]}"
+            ', a sign of changing variance. Prefer `fit.with_cov("sandwich")`, or "hac" for Newey-West.'
+        ]
 
     def plot(self) -> "Figure":
         """The alphas with their intervals, and each mean return against the one that the factors explain."""
