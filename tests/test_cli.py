@@ -58,6 +58,10 @@ def test_help_imports_nothing_heavy():
     assert out.endswith("set()\n")
 
 
+def test_the_help_gives_a_models_choices_and_defaults(run):
+    assert "One of normal, t, skewt, ged. [default: normal]" in " ".join(run("fit garch --help")[1].split())
+
+
 def test_every_option_of_the_reader_is_offered():
     assert set(signature(ms.read_table).parameters) - {"path"} <= {field.name for field in fields(Source)}
 

@@ -113,13 +113,22 @@ def _parameter(name: str, annotation: Any, default: Any = MISSING) -> Parameter:
 def _model_option(field: Field, taken: set[str]) -> Parameter:
     name = flag(f"model_{field.name}" if field.name in taken else field.name)
     needed = field.default is field.default_factory is MISSING
-    default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
-    words = "The model's option." if default is MISSING else f"The model's option.  [default: {str(default).lower()}]"
+    words = _model_help(field)
     if field.type is bool:
         annotation: Any = Annotated[bool | None, Option(f"{name}/--no-{name[2:]}", help=words)]
     else:
         annotation = Annotated[str | None, Option(name, metavar=_shape(field.type), help=words)]
     return _parameter(f"model_{field.name}", annotation, MISSING if needed else None)
+
+
+def _model_help(field: Field) -> str:
+    """An option's choices and its default, as its definition gives them."""
+    kinds = list(_kinds(field.type))
+    words = [f"One of {', '.join(kinds)}."] if all(isinstance(kind, str) for kind in kinds) else []
+    if field.default is not MISSING:
+        default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+        words.append(f"[default: {str(default).lower()}]")
+    return "  ".join(words)
 
 
 def _data_option(argument: Parameter) -> Parameter:
