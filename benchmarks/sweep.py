@@ -20,6 +20,7 @@ import pandas as pd
 from scipy.optimize import minimize
 
 import mlesuite as ms
+from mlesuite.estimate.maximise import maximise
 from tests.cases import all_cases
 
 STARTS = 20
@@ -129,8 +130,13 @@ def trial(name, seed, most_rows=100_000):
                 continue
             end, converged = slsqp(problem, start, sizes * np.sqrt(fit.nobs) / 10)
             if converged and end.value > fit.loglik + row["global"] + 1e-4:
-                objection = case.model.objection(layout.unpack(end.x), fit.data)
-                spike = end.terms.max() > peak + 5 or (objection and objection.status == "unbounded")
+                top = maximise(problem, end.x)  # only to tell whether SLSQP stopped on the way up a spike
+                objection = case.model.objection(layout.unpack(top.x), fit.data)
+                spike = (
+                    top.status == "unbounded"
+                    or end.terms.max() > peak + 5
+                    or (objection and objection.status == "unbounded")
+                )
                 still_rising = slsqp(problem, end.x, own_sizes(problem, end.x, guess))[0].terms.max() > peak + 5
                 row["global"] = row["global"] if spike or still_rising else end.value - fit.loglik
     return row | {"status": fit.status}

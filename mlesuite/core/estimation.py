@@ -18,7 +18,7 @@ from mlesuite.inference.intervals import within_support
 
 METHODS = ("find_map", "newton", "em")
 WHEN_IN_DOUBT = 10
-"""How many starts a doubtful result gets."""
+"""How many starts a doubtful result gets, or four times the usual number if that is more."""
 
 
 def check(likelihood: Likelihood) -> None:
@@ -45,12 +45,16 @@ def search(
         require_count("starts", starts)
     first = _first_point(likelihood, start)
     solutions = [_solve(likelihood, first, method)]
-    count = starts or likelihood.model.default_starts
-    if starts is None and count < WHEN_IN_DOUBT and len(first) <= DENSE and is_doubtful(likelihood, solutions[0]):
-        count = WHEN_IN_DOUBT
-    if count > 1:
-        for x in islice(_other_points(likelihood, first, seed, start is not None), count - 1):
-            solutions.append(_solve(likelihood, x, "em" if method == "em" else "newton"))
+    others = _other_points(likelihood, first, seed, start is not None)
+
+    def go_on_to(count: int) -> None:
+        solutions.extend(
+            _solve(likelihood, x, "em" if method == "em" else "newton") for x in islice(others, count - len(solutions))
+        )
+
+    go_on_to(starts or likelihood.model.default_starts)
+    if starts is None and len(first) <= DENSE and is_doubtful(likelihood, best_of(solutions)):
+        go_on_to(max(WHEN_IN_DOUBT, 4 * len(solutions)))
     return solutions
 
 

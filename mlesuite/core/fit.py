@@ -32,8 +32,7 @@ if TYPE_CHECKING:
 def fit_from(likelihood: Likelihood, solutions: Sequence[Solution]) -> "Fit":
     """The fit of the model's own class, at the best of the solutions."""
     likelihood, solutions = refine(likelihood, solutions)
-    best = solutions[0] if len(solutions) == 1 else best_of(solutions)
-    return (likelihood.model.fit_class or Fit)(likelihood, best, tuple(solutions))
+    return (likelihood.model.fit_class or Fit)(likelihood, best_of(solutions), tuple(solutions))
 
 
 class Fit(Estimates):

@@ -14,6 +14,9 @@ SAME = 1e-6  # log-likelihoods this close are taken for one maximum
 def best_of(solutions: Sequence[Solution]) -> Solution:
     """The highest maximum that is not a spike. An unfinished search wins only by a clear margin."""
 
+    if len(solutions) == 1:
+        return solutions[0]
+
     def height(solution: Solution) -> float:
         return solution.value - (1e-3 if solution.status == "not_converged" else 0)
 

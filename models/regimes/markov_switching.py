@@ -142,10 +142,22 @@ class MarkovSwitching(Model):
 
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
         """Regimes of random shares, long or brief, told apart by level and by size in turn."""
+        yield from self._odd_guesses(data)
         for turn in count():
             by_level = self.switching == ("mean",) or ("mean" in self.switching and turn % 2 == 0)
             window = int(np.exp(rng.uniform(0, np.log(2 + len(data) / 10)))) if turn > 1 else 1
             yield self._guess(data, rng.dirichlet(np.full(self.k, 1.5)), window, by_level, plain=turn % 4 > 1)
+
+    def _odd_guesses(self, data: Data) -> Iterator[Point]:
+        """Maxima that no sorting of the rows leads to: regimes that take turns, and a regime for outliers alone."""
+        first, rare = self.start(data), np.r_[1 / len(data), np.full(self.k - 1, (1 - 1 / len(data)) / (self.k - 1))]
+        yield first | {"p": 0.999 * np.roll(np.eye(self.k), 1, axis=1) + 0.001 / self.k}
+        if "variance" not in self.switching:
+            yield from (self._guess(data, shares, 1, by_level=True) for shares in (rare, rare[::-1]))
+
+    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+        """Regimes that are hard to tell apart leave the likelihood many low peaks."""
+        return bool(errors["p"].max() > 0.04)
 
     def _guess(self, data: Data, shares: Array, window: int, by_level: bool, plain: bool = False) -> Point:
         """A `plain` guess leaves all persistence to the regimes, and none to the autoregression."""

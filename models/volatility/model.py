@@ -181,6 +181,10 @@ class Volatility(VarianceEquation, Model):
         if len(data) < FEW_ROWS or within(2 if self.p == 1 else 3, *self.reactions) or (self.q and within(2, "beta")):
             return True
         squares = (data.y - data.y.sum() / len(data)) ** 2
+        if within(3.5, *self.reactions):  # a long memory may have been fitted to what is a short one
+            likeness = [squares[lag:] @ squares[:-lag] / squares[lag:].sum() - squares.mean() for lag in range(1, 6)]
+            if likeness[0] > 2 * np.mean(likeness[1:]):
+                return True
         return squares.max() > max(OUTLIER / len(data), 0.1) * squares.sum() or self.arma.cancels(point, data)
 
     def objection(self, point: Point, data: Data) -> Objection | None:
