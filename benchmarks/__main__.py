@@ -54,7 +54,7 @@ def main(wanted):
                 worse = all(isinstance(r, float) for r in results) and results[0] < results[1] - 1e-3
                 flags = " (missed)" * (ratio < (target or 0)) + " (worse fit)" * worse
                 times = f"{1e3 * mine:,.2f} | {1e3 * theirs:,.2f}"
-                goal = f"{target:g}x" if target else "-"
+                goal = f"{target:.3g}x" if target else "-"
                 print(f"| {name} | {peer_name} | {times} | {ratio:.2f}x | {goal}{flags} |", flush=True)
 
 

@@ -16,7 +16,7 @@ TARGET = 1 / 3  # the peer's time over ours
 
 
 def jobs() -> Iterator[tuple[str, Callable[[], object], str, Callable[[], object], float]]:
-    """Each file lasts until the next job is asked for. The peer is told the dialect."""
+    """Each file lasts until the next job is asked for. The peer is told the dialect, and leaves dates as text."""
     rng = np.random.default_rng(0)
     minutes = pd.date_range("2020-01-01", periods=ROWS, freq="min", name="Date")
     close = 100 * np.exp(np.cumsum(rng.normal(0, 1e-4, ROWS)))
@@ -27,6 +27,7 @@ def jobs() -> Iterator[tuple[str, Callable[[], object], str, Callable[[], object
         "one price": (bars[["Close"]], {}),
         "bars with decimal commas": (bars, {"sep": ";", "decimal": ","}),
         "returns without dates": (np.log(bars[["Close"]]).diff().fillna(0).set_index("Close"), {}),
+        "bars with UTC offsets": (bars.tz_localize("UTC").tz_convert("America/New_York"), {}),
     }
     with TemporaryDirectory() as folder:
         path = Path(folder) / "prices.csv"
@@ -35,8 +36,7 @@ def jobs() -> Iterator[tuple[str, Callable[[], object], str, Callable[[], object
             peer = partial(pd.read_csv, path, **dialect)
             yield f"read_table, {name}", partial(ms.read_table, path), "pandas.read_csv", peer, TARGET
 
-        # Other spellings of dates cost more than all the rest, so here the peer parses them too.
         bars.to_csv(path, date_format=DAY_FIRST)
-        peer = partial(pd.read_csv, path, parse_dates=["Date"], date_format=DAY_FIRST)
+        peer = partial(pd.read_csv, path)
         ours = partial(ms.read_table, path)
-        yield "read_table, bars with day-first dates", ours, "pandas.read_csv, parse_dates", peer, TARGET
+        yield "read_table, bars with day-first dates", ours, "pandas.read_csv", peer, TARGET

@@ -8,6 +8,7 @@ from scipy.linalg.lapack import dpotrf
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
+from mlesuite.base.regress import centred_products, column_means
 from mlesuite.base.types import Array, Mask
 
 INSIST = "or insist with `check_units=False`."
@@ -42,8 +43,7 @@ def require_variation(data: Data) -> None:
 
 def require_independent(columns: Array, names: Collection[str], centre: bool = True) -> None:
     """Refuse columns of which one is a linear function of the others, and of a constant if `centre`."""
-    centred = columns - np.einsum("ij->j", columns) / len(columns) if centre else columns
-    products = centred.T @ centred
+    products = centred_products(columns, column_means(columns) * centre)
     sizes = np.sqrt(products.diagonal())
     constant = sizes <= 1e-12 * np.sqrt(len(columns)) * abs(columns[0])
     if constant.any():

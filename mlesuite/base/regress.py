@@ -32,6 +32,13 @@ def column_means(values: Array, weights: Array | None = None) -> Array:
     return weights @ values / weights.sum()
 
 
+def centred_products(X: Array, means: Array) -> Array:
+    """The cross-products about the means, a block of rows at a time, so that a long table is not copied."""
+    rows = max(2**17 // X.shape[1], 2048)
+    blocks = (X[first : first + rows] - means for first in range(0, len(X), rows))
+    return sum(block.T @ block for block in blocks)
+
+
 def solve_normal(products: Array, right: Array) -> Array:
     """Solve normal equations. If they are singular, this is the shortest solution."""
     _, solution, failed = dposv(products, right)

@@ -1,5 +1,6 @@
 """Quasi-Newton ascent that can land exactly on bounds."""
 
+from itertools import pairwise
 from math import isfinite, sqrt
 
 import numpy as np
@@ -63,6 +64,14 @@ def climb(
         if stalls > 4:
             return at, frame, gain < 1e-7
     return at, frame, False
+
+
+def learnt(frame: Array, trials: list[Trial]) -> Array:
+    """A frame updated by the gradients along another optimiser's path."""
+    for before, after in pairwise(trials):
+        step = np.linalg.lstsq(frame, after.x - before.x)[0]
+        frame = _update(frame, step, (before.gradient - after.gradient) @ frame)
+    return frame
 
 
 def _update(frame: Array, step: Array, fall: Array) -> Array:

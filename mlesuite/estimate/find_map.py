@@ -1,7 +1,8 @@
 """`pm.find_MAP` over an already compiled likelihood.
 
-`find_MAP` compiles its model anew on every call. So it is given a thin model, whose one potential
-calls our compiled function, and that costs next to nothing to compile.
+`find_MAP` compiles its model anew on every call. So it is given a thin model, whose one variable has our
+compiled log-likelihood for its log-density, which is a flat prior times the likelihood.
+That costs next to nothing to compile.
 """
 
 import warnings
@@ -15,13 +16,25 @@ import pytensor.tensor as pt
 from pymc.model.transform.optimization import freeze_model
 from pytensor.compile.mode import Mode
 from pytensor.graph import Op
+from pytensor.graph.rewriting.basic import GraphRewriter
 
 from mlesuite.base.types import Array
 from mlesuite.estimate.problem import Problem, Trial
 from mlesuite.likelihood.compiler import LOCK
 
-UNOPTIMISED = Mode(linker="py", optimizer=None)
 OUTSIDE = -1e10  # SciPy's line searches recover from a finite value, but not from an infinite one
+
+
+class AsItIs(GraphRewriter):
+    """No rewriting. Even choosing no rewrites from PyTensor's database takes longer than a small fit."""
+
+    def apply(self, fgraph: Any) -> None: ...
+
+    def including(self, *tags: str) -> "AsItIs":
+        return self
+
+
+UNOPTIMISED = Mode(linker="py", optimizer=AsItIs())
 
 
 class Call(Op):
@@ -43,24 +56,25 @@ class Call(Op):
 def _thin_model(size: int) -> tuple[Call, pm.Model]:
     call = Call()
     with pm.Model(model=None) as model:
-        pm.Potential("loglik", call(pm.Flat("step", shape=size))[0])
+        pm.CustomDist("step", np.zeros(size), logp=lambda step, _: call(step)[0], signature="(k)->(k)")
     return call, freeze_model(model)
 
 
-def find_map(problem: Problem, start: Trial, frame: Array, path: list[Array]) -> Trial:
-    """Maximise from `start`, in the coordinates of a frame. A vector stands for a diagonal frame."""
-    best = start
+def find_map(problem: Problem, start: Trial, frame: Array) -> list[Trial]:
+    """Maximise from `start`, in the coordinates of a frame. A vector stands for a diagonal frame.
+
+    Gives each point that was the best so far. Only the last keeps its pointwise terms.
+    """
+    trials = [start]
 
     def objective(step: Array) -> tuple[float, Array]:
-        nonlocal best
         if not step.any():
             trial = start
         else:
             x = start.x + np.dot(frame, step) if frame.ndim == 2 else start.x + frame * step
             trial = problem.at(x if problem.contains(x) else problem.clip(x))
-        if trial.value > best.value:
-            best = trial
-            path.append(trial.x)
+        if trial.value > trials[-1].value:
+            trials[-1:] = trials[-1]._replace(terms=np.zeros(0)), trial
         if trial.value < start.value + OUTSIDE:
             return OUTSIDE, np.zeros_like(step)
         return (trial.value - start.value, trial.gradient @ frame if frame.ndim == 2 else trial.gradient * frame)
@@ -85,4 +99,4 @@ def find_map(problem: Problem, start: Trial, frame: Array, path: list[Array]) ->
             )
         finally:
             call.function = None
-    return best
+    return trials

@@ -6,7 +6,7 @@ from math import isfinite
 import numpy as np
 
 from mlesuite.base.types import Array
-from mlesuite.estimate.climb import TOLERANCE, climb
+from mlesuite.estimate.climb import TOLERANCE, climb, learnt
 from mlesuite.estimate.curvature import first_frame, scales
 from mlesuite.estimate.find_map import find_map
 from mlesuite.estimate.problem import Problem, Solution, Trial
@@ -36,7 +36,9 @@ def maximise(
     for attempt in range(8):
         frame = first_frame(problem, at) if frame is None else frame
         if by_find_map and frame.size:
-            at, by_find_map = find_map(problem, at, frame, path), False
+            trials, by_find_map = find_map(problem, at, frame), False
+            at, frame = trials[-1], learnt(frame, trials)
+            path += [trial.x for trial in trials[1:]]
         before = at.value
         at, frame, converged = climb(problem, at, frame, tolerance, path)
         spiking = not converged and attempt > 0 and at.value > before + 1 and _collapsing(problem, at, start)
@@ -68,8 +70,10 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
         gain = at.gradient @ move
         # Among very many correlated parameters `find_MAP` would crawl, so there it comes last.
         if by_find_map and (len(at.x) <= DENSE or gain < NEGLIGIBLE):
-            at, start, by_find_map = find_map(problem, at, np.sqrt(guide.diagonal()), path), at, False
-            if at is not start:
+            trials, by_find_map = find_map(problem, at, np.sqrt(guide.diagonal())), False
+            if len(trials) > 1:
+                at = trials[-1]
+                path += [trial.x for trial in trials[1:]]
                 continue
         if not gain >= 0:
             break

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -57,16 +58,27 @@ def _cast_iso(cells: pd.Series) -> pd.Series:
 
 def _parse_stamps(cells: pd.Series, dayfirst: bool | None) -> pd.Series:
     """Days and times repeat, so each distinct one is parsed once."""
+    (days, day_of), (times, time_of) = map(_distinct, _split_stamps(cells))
+    clock, offset = _parse_times(times)
+    jumps = offset.nunique() > 1 and clock.max() > pd.Timedelta(0)  # local clocks jump, and may repeat an hour
+    since_midnight = (clock - offset if jumps else clock).to_numpy()[time_of]
+    dates = pd.Series(_parse_days(days, dayfirst).to_numpy()[day_of] + since_midnight, cells.index, name=cells.name)
+    return dates.dt.tz_localize("UTC") if jumps else dates
+
+
+def _split_stamps(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The day and the time of each cell. If all days are equally wide, cutting is far faster than replacing."""
+    width = len(re.split("[T ]", cells.iloc[0])[0])
+    if cells.str.match(rf"[\d/.-]{{{width}}}[T ]\d\d?:").all():
+        return cells.str.slice(0, width), cells.str.slice(width + 1)
     days = cells.str.replace(r"(?:T|,? +)\d\d?:\d\d.*", "", regex=True)
-    distinct = days.drop_duplicates()
-    dates = days.map(_parse_days(distinct, dayfirst).set_axis(distinct))
-    times = cells.str.replace(r"^[^:]*?(?:[T ](\d\d?:.*))?$", r"\1", regex=True)
-    distinct = times.drop_duplicates()
-    clock, offset = _parse_times(distinct)
-    dates += times.map(clock.set_axis(distinct))
-    if offset.nunique() > 1 and clock.max() > pd.Timedelta(0):  # local clocks jump, and may repeat an hour
-        return (dates - times.map(offset.set_axis(distinct))).dt.tz_localize("UTC")
-    return dates
+    return days, cells.str.replace(r"^[^:]*?(?:[T ](\d\d?:.*))?$", r"\1", regex=True)
+
+
+def _distinct(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """The first cell with each value, and which of those each cell equals."""
+    codes = cells.factorize()[0]
+    return cells[np.diff(np.maximum.accumulate(codes), prepend=-1) > 0], codes
 
 
 def _parse_times(times: pd.Series) -> tuple[pd.Series, pd.Series]:

@@ -12,7 +12,7 @@ from mlesuite.base.checks import require_independent, require_rows, require_vari
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
-from mlesuite.base.regress import column_means, regress, solve_normal
+from mlesuite.base.regress import centred_products, column_means, regress, solve_normal
 from mlesuite.base.tables import match_columns
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.core.definition import Objection, require_option
@@ -111,8 +111,7 @@ class Regression(Model):
             return None
         X, square = data["X"], point["sigma"] ** 2
         means = column_means(X) * self.intercept
-        centred = X - means
-        slopes = square * solve_normal(centred.T @ centred, np.eye(len(means)))
+        slopes = square * solve_normal(centred_products(X, means), np.eye(len(means)))
         covariance = np.zeros((len(means) + 2, len(means) + 2))
         covariance[1:-1, 1:-1] = slopes
         covariance[0, 1:-1] = covariance[1:-1, 0] = -slopes @ means
