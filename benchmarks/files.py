@@ -17,6 +17,7 @@ TARGET = 1 / 3  # the peer's time over ours
 
 def jobs() -> Iterator[tuple[str, Callable[[], object], str, Callable[[], object], float]]:
     """Each file lasts until the next job is asked for. The peer is told the dialect, and leaves dates as text."""
+    pd.options.mode.max_threads = 1  # as Arrow has, under the runner
     rng = np.random.default_rng(0)
     minutes = pd.date_range("2020-01-01", periods=ROWS, freq="min", name="Date")
     close = 100 * np.exp(np.cumsum(rng.normal(0, 1e-4, ROWS)))
