@@ -156,7 +156,7 @@ class Volatility(VarianceEquation, Model):
     # The search
 
     def start(self, data: Data) -> Point:
-        return self._start(data, 0.09, 0.88, 0.5)
+        return self._start(data, 0.1, 0.88, 0.5)
 
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
         if self.ar and self.ma:
