@@ -33,7 +33,7 @@ def rates(rng, n):
 
 CASES = [
     Case(Heston(), HESTON, None, dax_in_part, edges=EDGES, **SURFACE),
-    Case(Bates(), BATES, None, edges=[*EDGES, {"jump_rate": 0}, {"jump_sd": 0.01}], **SURFACE),
+    Case(Bates(), BATES, None, dax_in_part, edges=[*EDGES, {"jump_rate": 0}, {"jump_sd": 0.01}], **SURFACE),
     Case(SABR(), SMILE, None, dax_smile, edges=SMILE_EDGES, **SURFACE),
     Case(
         SABR(beta=None),
