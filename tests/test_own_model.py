@@ -169,6 +169,18 @@ def test_a_kink_is_ok_with_outer_product_errors():
     assert robust < 0.7 * fit.se["b"]
 
 
+@pytest.mark.parametrize("method", ["find_map", "newton"])
+def test_a_start_exactly_on_a_kink_is_not_taken_for_a_sharp_peak(method):
+    data = pytensor.shared(Y[:199])
+    with pm.Model() as model:
+        pm.Laplace("y", pm.Flat("mu"), pm.HalfFlat("b"), observed=data)
+    for seed in range(10):
+        data.set_value(y := rng(seed).laplace(size=199))
+        for start in None, {"mu": np.median(y)}:
+            fit = ms.fit(model, method=method, start=start)
+            assert fit.se["mu"] == pytest.approx(fit.params["b"] / 199**0.5, rel=0.03)
+
+
 def test_a_shared_scalar_is_read_at_each_fit():
     factor = pytensor.shared(1.0)
     with pm.Model() as model:

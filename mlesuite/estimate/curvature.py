@@ -13,6 +13,7 @@ from mlesuite.base.types import Array
 from mlesuite.estimate.problem import Problem, Trial
 
 STEP = 1e-4  # in standard errors
+WELL_SCALED = 20  # how far from one the curvature in a frame may be, for its measurement to stand
 
 
 class Curvature(NamedTuple):
@@ -29,7 +30,7 @@ class Curvature(NamedTuple):
     def settled(self) -> bool:
         """The measurement can be trusted, and shows a maximum."""
         values = self.eigenvalues
-        return self.smooth and (not len(values) or 1e-3 < values[0] <= values[-1] < 1e3)
+        return self.smooth and (not len(values) or 1 / WELL_SCALED < values[0] <= values[-1] < WELL_SCALED)
 
 
 def eigen(symmetric: Array) -> tuple[Array, Array]:
@@ -123,19 +124,33 @@ def measure(problem: Problem, at: Trial, frame: Array, active: Array) -> Curvatu
     if not isfinite(information.sum()):
         return Curvature(frame, np.zeros(frame.shape[1]), False)
     values, vectors = eigen((information + information.T) / 2)
-    lopsided = abs((changes[:, 0] + changes[:, 1]).diagonal())
-    smooth = bool((lopsided <= 0.1 * abs(information.diagonal()) + 1e-6).all())
+    # A kink may be all the curvature of the weakest direction, and so only a small share of each column's.
+    curves, lopsided = information.diagonal().tolist(), abs((changes[:, 0] + changes[:, 1]).diagonal()).tolist()
+    weakest, smooth = max(values[0], 1 / WELL_SCALED) / len(values), True
+    for step, (ahead, behind), column, curve, skew in zip(steps.tolist(), pairs, frame.T, curves, lopsided):
+        allowed = min(0.2 * weakest + (2e-3 + 3 * step) * abs(curve), 0.1 * abs(curve)) + 1e-6
+        # Exactly on a kink both sides look alike, but the value falls twice as far as on a parabola.
+        on_kink = (2 * at.value - ahead.value - behind.value) / step**2 - curve > allowed
+        smooth = (
+            smooth and skew <= allowed and not (on_kink and _along(problem, at, column, 10 * step) < curve - allowed)
+        )
     return Curvature(frame @ (vectors / np.sqrt(np.maximum(abs(values), 1e-6))), values, smooth)
 
 
 def settle(problem: Problem, at: Trial, frame: Array, active: Array) -> Curvature:
     """Measure again in each rescaled frame, until an ill-conditioned Hessian is known accurately."""
-    for _ in range(3):
+    for _ in range(4):
         curvature = measure(problem, at, frame, active)
         if curvature.settled or not curvature.smooth or curvature.eigenvalues[0] < -1e-3:
             break
         frame = curvature.frame
     return curvature
+
+
+def _along(problem: Problem, at: Trial, direction: Array, step: float) -> float:
+    """The curvature over a step. That of a kink shrinks as the step grows."""
+    ahead, behind = problem.at(at.x + step * direction), problem.at(at.x - step * direction)
+    return (behind.gradient - ahead.gradient) @ direction / (2 * step)
 
 
 def _bend(problem: Problem, at: Trial, frame: Array, active: Array) -> Array:
