@@ -94,7 +94,7 @@ def test_memory_stays_flat():
         before, after = fits(100), fits(400)
     finally:
         tracemalloc.stop()
-    assert after - before < 50_000
+    assert after - before < 250_000  # bounded caches fill by about 100 kB, and 400 leaked fits would be 2 MB
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
