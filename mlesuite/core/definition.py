@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import MISSING, dataclass, fields
 from functools import cached_property, lru_cache
 from inspect import signature
-from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -225,20 +224,3 @@ def _spell(value: Any) -> str:
     if isinstance(value, float) and 0 < value < 1 and len(repr(float(value))) > 8 and 1 / round(1 / value) == value:
         return f"1/{round(1 / value)}"
     return repr(value.item() if isinstance(value, np.generic) else value)
-
-
-def require_years(name: str, value: Any, most: float) -> None:
-    """Refuse a length of time that is not in years."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
-        raise ValueError(f"`{name}` is in years (a trading day is 1/252), above 0 and up to {most:g}, not {value!r}.")
-
-
-def require_option(name: str, value: Any, choices: Iterable[Any]) -> None:
-    """Refuse an option that is not among its choices."""
-    if value not in (choices := list(choices)):
-        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-
-
-def require_count(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")

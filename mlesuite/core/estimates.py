@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.data import Data
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Mask, Point, Status
-from mlesuite.core.definition import Definition, require_count, require_option
+from mlesuite.core.definition import Definition
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.messages import message
 from mlesuite.estimate.problem import Solution

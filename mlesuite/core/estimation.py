@@ -7,8 +7,9 @@ from itertools import chain, islice
 import numpy as np
 
 from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Params
-from mlesuite.core.definition import Objection, require_count, require_option
+from mlesuite.core.definition import Objection
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.climb import TOLERANCE, climb
 from mlesuite.estimate.maximise import DENSE, maximise

@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from mlesuite.base.errors import DataError, FitWarning
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Params
 from mlesuite.core import display, future, intervals, posterior
-from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.estimates import Estimates
 from mlesuite.core.estimation import refine
 from mlesuite.core.likelihood import Likelihood

@@ -8,9 +8,9 @@ import pandas as pd
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count
 from mlesuite.base.types import Array, Point
 from mlesuite.core import posterior
-from mlesuite.core.definition import require_count
 from mlesuite.core.estimates import Estimates
 from mlesuite.inference.outlook import Outlook, pooled_risk
 

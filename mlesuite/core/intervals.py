@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from mlesuite.base.options import require_count
 from mlesuite.base.types import Array
 from mlesuite.base.work import in_chunks, replicate
-from mlesuite.core.definition import require_count
 from mlesuite.core.estimates import Estimates
 from mlesuite.core.estimation import re_estimate, undetermined
 from mlesuite.core.likelihood import Likelihood

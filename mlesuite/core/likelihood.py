@@ -9,8 +9,9 @@ import pandas as pd
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count
 from mlesuite.base.types import Array, Mask, Params, Point
-from mlesuite.core.definition import Definition, require_count
+from mlesuite.core.definition import Definition
 from mlesuite.estimate.problem import Covariance, Problem
 from mlesuite.likelihood.layout import Layout
 

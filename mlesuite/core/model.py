@@ -10,10 +10,11 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Params
 from mlesuite.bayes.priors import describe
 from mlesuite.core import estimation, information
-from mlesuite.core.definition import Definition, require_count, require_option
+from mlesuite.core.definition import Definition
 from mlesuite.core.fit import Fit, fit_from
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.posterior import priors_of

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array
 from mlesuite.base.work import progress
 from mlesuite.bayes import comparison, priors
 from mlesuite.bayes.nuts import run_nuts
 from mlesuite.bayes.straighten import Ridge
 from mlesuite.core import intervals
-from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.estimates import Estimates
 from mlesuite.core.estimation import canonical
 from mlesuite.core.likelihood import Likelihood

@@ -13,9 +13,9 @@ import pandas as pd
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError, FitWarning
+from mlesuite.base.options import require_count
 from mlesuite.base.types import Array, Point
 from mlesuite.base.work import in_chunks
-from mlesuite.core.definition import require_count
 from mlesuite.core.future import portfolio_weights, require_level
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model

@@ -13,8 +13,8 @@ import pandas as pd
 
 from mlesuite.base.data import Data, row_name
 from mlesuite.base.errors import DataError, FitWarning
+from mlesuite.base.options import require_option
 from mlesuite.base.work import in_chunks
-from mlesuite.core.definition import require_option
 from mlesuite.core.fit import Fit
 from mlesuite.core.model import Model
 from mlesuite.core.report import Report

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array
-from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.estimation import refit, search, undetermined
 from mlesuite.core.fit import Fit
 from mlesuite.core.intervals import bootstrapped

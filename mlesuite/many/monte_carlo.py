@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlesuite.base.options import require_count
 from mlesuite.base.types import Array, Params
 from mlesuite.base.work import replicate
 from mlesuite.core import estimation, information
-from mlesuite.core.definition import Definition, require_count
+from mlesuite.core.definition import Definition
 from mlesuite.core.fit import Fit, fit_from
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model

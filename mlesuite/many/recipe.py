@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Params
 from mlesuite.core import estimation
-from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.fit import Fit, fit_from
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model

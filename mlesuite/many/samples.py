@@ -9,7 +9,7 @@ import pandas as pd
 
 from mlesuite.base.data import Data, row_name
 from mlesuite.base.errors import DataError
-from mlesuite.core.definition import require_count, require_option
+from mlesuite.base.options import require_count, require_option
 from mlesuite.core.model import Model
 from mlesuite.models.common.columns import plain_name
 

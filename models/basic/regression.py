@@ -12,10 +12,11 @@ from mlesuite.base.checks import require_independent, require_rows, require_vari
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.options import require_option
 from mlesuite.base.regress import centred_products, column_means, regress, solve_normal
 from mlesuite.base.tables import match_columns
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.core.definition import Objection, require_option
+from mlesuite.core.definition import Objection
 from mlesuite.core.fit import Fit
 from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs

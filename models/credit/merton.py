@@ -17,8 +17,8 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gaps import latest
 from mlesuite.base.gather import gather
+from mlesuite.base.options import require_years
 from mlesuite.base.types import Array, Mask, Point
-from mlesuite.core.definition import require_years
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs

@@ -14,8 +14,8 @@ from pytensor.graph import Variable
 
 from mlesuite.base.checks import require
 from mlesuite.base.data import Data
+from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Point
-from mlesuite.core.definition import require_option
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.black import black

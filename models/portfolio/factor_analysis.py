@@ -14,8 +14,8 @@ from mlesuite.base.checks import require_independent, require_returns, require_r
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.fit import Fit
 from mlesuite.core.model import Model
 from mlesuite.estimate.maximise import DENSE

@@ -16,9 +16,10 @@ from mlesuite.base.checks import require_decimals, require_time_step, require_va
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.options import require_years
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Point
-from mlesuite.core.definition import Objection, require_years
+from mlesuite.core.definition import Objection
 from mlesuite.core.model import Model
 from mlesuite.models.state_space.filtered import FilteredFit
 

@@ -15,8 +15,9 @@ from mlesuite.base.checks import oddities, require_returns
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.core.definition import Objection, require_count, require_option
+from mlesuite.core.definition import Objection
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs

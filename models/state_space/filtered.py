@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array
 from mlesuite.core import future
-from mlesuite.core.definition import require_count, require_option
 from mlesuite.core.fit import Fit
 from mlesuite.inference.intervals import critical
 from mlesuite.models.state_space.smoother import state_estimates

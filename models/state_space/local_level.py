@@ -14,9 +14,10 @@ from mlesuite.base.checks import require_independent, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.options import require_option
 from mlesuite.base.regress import regress
 from mlesuite.base.types import Coords, Mask, Point
-from mlesuite.core.definition import Objection, require_option
+from mlesuite.core.definition import Objection
 from mlesuite.models.state_space.model import StateSpace, System, parameter
 
 PROFILE = 'Use `conf_int(method="profile")` for its interval.'

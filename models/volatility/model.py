@@ -11,8 +11,9 @@ from pytensor.graph import Variable
 from mlesuite.base.checks import require, require_independent, require_returns, require_rows, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.gather import gather
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.core.definition import Objection, require_count, require_option
+from mlesuite.core.definition import Objection
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
