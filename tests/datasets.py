@@ -10,9 +10,14 @@ from arch import data as arch_data
 from arch.data import frenchdata, nasdaq, sp500  # noqa: F401
 
 
+def index_prices(name="sp500"):
+    """Daily closes, 1999 to 2018."""
+    return getattr(arch_data, name).load()["Adj Close"]
+
+
 def index_returns(name="sp500"):
     """Daily returns in percent, 1999 to 2018."""
-    return 100 * getattr(arch_data, name).load()["Adj Close"].pct_change().dropna()
+    return 100 * index_prices(name).pct_change().dropna()
 
 
 def dem_gbp():

@@ -9,11 +9,12 @@ import mlesuite as ms
 DATES = pd.date_range("2020-01-01", periods=4)
 
 
-def test_a_date_without_a_price_is_skipped_for_all_columns():
-    prices = pd.DataFrame({"a": [1, 2, 4, 2], "b": [1, np.nan, 3, 9]}, DATES)[::-1]
+def test_each_column_has_the_returns_between_its_own_prices():
+    prices = pd.DataFrame({"a": [1, 2, 4, 2], "b": [1, np.nan, 3, 9], "c": np.nan}, DATES)[::-1]
     before = prices.copy()
-    expected = np.log(pd.DataFrame({"a": [4, 0.5], "b": [3, 3]}, DATES[2:]))
+    expected = np.log(pd.DataFrame({"a": [2, 2, 0.5], "b": [np.nan, 3, 3], "c": np.nan}, DATES[1:]))
     pd.testing.assert_frame_equal(ms.log_returns(prices), expected, check_freq=False)
+    assert ms.log_returns(prices).attrs["skipped"] == ["column 'c' has no prices"]
     pd.testing.assert_frame_equal(prices, before)
 
 
@@ -31,7 +32,6 @@ def test_returns_undo_compounding(make):
     [
         (pd.Series([1, 2, 0, 3], DATES, name="Close"), "'Close' is 0 at 2020-01-03,"),
         (pd.Series([1, 2, 3, 4], DATES[[0, 1, 1, 2]]), "more than one row for 2020-01-02"),
-        (pd.DataFrame({"a": [1, 2], "b": [np.nan, np.nan]}), "'b' has no prices"),
         (pd.DataFrame({"a": [1, 2], "ticker": ["A", "A"]}), "'ticker' holds 'A'"),
         ([1, np.inf], "inf at row 1"),
         ([1, None], "two dates"),

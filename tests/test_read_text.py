@@ -9,16 +9,6 @@ import mlesuite as ms
 NAN = float("nan")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "data.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return ms.read_table(path, **options)
-
-    return read
-
-
 def expect(frame, dates=None, **columns):
     index = pd.DatetimeIndex(dates, name="date").as_unit("us") if dates else None
     pd.testing.assert_frame_equal(frame, pd.DataFrame(columns, index, dtype=float), check_exact=True)
@@ -167,7 +157,7 @@ def test_one_column(read, content, name, values):
         ("2020-01-02", "13.01.2020", ["2020-01-02", "2020-01-13"]),
         ("1/13/2020 9:30 AM", "1/13/2020 4:00 PM", ["2020-01-13 09:30", "2020-01-13 16:00"]),
         ("2020-03-06 00:00:00-05:00", "2020-03-09 00:00:00-04:00", ["2020-03-06", "2020-03-09"]),
-        ("2020-01-02T09:30:00.5Z", "2020-01-02T09:31:00Z", ["2020-01-02 09:30:00.5", "2020-01-02 09:31"]),
+        ("2020-01-02T09:30:00.5Z", "2020-01-02T09:31:00Z", ["2020-01-02 09:30:00.5Z", "2020-01-02 09:31Z"]),
         ("2020-11-01 01:30-04:00", "2020-11-01 01:10-05:00", ["2020-11-01 05:30Z", "2020-11-01 06:10Z"]),
     ],
 )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from mlesuite.base.dates.recognition import row_name
 from mlesuite.base.types import Array
 
 
@@ -23,6 +24,9 @@ class Data:
     given_headers: pd.Index | None = None
     """The observations' own column labels, which need not be text."""
 
+    doubts: tuple[str, ...] = ()
+    """Signs that the inputs do not belong together, with the remedy. Each refuses a fit, unless the user insists."""
+
     @property
     def y(self) -> Array:
         return next(iter(self.arrays.values()))
@@ -31,6 +35,11 @@ class Data:
     def names(self) -> tuple[str, ...]:
         """The columns of the observations."""
         return next(iter(self.columns.values()))
+
+    @property
+    def variables(self) -> list[str]:
+        """The arrays of observations and of regressors. The others describe rows, as a strike or a time does."""
+        return [name for name, array in self.arrays.items() if array is self.y or array.ndim > 1]
 
     @property
     def headers(self) -> pd.Index:
@@ -81,9 +90,3 @@ class Data:
     def where(self, row: int) -> str:
         """A row as a user knows it, for messages."""
         return row_name(self.index[row])
-
-
-def row_name(label: object) -> str:
-    if isinstance(label, pd.Timestamp):
-        return str(label.date() if label == label.normalize() else label)
-    return str(label) if isinstance(label, pd.Period) else f"row {label}"

@@ -1,9 +1,17 @@
-"""The one error and the one warning that are mlesuite's own."""
+"""The errors and the warning that are mlesuite's own."""
 
 
 class DataError(ValueError):
     """Input that cannot be used. The message names the column, the row and the remedy."""
 
 
+class ArgumentError(DataError, TypeError):
+    """An argument that a model or a batch does not take, or one that it lacks."""
+
+
+class MissingRows(DataError):
+    """Missing values inside the sample of a model that cannot skip a row."""
+
+
 class FitWarning(UserWarning):
-    """A fit whose verdict is anything but `ok`."""
+    """A fit whose verdict is anything but `ok`, or that rests on a row which looks like an error in the data."""

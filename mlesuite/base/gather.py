@@ -1,23 +1,34 @@
-"""From whatever users pass to `Data`: numbers, in date order, joined on their index."""
+"""From whatever users pass to `Data`: numbers, in date order, joined on their dates."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.data import Data, row_name
-from mlesuite.base.dates import as_dates, common_calendar, require_unique
+from mlesuite.base.data import Data
+from mlesuite.base.dates.joining import Axis, common_keys
+from mlesuite.base.dates.recognition import is_dated, is_time, require_one_series, row_name, split_index
 from mlesuite.base.errors import DataError
-from mlesuite.base.types import Array
+from mlesuite.base.missing import Missing, rows_in_words, without_missing
+from mlesuite.base.spans import with_span_check
+from mlesuite.base.tables import to_pandas, with_dates_as_index
+from mlesuite.base.types import Array, Mask
 
-type Missing = Literal["drop", "keep", "refuse"]
 
+@dataclass(frozen=True)
+class Input:
+    """One argument of a fit."""
 
-class Table(NamedTuple):
     values: Array
     columns: tuple[str, ...]
-    labels: pd.Index | None
+    headers: pd.Index | None
+    index: pd.Index | None
+    """Its dates, or else its row labels. None where its rows can only be matched by position."""
+
+    given_index: pd.Index | None
+    """The index that it came with, which differs where the dates were a column."""
 
 
 def gather(
@@ -30,23 +41,29 @@ def gather(
     Unless rows are `ordered` in time, dates may repeat and keep their order.
     """
     given = [(name, value) for i, (name, value) in enumerate(inputs.items()) if i == 0 or value is not None]
-    tables = {name: _table(name, value, name in frames) for name, value in given}
-    index, arrays, notes = _join(tables, ordered)
-    headers = given[0][1].columns if isinstance(given[0][1], pd.DataFrame) else None
-    data = Data(arrays, {name: table.columns for name, table in tables.items()}, index, notes, headers)
-    return data if all(np.isfinite(array.sum()) for array in arrays.values()) else _without_gaps(data, missing)
+    tables = {name: _input(name, value, name in frames, ordered) for name, value in given}
+    data, unmatched, unused = _joined(tables, ordered)
+    complete = all(np.isfinite(array.sum()) for array in data.arrays.values())
+    usable = data if complete else without_missing(data, missing, unmatched)
+    return with_span_check(usable, data, unused) if ordered and (unused or not complete) else usable
 
 
-def _table(name: str, value: Any, is_frame: bool) -> Table:
-    columns: tuple[str, ...]
-    if isinstance(value, Mapping):
-        value = pd.DataFrame(value)
-    if isinstance(value, pd.Series):
-        columns, labels = (name if value.name is None else str(value.name),), value.index
-    elif isinstance(value, pd.DataFrame):
-        columns, labels = tuple(map(str, value.columns.tolist())), value.index
-    else:
-        columns, labels = (), None
+def _input(name: str, given: Any, is_frame: bool, ordered: bool) -> Input:
+    value = pd.DataFrame(given) if isinstance(given, Mapping) else to_pandas(given)
+    columns: tuple[str, ...] = ()
+    headers = index = given_index = None
+    if isinstance(value, pd.Series | pd.DataFrame):
+        given_index = value.index
+        if isinstance(value, pd.DataFrame):
+            value = with_dates_as_index(value, name) if ordered else value
+            headers, columns = value.columns, tuple(map(str, value.columns.tolist()))
+        else:
+            columns = (name if value.name in (None, "") else str(value.name),)
+        index, symbols = split_index(value.index, name) if ordered else (value.index, None)
+        if ordered and is_dated(index):
+            require_one_series(name, index, symbols)
+        elif isinstance(index, pd.RangeIndex) and not isinstance(given, pd.Series | pd.DataFrame | Mapping):
+            index = None  # polars and Arrow have no row labels
     values = _numbers(name, value)
     if values.ndim not in (1, 2) or not values.size:
         raise DataError(f"`{name}` must be a series or a table with at least one row, not of shape {values.shape}.")
@@ -58,7 +75,7 @@ def _table(name: str, value: Any, is_frame: bool) -> Table:
     if len(set(columns)) < len(columns):
         twice = next(column for column in columns if columns.count(column) > 1)
         raise DataError(f"`{name}` has two columns named {twice!r}. Rename or drop one.")
-    return Table(values if is_frame else values[:, 0], columns, labels)
+    return Input(values if is_frame else values[:, 0], columns, headers, index, given_index)
 
 
 def _numbers(name: str, value: Any) -> Array:
@@ -88,15 +105,15 @@ def _numbers(name: str, value: Any) -> Array:
     return np.array(numbers.to_numpy().reshape(raw.shape), float, order="C")
 
 
-def _join(tables: dict[str, Table], ordered: bool) -> tuple[pd.Index, dict[str, Array], tuple[str, ...]]:
-    """Every input on the rows of the first, with NaN where one lacks a row."""
-    indexes = {name: as_dates(table.labels) for name, table in tables.items() if table.labels is not None}
+def _joined(tables: dict[str, Input], ordered: bool) -> tuple[Data, dict[str, Mask], dict[str, pd.DataFrame]]:
+    """Every input on the rows of the first, in time order, with NaN where one lacks a row.
+
+    Also gives, by input, which of those rows it lacks, and its own rows that had no match.
+    """
+    indexes = _indexes(tables)
     first = next(iter(indexes), next(iter(tables)))
     index = indexes[first] if indexes else pd.RangeIndex(len(tables[first].values))
-    dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
-    arrays, notes = {}, []
-    if dated and ordered:
-        require_unique(first, index)
+    arrays, notes, unmatched, unused = {}, [], {}, {}
     for name, table in tables.items():
         arrays[name] = table.values
         if name not in indexes:
@@ -106,58 +123,40 @@ def _join(tables: dict[str, Table], ordered: bool) -> tuple[pd.Index, dict[str, 
                     "Pass equal lengths, or pandas objects, which are joined on their index."
                 )
         elif indexes[name] is not index and not indexes[name].equals(index):
-            require_unique(first, index)
-            require_unique(name, indexes[name])
-            ours, theirs = common_calendar(index, indexes[name], first, name)
-            rows = theirs.get_indexer(ours)
-            if (rows < 0).all():
-                raise DataError(
-                    f"`{first}` and `{name}` share no index label: they start at {row_name(index[0])} and "
-                    f"{row_name(indexes[name][0])}. Give them the same kind of index, or pass arrays."
-                )
-            arrays[name] = table.values[rows]
+            rows = _matching_rows(Axis(first, index), Axis(name, indexes[name]))
+            arrays[name], unmatched[name] = table.values[rows], rows < 0
             arrays[name][rows < 0] = np.nan
-            if unused := len(theirs) - (rows >= 0).sum():
-                notes.append(f"{_rows(unused)} of `{name}` had no match in `{first}`, and went unused.")
-    if dated and ordered and not index.is_monotonic_increasing:
+            if (spare := np.isin(np.arange(len(table.values)), rows, invert=True)).any():
+                notes.append(f"{rows_in_words(spare.sum())} of `{name}` had no match in `{first}`, and went unused.")
+                unused[name] = pd.DataFrame(table.values[spare], indexes[name][spare])
+    if ordered and not index.is_monotonic_increasing and is_time(index):
         order = index.argsort()
         index, arrays = index[order], {name: array[order] for name, array in arrays.items()}
+        unmatched = {name: rows[order] for name, rows in unmatched.items()}
         notes.append("The rows were put in date order.")
-    return index, arrays, tuple(notes)
+    columns = {name: table.columns for name, table in tables.items()}
+    return Data(arrays, columns, index, tuple(notes), next(iter(tables.values())).headers), unmatched, unused
 
 
-def _without_gaps(data: Data, missing: Missing) -> Data:
-    cells = np.column_stack(list(data.arrays.values()))
-    columns = [column for names in data.columns.values() for column in names]
-    if len(infinite := np.argwhere(np.isinf(cells))):
-        i, j = infinite[0]
+def _indexes(tables: dict[str, Input]) -> dict[str, pd.Index]:
+    """The index of each input that has one. Columns cut from one frame share the dates that any of them brought."""
+    indexes = {name: table.index for name, table in tables.items() if table.index is not None}
+    lenders = [table for table in tables.values() if is_dated(table.index) and not is_dated(table.given_index)]
+    for lender in lenders:
+        undated = [name for name, index in indexes.items() if not is_dated(index)]
+        indexes |= {name: lender.index for name in undated if indexes[name].equals(lender.given_index)}
+    return indexes
+
+
+def _matching_rows(ours: Axis, theirs: Axis) -> np.ndarray:
+    """For each of our rows, the position of theirs, or -1."""
+    for axis in ours, theirs:
+        require_one_series(axis.name, axis.index)
+    our_keys, their_keys = common_keys(ours, theirs)
+    rows = their_keys.get_indexer(our_keys)
+    if (rows < 0).all():
         raise DataError(
-            f"Column {columns[j]!r} is infinite at {data.where(i)}, as the return on a price of zero is. "
-            "Correct that value, or make it missing."
+            f"`{ours.name}` and `{theirs.name}` share no index label: they start at {row_name(ours.index[0])} and "
+            f"{row_name(theirs.index[0])}. Give them the same kind of index, or pass arrays."
         )
-    holes, width = np.isnan(cells), len(data.names)
-    if holes.all(axis=0).any():
-        raise DataError(f"Column {columns[holes.all(axis=0).argmax()]!r} has no values. Leave it out.")
-    gaps = holes[:, :width].all(axis=1) | holes[:, width:].any(axis=1) if missing == "keep" else holes.any(axis=1)
-    if gaps.all():
-        raise DataError("No row has a value in every column. Leave out the columns with the fewest values.")
-    keep = ~gaps
-    if missing != "drop":
-        keep[keep.argmax() : len(keep) - keep[::-1].argmax()] = True
-    inside = gaps & keep
-    if missing == "refuse" and inside.any():
-        i = inside.argmax()
-        raise DataError(
-            f"Column {columns[holes[i].argmax()]!r} has no value at {data.where(i)}, inside the sample "
-            f"({_rows(inside.sum())} in all), and this model's recursion cannot skip a row. "
-            "If the market was closed, drop those rows with `.dropna()`."
-        )
-    notes = [f"{_rows(len(keep) - keep.sum())} with missing values dropped."] if not keep.all() else []
-    if skipped := holes[keep].any(axis=1).sum():
-        notes.append(f"Missing values skipped in {_rows(skipped)}.")
-    arrays = {name: array[keep] for name, array in data.arrays.items()}
-    return Data(arrays, data.columns, data.index[keep], (*data.notes, *notes), data.given_headers)
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * int(count != 1)}"
+    return rows

@@ -6,19 +6,63 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlesuite.base.dates.recognition import (
+    date_from_columns,
+    holds_symbols,
+    is_dated,
+    may_hold_dates,
+    names_time,
+    split_index,
+)
 from mlesuite.base.errors import DataError
 
 
+def to_pandas(value: Any) -> Any:
+    """A polars or Arrow table or column as pandas, with its names and types. Anything else stays as it is."""
+    if value is None or isinstance(value, pd.Series | pd.DataFrame | np.ndarray | Sequence | Mapping):
+        return value
+    import narwhals  # which takes longer to import than a fit takes
+
+    table = narwhals.from_native(value, allow_series=True, pass_through=True)
+    if isinstance(table, narwhals.LazyFrame):
+        table = table.collect()
+    elif table is value and hasattr(value, "__arrow_c_stream__"):
+        table = narwhals.from_arrow(value, backend="pyarrow")
+    return value if table is value else table.to_pandas()
+
+
+def with_dates_as_index(frame: pd.DataFrame, source: str) -> pd.DataFrame:
+    """A frame whose column of dates, if it has one, is its index. A column of tickers becomes a level before it."""
+    if all(dtype.kind == "f" for dtype in frame.dtypes) and not any(map(names_time, frame.columns[:2])):
+        return frame
+    columns, own_dates = [column for _, column in frame.items()], split_index(frame.index, source)[0]
+    dates, used = date_from_columns(columns, source) if any(map(may_hold_dates, columns)) else (None, [])
+    if is_dated(own_dates):  # a column may repeat them
+        levels, used = (
+            list(map(frame.index.get_level_values, range(frame.index.nlevels))),
+            used * own_dates.equals(dates),
+        )
+    elif dates is not None:
+        levels = [frame.index, dates] if holds_symbols(frame.index) else [dates]
+    else:
+        return frame
+    symbols = [at for at, column in enumerate(columns) if holds_symbols(column) and not column.is_unique]
+    rest = frame.iloc[:, [at for at in range(len(columns)) if at not in used + symbols]]
+    return frame if rest.empty else rest.set_index([*(pd.Index(columns[at]) for at in symbols), *levels])
+
+
 def is_table(y: Any) -> bool:
-    """Whether `y` has several columns. Anything malformed is left for `gather` to refuse."""
-    if isinstance(y, dict):
-        return len(y) > 1
+    """Whether `y` has several columns of values. Anything malformed is left for `gather` to refuse."""
+    y = to_pandas(y)
+    if isinstance(y, dict | pd.DataFrame):
+        return with_dates_as_index(pd.DataFrame(y), "y").shape[1] > 1
     shape = getattr(y, "shape", None) or np.shape(np.array(y, object))
     return len(shape) == 2 and shape[1] > 1
 
 
 def match_columns(name: str, given: Any, fitted: Sequence[str]) -> Any:
     """New regressors with just the `fitted` columns, in their order. Those without names stay as they are."""
+    given = to_pandas(given)
     if isinstance(given, pd.Series) and set(map(str, given.index)) == set(fitted):  # one row of a frame
         given = given.to_frame().T
     if not isinstance(given, pd.DataFrame | Mapping):

@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from mlesuite.base.dates.recognition import holds_symbols
 from mlesuite.base.errors import DataError
+from mlesuite.base.missing import rows_in_words
 from mlesuite.cli.options import Job, Source
 from mlesuite.files.returns import log_returns
 from mlesuite.files.table import read_table
@@ -18,8 +20,8 @@ def read(job: Job, by: Sequence[str] = ()) -> tuple[pd.Series | pd.DataFrame, di
     source = job.source
     if source.percent and not source.prices:
         raise ValueError("--percent applies only with --prices.")
-    if by and (source.prices or job.columns):
-        raise ValueError("--by cannot be combined with --prices or with regressors.")
+    if by and job.columns:
+        raise ValueError("--by cannot be combined with regressors.")
     table = _table(source.file, **_reader_options(source))
     other = _second_table(source.join, source) if source.join else pd.DataFrame()
     for word in source.from_percent or []:
@@ -33,17 +35,32 @@ def read(job: Job, by: Sequence[str] = ()) -> tuple[pd.Series | pd.DataFrame, di
         raise ValueError(f"--join is for regressors, so choose them all among its columns: {_listed(other)}.")
     beside = {name: _pick(table, words) for name, words in job.columns.items() if name not in joined}
     if source.column:
-        y = _pick(table, [*source.column, *(word for word in by if _find(table, word))])
+        symbols = [_name(name) for name, column in table.items() if holds_symbols(column)]
+        y = _pick(table, [*source.column, *(word for word in by if _find(table, word)), *symbols])
+        y = y.loc[:, ~y.columns.duplicated()]
     else:
         taken = [word for name in beside for word in job.columns[name]]
         y = _flat(table.drop(columns=[column for word in taken for column in _find(table, word)]))
         if y.shape[1] != 1 and not by:
             _require_all_to_suit(job, y, beside | joined)
-    if source.prices:  # together, so that all the returns of a row span the same days
+    if source.prices:
         names = dict.fromkeys(name for frame in (y, *beside.values()) for name in frame)
-        returns = log_returns(_flat(table)[list(names)]) * (100 if source.percent else 1)
-        y, beside = returns[y.columns], {name: returns[frame.columns] for name, frame in beside.items()}
+        groups = [_name(column) for word in by for column in _find(table, word)]
+        returns = _returns(_flat(table)[list(names)], groups, source.file) * (100 if source.percent else 1)
+        beside = {name: returns[frame.columns] for name, frame in beside.items()}
+        y = returns[[name for name in y if name in returns]]
     return y if by or y.shape[1] > 1 else y.iloc[:, 0], beside | joined
+
+
+def _returns(prices: pd.DataFrame, groups: list[str], path: Path) -> pd.DataFrame:
+    """The returns within each group. The columns are modelled together, so they are taken between shared dates."""
+    shared = prices.dropna()
+    if len(shared) < len(prices):
+        lacking = prices.isna().sum()
+        reason = f"without a price in every column chosen; {lacking.idxmax()!r} lacks {lacking.max():,}"
+        print(f"{path.name}: left out {rows_in_words(len(prices) - len(shared))} {reason}", file=sys.stderr)
+    returns = _reported(log_returns(shared.set_index(groups, append=True) if groups else shared), path)
+    return returns.dropna()
 
 
 def _reader_options(source: Source) -> dict[str, Any]:
@@ -63,7 +80,10 @@ def _reader_options(source: Source) -> dict[str, Any]:
 
 
 def _table(path: Path, **options: Any) -> pd.DataFrame:
-    table = read_table(path, **options)
+    return _reported(read_table(path, **options), path)
+
+
+def _reported(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     for part in table.attrs.pop("skipped", []):
         print(f"{path.name}: left out {part}", file=sys.stderr)
     return table
@@ -83,7 +103,7 @@ def _require_all_to_suit(job: Job, y: pd.DataFrame, named: dict[str, pd.DataFram
     if y.columns.empty:
         raise DataError("Every column is a regressor, so none is left to model.")
     try:
-        job.model.prepare(y, **named)
+        job.model.read_data(y, **named)
     except DataError as refusal:
         if isinstance(job.model.example()[0], Mapping | pd.DataFrame):  # it picks its columns by name
             raise

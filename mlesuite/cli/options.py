@@ -195,6 +195,9 @@ def pairs(option: str, words: list[str] | None) -> dict[str, float] | None:
 
 SHELL_WORDS: dict[str, Any] = {
     r"`ms\.log_returns\(prices\)`": "--prices",
+    r"`ms\.log_returns\(prices\.dropna\(\)\)`": "one file of prices with --prices",
+    r"`conditional=True`": "--conditional",
+    r"`conditional=False`": "--known-ahead",
     r"`check_units=False`": "--no-check-units",
     r"`(ms\.)?fit_many\([^`]*`": "--by",
     r"`?\bdayfirst=True`?": "--dayfirst",

@@ -12,9 +12,10 @@ from pytensor.graph import Variable
 
 from mlesuite.base.checks import require_variation
 from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
+from mlesuite.base.errors import ArgumentError, DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Mask, Point, Status
+from mlesuite.base.units import INSIST
 from mlesuite.estimate.problem import Covariance
 from mlesuite.inference.outlook import Outlook
 from mlesuite.likelihood.compiler import LOCK
@@ -143,7 +144,7 @@ class Definition:
         """Data of the shape to simulate, with any observations. `labels` are those of the parameters."""
         if n is None and not given:
             raise DataError("Give the number of rows to simulate, `n`.")
-        return self.prepare(np.zeros(len(next(iter(given.values()))) if n is None else n), **given)
+        return self.read_data(np.zeros(len(next(iter(given.values()))) if n is None else n), **given)
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array | None:
         """New observations from a recursion. With None, they are drawn from the observed variable."""
@@ -179,6 +180,34 @@ class Definition:
     def has(self, hook: str) -> bool:
         """Whether a hook is more than its default, so that it is worth calling."""
         return getattr(type(self), hook) is not getattr(Definition, hook)
+
+    def read_data(self, *data: Any, **named: Any) -> Data:
+        """`prepare`, with a message in the user's terms for an argument that it does not take."""
+        try:
+            return self.prepare(*data, **named)
+        except TypeError:
+            accepted = signature(self.prepare)
+            try:
+                accepted.bind(*data, **named)
+            except TypeError as mismatch:
+                raise ArgumentError(self._usage(list(accepted.parameters), len(data), named, mismatch)) from None
+            raise
+
+    def _usage(self, names: list[str], count: int, named: dict[str, Any], mismatch: TypeError) -> str:
+        takes = f"Its data are {', '.join(f'`{name}`' for name in names)}"
+        if unknown := [name for name in named if name not in names]:
+            if unknown[0] in self.__dataclass_fields__:
+                return f"`{unknown[0]}` is an option of the model, as in `{type(self).__name__}({unknown[0]}=...)`."
+            return f"`{unknown[0]}` is neither an option of this call nor data that {self.title} takes. {takes}."
+        if count > len(names):
+            return f"{self.title} was given {count} sets of data. {takes}, and options go by keyword."
+        return f"{self.title}: {mismatch}. {takes}."
+
+    def require_plausible(self, data: Data) -> None:
+        """Refuse what `check_units=False` lets pass: inputs that do not belong together, and other units."""
+        if data.doubts:
+            raise DataError(f"{data.doubts[0]}, {INSIST}")
+        self.check_units(data)
 
     def takes(self, name: str) -> bool:
         """Whether `fit` takes data under this keyword."""

@@ -15,6 +15,7 @@ from mlesuite.base.types import Array, Mask, Point, Status
 from mlesuite.core.definition import Definition
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.messages import message
+from mlesuite.core.outliers import dominant_rows
 from mlesuite.estimate.problem import Solution
 from mlesuite.inference import covariance
 from mlesuite.inference.covariance import Kind
@@ -64,7 +65,15 @@ class Estimates:
     @property
     def message(self) -> str:
         """What the verdict means here, and what to do about it."""
-        return self.source.message if self.source else message(self.likelihood, self.solution, self.errors)
+        verdict = self.source.message if self.source else message(self.likelihood, self.solution, self.errors)
+        return verdict if self.dominant_rows in verdict else f"{self.dominant_rows} {verdict}"
+
+    @cached_property
+    def dominant_rows(self) -> str:
+        """The part of `message` that names rows which look like errors in the data. Most often it is empty."""
+        likelihood, has_terms = self.likelihood, self.model.pointwise and not self.solution.failed
+        terms = likelihood.terms(self.solution.x) if has_terms else np.zeros(0)
+        return dominant_rows(self.data, terms, likelihood.scored)
 
     @property
     def params(self) -> pd.Series:

@@ -15,6 +15,7 @@ from scipy.special import ndtr, ndtri
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Params
+from mlesuite.base.units import require_same_scale
 from mlesuite.core import display, future, intervals, posterior
 from mlesuite.core.estimates import Estimates
 from mlesuite.core.estimation import refine
@@ -39,8 +40,8 @@ class Fit(Estimates):
     """The result of `model.fit`: immutable, picklable, and in the user's units."""
 
     def warn(self, stacklevel: int = 3) -> Self:
-        """Give a `FitWarning` unless the verdict is `ok`."""
-        if self.status != "ok":
+        """Give a `FitWarning` unless the verdict is `ok` and no row dominates the likelihood."""
+        if self.status != "ok" or self.dominant_rows:
             warnings.warn(f"{self.model.title} is {self.status}. {self.message}", FitWarning, stacklevel)
         return self
 
@@ -183,14 +184,16 @@ class Fit(Estimates):
 
     def apply(self, *data: Any, check_units: bool = True, **named: Any) -> Self:
         """The same parameters and errors on other or longer data, with no refit."""
-        prepared = self.model.prepare(*data, **named)
+        prepared = self.model.read_data(*data, **named)
         if check_units:
-            self.model.check_units(prepared)
+            self.model.require_plausible(prepared)
         other = self.likelihood.on(prepared.with_columns_of(self.data))
         if other.labels != self.likelihood.labels:
             raise DataError(
                 "The new data must have the same columns, and give the same parameters, as those that were fitted."
             )
+        if check_units:
+            require_same_scale(other.data, self.data)
         if not other.nobs:
             raise DataError(f"Too few rows: none of the {len(prepared)} is left to score.")
         other = other.refined(self.solution.x)

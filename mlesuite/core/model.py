@@ -44,16 +44,16 @@ class Model(Definition):
         `start` map labels to values. `starts` is the number of starting points, which `seed` draws.
         The first `hold_back` rows feed a recursion but are not scored.
         """
-        prepared = self.prepare(*data, **named)
+        prepared = self.read_data(*data, **named)
         likelihood = Likelihood(self, prepared, fixed, hold_back)
         estimation.check(likelihood)
         if check_units:
-            self.check_units(prepared)
+            self.require_plausible(prepared)
         return fit_from(likelihood, estimation.search(likelihood, method, start, starts, seed)).warn()
 
     def loglik(self, params: Params, *data: Any, hold_back: int | None = None, **named: Any) -> float:
         """The log-likelihood at given values, constants included. Minus infinity outside the support."""
-        likelihood = Likelihood(self, self.prepare(*data, **named), hold_back=hold_back)
+        likelihood = Likelihood(self, self.read_data(*data, **named), hold_back=hold_back)
         x = likelihood.vector(params)
         try:
             likelihood.require_support(x)
@@ -95,7 +95,7 @@ class Model(Definition):
         """
         if isinstance(priors, str):
             require_option("priors", priors, ("flat", "default"))
-        likelihood = Likelihood(self, self.prepare(*data, **named))
+        likelihood = Likelihood(self, self.read_data(*data, **named))
         estimation.check(likelihood)
         chosen = [] if priors == "flat" else priors_of(likelihood, None if isinstance(priors, str) else priors)
         with LOCK:

@@ -1,76 +1,80 @@
 """Where the table lies in a grid of cells: under titles and a header, above notes and further tables."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..base.errors import DataError
-from .cells import COMPACT_DATE, DATE, NUMBER, SPACES, YEAR, Kind, classify, matches, names_dates, refuse
+from mlesuite.base.dates.parsing import DATE, YEAR, YEAR_MONTH, matches
+from mlesuite.base.dates.recognition import names_dates
+from mlesuite.base.errors import DataError
+from mlesuite.files.cells import NUMBER, Kind, classify, refuse, stripped
+from mlesuite.files.options import Options
 
 HEAD_ROWS = 300
 SUMMARY = r"(?:grand )?(?:totals?|sum|average|mean|count|rows|highest|lowest)\b.*"
 FIGURE = r"[-+]?\d\S*"  # a number or a date, perhaps mistyped
+COMPACT_DATE = rf"{YEAR_MONTH}(?:[0-3]\d)?"
 
-type Name = str | tuple[str, str]
 
-
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """Rows of data by line number, under the names that the file gives them ("" for none).
 
     `key` is the column that marks a row as data, and `skipped` describes the lines left out.
     """
 
     cells: pd.DataFrame
-    names: list[Name]
+    names: list
     key: int
     skipped: list[str]
     separator: str | None = None
 
-    @property
-    def labels(self) -> list[Name]:
-        """The names, with `column 1` and so on where there is none."""
-        return [name or f"column {at + 1}" for at, name in enumerate(self.names)]
 
-
-def find_table(grid: pd.DataFrame, header: int | None, separator: str | None = None) -> Table:
-    """Separate the data from all else. `header` is the line of the names, or 0 for none."""
-    grid = pd.DataFrame(dict(enumerate(cells.str.strip(SPACES + "\t\r\n") for _, cells in grid.items())))
-    grid.index += 1
+def find_table(grid: pd.DataFrame, options: Options, separator: str | None = None) -> Table:
+    """Separate the data from all else."""
+    grid, header = grid.set_axis(range(grid.shape[1]), axis=1).set_axis(range(1, len(grid) + 1)), options.header
+    if separator in (",", " ") and not options.separator and _is_one_column(grid.head(HEAD_ROWS), separator, options):
+        grid = (grid[0] + (separator + grid[1]).fillna("")).to_frame(0)
+    grid = grid.apply(stripped)
     head = grid.loc[header or 1 :].head(HEAD_ROWS).fillna("")
     kinds = classify(head)
-    below = kinds.iloc[1:] if header else kinds
-    if not below.eq(Kind.NUMBER).any(axis=None):
+    figures = kinds[kinds.index != header].loc[lambda rows: rows.eq(Kind.NUMBER).any(axis=1)]
+    if figures.empty:
         raise DataError("there are no rows of numbers. If the cells are not split rightly, pass separator=.")
-    key, key_kind = _find_key(head, below)
+
+    # The column that marks a row as data holds the dates if there are any, or else the first numbers.
+    key_kind = Kind.DATE if figures.eq(Kind.DATE).mean().max() >= 0.5 else Kind.NUMBER
+    counts = figures.eq(key_kind).sum()
+    keys = counts.index[2 * counts > counts.max()]
+    key = next((at for at in keys if matches(head.loc[figures.index, at], COMPACT_DATE).mean() > 0.5), keys[0])
+
     first = header + 1 if header else _first_row(head, kinds, key, key_kind)
-    if header is None:
-        headers = _header_lines(head.loc[: first - 1], kinds, key)
-        if not headers and key_kind == Kind.NUMBER:
-            _check_headless(head.loc[first:])
-    else:
-        headers = [header] if header else []
+    headers = _header_lines(head.loc[: first - 1], kinds, key) if header is None else [header] * bool(header)
+    if header is None and not headers and key_kind == Kind.NUMBER:
+        _refuse_numeric_header(head.loc[first:])
     cells = _data_rows(grid.loc[first:], key, key_kind, head.loc[headers])
-    others = grid[~grid.index.isin(cells.index) & ~grid.index.isin(headers)].fillna("")
+    others = grid.loc[grid.index.difference(cells.index).difference(headers)].fillna("")
     return Table(cells, _names(head.loc[headers], key), key, _describe(others), separator)
 
 
-def _find_key(head: pd.DataFrame, kinds: pd.DataFrame) -> tuple[int, Kind]:
-    """The column that marks a row as data: the dates if there are any, or else the first numbers."""
-    figures = kinds[kinds.eq(Kind.NUMBER).any(axis=1)]
-    kind = Kind.DATE if figures.eq(Kind.DATE).mean().max() >= 0.5 else Kind.NUMBER
-    counts = figures.eq(kind).sum()
-    candidates = counts.index[2 * counts > counts.max()]
-    compact = (at for at in candidates if matches(head.loc[figures.index, at], COMPACT_DATE).mean() > 0.5)
-    return next(compact, candidates[0]), kind
+def _is_one_column(head: pd.DataFrame, separator: str, options: Options) -> bool:
+    """Whether rows such as `0,25` are one number each. Only a lone name above them, or `decimal`, can tell."""
+    rows = head.apply(lambda row: separator.join(row.dropna() if row.any() else ()), axis=1).loc[
+        lambda rows: rows != ""
+    ]
+    figures = rows[matches(rows, r"[-+]?[\d.]+(?:,\d+)? ?%?")]
+    if head.shape[1] < 2 or 2 * len(figures) < len(rows):
+        return False
+    titles, split = rows[rows.index < figures.index[0]], figures[figures.str.contains(",")]
+    if titles.empty and options.decimal is None and not figures.str.contains(r"\.(?:\d{0,2}|\d{4,})(?:,|$)").any():
+        refuse(split, "may be one number or two. Pass decimal=',' for one, or separator=',' for two.")
+    return separator == " " or options.decimal == "," or (not titles.empty and "," not in titles.iloc[-1])
 
 
 def _first_row(head: pd.DataFrame, kinds: pd.DataFrame, key: int, key_kind: Kind) -> int:
     """Start from a typical row and climb past damaged ones, so that none is taken for a title."""
-    values = kinds.isin([Kind.NUMBER, Kind.DATE]).sum(axis=1)
-    keyed = kinds[key] == key_kind
+    values, keyed = kinds.isin([Kind.NUMBER, Kind.DATE]).sum(axis=1), kinds[key] == key_kind
     first = (keyed & (2 * values > values[keyed].median())).idxmax()
     for line in reversed(kinds.index[(kinds.index < first) & kinds.any(axis=1)]):
         row, label = kinds.loc[line], head.loc[line, key]
@@ -78,10 +82,9 @@ def _first_row(head: pd.DataFrame, kinds: pd.DataFrame, key: int, key_kind: Kind
         dashes = len(row) > 1 and not "".join(head.loc[line]).strip("-")  # a rule, or a row of no units
         if not figures and (row.max() != Kind.MISSING or dashes):
             break
-        if row[key] in (Kind.TEXT, Kind.EMPTY):  # perhaps a header of maturities or strikes
-            named_above = line > 1 and kinds.loc[line - 1, row != Kind.EMPTY].eq(Kind.TEXT).all()
-            if names_dates(label) or not named_above:
-                break
+        named_above = line - 1 in kinds.index and kinds.loc[line - 1, row != Kind.EMPTY].eq(Kind.TEXT).all()
+        if row[key] in (Kind.TEXT, Kind.EMPTY) and (names_dates(label) or not named_above):
+            break  # a header of maturities or strikes
         first = line
     return first
 
@@ -103,32 +106,25 @@ def _header_lines(above: pd.DataFrame, kinds: pd.DataFrame, key: int) -> list[in
     main = next((line for line in reversed(lines) if names_dates(above.loc[line, key])), lines[0])
     if above.loc[main, numeric].is_unique:
         return [main]
-    tickers = [line for line in lines if line != main]
-    groups = [line for line in named.index[named > 0] if line < main]
+    tickers, groups = [line for line in lines if line != main], [line for line in named.index[named > 0] if line < main]
     return [main, tickers[0]] if tickers else [*groups[-1:], main]
 
 
-def _check_headless(rows: pd.DataFrame) -> None:
+def _refuse_numeric_header(rows: pd.DataFrame) -> None:
     """Ask about a first row that may be maturities in years, or the 0, 1, 2 that pandas writes as names."""
     years = rows.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce").dropna(how="all", axis=1)
     whole_months = ((12 * years - (12 * years).round()).abs() < 0.005) & (years >= 0) & (years <= 50)
-    first = years.iloc[0]
-    ladder = first.diff().dropna().gt(0).all() and (len(first) > 1 or rows.iloc[0, 0] == "0")
-    if ladder and whole_months.iloc[0].all() and whole_months.iloc[1:].all(axis=1).mean() < 0.5:
-        line = rows.index[0]
-        raise DataError(
-            f"line {line}: {' '.join(rows.iloc[0])[:60]!r} may be names or data. "
-            f"Pass header={line} for names, or header=0 for data."
-        )
+    rising = years.iloc[0].diff().dropna().gt(0).all() and (years.shape[1] > 1 or rows.iloc[0, 0] == "0")
+    if rising and whole_months.iloc[0].all() and whole_months.iloc[1:].all(axis=1).mean() < 0.5:
+        refuse(rows[0], f"may begin a row of names or of data. Pass header={rows.index[0]} for names, or header=0.")
 
 
-def _names(headers: pd.DataFrame, key: int) -> list[Name]:
+def _names(headers: pd.DataFrame, key: int) -> list:
     """One name a column. Under a header of two lines it is a pair, except for the key column."""
     if len(headers) < 2:
         return [" ".join(" ".join(cells).split()) for _, cells in headers.items()]
-    groups, members = headers.iloc[0], headers.iloc[1]
-    groups = groups.mask(groups == "").ffill().fillna("")  # merged cells hold their text only once
-    return [(groups[at], name) if name and at != key else "" for at, name in members.items()]
+    groups = headers.iloc[0].replace("", None).ffill().fillna("")  # merged cells hold their text only once
+    return [(groups[at], name) if name and at != key else "" for at, name in headers.iloc[1].items()]
 
 
 def _data_rows(rows: pd.DataFrame, key: int, key_kind: Kind, headers: pd.DataFrame) -> pd.DataFrame:
@@ -137,12 +133,11 @@ def _data_rows(rows: pd.DataFrame, key: int, key_kind: Kind, headers: pd.DataFra
     A row that is none of these stays, however odd, so that reading its cells names the fault.
     """
     keyed = matches(rows[key], DATE if key_kind == Kind.DATE else NUMBER)
-    odd = rows[~keyed].fillna("")
-    if odd.empty:
+    if keyed.all():
         return rows
+    odd = rows[~keyed].fillna("")
     kinds = classify(odd)
-    empty = ~kinds.any(axis=1)
-    comment = odd[0].str.match("# |#$|```")
+    empty, comment = ~kinds.any(axis=1), odd[0].str.match("# |#$|```")
     repeated = odd.apply(lambda cells: cells.isin(headers[cells.name])).all(axis=1) & ~empty
     notes = kinds.eq(Kind.TEXT).any(axis=1) & ~kinds.eq(Kind.NUMBER).any(axis=1) & ~matches(odd[key], FIGURE)
     if rows.shape[1] == 1:  # a word straight under a lone column is a stray value
@@ -157,21 +152,15 @@ def _data_rows(rows: pd.DataFrame, key: int, key_kind: Kind, headers: pd.DataFra
 
 
 def _restates(later: pd.Series, labels: pd.Series) -> bool:
-    """Whether further tables cover the first one's period again, as in Kenneth French's files.
-
-    His give the same months under other weights, or whole years.
-    """
-    if not labels.is_unique or not matches(labels.head(1), f"{COMPACT_DATE}|{DATE}").any():
-        return False
-    return (matches(later, YEAR) | (matches(later, COMPACT_DATE) & later.isin(labels))).all()
+    """Whether further tables cover the first one's period again, by year or under other weights, as French's do."""
+    dated = labels.is_unique and matches(labels.head(1), f"{COMPACT_DATE}|{DATE}").any()
+    return dated and (matches(later, YEAR) | (matches(later, COMPACT_DATE) & later.isin(labels))).all()
 
 
 def _describe(rows: pd.DataFrame) -> list[str]:
     """One note for each run of lines that were left out and hold something."""
-    rows = rows[rows.ne("").any(axis=1)]
-    notes = []
+    rows, notes = rows[rows.ne("").any(axis=1)], []
     for _, run in rows.groupby(rows.index - np.arange(len(rows))):
-        first, last = run.index[[0, -1]]
-        lines = f"line {first}" if first == last else f"lines {first} to {last}"
+        lines = f"line {run.index[0]}" if len(run) == 1 else f"lines {run.index[0]} to {run.index[-1]}"
         notes.append(f"{lines}: {' '.join(run.iloc[0]).strip()[:60]}")
     return notes

@@ -7,105 +7,85 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ..base.errors import DataError
-from .cells import CURRENCY, GROUPING, MINUS, NUMBER, SPACES, matches, refuse, thin
+from mlesuite.base.dates.parsing import matches
+from mlesuite.base.dates.recognition import sampled
+from mlesuite.files.cells import CURRENCY, GROUPING, MINUS, NUMBER, SPACES, refuse
 
-# Kenneth French's codes, which CRSP and others share.
-MISSING_CODES = (-99.99, -999.0, -9999.0)
+MISSING_CODES = (-99.99, -999.0, -9999.0, -99999.0)
+CRSP_CODES = (-44.0, -55.0, -66.0, -77.0, -88.0, -99.0)
 EXPONENTS = {"%": "e-2", "K": "e3", "M": "e6", "B": "e9", "T": "e12"}
 YEARS = {"D": 1 / 365, "W": 7 / 365, "M": 1 / 12, "Y": 1.0}
 # `3M` is three million shares or three months, so the column's name decides.
-VOLUME_NAME = re.compile(r"^vol\.?$|volume|turnover|cap\b", re.IGNORECASE)
+VOLUME_NAME = re.compile(r"^vol\.?$|volume|turnover|cap\b|交易量|成交量", re.IGNORECASE)
 TENOR_NAME = re.compile(r"maturity|tenor|term|expiry", re.IGNORECASE)
-SUFFIXED = r"[\d.,]+ ?[a-z]"
 
 
 def holds_numbers(cells: pd.Series) -> bool:
     """Whether figures outnumber words. A word that repeats counts once, as it may mark missing values."""
-    distinct = thin(cells).drop_duplicates()
-    figures = matches(distinct, f"{NUMBER}|{SUFFIXED}" if _units(str(cells.name)) else NUMBER)
-    return figures.mean() >= 0.5
+    suffixed = r"|[\d.,]+ ?[a-z]" if _units(cells) else ""
+    return matches(sampled(cells).drop_duplicates(), NUMBER + suffixed).mean() >= 0.5
 
 
 def find_decimal(columns: list[pd.Series], separator: str | None) -> str:
     """The decimal mark of a file, from the figures that can be read in only one way."""
-    for parts in ([thin(cells) for cells in columns], columns):
+    for parts in ([sampled(cells) for cells in columns], columns):
         cells = pd.concat(parts).str.replace(r"^\D*?([.,]?\d)|(\d)\D+$", r"\1\2", regex=True)
-        point, comma = matches(cells, _unsigned(".")), matches(cells, _unsigned(","))
+        point, comma = (matches(cells, rf"{_digits(mark)}(?:e[-+]?\d+)?") for mark in ".,")
         if (point != comma).any():
             return "." if point.sum() >= comma.sum() else ","
     # Where semicolons or tabs part the cells, 1.234 is as likely to be a whole number.
-    doubtful = r"\d[.,]\d" if separator in (";", "\t") else r"\d,\d"
     for cells in columns:
-        refuse(
-            cells[cells.str.contains(doubtful)],
-            "may have a decimal mark or a thousands separator. Pass decimal='.' or decimal=','.",
-        )
+        doubtful = cells.str.contains(r"\d[.,]\d" if separator in (";", "\t") else r"\d,\d")
+        refuse(cells[doubtful], "may have a decimal mark or a thousands separator. Pass decimal='.' or decimal=','.")
     return "."
 
 
 def parse_numbers(cells: pd.Series, decimal: str) -> pd.Series:
-    """Floats from cells, none of which is missing."""
+    """Floats from cells that are not missing, as a spreadsheet shows them: `$1,234.50`, `(0.25)`, `1.5%`, `2.3M`."""
     if decimal == "." or not cells.str.contains(".", regex=False).any():
         with suppress(pa.ArrowInvalid):
             plain = cells if decimal == "." else cells.str.replace(",", ".")
             _cast(plain.head(100))  # a cast that fails is slow on a whole column
             return _cast(plain)
-    return _parse_formatted(cells, decimal)
-
-
-def missing_codes(values: np.ndarray) -> list[float]:
-    """The codes such as -99.99 that a column uses. They are data where it often gets half that low."""
-    if np.fmin.reduce(values) > max(MISSING_CODES):
-        return []
-    others = values[~np.isin(values, MISSING_CODES) & ~np.isnan(values)]
-    return [code for code in MISSING_CODES if code in values and 20 * np.sum(others < code / 2) <= len(others)]
-
-
-def marked_values(marks: list[str], decimal: str) -> list[float]:
-    """The numbers among the marks for a missing value, spelled as the file does or else as Python does."""
-    values = []
-    for mark in marks:
-        for spelling in decimal, ".":
-            with suppress(DataError):
-                values.append(parse_numbers(pd.Series([mark], dtype="str"), spelling).item())
-                break
-    return values
-
-
-def _parse_formatted(cells: pd.Series, decimal: str) -> pd.Series:
-    """Figures as a spreadsheet shows them: `$1,234.50`, `(0.25)`, `1.5%`, `2.3M`."""
-    units = _units(str(cells.name))
-    text = cells
-    if text.str.contains(f"{CURRENCY}|[{MINUS}()]|-$").any():
-        text = text.str.replace(f"[{SPACES}]*(?:{CURRENCY})[{SPACES}]*", "", regex=True)
-        text = text.str.replace(f"[{MINUS}]", "-", regex=True)
-        text = text.str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
-    valid = matches(text, rf"[-+]?(?:{_unsigned(decimal)}|inf|infinity)|[-+]?{_digits(decimal)} ?[%{units}]")
+    if matches(cells, r"\d{1,3}(?:'(?:[0-2]\d|3[01])\d?\+?)?").all():
+        refuse(cells[cells.str.contains("'")], "may be a price in 32nds, or thousands. Write the column as decimals.")
+    units, text = _units(cells), cells.str.replace(f"[{SPACES}]*(?:{CURRENCY})[{SPACES}]*", "", regex=True)
+    text = text.str.replace(f"[{MINUS}]", "-", regex=True).str.replace(r"^\((.*)\)$|^(.*)-$", r"-\1\2", regex=True)
     refuse(
-        cells[~valid],
+        cells[~matches(text, rf"[-+]?(?:{_digits(decimal)}(?:e[-+]?\d+| ?[%{units}])?|inf|infinity)")],
         f"is not a number with decimal={decimal!r}. Correct it, pass it in missing=[...] "
         "if it marks a missing value, or name the column in text=[...].",
     )
-    percent = text.str.endswith("%")
-    if percent.any():
+    if (percent := text.str.endswith("%")).any():
         bare = ~percent & text.str.contains("[1-9a-z]", case=False)
-        odd = min(cells[bare], cells[percent], key=len)
-        refuse(odd, "differs from the rest of the column in its % sign, so its unit is unclear.")
-    text = text.str.replace("," if decimal == "." else ".", "").str.replace(decimal, ".")
-    if text.str.contains(f"[{GROUPING}]").any():
-        text = text.str.replace(f"[{GROUPING}]", "", regex=True)
+        refuse(min(cells[bare], cells[percent], key=len), "differs from the rest of the column in its % sign.")
+    text = text.str.replace(f"[{GROUPING}{',' if decimal == '.' else '.'}]", "", regex=True)
+    text = text.str.replace(decimal, ".").str.upper()
     if TENOR_NAME.search(str(cells.name)) and not percent.any():
-        text = text.str.upper()
         return _cast(text.str.rstrip(units)) * text.str[-1].map(YEARS).fillna(1.0)
     for suffix in "%" if percent.any() else units:
-        text = text.str.upper().str.replace(suffix, EXPONENTS[suffix])
+        text = text.str.replace(suffix, EXPONENTS[suffix])
     return _cast(text)
 
 
-def _units(name: str) -> str:
+def missing_codes(values: np.ndarray) -> list[float]:
+    """The vendors' codes for a missing value that a column uses. A value that could be data is no code."""
+    if not np.fmin.reduce(values) <= max(CRSP_CODES):
+        return []
+    others = values[~np.isin(values, MISSING_CODES + CRSP_CODES) & ~np.isnan(values)]
+    lowest, large = (others.min(), np.quantile(abs(others), 0.9)) if len(others) else (0, 0)
+
+    def is_code(code: float) -> bool:
+        if code in CRSP_CODES:  # among returns in decimals
+            return len(others) > 0 and large < 1 and lowest >= -10
+        return code < lowest and (lowest >= 0 or -code > 10 * large or np.sum(values == code) >= 3)
+
+    return [code for code in MISSING_CODES + CRSP_CODES if code in values and is_code(code)]
+
+
+def _units(cells: pd.Series) -> str:
     """The letters that may follow a figure in a column of this name."""
-    return "".join(YEARS) if TENOR_NAME.search(name) else "KMBT" if VOLUME_NAME.search(name) else ""
+    return "".join(YEARS) if TENOR_NAME.search(str(cells.name)) else "KMBT" * bool(VOLUME_NAME.search(str(cells.name)))
 
 
 def _digits(decimal: str) -> str:
@@ -116,9 +96,5 @@ def _digits(decimal: str) -> str:
     return rf"(?:(?:\d+|{grouped}|{lakhs})(?:[{decimal}]\d*)?|[{decimal}]\d+)"
 
 
-def _unsigned(decimal: str) -> str:
-    return rf"{_digits(decimal)}(?:e[-+]?\d+)?"
-
-
 def _cast(cells: pd.Series) -> pd.Series:
-    return pd.Series(np.asarray(pa.array(cells).cast(pa.float64())), cells.index)
+    return pd.Series(np.asarray(pa.array(cells).cast(pa.float64())), cells.index, copy=False)

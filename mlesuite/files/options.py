@@ -1,9 +1,20 @@
-"""What the caller says about a file."""
+"""What the caller says about a file, and how much input the reader accepts."""
 
 from dataclasses import dataclass
 
-from ..base.errors import DataError
-from .cells import MISSING_MARKS
+from mlesuite.base.errors import DataError
+
+LIMITS = {"bytes": 1_000_000_000, "cells": 100_000_000, "columns": 20_000}
+
+
+def check_size(**sizes: int) -> None:
+    """Refuse a count of `bytes`, `cells` or `columns` that is past its limit, before the work that it bounds."""
+    for unit, size in sizes.items():
+        if size > LIMITS[unit]:
+            raise DataError(
+                f"the file is too large: {size:,} {unit}, and the limit is {LIMITS[unit]:,}. "
+                "Save only the columns and dates that you need."
+            )
 
 
 @dataclass(frozen=True)
@@ -30,13 +41,7 @@ class Options:
         if self.header is not None and self.header < 0:
             raise DataError(f"header must be a line number or 0, not {self.header}.")
 
-    @property
-    def marks(self) -> list[str]:
-        """Every cell that stands for a missing value."""
-        return ["", *MISSING_MARKS, *self.missing]
-
-    def check_unused(self, *names: str, kind: str) -> None:
+    def refuse(self, *names: str, kind: str) -> None:
         """Refuse options that have no meaning for this kind of file."""
-        for name in names:
-            if getattr(self, name) is not None:
-                raise DataError(f"{name}= does not apply to {kind}.")
+        if given := [name for name in names if getattr(self, name) is not None]:
+            raise DataError(f"{given[0]}= does not apply to {kind}.")

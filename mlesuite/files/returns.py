@@ -1,58 +1,93 @@
 """`log_returns`: from prices to what the models take."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from mlesuite.base.data import row_name
-from mlesuite.base.dates import as_dates, require_unique
+from mlesuite.base.dates.recognition import is_dated, is_time, require_one_series, row_name, split_index
+from mlesuite.base.dates.spacing import in_days, long_gaps
 from mlesuite.base.errors import DataError
+from mlesuite.base.tables import to_pandas, with_dates_as_index
+from mlesuite.base.types import Array
+
+DAYS_A_ROW = 7 / 5
+"""Rows without dates are taken for trading days."""
 
 
-def log_returns(prices: pd.Series | pd.DataFrame | ArrayLike) -> pd.Series | pd.DataFrame:
-    """Log returns in decimals, each labelled by the later of its two dates.
+def log_returns(prices: Any) -> pd.Series | pd.DataFrame:
+    """Log returns in decimals, in date order, each labelled by the later of its two dates.
 
-    A date on which any column lacks a price is skipped for all columns, so that a row's returns span
-    the same period. A list or an array gives a Series, or a DataFrame if it has two dimensions.
+    Each column, and each ticker of a long table, has the returns between its own prices. So a holiday, a
+    halt or a late listing costs the others nothing. A return across a gap of over 20 days, and of
+    over 3.5 times the usual spacing, is missing. `attrs["skipped"]` lists whatever was left out.
+    For rows that span the same days in every column, pass `prices.dropna()`.
     """
-    if np.ndim(prices) not in (1, 2):
+    prices = to_pandas(prices)
+    if not isinstance(prices, pd.Series | pd.DataFrame | dict) and np.ndim(prices) not in (1, 2):
         raise DataError(f"prices must be a series or a table, but have {np.ndim(prices)} dimensions.")
     if np.ndim(prices) == 1:
         series = pd.Series(prices)
         name = "prices" if series.name is None else series.name
         return log_returns(series.to_frame(name)).iloc[:, 0].rename(series.name)
 
-    frame = _in_order(pd.DataFrame(prices))
-    for name, column in frame.items():
-        _check_prices(name, column.dropna().infer_objects())
-    complete = frame.dropna().astype(float)
-    if len(complete) < 2 or complete.empty:
+    frame = with_dates_as_index(pd.DataFrame(prices), "prices")
+    dates, symbols = split_index(frame.index, "prices")
+    if symbols is None:
+        returns, skipped = _of_one_calendar(frame.set_axis(dates))
+    else:
+        returns, skipped = _by_symbol(frame, dates, symbols)
+    if returns.empty:
+        raise DataError("a return needs two dates with a price, and no column has them.")
+    returns.attrs = {"skipped": skipped} if skipped else {}
+    return returns
+
+
+def _by_symbol(frame: pd.DataFrame, dates: pd.Index, symbols: pd.Index) -> tuple[pd.DataFrame, list[str]]:
+    """A long table keeps its index, with each symbol's rows together."""
+    parts, skipped = [], []
+    rows = pd.Series(range(len(frame)), dates)
+    for code, own in rows.groupby(symbols.factorize()[0]):
+        returns, notes = _of_one_calendar(frame.iloc[own].set_axis(own.index))
+        parts.append(returns.set_axis(frame.index[own[returns.index]]))
+        skipped += [f"{', '.join(map(str, symbols.unique()[code]))}: {note}" for note in notes]
+    return pd.concat(parts), skipped
+
+
+def _of_one_calendar(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    if is_time(frame.index):
+        require_one_series("prices", frame.index)
+        frame = frame.sort_index()
+    days = in_days(frame.index) if is_dated(frame.index) and len(frame) else DAYS_A_ROW * np.arange(len(frame))
+    returns, has_row, skipped = np.full(frame.shape, np.nan), np.zeros(len(frame), bool), []
+    for j, (name, column) in enumerate(frame.items()):
+        values = _checked(name, column)
+        (rows,) = np.nonzero(~np.isnan(values))
+        gaps = long_gaps(days[rows])
+        returns[rows[1:], j] = np.where(gaps, np.nan, np.log(values[rows[1:]] / values[rows[:-1]]))
+        has_row[rows[1:]] = True
+        if not len(rows):
+            skipped.append(f"column {name!r} has no prices")
+        elif gaps.any():
+            start, end = (row_name(frame.index[rows[gaps.argmax() + side]]) for side in (0, 1))
+            others = f", nor across {gaps.sum() - 1:,} more" if gaps.sum() > 1 else ""
+            skipped.append(f"column {name!r}: no return across the gap from {start} to {end}{others}")
+    if empty := frame.isna().all(axis=1).sum():
+        skipped.append(f"{empty:,} row{'s' * int(empty > 1)} without a price")
+    return pd.DataFrame(returns, frame.index, frame.columns)[has_row], skipped
+
+
+def _checked(name: object, column: pd.Series) -> Array:
+    numbers = column if column.dtype.kind in "fiu" else pd.to_numeric(column.astype("str"), errors="coerce")
+    values = numbers.to_numpy(float, na_value=np.nan)
+    if len(wrong := np.flatnonzero(np.isnan(values) & column.notna().to_numpy())):
         raise DataError(
-            f"a return needs two dates with a price in every column, and there are {len(complete)}. "
-            "Select the columns that you need first."
+            f"column {name!r} holds {column.iloc[wrong[0]]!r} at {row_name(column.index[wrong[0]])}, and is not "
+            "numeric. Select the columns of prices first."
         )
-    return np.log(complete / complete.shift()).iloc[1:]
-
-
-def _in_order(frame: pd.DataFrame) -> pd.DataFrame:
-    index = as_dates(frame.index) if len(frame) else frame.index
-    if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
-        return frame
-    require_unique("prices", index)
-    return frame.set_axis(index).sort_index()
-
-
-def _check_prices(name: object, prices: pd.Series) -> None:
-    if prices.empty:
-        raise DataError(f"column {name!r} has no prices.")
-    if not pd.api.types.is_any_real_numeric_dtype(prices):
+    if len(wrong := np.flatnonzero((values <= 0) | np.isinf(values))):
         raise DataError(
-            f"column {name!r} holds {prices.iloc[0]!r} at {row_name(prices.index[0])}, and is not numeric. "
-            "Select the columns of prices first."
+            f"column {name!r} is {values[wrong[0]]:g} at {row_name(column.index[wrong[0]])}, but a price must be "
+            "positive and finite. If these are returns already, use them as they are; if it is a gap, make it NaN."
         )
-    wrong = prices[(prices <= 0) | np.isinf(prices)]
-    if len(wrong):
-        raise DataError(
-            f"column {name!r} is {wrong.iloc[0]:g} at {row_name(wrong.index[0])}, but a price must be positive "
-            "and finite. If these are returns already, use them as they are; if it is a gap, make it NaN."
-        )
+    return values

@@ -1,22 +1,16 @@
 """`read_table`: from a file as it was saved to numbers under dates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 
-from ..base.errors import DataError
-from .binary import PARQUET, WORKBOOK, read_parquet, read_workbook
-from .bulk import read_bulk
-from .delimited import read_delimited
-from .frame import read_frame
-from .layout import Table
-from .limits import LIMITS, check_size
-from .options import Options
-
-START_BYTES = 1 << 18
+from mlesuite.base.errors import DataError
+from mlesuite.files.columns import read_columns
+from mlesuite.files.formats import read_cells
+from mlesuite.files.options import LIMITS, Options, check_size
 
 
 def read_table(
@@ -54,37 +48,16 @@ def read_table(
         dayfirst, date_format, decimal, _listed(missing), _listed(text), header, sheet, separator, encoding
     )
     try:
-        return _read(Path(path).expanduser(), options)
+        source = Path(path).expanduser()
+        check_size(bytes=source.stat().st_size)
+        with source.open("rb") as file:
+            content = file.read(source.stat().st_size or LIMITS["bytes"] + 1)  # a pipe tells no size beforehand
+        check_size(bytes=len(content))
+        return read_columns(read_cells(content, options), options)
     except OSError as error:
         raise DataError(f"{path}: the file cannot be opened ({error.strerror}).") from None
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
-
-
-def _read(path: Path, options: Options) -> pd.DataFrame:
-    """The first bytes tell the format, whatever the file is called."""
-    size = path.stat().st_size
-    check_size(bytes=size)
-    with path.open("rb") as file:
-        start = file.read(START_BYTES)
-        reader = _choose_reader(start, options)
-        long_text = reader is read_delimited and size > START_BYTES
-        if long_text and (frame := read_bulk(path, start, options)) is not None:
-            return frame
-        content = start + file.read(size or LIMITS["bytes"])  # a pipe tells no size beforehand
-    check_size(bytes=len(content))
-    return read_frame(reader(content, options), options)
-
-
-def _choose_reader(start: bytes, options: Options) -> Callable[[bytes, Options], Table]:
-    if start.startswith(PARQUET):
-        options.check_unused("header", "sheet", "separator", "encoding", kind="a Parquet file")
-        return read_parquet
-    if start.startswith(WORKBOOK):
-        options.check_unused("separator", "encoding", kind="a workbook")
-        return read_workbook
-    options.check_unused("sheet", kind="a text file")
-    return read_delimited
 
 
 def _listed(words: str | Sequence[str]) -> list[str]:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError, FitWarning
-from mlesuite.base.options import require_count
+from mlesuite.base.errors import ArgumentError, DataError, FitWarning
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Point
 from mlesuite.base.work import in_chunks
 from mlesuite.core.future import portfolio_weights, require_level
@@ -23,6 +23,7 @@ from mlesuite.core.report import Report
 from mlesuite.estimate.search import best_of
 from mlesuite.many.batch import Batch, key_name, roll
 from mlesuite.many.breaches import coverage_tests
+from mlesuite.many.look_ahead import require_known_ahead
 from mlesuite.many.recipe import Recipe
 from mlesuite.many.samples import Windows, windows
 
@@ -43,13 +44,15 @@ def backtest(
     *,
     expanding: bool = False,
     warm: bool | None = None,
+    conditional: bool | None = None,
     **fit_options: Any,
 ) -> "Backtest":
     """Forecast each day's VaR and ES from the `window` days before it, refitting every `refit` days.
 
     Several columns need the `weights` of a portfolio. After a refit that fails, the last good
-    parameters stay in use. A day's regressors are taken as known the day before, so lag any that are
-    not. The other options are those of `rolling`.
+    parameters stay in use. Regressors must be known the day before, and one that is evidently of the
+    same day is refused. `conditional=True` forecasts each day given its own regressors, as for a hedged
+    book, and `conditional=False` insists that they were known. The other options are those of `rolling`.
     """
     recipe, named = Recipe.read(model, fit_options)
     require_level(level)
@@ -57,7 +60,15 @@ def backtest(
     require_count("window", window)
     if not model.has("outlook"):
         raise ValueError(f"{model.title} makes no forecasts, so it cannot be backtested.")
-    data = model.prepare(returns, **named)
+    require_option("conditional", conditional, (None, True, False))
+    if "horizon" in named and not model.takes("horizon"):
+        raise ArgumentError("A backtest forecasts one step, and takes no `horizon`. Pass returns over longer periods.")
+    data = model.read_data(returns, **named)
+    regressors = [name for name in _known_ahead(model, data) if model.takes(name)]
+    if conditional and not regressors:
+        raise ArgumentError(f"`conditional` applies to forecasts from regressors, and {model.title} makes none here.")
+    if conditional is None:
+        require_known_ahead(data, regressors)
     weights = portfolio_weights(data, weights)
     if window >= len(data):
         raise DataError(f"A `window` of {window:,} rows leaves none of the {len(data):,} to forecast. Shorten it.")
@@ -71,7 +82,7 @@ def backtest(
 
     pnl = data.y[window:] if weights is None else data.y[window:, weights != 0] @ weights[weights != 0]
     table = pd.DataFrame({"var": var, "es": es, "breach": pnl < -var, "log_score": log_score}, days.keys)
-    result = Backtest(table, pd.Series(pnl, days.keys, name="pnl"), level, fits)
+    result = Backtest(table, pd.Series(pnl, days.keys, name="pnl"), level, fits, bool(conditional))
     if failures := result._failures():
         warnings.warn(f"{model.title}: {' '.join(failures)}", FitWarning, 2)
     return result
@@ -92,24 +103,24 @@ def _forecast(
     model: Model, share: float, weights: Array | None, chunk: tuple[Windows, Sequence[Array | None]]
 ) -> list[tuple[float, float, float]]:
     """Each day's VaR, ES and log score."""
-    found, regressors = [], _regressors(model, chunk[0].data)
+    found, known = [], _known_ahead(model, chunk[0].data)
     for data, x in zip(*chunk):
         if x is None or np.isnan(data.y[-1]).all():
             found.append((np.nan, np.nan, np.nan))
             continue
         likelihood = Likelihood(model, data)
         point = likelihood.layout.unpack(x)
-        given = {name: data[name][-1:] for name in regressors}
+        given = {name: data[name][-1:] for name in known}
         quantile, mean = model.outlook(point, data.rows(slice(-1)), weights, **given).tail(share)
         found.append((-quantile, -mean, _log_score(likelihood, x, point)))
     return found
 
 
-def _regressors(model: Model, data: Data) -> list[str]:
-    """The data whose future rows the model's outlook asks for."""
+def _known_ahead(model: Model, data: Data) -> list[str]:
+    """The data whose future rows the model's outlook asks for: regressors, or the time of the next row."""
     taken = signature(model.outlook).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
-    return [name for name in list(data.arrays)[1:] if model.takes(name) and (takes_any or name in taken)]
+    return [name for name in list(data.arrays)[1:] if name in taken or (takes_any and model.takes(name))]
 
 
 def _log_score(likelihood: Likelihood, x: Array, point: Point) -> float:
@@ -134,6 +145,9 @@ class Backtest:
     fits: Batch
     """The refits, each labelled by the last day that it saw."""
 
+    conditional: bool = False
+    """Whether each day was forecast given its own regressors."""
+
     @property
     def tests(self) -> pd.DataFrame:
         """Those of `var_tests`, over the days that have both a forecast and an outcome."""
@@ -147,7 +161,8 @@ class Backtest:
 
     @property
     def title(self) -> str:
-        return f"{self.fits.model.title}: {100 * self.level:g}% one-step VaR"
+        given = ", conditional on each day's own regressors" if self.conditional else ""
+        return f"{self.fits.model.title}: {100 * self.level:g}% one-step VaR{given}"
 
     @property
     def _judged(self) -> pd.Series:
@@ -169,8 +184,9 @@ class Backtest:
     def _failures(self) -> list[str]:
         failed, unforecast = self.failed, (self.pnl.notna() & ~self._judged).sum()
         if failed.empty:
-            return []
+            return self.fits.data_errors()
         return [
+            *self.fits.data_errors(),
             f"{len(failed):,} of {len(self.fits):,} refits failed, and the last good parameters were used instead.",
             *[f"{unforecast:,} days came before any, and have no forecast."] * bool(unforecast),
             f"The first failure is at {key_name(failed.index[0])}: {failed['message'].iloc[0]}",

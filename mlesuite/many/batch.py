@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.data import Data, row_name
+from mlesuite.base.data import Data
+from mlesuite.base.dates.recognition import row_name
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.options import require_option
 from mlesuite.base.work import in_chunks
@@ -61,7 +62,7 @@ def rolling(
     model takes a single start. The other options are those of `model.fit`.
     """
     recipe, named = Recipe.read(model, fit_options)
-    return roll(recipe, windows(model.prepare(*data, **named), window, step, expanding), warm, executor).warn()
+    return roll(recipe, windows(model.read_data(*data, **named), window, step, expanding), warm, executor).warn()
 
 
 def roll(recipe: Recipe, samples: Windows, warm: bool | None, executor: Executor | None) -> "Batch":
@@ -69,7 +70,7 @@ def roll(recipe: Recipe, samples: Windows, warm: bool | None, executor: Executor
     if warm is None:
         warm = recipe.plain and samples.ends.step <= (1 - OVERLAP) * samples.ends.start + 1e-9
     if recipe.check_units:  # on all the rows, since a short stretch of prices can pass for returns
-        recipe.model.check_units(samples.data)
+        recipe.model.require_plausible(samples.data)
     return _run(replace(recipe, check_units=False), samples.keys, samples, CHAIN if warm else 10, warm, executor)
 
 
@@ -187,10 +188,19 @@ class Batch(Mapping[Any, Fit]):
         counts = Counter(row.status for row in self.rows).most_common()
         return f"{len(self):,} fit{'s' * (len(self) > 1)}, " + ", ".join(f"{n:,} {status}" for status, n in counts)
 
-    def _examples(self) -> list[str]:
-        """The first message of each verdict but `ok`, the gravest first."""
-        statuses = [row.status for row in self.rows]
+    def data_errors(self) -> list[str]:
+        """A sentence, if any fits rest on a row that looks like an error in the data."""
+        (dominated,) = np.nonzero([row.dominated for row in self.rows])
         return [
+            f"{len(dominated):,} of the fits rest on a doubtful row, first at {key_name(self.index[i])}: "
+            f"{self.rows[i].message}"
+            for i in dominated[:1]
+        ]
+
+    def _examples(self) -> list[str]:
+        """The first message that names an error in the data, and that of each verdict but `ok`, the gravest first."""
+        statuses = [row.status for row in self.rows]
+        return self.data_errors() + [
             f"The first `{status}` is at {key_name(self.index[i])}: {self.rows[i].message}"
             for status in ("error", "unbounded", "not_converged", "not_identified", "boundary")
             if status in statuses

@@ -33,6 +33,9 @@ class Row(NamedTuple):
     refined: Data | None = None
     """The sample with finer numerics, if the model asked for them."""
 
+    dominated: bool = False
+    """A row that looks like an error in the data dominates the likelihood."""
+
     @property
     def failed(self) -> bool:
         return self.status in ("error", "unbounded", "not_converged")
@@ -91,7 +94,7 @@ class Recipe:
         likelihood = self.likelihood(sample)
         estimation.check(likelihood)
         if self.check_units:
-            self.model.check_units(sample)
+            self.model.require_plausible(sample)
         if previous is not None and previous.likelihood.coords == likelihood.coords:
             return fit_from(likelihood, estimation.refit(likelihood, previous.solution, TOLERANCE))
         return fit_from(likelihood, estimation.search(likelihood, self.method, self.start, self.starts, self.seed))
@@ -105,4 +108,5 @@ class Recipe:
 def _row(fit: Fit, labels: list[str], sample: Data | str) -> Row:
     solutions = [s if s.closed_form is None else replace(s, closed_form=None) for s in fit.solutions]
     closed_form, refined = fit.solution.closed_form is not None, None if fit.data is sample else fit.data
-    return Row(fit.status, fit.message, fit.loglik, labels, fit.values, fit.errors, solutions, closed_form, refined)
+    results = fit.status, fit.message, fit.loglik, labels, fit.values, fit.errors
+    return Row(*results, solutions, closed_form, refined, bool(fit.dominant_rows))

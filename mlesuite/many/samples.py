@@ -7,11 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.data import Data, row_name
-from mlesuite.base.errors import DataError
+from mlesuite.base.data import Data
+from mlesuite.base.dates.recognition import is_dated, require_one_series, row_name, split_index
+from mlesuite.base.dates.spacing import in_days, in_short_gaps, is_daily_or_finer
+from mlesuite.base.errors import ArgumentError, DataError, MissingRows
+from mlesuite.base.missing import rows_in_words
 from mlesuite.base.options import require_count, require_option
+from mlesuite.base.tables import to_pandas, with_dates_as_index
+from mlesuite.base.types import Mask
 from mlesuite.core.model import Model
 from mlesuite.models.common.columns import plain_name
+
+type Part = tuple[pd.Series | pd.DataFrame, Mask | None]
+"""One series of a table, and the rows on which its market was closed while another traded."""
 
 
 @dataclass(frozen=True)
@@ -68,29 +76,54 @@ def windows(data: Data, window: int, step: int, expanding: bool) -> Windows:
 
 def split(model: Model, frame: Any, by: Any, named: Mapping[str, Any]) -> tuple[pd.Index, list[Data | str]]:
     """The keys of a table's columns or groups, and for each its data, or else the reason why it was refused."""
+    frame = to_pandas(frame)
     if not isinstance(frame, pd.DataFrame | pd.Series | Mapping) and np.ndim(frame) != 2:
         raise DataError(f"`frame` must be a table with a column for each series, not {frame!r:.60}.")
     frame = pd.DataFrame(frame)
     if frame.empty:
         raise DataError(f"`frame` is empty: it has {len(frame)} rows and {frame.shape[1]} columns.")
-    keys, parts = _columns(frame) if by is None else _groups(model, frame, by)
+    keys, parts = _columns(frame) if by is None else _groups(model, frame, to_pandas(by))
     samples: list[Data | str] = []
-    for part in parts:
+    for part, holidays in parts:
         try:
-            samples.append(model.prepare(part, **named))
+            samples.append(_on_own_dates(model, part, holidays, named))
+        except ArgumentError:
+            raise
         except DataError as refusal:
             samples.append(str(refusal))
     return keys, samples
 
 
-def _columns(frame: pd.DataFrame) -> tuple[pd.Index, Iterator[pd.Series]]:
-    frame = _dated(frame)
+def _on_own_dates(model: Model, part: Any, holidays: Mask | None, named: Mapping[str, Any]) -> Data:
+    """One series without its `holidays`, and without any gaps that its model cannot skip."""
+    own = part if holidays is None or not holidays.any() else part[~holidays]
+    try:
+        data = model.read_data(own, **named)
+    except MissingRows:
+        own = part.dropna()
+        data = model.read_data(own, **named)
+    if len(own) == len(part):
+        return data
+    note = f"{rows_in_words(len(part) - len(own))} on which this series has no value went unused."
+    return replace(data, notes=(*data.notes, note))
+
+
+def _columns(frame: pd.DataFrame) -> tuple[pd.Index, Iterator[Part]]:
+    frame = with_dates_as_index(frame, "frame")
     if not frame.columns.is_unique:
         raise DataError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}. Rename or drop one.")
-    return frame.columns, (column for _, column in frame.items())
+    dates, symbols = split_index(frame.index, "frame")
+    if not is_dated(dates):
+        return frame.columns, ((column, None) for _, column in frame.items())
+    require_one_series("frame", dates, symbols)
+    frame = frame.set_axis(dates).sort_index()
+    missing, days = frame.isna().to_numpy(), in_days(frame.index)
+    someone_trades = ~missing.all(axis=1) & is_daily_or_finer(dates)
+    holidays = (someone_trades & in_short_gaps(days, gaps) if gaps.any() else None for gaps in missing.T)
+    return frame.columns, zip((column for _, column in frame.items()), holidays)
 
 
-def _groups(model: Model, frame: pd.DataFrame, by: Any) -> tuple[pd.Index, Iterator[pd.Series | pd.DataFrame]]:
+def _groups(model: Model, frame: pd.DataFrame, by: Any) -> tuple[pd.Index, Iterator[Part]]:
     """`by` holds names of columns or of index levels, or else a label for each row."""
     listed = isinstance(by, list | tuple) and len(by) != len(frame)
     keys = [_spelled(key, frame) if np.isscalar(key) else key for key in (by if listed else [by])]
@@ -103,8 +136,12 @@ def _groups(model: Model, frame: pd.DataFrame, by: Any) -> tuple[pd.Index, Itera
         raise DataError(
             f"`by` has no value at {row_name(frame.index[numbers.isna().argmax()])}. Fill or drop that row."
         )
-    rest = frame.drop(columns=[name for name in names if not _needs(model, name)])
-    return groups.size().index, (part for _, part in _dated(rest).squeeze("columns").groupby(numbers.to_numpy()))
+    needed = _named_columns(model)
+    rest = frame.drop(columns=[name for name in names if plain_name(name) not in needed])
+    if not needed:
+        rest = with_dates_as_index(rest, "frame")
+    parts = rest.squeeze("columns").groupby(numbers.to_numpy())
+    return groups.size().index, ((part, None) for _, part in parts)
 
 
 def _spelled(name: Any, frame: pd.DataFrame) -> Any:
@@ -116,13 +153,7 @@ def _spelled(name: Any, frame: pd.DataFrame) -> Any:
     return found[0]
 
 
-def _needs(model: Model, column: Any) -> bool:
-    """Whether the model's example has a column, and so needs it, as a smile needs its `maturity`."""
+def _named_columns(model: Model) -> list[str]:
+    """The columns that a model knows by name, as its example shows. A smile needs its `maturity`."""
     example = next(iter(model.example()), None)
-    return isinstance(example, pd.DataFrame | Mapping) and plain_name(column) in example
-
-
-def _dated(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with its column `date`, if it has one, as the index."""
-    dates = [column for column in frame.columns if plain_name(column) == "date"]
-    return frame.set_index(dates[0]).rename_axis("date") if dates else frame
+    return list(example) if isinstance(example, pd.DataFrame | Mapping) else []

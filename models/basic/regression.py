@@ -16,6 +16,7 @@ from mlesuite.base.options import require_option
 from mlesuite.base.regress import centred_products, column_means, regress, solve_normal
 from mlesuite.base.tables import match_columns
 from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.units import require_no_prices
 from mlesuite.core.definition import Objection
 from mlesuite.core.fit import Fit
 from mlesuite.core.model import Model
@@ -66,6 +67,9 @@ class Regression(Model):
         require_rows(data, data["X"].shape[1] + self.intercept + 1, "a regression on these columns")
         require_variation(data)
         require_independent(data["X"], data.columns["X"], centre=self.intercept)
+
+    def check_units(self, data: Data) -> None:
+        require_no_prices(data, "X")
 
     def coords(self, data: Data) -> Coords:
         return {"regressor": data.columns["X"]}

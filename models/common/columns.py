@@ -6,14 +6,18 @@ from typing import Any
 import pandas as pd
 
 from mlesuite.base.errors import DataError
+from mlesuite.base.tables import to_pandas, with_dates_as_index
 
 
-def named_columns(frame: Any, required: Collection[str], optional: Collection[str] = ()) -> dict[str, pd.Series]:
+def named_columns(
+    frame: Any, required: Collection[str], optional: Collection[str] = (), dated: bool = False
+) -> dict[str, pd.Series]:
     """The wanted columns under their plain names, required ones first. All others are left out.
 
     Names match in any letter case, and with spaces for underscores.
+    If the rows are `dated`, a column of dates is their index.
     """
-    listed = ", ".join(map(repr, required))
+    frame, listed = to_pandas(frame), ", ".join(map(repr, required))
     if isinstance(frame, Mapping):
         try:
             frame = pd.DataFrame(frame, [0] if all(map(pd.api.types.is_scalar, frame.values())) else None)
@@ -21,6 +25,7 @@ def named_columns(frame: Any, required: Collection[str], optional: Collection[st
             raise DataError(f"The columns do not make a table: {error}.") from None
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"Pass a DataFrame with the columns {listed}, not {type(frame).__name__!r}.")
+    frame = with_dates_as_index(frame, "frame") if dated else frame
     labels = frame.columns.tolist()
     plain = [plain_name(label) for label in labels]
     found = {}

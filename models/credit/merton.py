@@ -12,19 +12,21 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import INSIST, require, require_decimals, require_time_step, require_variation
+from mlesuite.base.checks import require, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
-from mlesuite.base.gaps import latest
+from mlesuite.base.gaps import latest, previous
 from mlesuite.base.gather import gather
 from mlesuite.base.options import require_years
 from mlesuite.base.types import Array, Mask, Point
+from mlesuite.base.units import INSIST, require_decimal_rates, require_time_step
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lowering import recursion
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.black import black
+from mlesuite.models.common.clock import steps_since, with_times
 from mlesuite.models.common.columns import named_columns
 from mlesuite.models.common.laws import NormalLaw, normal_cdf
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
@@ -55,7 +57,7 @@ class MertonFit(CreditFit):
 
 @dataclass(frozen=True)
 class Merton(Model):
-    """A firm whose `equity`, seen every `dt` years, is a call on its assets, struck at its `debt`.
+    """A firm whose `equity`, seen every `dt` years or as its dates say, is a call on its assets, struck at its `debt`.
 
     The debt is always due in `maturity` years. A column of that name, which may vary, replaces the default.
     """
@@ -79,7 +81,7 @@ class Merton(Model):
     # The data
 
     def prepare(self, frame: Any) -> Data:
-        columns, notes = named_columns(frame, ("equity", "debt", "rate"), ("maturity",)), []
+        columns, notes = named_columns(frame, ("equity", "debt", "rate"), ("maturity",), dated=True), []
         if "maturity" in columns and self.maturity != 1 and (columns.pop("maturity") != self.maturity).any():
             notes.append(f"The maturity is {self.maturity:g} years as asked, and not that of the column 'maturity'.")
         data = gather(columns, missing="keep")
@@ -90,7 +92,7 @@ class Merton(Model):
         }.items():
             if name in data:
                 require(data, ~(data[name] <= 0), name, "positive", remedy)
-        return replace(data, notes=(*data.notes, *notes))
+        return with_times(replace(data, notes=(*data.notes, *notes)), self.dt, complete(data))
 
     def example(self) -> Any:
         return ({"equity": super().example()[0], "debt": 0.1, "rate": 0.02},)
@@ -102,7 +104,7 @@ class Merton(Model):
 
     def check_units(self, data: Data) -> None:
         require_time_step(data, self.dt)
-        require_decimals(data, abs(data["rate"]), "rate")
+        require_decimal_rates(data, data["rate"], "rate", self.dt)
         if not 1e-4 < (ratio := np.nanmedian(data.y / data["debt"])) < 1e5:
             raise DataError(
                 f"Column 'equity' is typically {ratio:.2g} times 'debt', as if their units differed. Give the market "
@@ -119,7 +121,7 @@ class Merton(Model):
         rows = latest(complete(data))
         maturity = data.arrays.get("maturity", np.full(len(data), float(self.maturity)))
         columns = {"equity": data.y, "debt": data["debt"], "rate": data["rate"], "maturity": maturity}
-        elapsed = self.dt * np.maximum(np.diff(rows, prepend=0), 1.0)
+        elapsed = self.dt * np.where(self.scored(data), steps_since(data, previous(complete(data))), 1.0)
         return {name: a[rows] for name, a in columns.items()} | {"dt": elapsed, "seen": self.scored(data) * 1.0}
 
     # The model
@@ -183,7 +185,7 @@ class Merton(Model):
         return np.r_[data.y[0], likelihood.output(point, "path", noise=rng.standard_normal(len(data)))]
 
     def as_input(self, data: Data) -> pd.DataFrame:
-        return pd.DataFrame(data.arrays, data.index)
+        return pd.DataFrame(data.arrays, data.index).drop(columns="time", errors="ignore")
 
 
 def complete(data: Data) -> Mask:

@@ -11,11 +11,12 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import INSIST, require, require_decimals
+from mlesuite.base.checks import require
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Point
+from mlesuite.base.units import INSIST, require_decimals, require_maturities_in_years
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
@@ -69,6 +70,7 @@ class MertonSpreads(Calibration):
 
     def check_units(self, data: Data) -> None:
         require(data, data["maturity"] <= 100, "maturity", "in years", f"Convert days or months, {INSIST}")
+        require_maturities_in_years(data["maturity"].tolist(), "Column 'maturity'")
         rule = "a decimal, such as 0.015 for 150 basis points"
         remedy = "Divide percent by 100 and basis points by 10,000"
         require_decimals(data, data.y, "spread", rule, remedy, typical=0.4, most=np.inf)

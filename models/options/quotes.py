@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.checks import INSIST, require, require_decimals
-from mlesuite.base.data import Data, row_name
-from mlesuite.base.dates import as_dates
+from mlesuite.base.checks import require
+from mlesuite.base.data import Data
+from mlesuite.base.dates.recognition import as_dates, row_name
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.tables import to_pandas
 from mlesuite.base.types import Array
+from mlesuite.base.units import INSIST, require_decimals
 from mlesuite.models.common.columns import named_columns, plain_name
 
 CONTRACT = ("maturity", "strike")
@@ -23,6 +25,7 @@ MARKET = ("forward", "spot", "rate", "dividend")
 
 def read_quotes(frame: Any) -> Data:
     """Quotes with their implied volatilities. Rows with a missing value are dropped."""
+    frame = to_pandas(frame)
     data = _gathered(_columns(frame, ("implied_vol", *CONTRACT)))
     require(data, data.y > 0, "implied_vol", "positive", "Drop those quotes.")
     idle = ("spot", "dividend") if "forward" in data else ()
@@ -52,7 +55,7 @@ def as_frame(data: Data) -> pd.DataFrame:
     names = [name for name in (*CONTRACT, *MARKET, "weight", "implied_vol") if name in data]
     frame = pd.DataFrame({name: data[name] for name in names}, data.index)
     if "date" in data and "date" not in map(plain_name, data.index.names):
-        frame.insert(0, "date", as_dates(pd.Index(dates(data)))[date_codes(data)])
+        frame.insert(0, "date", as_dates(pd.Index(dates(data)), "date")[date_codes(data)])
     return frame
 
 
@@ -89,7 +92,7 @@ def date_codes(data: Data) -> Array:
 def coded(column: pd.Series) -> tuple[pd.Series, tuple[str, ...]]:
     """Numbers for a column of dates, which follow the calendar, and the dates as text."""
     codes, found = pd.factorize(column)
-    ranks, found = pd.factorize(as_dates(pd.Index(list(found))) if len(found) else found, sort=True)
+    ranks, found = pd.factorize(as_dates(pd.Index(list(found), name="date"), "date"), sort=True)
     labels = tuple(row_name(date) if isinstance(date, pd.Timestamp) else str(date) for date in found)
     return pd.Series(np.append(ranks, np.nan)[codes], column.index, name="date"), labels
 
@@ -112,8 +115,11 @@ def require_units(data: Data, highest_vol: float) -> None:
     for name in "rate", "dividend":
         if name in data:
             require_decimals(data, abs(data[name]), name, "a decimal below 1", typical=below_one, most=below_one)
-    require(data, data["maturity"] <= 50, "maturity", "at most 50 years", f"If these are days, divide by 365, {INSIST}")
-    strike, forward = data["strike"], forwards(data)
+    strike, forward, maturity = data["strike"], forwards(data), data["maturity"]
+    # Options on rates run for decades, but no others are quoted only at whole years and beyond ten.
+    longest = 10 if np.median(forward) > 1 and not (maturity % 1).any() else 50
+    remedy = f"If these are days, divide by 365, and if months, by 12, {INSIST}"
+    require(data, maturity <= longest, "maturity", f"at most {longest} years", remedy)
     # Levels below one are left alone, since a rate near zero can be far from all its strikes.
     if (forward > np.maximum(5 * abs(strike), 1)).all() or (strike > np.maximum(5 * abs(forward), 1)).all():
         raise DataError(

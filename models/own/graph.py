@@ -6,8 +6,10 @@ import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pymc.data import MinibatchOp
 from pymc.distributions.dist_math import check_parameters
 from pymc.initial_point import make_initial_point_fn
+from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable, graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
@@ -95,6 +97,12 @@ def _degrees_of_freedom(model: pm.Model) -> set[Variable]:
 def refuse_what_has_no_mle(model: pm.Model) -> None:
     if not model.free_RVs or not (model.observed_RVs or model.potentials):
         raise ValueError("The model needs a free variable, and an observed variable or a potential.")
+    used = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
+    if any(v.owner and isinstance(v.owner.op, MinibatchOp | MinibatchRandomVariable) for v in used):
+        raise DataError(
+            "The model uses `pm.Minibatch` or `total_size`, so its likelihood is that of a random part of the data. "
+            "Maximum likelihood needs them all: pass the full arrays, and leave `total_size` out."
+        )
     for rv in model.free_RVs:
         if rv.name.endswith("_unobserved"):  # PyMC's name for values that it would impute
             raise DataError(f"`{rv.name.removesuffix('_unobserved')}` has missing values. Drop those rows.")

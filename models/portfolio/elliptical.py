@@ -53,7 +53,7 @@ def blank_assets(model: Definition, n: int | None, labels: Iterable[str], block:
         raise DataError(f"Name the assets in the parameters' labels, as in `{block}[a]` and `{block}[b]`.")
     if n is None and not given:
         raise DataError("Give the number of rows to simulate, `n`.")
-    data = model.prepare(np.zeros((n or len(next(iter(given.values()))), len(names))), **given)
+    data = model.read_data(np.zeros((n or len(next(iter(given.values()))), len(names))), **given)
     return replace(data, columns=data.columns | {next(iter(data.columns)): names})
 
 

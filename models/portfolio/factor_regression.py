@@ -11,11 +11,12 @@ from pytensor.graph import Variable
 from scipy.linalg import solve_triangular
 from scipy.special import fdtrc
 
-from mlesuite.base.checks import require_independent, require_returns, require_variation
+from mlesuite.base.checks import require_independent, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.core.display import DISAGREE
 from mlesuite.core.model import Model
 from mlesuite.estimate.maximise import DENSE
@@ -139,6 +140,7 @@ class FactorRegression(Model):
 
     def check_units(self, data: Data) -> None:
         require_returns(data)
+        require_no_prices(data, "factors", least_price=2)
 
     def coords(self, data: Data) -> Coords:
         return {"asset": data.names, "factor": data.columns["factors"], "pair": pairs(data.names)}

@@ -9,11 +9,12 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import oddities, require_independent, require_returns, require_rows, require_variation
+from mlesuite.base.checks import oddities, require_independent, require_rows, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.gather import gather
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.units import require_returns
 from mlesuite.core.definition import Objection
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model

@@ -91,8 +91,8 @@ class CIR(ShortRate):
         """A panel pins the risk-neutral speed, `kappa - risk_premium`, far better than its parts."""
         return ("risk_premium", point["kappa"], {"kappa": 1.0}) if "risk_premium" in point else None
 
-    def project(self, ahead: Projection, point: Point) -> Projection:
-        faded = -np.expm1(-point["kappa"] * self.dt)
+    def project(self, ahead: Projection, point: Point, years: float) -> Projection:
+        faded = -np.expm1(-point["kappa"] * years)
         return SquareRoot(**vars(ahead), law=_transition(faded, point["kappa"], point["theta"], point["sigma"]))
 
 

@@ -12,15 +12,17 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require_decimals, require_time_step, require_variation
+from mlesuite.base.checks import require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.options import require_years
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Point
+from mlesuite.base.units import require_decimal_rates, require_maturities_in_years, require_time_step
 from mlesuite.core.definition import Objection
 from mlesuite.core.model import Model
+from mlesuite.models.common.clock import with_times
 from mlesuite.models.state_space.filtered import FilteredFit
 
 if TYPE_CHECKING:
@@ -155,7 +157,7 @@ def _price(tau: Array, yields: Array) -> Array:
 
 @dataclass(frozen=True)
 class RateModel(Model):
-    """A model of rates or spreads in decimals, seen every `dt` years.
+    """A model of rates or spreads in decimals, seen every `dt` years or as their dates say.
 
     Its graph has an output `curve`: the zero yields at `tau` of `scale` times the rate, given its value `now`.
     """
@@ -172,7 +174,7 @@ class RateModel(Model):
         data = gather({"y": rates}, frames=["y"] * is_table(rates), missing="keep")
         if data.y.ndim > 1:
             maturities_of(data.names)
-        return data
+        return with_times(data, self.dt, ~np.isnan(data.y.reshape(len(data), -1)).all(axis=1))
 
     def example(self) -> Any:
         return (pd.DataFrame(np.random.default_rng(0).uniform(0.01, 0.1, (60, 2)), columns=[1, 10]),)
@@ -184,8 +186,10 @@ class RateModel(Model):
 
     def check_units(self, data: Data) -> None:
         require_time_step(data, self.dt)
-        for name, column in zip(data.names, abs(data.y.reshape(len(data), -1).T)):
-            require_decimals(data, column, name, "in decimals, such as 0.05 for 5%")
+        if data.y.ndim > 1 and not any(TENOR.fullmatch(name.strip().lower()) for name in data.names):
+            require_maturities_in_years(maturities_of(data.names), "The columns' maturities")
+        for name, column in zip(data.names, data.y.reshape(len(data), -1).T):
+            require_decimal_rates(data, column, name, self.dt)
 
     def priors(self, data: Data) -> dict[str, Variable]:
         return {"kappa": pm.HalfNormal.dist(1 / self.dt)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.common.clock import next_step, steps_since, times
 from mlesuite.models.rates.curves import (
     MATURITIES,
     RateModel,
@@ -64,7 +66,7 @@ class HullWhite(RateModel):
         """A cell counts if the last curve had it too. After an empty row the step is longer."""
         tau, rows, seen = _tau(data), np.arange(len(data)), ~np.isnan(data.y)
         earlier = previous(seen.any(axis=1))
-        steps, curves, forward = np.maximum(rows - earlier, 1.0), data.y[earlier], np.empty(data.y.shape)
+        steps, curves, forward = steps_since(data, earlier), data.y[earlier], np.empty(data.y.shape)
         for row in np.flatnonzero(np.isnan(curves).any(axis=1) & seen.any()):
             curves[row] = _interpolate(tau, tau, curves[row])
         for step in np.unique(steps):
@@ -126,9 +128,10 @@ class HullWhite(RateModel):
         return self._placeholder(n, initial, MATURITIES if maturities is None else maturities)
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
-        return self._from_curve(point, data, np.isnan(data.y).all(axis=1).argmin(), None).sample(len(data), rng)
+        over = partial(self._from_curve, point, data, np.isnan(data.y).all(axis=1).argmin(), None)
+        return over(1.0).sample_at(times(data), over, rng)
 
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> Projection:
+    def outlook(self, point: Point, data: Data, weights: Array | None, time: Array | None = None) -> Projection:
         """The last complete curve, rolled forward through the later rows, given the cells that they have."""
         (complete,) = np.nonzero(~np.isnan(data.y).any(axis=1))
         if not len(complete):
@@ -136,10 +139,11 @@ class HullWhite(RateModel):
                 "No row has every maturity, so there is no curve to roll forward to the last date. "
                 f"Leave out the columns with the most gaps, such as {data.names[np.isnan(data.y).sum(0).argmax()]!r}."
             )
-        ahead = self._from_curve(point, data, complete[-1], weights)
-        for curve in data.y[complete[-1] + 1 :]:
-            ahead = _given(ahead.later(1), curve)
-        return ahead
+        over = cache(partial(self._from_curve, point, data, complete[-1], weights))
+        now = ahead = over(next_step(data, time))
+        for curve, step in zip(data.y[complete[-1] + 1 :], np.diff(times(data)[complete[-1] :])):
+            now = _given(replace(over(step), mean=now.mean, cov=now.cov).later(1), curve) if step else now
+        return replace(ahead, mean=now.mean, cov=now.cov)
 
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
         if rate is not None:
@@ -147,12 +151,13 @@ class HullWhite(RateModel):
         now, shares = self.outlook(fit.likelihood.layout.unpack(x), fit.data, None), _shares(tau, _tau(fit.data))
         return now.mean @ shares, np.sqrt((now.cov @ shares * shares).sum(axis=0).clip(0))
 
-    def _from_curve(self, point: Point, data: Data, row: int, weights: Array | None) -> Projection:
-        """The state is the whole curve, which rolls forward."""
-        tau, first = _tau(data), Likelihood(self, data.rows(slice(1)))
-        shock, drift = (values[0] for values in first.output(point, "design", "drift"))
+    def _from_curve(self, point: Point, data: Data, row: int, weights: Array | None, step: float) -> Projection:
+        """The state is the whole curve, which rolls forward by `step` times `dt`."""
+        tau = _tau(data)
+        one_step = Data({"y": data.y[[row, row]], "time": np.array([0, step])}, data.columns, pd.RangeIndex(2))
+        shock, drift = (values[1] for values in Likelihood(self, one_step).output(point, "design", "drift"))
         eye, zeros = np.eye(len(tau)), np.zeros(len(tau))
-        moves = _roll(tau, self.dt), drift, shock @ shock.T + point["noise"] ** 2 * eye, zeros
+        moves = _roll(tau, step * self.dt), drift, shock @ shock.T + step * point["noise"] ** 2 * eye, zeros
         return Projection(eye, zeros, zeros, *moves, _interpolate(tau, tau, data.y[row]), 0 * eye, weights)
 
 

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
@@ -19,6 +20,7 @@ from mlesuite.core.definition import Objection
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.common.clock import next_step, steps_since, times
 from mlesuite.models.rates.curves import MATURITIES, RateModel, RatesFit, cross_section, maturities_of
 from mlesuite.models.state_space import kalman
 from mlesuite.models.state_space.projection import Projection
@@ -47,7 +49,7 @@ class ShortRateFit(RatesFit):
 
     def remarks(self) -> list[str]:
         """The bias of `kappa` is about 4 over the span, however often the rate is seen (Tang and Chen, 2009)."""
-        span, (is_free, has_theta) = self.model.dt * (len((self.source or self).data) - 1), self.likelihood.free[:2]
+        span, (is_free, has_theta) = self.model.dt * np.ptp(times((self.source or self).data)), self.likelihood.free[:2]
         if self.data.y.ndim > 1:
             return super().remarks() + [QUASI] * bool(self.output("state_cov_slope").any())
         if not is_free or self.point["kappa"] * span > 40:
@@ -91,20 +93,21 @@ class ShortRate(RateModel, ABC):
     def real_world(self, speed: float, drift: float, theta: float, sigma: float) -> Point:
         """`kappa` and `risk_premium` for a risk-neutral drift of `drift - speed r`."""
 
-    def project(self, ahead: Projection, point: Point) -> Projection:
-        """The projection, with draws from the exact law."""
+    def project(self, ahead: Projection, point: Point, years: float) -> Projection:
+        """The projection, with draws from the exact law over a step of so many years."""
         return ahead
 
     # The data
 
     def inputs(self, data: Data) -> dict[str, Array]:
         if data.y.ndim > 1:
-            return kalman.cells(data.y) | {"tau": np.array(maturities_of(data.names))}
-        rows, seen = np.arange(len(data)), ~np.isnan(data.y)
-        y, earlier = data.y[latest(seen)], previous(seen)
-        steps, counts = np.maximum(rows - earlier, 1).astype(np.int32), self.scored(data).astype(float)
-        lengths = self.dt * np.arange(steps.max() + 1.0)  # the few there are, so that no row costs an exponential
-        return {"y": y, "before": data.y[earlier], "counts": counts, "steps": steps, "lengths": lengths}
+            uneven = {"steps": np.diff(data["time"], append=data["time"][-1] + 1)} if "time" in data else {}
+            return kalman.cells(data.y) | {"tau": np.array(maturities_of(data.names))} | uneven
+        seen = ~np.isnan(data.y)
+        y, earlier, counts = data.y[latest(seen)], previous(seen), self.scored(data).astype(float)
+        which, lengths = pd.factorize(self.dt * steps_since(data, earlier))  # so that no row costs an exponential
+        steps = {"which": which.astype(np.int32), "lengths": lengths}
+        return {"y": y, "before": data.y[earlier], "counts": counts} | steps
 
     def coords(self, data: Data) -> Coords:
         return {"state": ("short_rate",)} if data.y.ndim > 1 else {}
@@ -145,34 +148,51 @@ class ShortRate(RateModel, ABC):
         *,
         before: Variable,
         counts: Variable,
-        steps: Variable,
+        which: Variable,
         lengths: Variable,
     ) -> Outputs:
         """The rate itself is seen, and each value has its exact law given the one `before`."""
-        faded = -pt.expm1(-kappa * lengths)[steps]
+        faded = -pt.expm1(-kappa * lengths)[which]
         self.observe(y, before, counts, faded, kappa, theta, sigma)
         mean, (shock, shock_slope) = before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)
         return Outputs(mean, pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan))
 
     def _panel(
-        self, y: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any, *, seen: Variable, tau: Variable
+        self,
+        y: Variable,
+        kappa: Any,
+        theta: Any,
+        sigma: Any,
+        premium: Any,
+        *,
+        seen: Variable,
+        tau: Variable,
+        steps: Any = None,
     ) -> Outputs:
         """The rate is hidden, and is filtered from yields that are seen with noise."""
         intercept, slope = self.yields(pt.specify_shape(tau, y.type.shape[1]), kappa, theta, sigma, premium)
-        faded = -pt.expm1(-kappa * self.dt)
-        shock, shock_slope = self.variance(kappa, theta, sigma, faded)
         system = System(
             design=slope,
             obs_intercept=intercept,
             obs_cov=parameter("noise", 0.0) ** 2,
-            transition=1 - faded,
-            state_intercept=theta * faded,
-            state_cov=shock,
-            state_cov_slope=shock_slope,
             initial_mean=theta,
             initial_cov=self.variance(kappa, theta, sigma, 1.0)[0],
+            **self._state_equation(kappa, theta, sigma, -pt.expm1(-kappa * self.dt)),
         )
-        return kalman.observe(system.in_full(y.type.shape[1], 1), y, seen)
+        uneven = None
+        if steps is not None:
+            uneven = self._state_equation(kappa, theta, sigma, -pt.expm1(-kappa * self.dt * steps))
+        return kalman.observe(system.in_full(y.type.shape[1], 1), y, seen, uneven)
+
+    def _state_equation(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> dict[str, Any]:
+        """The rate's move over a step, or over each of several, in which a share of it has `faded`."""
+        shock, shock_slope = self.variance(kappa, theta, sigma, faded)
+        return {
+            "transition": (1 - faded)[..., None, None],
+            "state_intercept": (theta * faded)[..., None],
+            "state_cov": shock[..., None, None],
+            "state_cov_slope": (shock_slope + 0 * faded)[..., None],
+        }
 
     def priors(self, data: Data) -> dict[str, Variable]:
         """The likelihood levels off in `theta` as `kappa` falls to zero."""
@@ -203,7 +223,11 @@ class ShortRate(RateModel, ABC):
     def _by_autoregression(self, data: Data, kappa: float | None = None) -> Point:
         """Least squares of each rate on the last, weighted by its variance. For Vasicek without gaps, the maximum."""
         (rows,) = np.nonzero(~np.isnan(data.y))
-        before, change, dt = data.y[rows[:-1]], np.diff(data.y[rows]), self.dt * np.ptp(rows) / (len(rows) - 1)
+        before, change, dt = (
+            data.y[rows[:-1]],
+            np.diff(data.y[rows]),
+            self.dt * np.ptp(times(data)[rows]) / (len(rows) - 1),
+        )
         weights = 1 / (before + before.mean() / 100) if self.power else np.ones(len(before))
         level, trend = before @ weights / weights.sum(), change @ weights / weights.sum()
         if kappa is None:
@@ -247,21 +271,28 @@ class ShortRate(RateModel, ABC):
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
         """As the likelihood has it: one series from its first value, and a panel from the stationary law."""
         if data.y.ndim > 1:
-            return self.project(Projection.from_first_row(Likelihood(self, data), point), point).sample(len(data), rng)
-        return self._from_rate(point, data.y[np.isnan(data.y).argmin()]).sample(len(data), rng)[:, 0]
+            first = Projection.from_first_row(Likelihood(self, data), point)
+        else:
+            first = _known_rate(data.y[np.isnan(data.y).argmin()])
+        over = partial(self._over, first, point)
+        return over(1.0).sample_at(times(data), over, rng).reshape(data.y.shape)
 
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> Projection:
+    def outlook(self, point: Point, data: Data, weights: Array | None, time: Array | None = None) -> Projection:
         if data.y.ndim > 1:
-            return self.project(Projection.from_last_row(Likelihood(self, data), point, weights), point)
-        gap = np.isnan(data.y[::-1]).argmin()
-        return self._from_rate(point, data.y[-1 - gap]).later(gap)
+            now = Projection.from_last_row(Likelihood(self, data), point, weights)
+        else:
+            last = -1 - np.isnan(data.y[::-1]).argmin()
+            now = _known_rate(data.y[last])
+            if unseen := times(data)[-1] - times(data)[last]:
+                since = self._over(now, point, unseen).later(1)
+                now = replace(now, mean=since.mean, cov=since.cov)
+        return self._over(now, point, next_step(data, time))
 
-    def _from_rate(self, point: Point, rate: float) -> Projection:
-        faded = -np.expm1(-point["kappa"] * self.dt)
-        shock, slope = self.variance(point["kappa"], point["theta"], point["sigma"], faded)
-        one, cell = np.ones(1), np.ones((1, 1))
-        moves = (1 - faded) * cell, point["theta"] * faded * one, shock * cell, slope * one
-        return self.project(Projection(cell, 0 * one, 0 * one, *moves, rate * one, 0 * cell), point)
+    def _over(self, now: Projection, point: Point, step: float) -> Projection:
+        """A projection whose periods are `step` times `dt`."""
+        years = np.float64(step * self.dt)
+        moves = self._state_equation(point["kappa"], point["theta"], point["sigma"], -np.expm1(-point["kappa"] * years))
+        return self.project(replace(now, **moves), point, years)
 
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
         y, variance = fit.data.y, 0.0
@@ -276,3 +307,9 @@ class ShortRate(RateModel, ABC):
                 f"`rate` is a decimal, such as 0.05 for 5%, and {rate:g} looks like percent: divide by 100."
             )
         return np.full(len(tau), rate), np.full(len(tau), np.sqrt(max(variance, 0)))
+
+
+def _known_rate(rate: float) -> Projection:
+    """A rate that is seen without noise, and as yet stands still."""
+    one, zero = np.ones(1), np.zeros(1)
+    return Projection(one[None], zero, zero, one[None], zero, zero[None], zero, rate * one, zero[None])

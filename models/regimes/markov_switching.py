@@ -11,12 +11,13 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import simplex
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import oddities, require_returns
+from mlesuite.base.checks import oddities
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.units import require_returns
 from mlesuite.core.definition import Objection
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model

@@ -4,7 +4,7 @@ It takes the table one cell at a time. So nothing is inverted, a missing cell is
 and the step is the same size however many series there are.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -24,6 +24,7 @@ TELLS = 1e-13
 """A cell tells of a diffuse state if its diffuse variance is more than this share of what it could be."""
 
 MATRICES = ("design", "obs_intercept", "obs_cov", "transition", "state_intercept", "state_cov", "state_cov_slope")
+STATE_EQUATION = {"T": "transition", "c": "state_intercept", "Q": "state_cov", "G": "state_cov_slope"}
 
 
 def cells(y: Array) -> dict[str, Array]:
@@ -48,8 +49,11 @@ def _step(a: Variable, P: Variable, cell: SimpleNamespace) -> list[Variable]:
     return [pt.switch(cell.last, a_next, a_new), pt.switch(cell.last, P_next, P_new), v, F, M, K, a, a_new, P_new]
 
 
-def observe(system: System, y: Variable, seen: Variable) -> Outputs:
-    """Declare `y` as observed under a system in full shapes. Each cell is normal, given those before it."""
+def observe(system: System, y: Variable, seen: Variable, uneven: Mapping[str, Variable] | None = None) -> Outputs:
+    """Declare `y` as observed under a system in full shapes. Each cell is normal, given those before it.
+
+    Where rows are unevenly spaced, `uneven` has the parts of the state equation from each row to the next.
+    """
     n, (p, m) = y.shape[0], system.design.type.shape[-2:]
 
     def by_cell(array: Variable, *core: int) -> Variable:
@@ -63,7 +67,9 @@ def observe(system: System, y: Variable, seen: Variable) -> Outputs:
     mean, cov = _first_state(system)
     table = y if y.ndim == 2 else y[:, None]
     given = {"y": (table - system.obs_intercept).ravel(), "Z": Z, "H": by_cell(system.obs_cov), "counts": counts}
-    given |= {"T": system.transition, "c": system.state_intercept, "Q": system.state_cov, "G": system.state_cov_slope}
+    for letter, name in STATE_EQUATION.items():
+        matrix = getattr(system, name)
+        given[letter] = by_cell(uneven[name][:, None], *matrix.type.shape) if uneven else matrix
     first = [pt.specify_shape(mean, m), pt.specify_shape(cov, (m, m)), *[None] * 7]
     _, _, v, F, M, K, before, a, P = _recursion(_step, first, given | {"last": last, "K_inf": vague["K_inf"]})
 
@@ -77,6 +83,7 @@ def observe(system: System, y: Variable, seen: Variable) -> Outputs:
         residuals=pt.switch(weight, error / pt.sqrt(variance), np.nan),
         extra={name: getattr(system, name) for name in MATRICES}
         | {"counts": weight, "used": used, "diffuse": pt.constant(system.diffuse), "first_mean": mean, "first_cov": cov}
+        | {"transitions": uneven["transition"] if uneven else system.transition}
         | {"v": v, "F": F, "M": M, "K": K, "a": a[p - 1 :: p], "P": P[p - 1 :: p], **vague},
     )
 

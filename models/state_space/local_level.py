@@ -17,6 +17,7 @@ from mlesuite.base.gather import gather
 from mlesuite.base.options import require_option
 from mlesuite.base.regress import regress
 from mlesuite.base.types import Coords, Mask, Point
+from mlesuite.base.units import require_no_prices
 from mlesuite.core.definition import Objection
 from mlesuite.models.state_space.model import StateSpace, System, parameter
 
@@ -101,6 +102,9 @@ class DynamicRegression(StateSpace):
     def check(self, data: Data) -> None:
         require_variation(data)
         require_independent(data["X"][~np.isnan(data.y)], data.columns["X"], centre=self.intercept)
+
+    def check_units(self, data: Data) -> None:
+        require_no_prices(data, "X")
 
     def coords(self, data: Data) -> Coords:
         return {**super().coords(data), "state": ("level",) * self.intercept + data.columns["X"]}

@@ -98,7 +98,7 @@ class StateSpace(Model, ABC):
         index = pd.RangeIndex(n) if X is None else pd.DataFrame(X).index
         if n not in (None, len(index)):
             raise DataError(f"`n` is {n}, and `X` has {len(index)} rows. Leave `n` out.")
-        one = self.prepare(pd.Series(0.0, index), **given)
+        one = self.read_data(pd.Series(0.0, index), **given)
         return self.prepare(
             pd.DataFrame(0.0, index, self._series(one, labels) if columns is None else columns), **given
         )

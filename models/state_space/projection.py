@@ -1,6 +1,8 @@
 """A state-space model run forward from a known law of its state: forecasts, risk and simulated data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -74,6 +76,17 @@ class Projection(Outlook):
     def sample(self, n: int, rng: np.random.Generator) -> Array:
         """One table of `n` rows, of which the first is seen now."""
         return self._with_noise(self.state_paths(n - 1, 1, rng)[0], rng)
+
+    def sample_at(self, times: Array, over: Callable[[float], "Projection"], rng: np.random.Generator) -> Array:
+        """As `sample`, at times that need not be evenly spaced. `over` gives the system for a step of any length."""
+        steps, over, now = np.diff(times).round(9), cache(over), self
+        rows: list[Array] = []
+        for run in np.split(steps, np.flatnonzero(np.diff(steps)) + 1):
+            system = replace(over(run[0]) if run.any() else self, mean=now.mean, cov=now.cov)
+            states = system.state_paths(len(run) * run.any(), 1, rng)[0]
+            rows.append(np.broadcast_to(states, (len(run) + 1, len(self.mean)))[bool(rows) :])
+            now = replace(system, mean=states[-1], cov=0 * self.cov)
+        return self._with_noise(np.concatenate(rows), rng)
 
     def moments(self, horizon: int) -> tuple[Array, Array]:
         means, covs = self.joint_moments(horizon)

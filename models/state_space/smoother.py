@@ -12,7 +12,7 @@ def state_estimates(output: Callable[..., list[Array]]) -> dict[str, tuple[Array
 
     Where the rows do not determine a diffuse state, its mean is missing and its deviation infinite.
     """
-    names = "design", "transition", "counts", "used", "v", "F", "M", "K", "a", "P", "F_inf", "A", "scale"
+    names = "design", "transitions", "counts", "used", "v", "F", "M", "K", "a", "P", "F_inf", "A", "scale"
     design, T, counts, used, v, F, M, K, a, P, F_inf, A, scale = output(*names)
     (n, m), p = a.shape, design.shape[-2]
     Z = np.broadcast_to(design, (n, p, m)).reshape(-1, m)
@@ -23,7 +23,7 @@ def state_estimates(output: Callable[..., list[Array]]) -> dict[str, tuple[Array
     f2, K1 = -F * f1**2, (M - K * F[:, None]) * f1[:, None]
     ZZ, L0, L1 = Z[:, :, None] * Z[:, None], np.eye(m) - K[:, :, None] * Z[:, None], -K1[:, :, None] * Z[:, None]
     f0, f1, f2 = (f[:, None, None] for f in (f0, f1, f2))
-    L, T = np.block([[L0, L1], [0 * L0, L0]]), np.kron(np.eye(2), T)
+    L, T = np.block([[L0, L1], [0 * L0, L0]]), np.broadcast_to(np.kron(np.eye(2), T), (n, 2 * m, 2 * m))
     score = np.hstack([f0[:, 0] * Z, f1[:, 0] * Z]) * v[:, None]
     information = np.block([[f0 * ZZ, f1 * ZZ], [f1 * ZZ, f2 * ZZ]])
 
@@ -32,7 +32,7 @@ def state_estimates(output: Callable[..., list[Array]]) -> dict[str, tuple[Array
         r_cell, N_cell = r[t], N[t]
         for i in reversed(range(t * p, (t + 1) * p)):
             r_cell, N_cell = score[i] + r_cell @ L[i], information[i] + L[i].T @ N_cell @ L[i]
-        r[t - 1], N[t - 1] = r_cell @ T, T.T @ N_cell @ T
+        r[t - 1], N[t - 1] = r_cell @ T[t - 1], T[t - 1].T @ N_cell @ T[t - 1]
 
     def summed_up(mean: Array, cov: Array, infinite: Array) -> tuple[Array, Array]:
         unknown = infinite.diagonal(0, 1, 2) > 1e-3 * P_inf.diagonal(0, 1, 2) + 1e-20 * scale**2

@@ -8,11 +8,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require, require_independent, require_returns, require_rows, require_variation
+from mlesuite.base.checks import require, require_independent, require_rows, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.core.definition import Objection
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
@@ -111,6 +112,7 @@ class Volatility(VarianceEquation, Model):
 
     def check_units(self, data: Data) -> None:
         require_returns(data)
+        require_no_prices(data, "X")
 
     def coords(self, data: Data) -> Coords:
         orders = {"shock_lag": self.p, "variance_lag": self.q, "ar_lag": self.ar, "ma_lag": self.ma}

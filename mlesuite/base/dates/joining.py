@@ -1,0 +1,101 @@
+"""Which rows of two inputs belong together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.dates.recognition import is_dated, row_name
+from mlesuite.base.dates.spacing import CONTRADICTION, usual_spacing
+from mlesuite.base.errors import DataError
+
+PERIODS = {"Y": 360, "Q": 88, "M": 27, "D": 0.9}
+"""The fewest days between rows that stand for a whole year, quarter, month or day."""
+
+DATE_LINE = pd.Timedelta(hours=14)
+"""How far ahead of UTC a new day first begins."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An input's name and its index."""
+
+    name: str
+    index: pd.Index
+
+
+def common_keys(ours: Axis, theirs: Axis) -> tuple[pd.Index, pd.Index]:
+    """Two indexes as keys that are equal where they mean the same instant, day, month, quarter or year."""
+    if not (is_dated(ours.index) and is_dated(theirs.index)):
+        return ours.index, theirs.index
+    first, second = (i.to_timestamp() if isinstance(i, pd.PeriodIndex) else i for i in (ours.index, theirs.index))
+    spacings = usual_spacing(first), usual_spacing(second)
+    if max(spacings) > CONTRADICTION * min(spacings):
+        raise DataError(
+            f"`{ours.name}` has a row every {spacings[0]:.3g} days and `{theirs.name}` every {spacings[1]:.3g}. "
+            "Bring them to one frequency first."
+        )
+    same_clock = _share_instants(first, second)
+    if same_clock and first.tz is not None:
+        second = second.tz_convert(first.tz)
+    for period, fewest_days in PERIODS.items():
+        if min(spacings) < fewest_days:
+            continue
+        keys = _local(first, period), _local(second, period)
+        if keys[0].is_unique and keys[1].is_unique:
+            if not same_clock:
+                _require_market_dates(Axis(ours.name, first), Axis(theirs.name, keys[1]), period)
+                _require_market_dates(Axis(theirs.name, second), Axis(ours.name, keys[0]), period)
+            return keys
+    if (first.tz is None) != (second.tz is None):
+        naive, aware = (ours, theirs) if first.tz is None else (theirs, ours)
+        raise DataError(
+            f"The times of `{aware.name}` have a zone and those of `{naive.name}` have none, so they cannot be "
+            f'matched. Say which zone `{naive.name}` is in, as with `.tz_localize("America/New_York")`.'
+        )
+    return first, second
+
+
+def _local(stamps: pd.DatetimeIndex, period: str) -> pd.PeriodIndex:
+    return stamps.tz_localize(None).to_period(period)
+
+
+def _share_instants(first: pd.DatetimeIndex, second: pd.DatetimeIndex) -> bool:
+    """Whether two inputs were stamped by one clock, in whatever zones they are stated. Midnights are mere dates."""
+    if (first.tz is None) != (second.tz is None) or (first.is_normalized and second.is_normalized):
+        return False
+    same_instant = np.count_nonzero(second.get_indexer(first) >= 0)
+    return same_instant > 0 and 2 * same_instant >= _local(first, "D").isin(_local(second, "D")).sum()
+
+
+def _require_market_dates(stamped: Axis, other: Axis, period: str) -> None:
+    """Refuse stamps whose dates may not be their market's: in UTC, Berlin's Monday begins on Sunday at 23:00."""
+    stamps = stamped.index
+    if stamps.is_normalized:
+        return
+
+    def matched(days_later: int) -> int:
+        keys = _local(stamps.tz_localize(None) + pd.Timedelta(days=days_later), period)
+        return int(keys.isin(other.index).sum()) if keys.is_unique else 0
+
+    # The two ends of the overlap may each add or lose a match, whichever reading is right.
+    lead = matched(0) - max(matched(-1), matched(1))
+    if lead < -2 or (lead <= 2 and _may_be_foreign_midnights(stamps, period)):
+        raise DataError(
+            f"`{stamped.name}` is stamped at times such as {row_name(stamps[0])}, and fits the calendar of "
+            f"`{other.name}` as well or better when moved by a day, so it may have been converted from another zone. "
+            "Give it its market's own dates, as with `.tz_convert(zone).tz_localize(None).normalize()`."
+        )
+
+
+def _may_be_foreign_midnights(stamps: pd.DatetimeIndex, period: str) -> bool:
+    """Whether the stamps are midnight somewhere that is already in another period.
+
+    One time of day in a named zone, such as 16:00 in New York, is taken to be that market's own.
+    """
+    if stamps.tz is None:
+        return False
+    local, utc = stamps.tz_localize(None), stamps.tz_convert(None)
+    own_zone = "/" in str(stamps.tz) and "UTC" not in str(stamps.tz) and (local - local.normalize()).nunique() == 1
+    on_half_hours = (utc == utc.floor("30min")).all()
+    return not own_zone and on_half_hours and (_local(utc + DATE_LINE, period) != _local(local, period)).any()

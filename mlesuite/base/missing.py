@@ -1,0 +1,74 @@
+"""Missing values: which rows are dropped, kept or refused, and the true reason for each."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError, MissingRows
+from mlesuite.base.types import Mask
+
+type Missing = Literal["drop", "keep", "refuse"]
+
+
+def without_missing(data: Data, missing: Missing, unmatched: dict[str, Mask]) -> Data:
+    """The rows that a model can use. `unmatched` has, by input, the dates for which it had no row at all."""
+    cells = np.column_stack(list(data.arrays.values()))
+    columns = [column for names in data.columns.values() for column in names]
+    if len(infinite := np.argwhere(np.isinf(cells))):
+        i, j = infinite[0]
+        raise DataError(
+            f"Column {columns[j]!r} is infinite at {data.where(i)}, as the return on a price of zero is. "
+            "Correct that value, or make it missing."
+        )
+    holes, width = np.isnan(cells), len(data.names)
+    if holes.all(axis=0).any():
+        raise DataError(f"Column {columns[holes.all(axis=0).argmax()]!r} has no values. Leave it out.")
+    gaps = holes[:, :width].all(axis=1) | holes[:, width:].any(axis=1) if missing == "keep" else holes.any(axis=1)
+    if gaps.all():
+        raise DataError("No row has a value in every column. Leave out the columns with the fewest values.")
+    keep = ~gaps
+    if missing != "drop":
+        keep[keep.argmax() : len(keep) - keep[::-1].argmax()] = True
+    if missing == "refuse" and (inside := gaps & keep).any():
+        raise _refusal(data, inside, columns[holes[inside.argmax()].argmax()], unmatched)
+
+    notes, dropped = [], ~keep
+    for name, absent in unmatched.items():
+        if count := np.count_nonzero(dropped & absent):
+            notes.append(f"{rows_in_words(count)} had no match in `{name}`, and went unused.")
+            dropped &= ~absent
+    if dropped.any():
+        by_column = holes[dropped].sum(axis=0)
+        culprit = f" {columns[by_column.argmax()]!r} lacks the most: {by_column.max():,}." if np.ptp(by_column) else ""
+        notes.append(f"{rows_in_words(dropped.sum())} with missing values dropped.{culprit}")
+    if skipped := holes[keep].any(axis=1).sum():
+        notes.append(f"Missing values skipped in {rows_in_words(skipped)}.")
+    arrays = {name: array[keep] for name, array in data.arrays.items()}
+    return replace(data, arrays=arrays, index=data.index[keep], notes=(*data.notes, *notes))
+
+
+def _refusal(data: Data, inside: Mask, column: str, unmatched: dict[str, Mask]) -> MissingRows:
+    """The remedy must lose nothing. `pct_change` also blanks the return after a holiday, so its gaps are pairs."""
+    first, lone = inside.argmax(), inside & ~np.roll(inside, 1) & ~np.roll(inside, -1)
+    if absent := [name for name, rows in unmatched.items() if rows[first]]:
+        cause = f"`{absent[0]}` has no row for"
+        remedy = "Join the prices first, as in `ms.log_returns(prices.dropna())`, or fill a level forward."
+    elif lone.any():
+        cause = f"Column {column!r} has no value at"
+        remedy = "If the market was closed and the next return spans that day, drop those rows with `.dropna()`."
+    else:
+        cause = f"Column {column!r} has no value at"
+        remedy = (
+            "`pct_change` and `diff` lose the return after each missing price: take the returns with "
+            "`ms.log_returns(prices)`, which keeps it. Cut the rows of a halt."
+        )
+    return MissingRows(
+        f"{cause} {data.where(first)}, inside the sample ({rows_in_words(inside.sum())} in all), and this model's "
+        f"recursion cannot skip a row. {remedy}"
+    )
+
+
+def rows_in_words(count: int) -> str:
+    return f"{count:,} row{'s' * int(count != 1)}"

@@ -1,0 +1,57 @@
+"""Returns on different calendars. After a day that only one market traded, the two returns span different days."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.data import Data
+from mlesuite.base.dates.spacing import is_daily_or_finer, is_weekend, wall_clock
+from mlesuite.base.missing import rows_in_words
+from mlesuite.base.units import looks_like_returns
+
+COMMON = 0.1
+"""The share of rows beyond which different spans bias a covariance. The holidays of two markets stay below it."""
+
+
+def with_span_check(usable: Data, data: Data, unused: dict[str, pd.DataFrame]) -> Data:
+    """The `usable` rows of the data, with a note where spans may differ, or a doubt where they often do.
+
+    `unused` has each input's rows that had no match.
+    """
+    names = [column for columns in data.columns.values() for column in columns]
+    if len(names) < 2 or not is_daily_or_finer(data.index):
+        return usable
+    returns = _on_all_dates(data, unused)
+    returns = returns.loc[:, [looks_like_returns(column.dropna().to_numpy()) for _, column in returns.items()]]
+    returns = returns.dropna(how="all")
+    complete = returns.notna().all(axis=1).to_numpy()
+    after_partial = complete[1:] & ~complete[:-1] & (complete.cumsum()[1:] > 1)
+    if not (count := np.count_nonzero(after_partial)):
+        return usable
+
+    standardised = returns / returns.std()
+    partial, following = standardised[:-1][after_partial], standardised[1:][after_partial]
+    remedy = "Join the prices first and then take returns, as in `ms.log_returns(prices.dropna())`"
+    found = f"{rows_in_words(count)} of {complete.sum():,} follow a date that only some of the returns have"
+    common = count > max(COMMON * complete.sum(), 5)
+    if common and (is_weekend(partial.index).mean() > 0.5 or _echoes(partial, following)):
+        return replace(usable, doubts=(f"{found}, so they span different days. {remedy}",))
+    return replace(usable, notes=(*usable.notes, f"{found}, and may span different days. {remedy}."))
+
+
+def _on_all_dates(data: Data, unused: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Every column, on the dates of any input."""
+    index, zone = wall_clock(data.index), getattr(data.index, "tz", None)
+    inputs = [pd.DataFrame(array, index) for array in data.arrays.values()]
+    for i, name in enumerate(data.arrays):
+        if name in unused:
+            spare = unused[name].set_axis(wall_clock(unused[name].index, zone))
+            inputs[i] = inputs[i].combine_first(spare[~spare.index.duplicated()])
+    return pd.concat([table[~table.index.duplicated()] for table in inputs], axis=1, ignore_index=True, sort=True)
+
+
+def _echoes(partial: pd.DataFrame, following: pd.DataFrame) -> bool:
+    """Whether the columns that skipped a date make up its move on the next. Merely missing returns do not."""
+    moved, caught_up = partial.mean(axis=1), following.where(partial.isna().to_numpy()).mean(axis=1)
+    return bool(abs(moved.corr(caught_up.set_axis(moved.index))) * np.sqrt(len(moved)) > 3.5)

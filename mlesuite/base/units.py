@@ -1,0 +1,162 @@
+"""Refusals of data that are evidently in other units than a model takes. `check_units=False` turns them off."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlesuite.base.checks import require
+from mlesuite.base.data import Data
+from mlesuite.base.dates.spacing import contradiction
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array
+
+INSIST = "or insist with `check_units=False`."
+
+FEWEST_TO_JUDGE = 20
+"""Fewer values than this cannot show what kind of series they are."""
+
+OTHER_SCALE = 20
+"""A factor between two samples that is a change of units. The S&P 500's wildest month is 13 times its calmest year."""
+
+HIGH_AND_VOLATILE = 0.009
+"""A rate's median times its annual volatility, in decimals. For US bills from 1979 to 1982 it was below 0.008."""
+
+
+def _columns(data: Data, name: str | None = None) -> list[tuple[str, Array]]:
+    array = data.y if name is None else data[name]
+    return list(zip(data.names if name is None else data.columns[name], array.reshape(len(data), -1).T))
+
+
+def _is_persistent(values: Array, most: float = 0.5) -> bool:
+    """Whether values move little from row to row: the variance of the changes is under `most` of their own."""
+    return bool(np.diff(values).var() < most * values.var())
+
+
+def looks_like_returns(values: Array) -> bool:
+    """Whether values scatter around zero, with little memory of the one before."""
+    return len(values) >= FEWEST_TO_JUDGE and abs(values.mean()) < values.std() / 2 and not _is_persistent(values, 1.2)
+
+
+def require_returns(data: Data) -> None:
+    """Refuse prices, gross returns, and a vendor's code for a missing return."""
+    table = data.y.reshape(len(data), -1)
+    if np.fmin.reduce(table, axis=None) < -10:  # a log return that leaves a twenty-thousandth
+        for name, column in _columns(data):
+            if np.nanquantile(abs(column), 0.75) < 0.1 and not (column > 3).any():
+                remedy = f"It may be a code for a missing value. Make it NaN, {INSIST}"
+                require(data, ~(column < -10), name, "a return in decimals, like its other values", remedy)
+    for j in np.flatnonzero(~(np.fmin.reduce(table[:64]) <= 0)):
+        column = table[~np.isnan(table[:, j]), j]
+        if len(column) < FEWEST_TO_JUDGE or column.min() <= 0:
+            continue
+        # Rates and bill returns are persistent too, but small.
+        if column.mean() > 0.5 and _is_persistent(column):
+            raise DataError(
+                f"Column {data.names[j]!r} looks like prices (it starts at {column[0]:g} and never goes negative), "
+                f"but this model takes returns. Use `ms.log_returns(prices)`, {INSIST}"
+            )
+        if abs(column.mean() - 1) < 0.15 and column.std() < 0.25:
+            raise DataError(
+                f"Column {data.names[j]!r} looks like gross returns (it averages {column.mean():.4g} and never goes "
+                f"negative), but this model takes net returns. Subtract 1 or take logs, {INSIST}"
+            )
+
+
+def require_no_prices(data: Data, regressors: str, least_price: float = 50) -> None:
+    """Refuse evident prices as regressors of returns. A yield, a ratio, the VIX and a trend all pass.
+
+    Prices wander like a random walk, and either move with the returns or stand above `least_price`.
+    """
+    if regressors not in data:
+        return
+    for j in np.flatnonzero(data[regressors][:64].min(axis=0) > 0):
+        levels, y = data[regressors][:, j], data.y.reshape(len(data), -1).mean(axis=1)
+        if np.isnan(levels + y).any():
+            levels, y = levels[~np.isnan(levels + y)], y[~np.isnan(levels + y)]
+        if not (looks_like_returns(y) and levels.min() > 0 and _is_persistent(levels, 0.2)):
+            continue
+        changes = np.diff(np.log(levels))
+        if not looks_like_returns(changes) or _moves_with(changes, y[:-1]):  # the level before the return is meant
+            continue
+        if _moves_with(changes, y[1:]) or np.median(levels) > least_price:
+            raise DataError(
+                f"Column {data.columns[regressors][j]!r} of `{regressors}` looks like prices (it starts at "
+                f"{levels[0]:g}), and {data.names[0]!r} like returns. Use `ms.log_returns(prices)`, {INSIST}"
+            )
+
+
+def _moves_with(first: Array, second: Array) -> bool:
+    return bool(np.corrcoef(first, second)[0, 1] > max(0.4, 3.5 / np.sqrt(len(first))))
+
+
+def require_same_scale(data: Data, fitted: Data) -> None:
+    """Refuse data on another scale than those that were fitted. A few small values are no evidence."""
+    for name in [name for name in data.variables if name in fitted]:
+        for (column, new), (_, old) in zip(_columns(data, name), _columns(fitted, name)):
+            sizes = [abs(values[abs(values) > 0]) for values in (new, old)]
+            ratio = np.median(sizes[0]) / np.median(sizes[1]) if min(map(len, sizes)) >= 10 else 1.0
+            if not 1 / OTHER_SCALE < ratio < OTHER_SCALE:
+                raise DataError(
+                    f"Column {column!r} is typically {max(ratio, 1 / ratio):,.0f} times "
+                    f"{'larger' if ratio > 1 else 'smaller'} than in the data that were fitted, as percent is against "
+                    f"decimals. Bring it to the fit's scale, {INSIST}"
+                )
+
+
+def require_time_step(data: Data, dt: float) -> None:
+    if found := contradiction(data.index, dt):
+        raise DataError(f"{found}, {INSIST}")
+
+
+def require_decimals(
+    data: Data,
+    values: Array,
+    column: str,
+    rule: str = "a decimal, such as 0.05 for 5%",
+    remedy: str = "It looks like percent: divide by 100",
+    *,
+    typical: float = 0.6,
+    most: float = 1.0,
+) -> None:
+    """Refuse evident percent: values above `most`, or above `typical` if their median is. `rule` may name `{limit}`."""
+    if (values > typical).any():
+        limit = typical if np.nanmedian(values) > typical else most
+        require(data, ~(values > limit), column, rule.format(limit=f"{limit:g}"), f"{remedy}, {INSIST}")
+
+
+def require_decimal_rates(data: Data, rates: Array, column: str, dt: float) -> None:
+    """Refuse a history of rates in percent, also one from the years when they stayed under one percent."""
+    require_decimals(data, abs(rates), column, "in decimals, such as 0.05 for 5%")
+    rates = rates[~np.isnan(rates)]
+    if len(rates) >= FEWEST_TO_JUDGE and abs(rates).max() > 0.05 and (sign := _sign_of_percent(rates, dt)):
+        raise DataError(
+            f"Column {column!r} must be in decimals, such as 0.05 for 5%, but then {sign}. "
+            f"It looks like percent: divide by 100, {INSIST}"
+        )
+
+
+def _sign_of_percent(rates: Array, dt: float) -> str:
+    level, percent = np.median(rates), 100 * rates
+    if level < -0.1:
+        return f"it would typically be {level:.0%}"
+    if np.allclose(percent, percent.round(), rtol=0, atol=1e-5) and np.count_nonzero(np.diff(rates)) > len(rates) / 10:
+        return "it would move only by whole percentage points, and often"
+    rows = int(np.clip(round(1 / (12 * dt)), 1, len(rates) // 10))  # over a month, a one-day spike hardly counts
+    moves = abs(rates[rows:] - rates[:-rows])
+    volatility = np.sqrt(np.mean(moves.clip(max=np.quantile(moves, 0.95)) ** 2) / (rows * dt))  # nor does one error
+    if level > 0.08 and level * volatility > HIGH_AND_VOLATILE:
+        return f"it would typically be {level:.0%}, and move by {100 * volatility:.0f} percentage points a year"
+    return ""
+
+
+def require_maturities_in_years(maturities: Sequence[float], what: str) -> None:
+    """Refuse a ladder of bare maturities that is evidently in days or months, such as 3, 6, 12, 24."""
+    ladder = set(maturities)
+    if 10 in ladder or any(maturity % 1 for maturity in ladder):
+        return
+    in_days = ladder <= {1, 7, 14, 21, 28, 30, 60, 90, 91} and (14 in ladder or min(ladder) >= 7)
+    in_months = all(maturity % 3 == 0 for maturity in ladder - {1, 2}) and ladder & {12, 18, 24, 36}
+    if len(ladder) > 1 and (in_days or in_months or max(ladder) > 50):
+        listed = ", ".join(f"{maturity:g}" for maturity in sorted(ladder)[:8])
+        unit = "days" if in_days else "months"
+        raise DataError(f"{what} must be in years, but {listed} look like {unit}. Convert them, {INSIST}")

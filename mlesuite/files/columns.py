@@ -1,0 +1,145 @@
+"""From a table of text to a frame: which column is the date, which are numbers, and which to leave out."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.dates import recognition
+from mlesuite.base.dates.parsing import CLOCK, SERIAL, UnreadableDate, matches, parse_dates
+from mlesuite.base.errors import DataError
+from mlesuite.files.cells import MISSING_MARKS, NUMBER, refuse
+from mlesuite.files.layout import Table
+from mlesuite.files.numbers import find_decimal, holds_numbers, missing_codes, parse_numbers
+from mlesuite.files.options import Options
+
+type Columns = dict[int, pd.Series]
+"""By position, the cells that are not missing, under the name that messages give them."""
+
+
+def read_columns(table: Table, options: Options) -> pd.DataFrame:
+    labels = [name or f"column {at + 1}" for at, name in enumerate(table.names)]
+    if unknown := [name for name in options.text if name not in labels]:
+        raise DataError(f"text= names {unknown}, but the columns are {labels}.")
+    columns, marks = {}, ["", None, *MISSING_MARKS, *options.missing]
+    for at, cells in table.cells.items():
+        missing = cells.isin(marks)
+        columns[at] = (cells[~missing] if missing.any() else cells).rename(labels[at])
+    _refuse_shifted_rows(table, columns)
+    values = {at: columns.pop(at) for at, label in enumerate(labels) if label in options.text}
+    dates = _pop_dates(table, columns, options)
+
+    numbers = {at: columns.pop(at) for at in list(columns) if holds_numbers(columns[at])}
+    if 0 in numbers and any(table.names) and not table.names[0] and _counts_rows(numbers[0]):
+        columns[0] = numbers.pop(0)
+    if not numbers:
+        raise DataError(f"none of the columns {labels} holds numbers.")
+    _refuse_short_rows(table, labels, max(numbers))
+    values |= {at: columns.pop(at) for at in list(columns) if _tells_symbols_apart(columns[at])}
+    unread = [cells for at, cells in sorted(columns.items()) if table.names[at] or len(cells)]
+    skipped = table.skipped + [f"column {cells.name!r}: {_why_unread(cells)}" for cells in unread]
+
+    decimal = options.decimal or find_decimal(list(numbers.values()), table.separator)
+    marked = pd.to_numeric(pd.Series(options.missing, dtype="str").str.replace(decimal, "."), errors="coerce").dropna()
+    for at, cells in numbers.items():
+        column = parse_numbers(cells, decimal)
+        codes = missing_codes(column.to_numpy())
+        skipped += [f"column {labels[at]!r}: {code:g} read as missing" for code in codes]
+        values[at] = column.mask(column.isin([*codes, *marked])) if codes or len(marked) else column
+
+    frame = pd.DataFrame(dict(sorted(values.items())), table.cells.index, copy=False)
+    frame.columns = _column_index([labels[at] for at in frame.columns], decimal)
+    frame.index = pd.RangeIndex(len(frame)) if dates is None else dates.rename("date")
+    frame = frame.sort_index(kind="stable")
+    frame.attrs["skipped"] = skipped
+    return frame
+
+
+def _pop_dates(table: Table, columns: Columns, options: Options) -> pd.DatetimeIndex | None:
+    """Each row's date, from columns that are then removed. Time that is not understood is refused."""
+    candidates = {at: cells for at, cells in columns.items() if len(cells) and isinstance(table.names[at], str)}
+    row_labels = table.key if not table.names[table.key] and len(columns) > 1 else None
+    date = recognition.find_date(candidates, row_labels)
+    if date is None and options.date_format and candidates:
+        date = min(candidates, key=lambda at: not recognition.names_time(table.names[at]))
+    if date is None:
+        for at, cells in candidates.items():
+            _refuse_unread_time(cells, is_row_label=at == row_labels and any(table.names))
+        return None
+    parts = recognition.find_date_parts(candidates.pop(date), candidates)
+    for at in date, *parts:
+        if len(undated := table.cells.index.difference(columns[at].index)):
+            raise DataError(f"line {undated[0]} has no date in column {columns[at].name!r}. Give it one, or delete it.")
+    for at, cells in candidates.items():  # series side by side, each after dates of its own
+        between = at > date + 1 and at + 1 in columns and not re.search("close|end", str(cells.name).lower())
+        if between and len(cells) > 1 and recognition.holds_dates(cells, cells.name) and cells.is_unique:
+            refuse(
+                cells[cells != columns[date].reindex(cells.index)],
+                "differs from the row's first date, so each series may have its own dates. Save each with its dates "
+                "as a file of its own, or name this column in text= to keep it.",
+            )
+    text = recognition.joined(columns.pop(date), {at: columns.pop(at) for at in parts}, parts)
+    try:
+        return parse_dates(text, options.dayfirst, options.date_format)
+    except UnreadableDate as error:
+        raise DataError(f"line {error.row}, column {error.column!r}: {error}") from None
+
+
+def _refuse_unread_time(cells: pd.Series, is_row_label: bool) -> None:
+    """Without dates the rows keep their order, which is right only if nothing says that it is another."""
+    if recognition.names_dates(cells.name) and not recognition.holds_dates(cells, None):
+        refuse(cells[~matches(cells, NUMBER) & cells.str.contains(r"\d")], "is not a known date. Pass date_format=.")
+    if is_row_label and matches(cells, SERIAL).all():
+        refuse(cells, "may be a spreadsheet's date. Give the column a name: Date, if it is one.")
+    if recognition.names_time(cells.name) and matches(cells, rf"{CLOCK}|[\d.]+").all():
+        counts = pd.to_numeric(cells.str.replace(":", ""), errors="coerce")
+        if counts.is_monotonic_decreasing and counts.iloc[0] > counts.iloc[-1]:
+            refuse(cells, "begins a time that runs backwards, and is no known date. Pass date_format=, or reverse it.")
+
+
+def _why_unread(cells: pd.Series) -> str:
+    return "empty" if cells.empty else "further dates" if recognition.holds_dates(cells, None) else "no figures"
+
+
+def _tells_symbols_apart(cells: pd.Series) -> bool:
+    """Whether this is the ticker of a long table, without which its series would run together."""
+    return recognition.holds_symbols(cells) and 1 < cells.nunique() < len(cells)
+
+
+def _counts_rows(cells: pd.Series) -> bool:
+    """Whether a column is the row numbers that pandas and R write."""
+    return cells.iloc[0] in ("0", "1") and matches(cells, r"\d{1,9}").all() and (np.diff(cells.astype(int)) > 0).all()
+
+
+def _refuse_shifted_rows(table: Table, columns: Columns) -> None:
+    """A separator inside a number pushes a figure beyond the header, and an open quotation mark swallows rows."""
+    last_named = max(at for at, name in enumerate(table.names) if name or at == table.key or not any(table.names))
+    for at, cells in columns.items():
+        if at > last_named:
+            remedy = "Name the column, or quote numbers that hold a separator."
+            refuse(cells[matches(cells, NUMBER)], f"lies beyond the last named column. {remedy}")
+        if table.separator and cells.str.len().max() > 2 * len(columns) and not holds_numbers(cells.tail(1)):
+            row = rf"\n[^\n]*\d{re.escape(table.separator)}[-+]?\d"
+            refuse(cells[cells.str.contains(row)], "opens a quotation mark and does not close it.")
+
+
+def _refuse_short_rows(table: Table, labels: list, last: int) -> None:
+    """A line that stops among the numbers was cut off or has lost a cell. A date alone is a holiday."""
+    short = table.cells[table.cells[last].isna()]
+    if len(lines := short.index[short.count(axis=1) > 1]):
+        raise DataError(
+            f"line {lines[0]} has too few cells: it ends before column {labels[last]!r}. "
+            "Complete it, with an empty cell for each missing value."
+        )
+
+
+def _column_index(labels: list, decimal: str) -> pd.Index:
+    """Column labels: two levels for several tickers, and maturities with a decimal point."""
+    if any(isinstance(label, tuple) for label in labels):
+        index = pd.MultiIndex.from_tuples([pair if isinstance(pair, tuple) else (pair, "") for pair in labels])
+    else:
+        index = pd.Index([re.sub(rf"^(\d+)[{decimal}](\d+)$", r"\1.\2", label) for label in labels])
+    if index.has_duplicates:
+        twice = index.get_level_values(-1)[index.duplicated()][0]
+        raise DataError(f"two columns are named {twice!r}. Rename one of them.")
+    return index
