@@ -6,7 +6,7 @@ import numpy as np
 
 from mlesuite.base.checks import require
 from mlesuite.base.data import Data
-from mlesuite.base.dates.spacing import contradiction
+from mlesuite.base.dates.spacing import contradiction, is_daily_or_finer
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
 
@@ -62,10 +62,11 @@ def require_returns(data: Data) -> None:
             )
 
 
-def require_no_prices(data: Data, regressors: str, least_price: float = 50) -> None:
+def require_no_prices(data: Data, regressors: str, must_be_returns: bool = False) -> None:
     """Refuse evident prices as regressors of returns. A yield, a ratio, the VIX and a trend all pass.
 
-    Prices wander like a random walk, and either move with the returns or stand above `least_price`.
+    Prices wander like a random walk and move with the returns. A random walk that does not is still taken for
+    prices if it is daily and above 50, or if it is above 2 and the regressors `must_be_returns`.
     """
     if regressors not in data:
         return
@@ -76,17 +77,16 @@ def require_no_prices(data: Data, regressors: str, least_price: float = 50) -> N
         if not (looks_like_returns(y) and levels.min() > 0 and _is_persistent(levels, 0.2)):
             continue
         changes = np.diff(np.log(levels))
-        if not looks_like_returns(changes) or _moves_with(changes, y[:-1]):  # the level before the return is meant
+        same_day, lagged = (np.corrcoef(changes, returns)[0, 1] for returns in (y[1:], y[:-1]))
+        noise = 3.5 / np.sqrt(len(changes))
+        if not looks_like_returns(changes) or abs(lagged) > max(noise, same_day):  # a predictor, lagged on purpose
             continue
-        if _moves_with(changes, y[1:]) or np.median(levels) > least_price:
+        least_price = 2 if must_be_returns else 50 if is_daily_or_finer(data.index) else np.inf
+        if same_day > max(0.3, noise) or np.median(levels) > least_price:
             raise DataError(
                 f"Column {data.columns[regressors][j]!r} of `{regressors}` looks like prices (it starts at "
                 f"{levels[0]:g}), and {data.names[0]!r} like returns. Use `ms.log_returns(prices)`, {INSIST}"
             )
-
-
-def _moves_with(first: Array, second: Array) -> bool:
-    return bool(np.corrcoef(first, second)[0, 1] > max(0.4, 3.5 / np.sqrt(len(first))))
 
 
 def require_same_scale(data: Data, fitted: Data) -> None:

@@ -140,7 +140,7 @@ class FactorRegression(Model):
 
     def check_units(self, data: Data) -> None:
         require_returns(data)
-        require_no_prices(data, "factors", least_price=2)
+        require_no_prices(data, "factors", must_be_returns=True)
 
     def coords(self, data: Data) -> Coords:
         return {"asset": data.names, "factor": data.columns["factors"], "pair": pairs(data.names)}

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,48 +22,17 @@ from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.clock import next_step, steps_since, times
 from mlesuite.models.rates.curves import MATURITIES, RateModel, RatesFit, cross_section, maturities_of
+from mlesuite.models.rates.short_rate_fit import SLOWEST, ShortRateFit
 from mlesuite.models.state_space import kalman
 from mlesuite.models.state_space.projection import Projection
 from mlesuite.models.state_space.system import System
-
-SLOWEST = 1e-6
-"""The floor of `kappa`. At zero the drift `kappa theta` would need an infinite `theta`."""
 
 NO_REVERSION = (
     "kappa is at its floor, next to zero: this sample shows no mean reversion. theta and the half-life then mean "
     "nothing, and only the drift, kappa times theta, is estimated. Use a longer span, or hold theta with `fixed=`."
 )
-QUASI = (
-    "This is a quasi-likelihood: the filter takes the rate's law for normal, with its exact mean and variance. "
-    'Prefer the errors of `fit.with_cov("sandwich")`.'
-)
 FORGOTTEN = 15
 """Beyond this `kappa dt`, one row tells nothing of the next."""
-
-
-class ShortRateFit(RatesFit):
-    @cached_property
-    def errors(self) -> Array:
-        """Where `kappa` is on its floor, `theta` is the drift over that floor, and its error means nothing."""
-        return np.where((self.likelihood.index == "theta") & self._never_reverts, np.nan, super().errors)
-
-    def remarks(self) -> list[str]:
-        """The bias of `kappa` is about 4 over the span, however often the rate is seen (Tang and Chen, 2009)."""
-        span, (is_free, has_theta) = self.model.dt * np.ptp(times((self.source or self).data)), self.likelihood.free[:2]
-        if self.data.y.ndim > 1:
-            return super().remarks() + [QUASI] * bool(self.output("state_cov_slope").any())
-        if not is_free or self.point["kappa"] * span > 40:
-            return super().remarks()
-        return [
-            *super().remarks(),
-            f"The sample is short for kappa: over {span:.3g} years its estimate has an upward bias of about "
-            f"{(4 if has_theta else 2) / span:.2g} on average, and more frequent rows do not help. "
-            "`fit.bootstrap()` corrects it.",
-        ]
-
-    @property
-    def _never_reverts(self) -> bool:
-        return bool(self.likelihood.free[0] and self.point["kappa"] <= SLOWEST)
 
 
 @dataclass(frozen=True)
