@@ -17,6 +17,7 @@ import mlesuite as ms
 from mlesuite.likelihood.lowering import lower
 from mlesuite.models import GARCH, Normal
 from tests import datasets
+from tests.monte_carlo import QUICK, RARE, assert_law, cdf_on, sample_well
 
 rng = np.random.default_rng
 Y = rng(0).normal(1, 1, 200)
@@ -32,8 +33,8 @@ def test_errors_are_in_natural_coordinates_and_priors_play_no_part():
         pm.Binomial("k", 20, pm.Beta("p", 9, 3), observed=2)
     fit = ms.fit(model)
     assert (fit.params["p"], fit.se["p"]) == pytest.approx((0.1, 0.067082), abs=1e-6)
-    posterior = fit.sample(seed=1)["posterior"]["p"]
-    assert posterior.mean() == pytest.approx(11 / 32, abs=0.01)
+    draws = sample_well(fit, RARE, draws=2500, tune=300)["posterior"]["p"]  # enough to tell it from Beta(10, 20)
+    assert_law(draws, stats.beta(11, 21).cdf)
 
 
 def test_data_far_from_the_start_and_new_data_in_the_same_model():
@@ -144,7 +145,9 @@ def test_a_simplex_has_one_parameter_fewer():
     assert (fit.status, fit.k) == ("boundary", 3)
     assert_allclose(fit.params, shares, atol=1e-6)
     assert_allclose(fit.se, np.where(counts, np.sqrt(shares * (1 - shares) / 100), np.nan), rtol=1e-4)
-    assert_allclose(fit.sample(seed=1)["posterior"]["p"].mean(["chain", "draw"]), (counts + 1) / 104, atol=0.004)
+    draws = sample_well(fit, RARE)["posterior"]["p"]
+    for j, count in enumerate(counts):
+        assert_law(draws[..., j], stats.beta(count + 1, 103 - count).cdf)
 
 
 def test_pymcs_t_reaches_an_infinite_nu():
@@ -247,7 +250,12 @@ def test_a_truncation_on_one_side():
     mu, sigma = fit.params
     assert fit.loglik == pytest.approx(stats.truncnorm(-mu / sigma, np.inf, mu, sigma).logpdf(y).sum())
     assert fit.plot().axes
-    assert fit.sample(200, 200, 1, seed=1)["posterior"]["mu"].median() == pytest.approx(mu, abs=0.2)
+
+    mus, sigmas = np.linspace(-9, 2, 1000), np.linspace(0.4, 4, 300)[:, None]
+    loglik = -len(y) * (np.log(sigmas) + (y.var() + (y.mean() - mus) ** 2) / sigmas**2 / 2)
+    logp = loglik - len(y) * stats.norm.logcdf(mus / sigmas) - (mus / 5) ** 2 / 2 - sigmas**2 / 2
+    draws = sample_well(fit, RARE, **QUICK)["posterior"]["mu"]
+    assert_law(draws, cdf_on(mus, np.exp(logp - logp.max()).sum(axis=0)))
 
 
 def test_a_time_series_law_has_no_pointwise_terms():
