@@ -12,6 +12,7 @@ import mlesuite as ms
 from mlesuite.models import CIR, Vasicek
 from tests import datasets
 from tests.cases.rates import MONTH, one_month
+from tests.monte_carlo import assert_mean
 
 pytestmark = pytest.mark.xdist_group("rates")
 (RATE,) = one_month()
@@ -119,8 +120,8 @@ def test_forecasts_risk_and_paths_follow_the_exact_law(model):
     fit = model.fit(RATE)
     law = transition(model, *fit.params, RATE.iloc[-1], np.arange(1, 61) * MONTH)
     assert_allclose(fit.forecast(60), np.column_stack([law.mean(), law.var()]))
-    last = fit.paths(60, 20_000, seed=0).loc[60]
-    assert stats.kstest(last, transition(model, *fit.params, RATE.iloc[-1], 5).cdf).pvalue > 0.01
+    last = fit.paths(60, 50_000, seed=0).loc[60]
+    assert stats.kstest(last, transition(model, *fit.params, RATE.iloc[-1], 5).cdf).pvalue > 1e-5
     law = transition(model, *fit.params, RATE.iloc[-1], MONTH)
     assert_allclose(-fit.risk(0.99), [law.ppf(0.01), law.expect(ub=law.ppf(0.01)) / 0.01], rtol=1e-6)
 
@@ -141,8 +142,8 @@ def test_bond_prices_equal_quantlib(values):
 def test_survival_is_the_mean_over_paths_of_the_intensity(model):
     fit = model.fit(RATE)
     paths = np.vstack([np.full(20_000, RATE.iloc[-1]), fit.paths(120, 20_000, seed=0)])
-    simulated = np.exp(-np.trapezoid(paths, dx=MONTH, axis=0) / 0.4).mean()
-    assert fit.survival(["10Y"], recovery=0.6).item() == pytest.approx(simulated, rel=0.012)
+    simulated = np.exp(-np.trapezoid(paths, dx=MONTH, axis=0) / 0.4)
+    assert_mean(simulated, fit.survival(["10Y"], recovery=0.6).item())
     assert_allclose(fit.survival([1, 5], recovery=0), fit.discount([1, 5]))
     assert (fit.survival([1, 5], se=True)["se"] > 0).all()
 

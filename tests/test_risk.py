@@ -14,6 +14,7 @@ import mlesuite as ms
 from mlesuite.models import APARCH, EGARCH, GARCH, GJR, Normal
 from tests import datasets
 from tests.cases.volatility import CASES
+from tests.monte_carlo import ERRORS, assert_mean
 from tests.volatility_loops import point_of, shocks, variances
 
 SP500 = datasets.index_returns()
@@ -58,7 +59,7 @@ def test_forecasts_are_the_moments_of_the_paths(model):
     squares = (
         model.outlook(fit.point, fit.data, None).paths(10, 400_000, np.random.default_rng(1)) - fit.params["mu"]
     ) ** 2
-    assert abs((squares.mean(0) - fit.forecast(10)["variance"]) / stats.sem(squares)).max() < 4
+    assert_mean(squares, fit.forecast(10)["variance"])
 
 
 def test_egarch_forecast_has_its_closed_form():
@@ -161,10 +162,11 @@ def test_risk_under_a_posterior_is_that_of_the_mixture():
 def test_garch_risk_under_a_posterior_filters_with_each_draw():
     fit, later = GARCH().fit(SP500[-750:-500]), SP500.to_numpy()[-100:]
     post = fit.sample(100, 200, 1, seed=1)
+    post["posterior"]["mu"] -= 1  # far from the MLE, which a short chain's VaR may match by chance
     draws = [{name: post["posterior"][name][0, i].to_numpy() for name in fit.point} for i in range(100)]
     means = np.array([draw["mu"] for draw in draws])
     spreads = np.sqrt([variances("GARCH", draw, np.r_[later - draw["mu"], 0])[-1] for draw in draws])
-    quantile = optimize.brentq(lambda x: stats.norm.cdf(x, means, spreads).mean() - 0.01, -50, 0)
-    applied = fit.apply(later)
-    assert applied.risk(post=post)["var"] == pytest.approx(-quantile, rel=0.004)
-    assert applied.risk()["var"] != pytest.approx(-quantile, rel=0.01)
+    applied, error = fit.apply(later), np.sqrt(0.01 * 0.99 / 4_000_000)  # of a share of that many paths
+    pooled, plain = (stats.norm.cdf(-applied.risk(post=given)["var"], means, spreads).mean() for given in (post, None))
+    assert pooled == pytest.approx(0.01, abs=ERRORS * error)
+    assert plain > 0.01 + 2 * ERRORS * error

@@ -14,6 +14,7 @@ import mlesuite as ms
 from mlesuite.models import CIR, HullWhite, Vasicek
 from mlesuite.models.rates.curves import years
 from tests.cases.rates import MONTH, us_yields
+from tests.monte_carlo import assert_mean
 
 pytestmark = pytest.mark.xdist_group("rates")
 YIELDS = us_yields()
@@ -152,8 +153,8 @@ def test_gaps_leave_the_story_as_it_was(model):
 def test_paths_have_the_moments_of_the_forecast(model):
     fit = model.fit(YIELDS)
     forecast, paths = fit.forecast(24).loc[24], fit.paths(24, 10_000, seed=0).loc[24].unstack()
-    assert_allclose(paths.mean(axis=1), forecast["mean"], atol=1e-3)
-    assert_allclose(paths.var(axis=1), forecast["variance"], rtol=0.06)
+    assert_mean(paths.T, forecast["mean"])
+    assert_mean((paths.T - forecast["mean"]) ** 2, forecast["variance"])
     assert fit.forecast(24, weights={10.0: 1}).loc[24, "mean"] == pytest.approx(forecast["mean", 10.0])
 
 
