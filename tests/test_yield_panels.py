@@ -160,7 +160,7 @@ def test_paths_have_the_moments_of_the_forecast(model):
 
 @ALL
 def test_curves_without_noise_are_unbounded_until_it_is_fixed(model):
-    truth = model.fit(YIELDS).params
+    truth = model.fit(YIELDS).params.round(3)  # so that every processor draws the same curves
     exact = model.simulate({**truth, "noise": 0}, 100, seed=0, maturities=TAU)
     with pytest.warns(ms.FitWarning, match="noise collapses"):
         assert model.fit(exact, starts=1).status == "unbounded"
