@@ -17,10 +17,9 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
 
 import mlesuite as ms
-from mlesuite.estimate.maximise import maximise
+from benchmarks.independent_search import highest_maximum, nearby_gain
 from tests.cases import all_cases
 
 STARTS = 20
@@ -44,65 +43,6 @@ def awkward_sample(case, seed, most_rows):
     return y * unit if unit != 1 else y, named, {"n": n, "edge": str(edge), "dirt": dirt, "unit": unit}
 
 
-def slsqp(problem, x, sizes, radius=None):
-    """The end of a constrained search, and whether SciPy calls it converged."""
-    free = problem.free
-    finite = np.isfinite(problem.slack(x))
-    norms = np.tile(sizes, 2)[finite]
-
-    def point(u):
-        moved = x.copy()
-        moved[free] += sizes[free] * u
-        return moved
-
-    def loss(u):
-        at = problem.at(problem.clip(point(u)))
-        return (base - at.value, -(at.gradient * sizes)[free]) if at.value > base - 1e12 else (1e12, 0 * u)
-
-    base = problem.at(x).value
-    constraints = [{"type": "ineq", "fun": lambda u: problem.slack(point(u))[finite] / norms}] * bool(finite.any())
-    constraints += [{"type": "eq", "fun": lambda u: problem.ties(point(u))}] if problem.ties else []
-    bounds = radius and [(-radius, radius)] * free.sum()
-    options = {"maxiter": 150, "ftol": 1e-8}
-    found = minimize(
-        loss, np.zeros(free.sum()), jac=True, method="SLSQP", bounds=bounds, constraints=constraints, options=options
-    )
-    end = problem.clip(point(found.x))
-    tied = problem.ties is None or abs(problem.ties(end)).max() < 1e-8
-    return problem.at(end if tied else x), found.success
-
-
-def own_sizes(problem, x, guess):
-    """For each entry, a move that changes the log-likelihood by about one."""
-    sizes, base = np.where(x == 0, np.where(guess == 0, 1, abs(guess)), abs(x)), problem.at(x).value
-    for j in np.flatnonzero(problem.free):
-        for _ in range(60):
-            move = np.eye(len(x))[j] * sizes[j]
-            changes = [abs(problem.at(x + side * move).value - base) for side in (1, -1)]
-            if min(changes) < 2:
-                break
-            sizes[j] /= 3
-        for _ in range(12):
-            move = np.eye(len(x))[j] * sizes[j] * 3
-            if not all(abs(problem.at(x + side * move).value - base) < 0.5 for side in (1, -1)):
-                break
-            sizes[j] *= 3
-    return sizes
-
-
-def random_start(problem, guess, sizes, rng):
-    x = guess.copy()
-    for j in np.flatnonzero(problem.free):
-        lower, upper = (end[j] for end in problem.bounds(x))
-        if np.isfinite(upper - lower):
-            x[j] = lower + (upper - lower) * rng.beta(0.7, 0.7)
-        elif np.isfinite(lower):
-            x[j] = lower + (guess[j] - lower or sizes[j]) * rng.lognormal(0, 0.8)
-        else:
-            x[j] += 3 * sizes[j] * rng.normal()
-    return problem.inside(x)
-
-
 def trial(name, seed, most_rows=100_000):
     """One fit, and by how much the independent searches beat it."""
     case = next(case for case in all_cases() if case.name == name)
@@ -116,29 +56,9 @@ def trial(name, seed, most_rows=100_000):
         str(fit)
         if fit.status in ("unbounded", "not_converged"):
             return row | {"status": fit.status}
-        likelihood, x, rng = fit.likelihood, fit.solution.x, np.random.default_rng([seed, 2])
-        problem, layout = likelihood.problem, likelihood.layout
-        guess = np.where(problem.free, layout.pack(case.model.start(fit.data)), x)
-        sizes = own_sizes(problem, x, guess)
-        near = problem.inside(problem.clip(x + problem.free * sizes * rng.normal(0, 0.003, len(x))))
-        ends = [slsqp(problem, start, sizes, radius=0.01)[0] for start in (x, near) if start is not None]
-        row["local"] = max(end.value for end in ends) - fit.loglik if fit.solution.regular else 0.0
-        peak = problem.at(x).terms.max()
-        for _ in range(STARTS):
-            start = random_start(problem, guess, sizes, rng)
-            if start is None or problem.at(start).value == -np.inf:
-                continue
-            end, converged = slsqp(problem, start, sizes * np.sqrt(fit.nobs) / 10)
-            if converged and end.value > fit.loglik + row["global"] + 1e-4:
-                top = maximise(problem, end.x)  # only to tell whether SLSQP stopped on the way up a spike
-                objection = case.model.objection(layout.unpack(top.x), fit.data)
-                spike = (
-                    top.status == "unbounded"
-                    or end.terms.max() > peak + 5
-                    or (objection and objection.status == "unbounded")
-                )
-                still_rising = slsqp(problem, end.x, own_sizes(problem, end.x, guess))[0].terms.max() > peak + 5
-                row["global"] = row["global"] if spike or still_rising else end.value - fit.loglik
+        rng = np.random.default_rng([seed, 2])
+        row["local"] = nearby_gain(fit, rng) if fit.solution.regular else 0.0
+        row["global"] = highest_maximum(fit, STARTS, rng) - fit.loglik
     return row | {"status": fit.status}
 
 

@@ -41,7 +41,8 @@ def _read_text(content: bytes, options: Options) -> Table:
     if not text or text.isspace():
         raise DataError("the file is empty.")
     head, tail = text[:SAMPLE_BYTES].splitlines()[:SAMPLE_LINES], text[-SAMPLE_BYTES:].splitlines()[-SAMPLE_LINES:]
-    sample = "\n".join(line for line in head if any(map(str.isdigit, line)))[-20_000:]  # titles and notes are prose
+    figures = [line.replace("\0", "") for line in head if any(map(str.isdigit, line))]  # titles and notes are prose
+    sample = "\n".join(figures)[-20_000:]
     dialect = clevercsv.Detector().detect(sample, delimiters=",;\t| ", method="consistency")
     separator = options.separator or (dialect and dialect.delimiter) or ","
     if separator == " ":  # columns that are aligned with spaces

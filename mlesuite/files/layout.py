@@ -93,7 +93,7 @@ def _header_lines(above: pd.DataFrame, kinds: pd.DataFrame, key: int) -> list[in
     """The line that names the columns, or two lines where names repeat, as with several tickers."""
     numeric = kinds.columns[kinds.drop(above.index).eq(Kind.NUMBER).any()]
     named = above[numeric.drop(key, errors="ignore") if len(numeric) > 1 else numeric].ne("").sum(axis=1)
-    named[above[0].str.match("#|```|sep=") & above.iloc[:, 1:].eq("").all(axis=1)] = 0
+    named[above[0].str.fullmatch("(?:#|```|sep=).*|NA") & above.iloc[:, 1:].eq("").all(axis=1)] = 0
     if not named.any():
         return []
     if above.loc[named.idxmax(), key]:  # under a blank corner, metadata may follow the header for long
