@@ -26,10 +26,6 @@ def _wide(package, item, *names):
     return data(package, item)[list(names)].dropna().reset_index(drop=True)
 
 
-def _gafa():
-    return data("tsibbledata", "gafa_stock").pivot(index="Date", columns="Symbol", values="Adj_Close")
-
-
 @cache
 def prices(half):
     commodities = "stevedata", "commodity_prices"
@@ -44,7 +40,8 @@ def prices(half):
             **_columns(*commodities, "tea_kolkata", "coffee_arabica", "sugar_us"),
             **_columns("AER", "PepperPrice", "black"),
             **_columns("stevedata", "ukg_eeri", "value"),
-            **{name: _gafa()[name].reset_index(drop=True) for name in ("AAPL", "FB")},
+            **_columns("Stat2Data", "TechStocks", "AAPL"),
+            **_columns("forecast", "gold", "value"),
             "bmw": np.exp(data("evir", "bmw")["dat"].cumsum()),
             **{name: (1 + data("Ecdat", "CRSPday")[name]).cumprod() for name in ("ge", "mobil")},
         }
@@ -59,7 +56,8 @@ def prices(half):
         **_columns(*commodities, "tea_mombasa", "coffee_robustas", "sugar_world"),
         **_columns("AER", "FrozenJuice", "price"),
         **_columns("quantreg", "gasprice", "value"),
-        **{name: _gafa()[name].reset_index(drop=True) for name in ("AMZN", "GOOG")},
+        **_columns("Stat2Data", "TechStocks", "MSFT"),
+        **_columns("fpp2", "goog", "value"),
         "siemens": np.exp(data("evir", "siemens")["dat"].cumsum()),
         "ibm": (1 + data("Ecdat", "CRSPday")["ibm"]).cumprod(),
     }
@@ -108,5 +106,5 @@ def return_panels(half):
     return changes | {
         "currencies": _returns(_wide("Ecdat", "Garch", "dm", "bp", "cd", "dy", "sf")),
         "industries": industries.join(factors),
-        "gafa": _returns(_gafa().reset_index(drop=True)),
+        "TechStocks": _returns(_wide("Stat2Data", "TechStocks", "AAPL", "GOOG", "MSFT")),
     }

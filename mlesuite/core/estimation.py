@@ -14,12 +14,16 @@ from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.climb import TOLERANCE, climb
 from mlesuite.estimate.maximise import DENSE, maximise
 from mlesuite.estimate.problem import Solution
-from mlesuite.estimate.search import best_of, iterate, scattered
+from mlesuite.estimate.search import best_of, distinct_maxima, iterate, scattered, starts_needed
 from mlesuite.inference.intervals import within_support
 
 METHODS = ("find_map", "newton", "em")
-WHEN_IN_DOUBT = 10
-"""How many starts a doubtful result gets, or four times the usual number if that is more."""
+
+MISSPECIFIED = 6.0
+"""Rival maxima are common where a sandwich variance is this many times the Hessian's. Fat tails alone give 2 to 4."""
+
+CLOSE_RIVAL = 10.0
+"""A rival this near in log-likelihood may overtake the maximum as a window moves on."""
 
 
 def check(likelihood: Likelihood) -> None:
@@ -48,27 +52,32 @@ def search(
     solutions = [_solve(likelihood, first, method)]
     others = _other_points(likelihood, first, seed, start is not None)
 
-    def go_on_to(count: int) -> None:
-        solutions.extend(
-            _solve(likelihood, x, "em" if method == "em" else "newton") for x in islice(others, count - len(solutions))
-        )
+    def try_another() -> bool:
+        x = next(others, None)
+        if x is not None:
+            solutions.append(
+                _solve(likelihood, x, "em" if method == "em" else "newton", known=distinct_maxima(solutions))
+            )
+        return x is not None
 
-    go_on_to(starts or likelihood.model.default_starts)
+    while len(solutions) < (starts or likelihood.model.default_starts) and try_another():
+        pass
     if starts is None and len(first) <= DENSE and is_doubtful(likelihood, best_of(solutions)):
-        go_on_to(max(WHEN_IN_DOUBT, 4 * len(solutions)))
+        least = 4 * len(solutions)
+        while len(solutions) < max(least, starts_needed(solutions)) and try_another():
+            pass
     return solutions
 
 
 def refit(likelihood: Likelihood, previous: Solution, tolerance: float = 1e-8) -> list[Solution]:
-    """Start where a fit to similar data ended, and fall back to a full search when in doubt."""
+    """Start where a fit to similar data ended. A result that would make a first fit search further does so here too."""
     if previous.closed_form is not None or previous.frame is None or not previous.regular:
         return search(likelihood)
     x = likelihood.problem.inside(previous.x)
     if x is None:
         return search(likelihood)
     warm = _solve(likelihood, x, "newton", previous.frame, tolerance)
-    stayed = warm.status == "boundary" and warm.active == previous.active
-    return [warm] if stayed or not is_doubtful(likelihood, warm) else [*search(likelihood), warm]
+    return [*search(likelihood), warm] if is_doubtful(likelihood, warm) else [warm]
 
 
 def re_estimate(likelihood: Likelihood, previous: Solution) -> Array | None:
@@ -93,12 +102,14 @@ def refine(likelihood: Likelihood, solutions: Sequence[Solution]) -> tuple[Likel
 
 
 def is_doubtful(likelihood: Likelihood, solution: Solution) -> bool:
-    if not solution.regular:
+    """Whether a maximum is of a kind that often has rivals. The model judges by the larger of its two errors."""
+    if not solution.regular or solution.misspecification > MISSPECIFIED:
         return True
     if solution.root is None or not likelihood.model.has("doubtful"):
         return False
     layout = likelihood.layout
-    errors = np.sqrt((solution.root * solution.root).sum(axis=1)) * abs(layout.slope(solution.x))
+    roots = [root for root in (solution.root, solution.sandwich_root) if root is not None]
+    errors = np.sqrt(np.max([(root * root).sum(axis=1) for root in roots], axis=0)) * abs(layout.slope(solution.x))
     return likelihood.model.doubtful(layout.unpack(solution.x), layout.split(errors), likelihood.data)
 
 
@@ -120,7 +131,12 @@ def undetermined(likelihood: Likelihood, objection: Objection | None) -> list[in
 
 
 def _solve(
-    likelihood: Likelihood, x: Array, method: str, frame: Array | None = None, tolerance: float = TOLERANCE
+    likelihood: Likelihood,
+    x: Array,
+    method: str,
+    frame: Array | None = None,
+    tolerance: float = TOLERANCE,
+    known: Sequence[Solution] = (),
 ) -> Solution:
     problem, path = likelihood.problem, []
     if method == "em":
@@ -128,7 +144,7 @@ def _solve(
         x = problem.clip(path.pop())
     if frame is None and (nearer := likelihood.model.approach(likelihood, x)) is not x:
         path, x = [*path, x], nearer
-    solution = maximise(problem, x, frame=frame, by_find_map=method == "find_map", tolerance=tolerance)
+    solution = maximise(problem, x, frame=frame, by_find_map=method == "find_map", tolerance=tolerance, known=known)
     for _ in range(8):  # under a gauge, a search keeps to a flat slice, and may go higher from the reported point
         if solution.status == "unbounded" or (other := canonical(likelihood, solution.x)) is solution.x:
             break

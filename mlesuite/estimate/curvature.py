@@ -26,6 +26,9 @@ class Curvature(NamedTuple):
     smooth: bool
     """The gradient changed alike on both sides of the point."""
 
+    score_products: Array | None = None
+    """The sum of the scores' outer products along the frame. It is near the identity if the model is right."""
+
     @property
     def settled(self) -> bool:
         """The measurement can be trusted, and shows a maximum."""
@@ -134,7 +137,9 @@ def measure(problem: Problem, at: Trial, frame: Array, active: Array) -> Curvatu
         smooth = (
             smooth and skew <= allowed and not (on_kink and _along(problem, at, column, 10 * step) < curve - allowed)
         )
-    return Curvature(frame @ (vectors / np.sqrt(np.maximum(abs(values), 1e-6))), values, smooth)
+    rescaling = vectors / np.sqrt(np.maximum(abs(values), 1e-6))
+    differences, per_step = np.array([ahead.terms - behind.terms for ahead, behind in pairs]), rescaling.T / (2 * steps)
+    return Curvature(frame @ rescaling, values, smooth, per_step @ (differences @ differences.T) @ per_step.T)
 
 
 def settle(problem: Problem, at: Trial, frame: Array, active: Array) -> Curvature:

@@ -1,5 +1,6 @@
 """From one starting point to a verdict."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import isfinite
 
@@ -10,6 +11,7 @@ from mlesuite.estimate.climb import TOLERANCE, climb, learnt
 from mlesuite.estimate.curvature import first_frame, scales
 from mlesuite.estimate.find_map import find_map
 from mlesuite.estimate.problem import Problem, Solution, Trial
+from mlesuite.estimate.search import is_near
 from mlesuite.estimate.verdict import NEGLIGIBLE, examine
 
 DENSE = 500
@@ -18,12 +20,27 @@ DENSE = 500
 SPIKE = 7.0
 """A term that has risen by this much, in a search that does not settle, is on its way to infinity."""
 
+ROUGH = 1e-3
+"""The squared Newton step, in standard errors, at which a climb shows which maximum it is heading for."""
+
+LEVELLED = 0.1
+"""A likelihood that gains less than this while a parameter grows tenfold has a finite limit."""
+
 
 @np.errstate(all="ignore")
 def maximise(
-    problem: Problem, x: Array, *, frame: Array | None = None, by_find_map: bool = False, tolerance: float = TOLERANCE
+    problem: Problem,
+    x: Array,
+    *,
+    frame: Array | None = None,
+    by_find_map: bool = False,
+    tolerance: float = TOLERANCE,
+    known: Sequence[Solution] = (),
 ) -> Solution:
-    """Climb from `x`, by `pm.find_MAP` if asked and then by Newton steps, until a verdict holds."""
+    """Climb from `x`, by `pm.find_MAP` if asked and then by Newton steps, until a verdict holds.
+
+    A climb that comes close to one of the maxima already `known` ends there, and gives that solution.
+    """
     start = at = problem.at(x)
     if not isfinite(at.value):
         return Solution(x, -np.inf, "not_converged", path=(x,))
@@ -40,10 +57,16 @@ def maximise(
             at, frame = trials[-1], learnt(frame, trials)
             path += [trial.x for trial in trials[1:]]
         before = at.value
+        if known and not attempt:
+            at, frame, _ = climb(problem, at, frame, ROUGH, path)
+            if same := next((maximum for maximum in known if is_near(maximum, at)), None):
+                return replace(same, path=(*path, same.x))
         at, frame, converged = climb(problem, at, frame, tolerance, path)
-        spiking = not converged and attempt > 0 and at.value > before + 1 and _collapsing(problem, at, start)
-        if spiking:
-            break
+        if not converged and attempt > 0:
+            if at.value > before + 1 and _collapsing(problem, at, start):
+                break
+            if at.value < before + LEVELLED and (plateau := _levelled_off(problem, at, path)):
+                return replace(plateau, path=(*path, plateau.x))
         if (at.x > 1e3 * abs(x)).any() and (limit := _at_infinity(problem, at, x)):
             return replace(limit, path=(*path, limit.x))
         found = examine(problem, at, frame, x)
@@ -106,6 +129,19 @@ def _at_infinity(problem: Problem, at: Trial, origin: Array) -> Solution | None:
             rest = maximise(replace(problem, free=problem.free & ~alone), at.x)
             if rest.regular:
                 return replace(rest, status="boundary", frame=None, active=(*rest.active, len(at.x) + int(j)))
+    return None
+
+
+def _levelled_off(problem: Problem, at: Trial, path: list[Array]) -> Solution | None:
+    """The maximum over the rest, if an entry is running off along a ridge whose height has a limit."""
+    travelled = abs(at.x) / np.maximum(abs(np.array(path)).min(axis=0), 1e-300)
+    for j in np.flatnonzero(problem.free & (travelled > 100)):
+        alone = np.arange(len(at.x)) == j
+        held = replace(problem, free=problem.free & ~alone)
+        earlier = next(x for x in reversed(path) if abs(x[j]) < abs(at.x[j]) / 10)
+        if problem.at(earlier).value > at.value - LEVELLED and (rest := maximise(held, at.x)).regular:
+            ridge = np.where(abs(rest.x - earlier) > abs(earlier) / 2, 1e6 * (rest.x - earlier), 0)
+            return replace(rest, status="not_identified", frame=None, flat=ridge[:, None])
     return None
 
 

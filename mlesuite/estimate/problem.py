@@ -179,6 +179,15 @@ class Solution:
 
     path: tuple[Array, ...] = field(default=(), repr=False)
 
+    sandwich_root: Array | None = None
+    """A root of the sandwich covariance, where it came free with the verdict."""
+
+    misspecification: float = 1.0
+    """The largest ratio of a sandwich variance to the Hessian's, in any direction (White, 1982)."""
+
+    lowest_term: float = -inf
+    """The least of the pointwise terms, where it is known."""
+
     @property
     def failed(self) -> bool:
         """The point is no maximum, so its values are no estimates."""

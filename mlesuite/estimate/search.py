@@ -6,9 +6,43 @@ import numpy as np
 
 from mlesuite.base.types import Array
 from mlesuite.estimate.curvature import scales
-from mlesuite.estimate.problem import Problem, Solution
+from mlesuite.estimate.problem import Problem, Solution, Trial
 
 SAME = 1e-6  # log-likelihoods this close are taken for one maximum
+
+DISTINCT = 1e-3
+"""Maxima whose log-likelihoods differ by more than this are counted apart."""
+
+NEAR = 0.3
+"""A climb that has settled within so many standard errors of a maximum is on that one's peak."""
+
+FEWEST_STARTS, MOST_STARTS = 10, 40
+
+
+def distinct_maxima(solutions: Sequence[Solution]) -> list[Solution]:
+    """One solution for each height at which a search found a maximum, highest first."""
+    maxima: list[Solution] = []
+    for solution in sorted((s for s in solutions if not s.failed), key=lambda s: -s.value):
+        if not maxima or solution.value < maxima[-1].value - DISTINCT:
+            maxima.append(solution)
+    return maxima
+
+
+def starts_needed(solutions: Sequence[Solution]) -> int:
+    """How many starts make it unlikely that a maximum is still unseen, given the number that have been found.
+
+    With w maxima from n starts, w (n - 1) / (n - w - 2) are expected in all (Boender and Rinnooy Kan, 1987). That is
+    within a half of w from n = 2 w^2 + 3 w + 2.
+    """
+    found = len(distinct_maxima(solutions))
+    return min(max(2 * found**2 + 3 * found + 2, FEWEST_STARTS), MOST_STARTS)
+
+
+def is_near(maximum: Solution, at: Trial) -> bool:
+    if maximum.frame is None or not maximum.regular or not -DISTINCT < maximum.value - at.value < NEAR**2 / 2:
+        return False
+    move, *_ = np.linalg.lstsq(maximum.frame, at.x - maximum.x)
+    return bool(move @ move < NEAR**2)
 
 
 def best_of(solutions: Sequence[Solution]) -> Solution:

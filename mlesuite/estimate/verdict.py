@@ -24,11 +24,20 @@ class Onward(NamedTuple):
     frame: Array | None = None
 
 
+class Peak(NamedTuple):
+    """A maximum along the directions in which the likelihood falls."""
+
+    at: Trial
+    root: Array
+    kink: bool
+    score_products: Array | None
+
+
 def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solution | Onward:
     """The verdict on `at`, which a search reached from `origin`, or a better place to go on from."""
     at, active, along, across = _land(problem, at, frame)
     curvature = settle(problem, at, along, active)
-    root, kink = curvature.frame, False
+    root, kink, score_products = curvature.frame, False, curvature.score_products
     flat: list[Array] = []
 
     if not curvature.settled or _collinear(root):
@@ -42,7 +51,7 @@ def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solutio
         peak = _smooth_or_kinked(problem, at, root, active)
         if isinstance(peak, Onward):
             return peak
-        at, root, kink = peak
+        at, root, kink, score_products = peak
 
     frame = np.hstack([root, across]) if len(active) else root
     step = at.gradient @ root
@@ -59,7 +68,28 @@ def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solutio
 
     status: Status = "not_identified" if flat else "boundary" if len(active) else "ok"
     directions = np.array(flat).T if flat else None
-    return Solution(at.x, at.value, status, frame, root, None, tuple(active.tolist()), directions, kink=kink)
+    sandwich_root, misspecification = _sandwich(root, score_products)
+    return Solution(
+        at.x,
+        at.value,
+        status,
+        frame,
+        root,
+        active=tuple(active.tolist()),
+        flat=directions,
+        kink=kink,
+        sandwich_root=sandwich_root,
+        misspecification=misspecification,
+        lowest_term=at.terms.min(initial=np.inf),
+    )
+
+
+def _sandwich(root: Array, score_products: Array | None) -> tuple[Array | None, float]:
+    """A root of the sandwich covariance, and the most by which it exceeds the Hessian's."""
+    if score_products is None or not isfinite(score_products.sum()):
+        return None, 1.0
+    ratios, directions = eigen(score_products)
+    return root @ directions * np.sqrt(ratios.clip(0)), float(ratios[-1])
 
 
 def _fresh_frame(problem: Problem, at: Trial) -> tuple[Array, Mask]:
@@ -72,16 +102,15 @@ def _fresh_frame(problem: Problem, at: Trial) -> tuple[Array, Mask]:
     return problem.frame(at.x, np.where(idle, 0, sizes)), idle
 
 
-def _smooth_or_kinked(problem: Problem, at: Trial, frame: Array, active: Array) -> tuple[Trial, Array, bool] | Onward:
-    """The peak, a root of its covariance, and whether it is a kink."""
+def _smooth_or_kinked(problem: Problem, at: Trial, frame: Array, active: Array) -> Peak | Onward:
     curvature = settle(problem, at, frame, active)
     if curvature.settled:
-        return at, curvature.frame, False
+        return Peak(at, curvature.frame, False, curvature.score_products)
     root = kink_root(problem, at, frame)
     if root is None:
         return Onward(at)
     top, is_maximum = over_kinks(problem, at, root)
-    return (top, root, True) if is_maximum and top.value <= at.value + BETTER else Onward(top)
+    return Peak(top, root, True, None) if is_maximum and top.value <= at.value + BETTER else Onward(top)
 
 
 def _land(problem: Problem, at: Trial, frame: Array) -> tuple[Trial, Array, Array, Array]:
