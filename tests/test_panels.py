@@ -142,3 +142,30 @@ def test_the_advice_on_holidays_loses_no_return():
         GARCH().fit(prices.pct_change())
     assert "dropna" not in str(refusal.value)
     assert GARCH().fit(ms.log_returns(prices)).nobs == prices.count() - 1
+
+
+def test_arrays_of_regressors_stay_with_their_rows():
+    y = ms.log_returns(P)[:200][::-1].to_frame("a").assign(b=lambda frame: frame["a"].mask(frame.index == "1999-03-03"))
+    X = y["a"].to_numpy() + np.random.default_rng(0).normal(0, 1e-5, 200)
+    for table in y, y.reset_index():
+        assert_allclose(ms.fit_many(Regression(), table, X=X).params["beta[0]"], 1, atol=1e-3)
+
+
+def test_years_and_months_are_time_too():
+    annual = pd.Series([1.0, 2, 4, 300, 150, 75], pd.MultiIndex.from_product([["A", "B"], [2001, 2002, 2003]]))
+    assert_allclose(ms.log_returns(annual.rename_axis(["firm", "year"])), np.log([2, 2, 0.5, 0.5]))
+    assert_allclose(
+        ms.log_returns(pd.DataFrame({"year": 2020, "month": [3, 2, 1], "p": [4, 2, 1]})), np.log([[2], [2]])
+    )
+
+
+def test_a_monthly_column_is_not_joined_to_a_daily_one():
+    returns = ms.log_returns({"daily": P, "monthly": Q.resample("BME").last()})
+    with pytest.raises(ms.DataError, match="span different days"):
+        Regression().fit(returns["monthly"], returns["daily"])
+
+
+@pytest.mark.parametrize("tickers", [(1301, 7203), ("NA", "RY")])
+def test_tickers_may_look_like_numbers_or_missing_values(read, tickers):
+    table = read(pd.concat(dict(zip(tickers, [P[:50], Q[:50]])), names=["ticker", "date"]).to_csv())
+    assert ms.log_returns(table).groupby("ticker").size().tolist() == [49, 49]

@@ -36,6 +36,11 @@ LAYOUTS = {
     ),
     "Compustat": ("prccd", "gvkey,datadate,prccd\n001000,20240116,11\n001000,20240115,10.5\n001000,20240117,12\n"),
     "Stooq": ("<CLOSE>", "<DATE>,<TIME>,<CLOSE>\n20240117,000000,12\n20240116,000000,11\n20240115,000000,10.5\n"),
+    "Interactive Brokers": (
+        "c",
+        "Date,c\n20240117  00:00:00 US/Eastern,12\n20240116  00:00:00 US/Eastern,11\n"
+        "20240115  00:00:00 US/Eastern,10.5\n",
+    ),
     "futures": ("Settle", "Settlement Date,Settle\n2024-01-17,12\n2024-01-16,11\n2024-01-15,10.5\n"),
 }
 

@@ -100,8 +100,8 @@ def test_numbers_that_are_named_as_time_give_the_order():
 
 
 def test_a_year_and_a_trend_stay_regressors():
-    X = pd.DataFrame({"year": range(1950, 2000), "time": np.arange(50.0) ** 2})
-    assert Regression().fit(SP[:50].to_numpy(), X).data.columns["X"] == ("year", "time")
+    X = pd.DataFrame({"year": range(1950, 2000), "time": np.arange(50.0) ** 2, "people": 10**9 + np.arange(50) ** 3})
+    assert Regression().fit(SP[:50].to_numpy(), X).data.columns["X"] == ("year", "time", "people")
 
 
 @pytest.mark.parametrize("zone", ["Europe/Berlin", "Asia/Tokyo", "Australia/Sydney"])
@@ -161,3 +161,26 @@ def test_dates_survive_saving(tmp_path):
     fit = Vasicek(1 / 252).fit(rate)
     fit.save(tmp_path / "fit.nc")
     pd.testing.assert_series_equal(ms.load(tmp_path / "fit.nc").residuals, fit.residuals)
+
+
+@pytest.mark.parametrize("spelling", ["%m%d%Y", "%d%m%Y", "%y%m%d"])
+def test_numbers_that_may_be_dates_keep_their_order_unless_it_is_backwards(spelling):
+    y = SP.set_axis(SP.index.strftime(spelling).astype(int).rename("date"))
+    assert Normal().prepare(y).y.tolist() == SP.tolist()
+    for backwards in y[::-1], y[::-1].reset_index():
+        with pytest.raises(ms.DataError, match="runs backwards"):
+            Normal().fit(backwards)
+
+
+def test_day_counts_from_another_origin_are_refused():
+    with pytest.raises(ms.DataError, match="as a spreadsheet does"):
+        Normal().fit(SP.set_axis((SP.index - pd.Timestamp("1960")).days.rename("date")))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("BMS", "ME"), ("QE-JAN", "QE"), ("YE-JUN", "YE"), ("2QE", "QE"), ("2W-FRI", "W-FRI")]
+)
+def test_returns_over_other_periods_are_refused(ours, theirs):
+    y, X = (ms.log_returns(datasets.index_prices().resample(rule).last()) for rule in (ours, theirs))
+    with pytest.raises(ms.DataError, match=r"end at different times|span different days"):
+        beta(y, X)

@@ -84,13 +84,14 @@ def steps(index, dt, missing=()):
     [
         (datasets.index_prices()["2002":"2006"].index, 1 / 252),
         (pd.bdate_range("2020-01-05", periods=99, freq="C", weekmask="Sun Mon Tue Wed Thu"), 1 / 252),
+        (pd.bdate_range("2020-01-06", periods=99, freq="C", weekmask="Mon Tue Wed Thu Fri Sat"), 1 / 312),
         (pd.date_range("2020-01-01", periods=999, tz="Europe/London"), 1 / 365),
         (pd.date_range("2000-01-01", periods=99, freq="BME"), 1 / 12),
         (pd.period_range("2000", periods=99, freq="Q"), 1 / 4),
         (pd.date_range("2020-01-06 09:00", periods=99, freq="bh"), 1 / (252 * 8)),
         (pd.date_range("2020-01-06", periods=99, freq="h"), 1 / (365 * 24)),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_weekends_holidays_nights_and_unequal_months_are_one_step(index, dt):
     assert steps(index, dt) is None
@@ -115,3 +116,7 @@ def test_a_backtest_forecasts_to_the_next_date():
     kept = np.exp(-2 * 10 / 252)
     mean, sd = 0.04 + kept * (rate.iloc[-2] - 0.04), 0.01 * np.sqrt((1 - kept**2) / 4)
     assert -result.forecasts["var"].item() == pytest.approx(norm.ppf(0.01, mean, sd))
+
+
+def test_bars_around_the_clock_are_parts_of_a_day():
+    assert_allclose(steps(pd.date_range("2020-01-01", periods=50, freq="4h"), 1 / 365), 1 / 6, rtol=1e-3)

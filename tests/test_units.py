@@ -78,7 +78,7 @@ def test_prices_as_regressors_of_returns_are_refused(model, prices):
 
 def test_other_levels_are_regressors():
     trend = pd.Series(np.arange(1.0, len(P) + 1), P.index)
-    for X in vix.load().dropna(), trend, P.shift():
+    for X in vix.load().dropna(), trend, P.shift(), pd.Series(P.index.year, P.index):
         assert Regression().fit(SP, X).status == "ok"
     assert Regression().fit(Q, P).status == "ok"
 

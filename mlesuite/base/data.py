@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.dates.recognition import row_name
 from mlesuite.base.types import Array
+from mlesuite.base.wording import row_name
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.data import Data
+from mlesuite.base.dates.index import is_dated, is_time, require_one_series, split_index
 from mlesuite.base.dates.joining import Axis, common_keys
-from mlesuite.base.dates.recognition import is_dated, is_time, require_one_series, row_name, split_index
 from mlesuite.base.errors import DataError
-from mlesuite.base.missing import Missing, rows_in_words, without_missing
-from mlesuite.base.spans import with_span_check
+from mlesuite.base.missing import Missing, without_missing
+from mlesuite.base.nonsynchronous import with_span_check
 from mlesuite.base.tables import to_pandas, with_dates_as_index
 from mlesuite.base.types import Array, Mask
+from mlesuite.base.wording import row_name, rows_in_words
 
 
 @dataclass(frozen=True)
@@ -41,26 +42,26 @@ def gather(
     Unless rows are `ordered` in time, dates may repeat and keep their order.
     """
     given = [(name, value) for i, (name, value) in enumerate(inputs.items()) if i == 0 or value is not None]
-    tables = {name: _input(name, value, name in frames, ordered) for name, value in given}
+    tables = {name: _input(name, value, name in frames, i == 0, ordered) for i, (name, value) in enumerate(given)}
     data, unmatched, unused = _joined(tables, ordered)
     complete = all(np.isfinite(array.sum()) for array in data.arrays.values())
     usable = data if complete else without_missing(data, missing, unmatched)
     return with_span_check(usable, data, unused) if ordered and (unused or not complete) else usable
 
 
-def _input(name: str, given: Any, is_frame: bool, ordered: bool) -> Input:
+def _input(name: str, given: Any, is_frame: bool, is_first: bool, ordered: bool) -> Input:
     value = pd.DataFrame(given) if isinstance(given, Mapping) else to_pandas(given)
     columns: tuple[str, ...] = ()
     headers = index = given_index = None
     if isinstance(value, pd.Series | pd.DataFrame):
         given_index = value.index
         if isinstance(value, pd.DataFrame):
-            value = with_dates_as_index(value, name) if ordered else value
+            value = with_dates_as_index(value, name, are_observations=is_first) if ordered else value
             headers, columns = value.columns, tuple(map(str, value.columns.tolist()))
         else:
             columns = (name if value.name in (None, "") else str(value.name),)
         index, symbols = split_index(value.index, name) if ordered else (value.index, None)
-        if ordered and is_dated(index):
+        if symbols is not None or (ordered and is_dated(index)):
             require_one_series(name, index, symbols)
         elif isinstance(index, pd.RangeIndex) and not isinstance(given, pd.Series | pd.DataFrame | Mapping):
             index = None  # polars and Arrow have no row labels
@@ -141,10 +142,10 @@ def _joined(tables: dict[str, Input], ordered: bool) -> tuple[Data, dict[str, Ma
 def _indexes(tables: dict[str, Input]) -> dict[str, pd.Index]:
     """The index of each input that has one. Columns cut from one frame share the dates that any of them brought."""
     indexes = {name: table.index for name, table in tables.items() if table.index is not None}
-    lenders = [table for table in tables.values() if is_dated(table.index) and not is_dated(table.given_index)]
-    for lender in lenders:
-        undated = [name for name, index in indexes.items() if not is_dated(index)]
-        indexes |= {name: lender.index for name in undated if indexes[name].equals(lender.given_index)}
+    for table in tables.values():
+        if table.index is not None and table.index is not table.given_index:
+            undated = [name for name, index in indexes.items() if index is tables[name].given_index]
+            indexes |= {name: table.index for name in undated if indexes[name].equals(table.given_index)}
     return indexes
 
 

@@ -7,9 +7,13 @@ import numpy as np
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError, MissingRows
-from mlesuite.base.types import Mask
+from mlesuite.base.types import Array, Mask
+from mlesuite.base.wording import rows_in_words
 
 type Missing = Literal["drop", "keep", "refuse"]
+
+CODES = (-99.99, -999.0, -9999.0, -99999.0)
+CRSP_CODES = (-44.0, -55.0, -66.0, -77.0, -88.0, -99.0)
 
 
 def without_missing(data: Data, missing: Missing, unmatched: dict[str, Mask]) -> Data:
@@ -70,5 +74,16 @@ def _refusal(data: Data, inside: Mask, column: str, unmatched: dict[str, Mask]) 
     )
 
 
-def rows_in_words(count: int) -> str:
-    return f"{count:,} row{'s' * int(count != 1)}"
+def missing_codes(values: Array) -> list[float]:
+    """The vendors' codes for a missing value that a column uses. A value that could be data is no code."""
+    if not np.fmin.reduce(values) <= max(CRSP_CODES):
+        return []
+    others = values[~np.isin(values, CODES + CRSP_CODES) & ~np.isnan(values)]
+    lowest, large = (others.min(), np.quantile(abs(others), 0.9)) if len(others) else (0, 0)
+
+    def is_code(code: float) -> bool:
+        if code in CRSP_CODES:  # among returns in decimals
+            return len(others) > 0 and large < 1 and lowest > code
+        return code < lowest and (lowest >= 0 or -code > 10 * large or np.sum(values == code) >= 3)
+
+    return [code for code in CODES + CRSP_CODES if code in values and is_code(code)]

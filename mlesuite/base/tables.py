@@ -6,14 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.dates.recognition import (
-    date_from_columns,
-    holds_symbols,
-    is_dated,
-    may_hold_dates,
-    names_time,
-    split_index,
-)
+from mlesuite.base.dates.index import date_from_columns, is_dated, split_index
+from mlesuite.base.dates.recognition import holds_symbols, names_time
 from mlesuite.base.errors import DataError
 
 
@@ -31,17 +25,18 @@ def to_pandas(value: Any) -> Any:
     return value if table is value else table.to_pandas()
 
 
-def with_dates_as_index(frame: pd.DataFrame, source: str) -> pd.DataFrame:
-    """A frame whose column of dates, if it has one, is its index. A column of tickers becomes a level before it."""
-    if all(dtype.kind == "f" for dtype in frame.dtypes) and not any(map(names_time, frame.columns[:2])):
+def with_dates_as_index(frame: pd.DataFrame, source: str, are_observations: bool = True) -> pd.DataFrame:
+    """A frame whose column of dates, if it has one, is its index. A column of tickers becomes a level before it.
+
+    Unless the columns `are_observations`, years and months stay as they are, since they may be regressors.
+    """
+    if all(dtype.kind == "f" for dtype in frame.dtypes) and not any(map(names_time, frame.columns.tolist())):
         return frame
     columns, own_dates = [column for _, column in frame.items()], split_index(frame.index, source)[0]
-    dates, used = date_from_columns(columns, source) if any(map(may_hold_dates, columns)) else (None, [])
-    if is_dated(own_dates):  # a column may repeat them
-        levels, used = (
-            list(map(frame.index.get_level_values, range(frame.index.nlevels))),
-            used * own_dates.equals(dates),
-        )
+    dates, used = date_from_columns(columns, source, are_observations)
+    if is_dated(own_dates):
+        levels = [frame.index.get_level_values(at) for at in range(frame.index.nlevels)]
+        used = used if own_dates.equals(dates) else []  # a column may repeat them
     elif dates is not None:
         levels = [frame.index, dates] if holds_symbols(frame.index) else [dates]
     else:

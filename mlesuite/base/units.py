@@ -6,14 +6,21 @@ import numpy as np
 
 from mlesuite.base.checks import require
 from mlesuite.base.data import Data
-from mlesuite.base.dates.spacing import contradiction, is_daily_or_finer
+from mlesuite.base.dates.spacing import dt_mismatch, is_daily_or_finer
 from mlesuite.base.errors import DataError
+from mlesuite.base.missing import CRSP_CODES, missing_codes
 from mlesuite.base.types import Array
 
 INSIST = "or insist with `check_units=False`."
 
 FEWEST_TO_JUDGE = 20
 """Fewer values than this cannot show what kind of series they are."""
+
+FIRST_ROWS = 64
+"""Returns turn negative within so many rows, which spares most columns a closer look."""
+
+CRITICAL_Z = 3.5
+"""A correlation this many standard errors from zero arises by chance once in two thousand."""
 
 OTHER_SCALE = 20
 """A factor between two samples that is a change of units. The S&P 500's wildest month is 13 times its calmest year."""
@@ -40,12 +47,12 @@ def looks_like_returns(values: Array) -> bool:
 def require_returns(data: Data) -> None:
     """Refuse prices, gross returns, and a vendor's code for a missing return."""
     table = data.y.reshape(len(data), -1)
-    if np.fmin.reduce(table, axis=None) < -10:  # a log return that leaves a twenty-thousandth
+    if np.fmin.reduce(table, axis=None) <= max(CRSP_CODES):
         for name, column in _columns(data):
-            if np.nanquantile(abs(column), 0.75) < 0.1 and not (column > 3).any():
-                remedy = f"It may be a code for a missing value. Make it NaN, {INSIST}"
-                require(data, ~(column < -10), name, "a return in decimals, like its other values", remedy)
-    for j in np.flatnonzero(~(np.fmin.reduce(table[:64]) <= 0)):
+            if np.nanquantile(abs(column), 0.5) < 0.1 and (codes := missing_codes(column)):  # in decimals
+                remedy = f"{codes[0]:g} is a vendor's code for a missing value. Make it NaN, {INSIST}"
+                require(data, ~np.isin(column, codes), name, "a return like its other values", remedy)
+    for j in np.flatnonzero(~(np.fmin.reduce(table[:FIRST_ROWS]) <= 0)):
         column = table[~np.isnan(table[:, j]), j]
         if len(column) < FEWEST_TO_JUDGE or column.min() <= 0:
             continue
@@ -70,7 +77,7 @@ def require_no_prices(data: Data, regressors: str, must_be_returns: bool = False
     """
     if regressors not in data:
         return
-    for j in np.flatnonzero(data[regressors][:64].min(axis=0) > 0):
+    for j in np.flatnonzero(data[regressors][:FIRST_ROWS].min(axis=0) > 0):
         levels, y = data[regressors][:, j], data.y.reshape(len(data), -1).mean(axis=1)
         if np.isnan(levels + y).any():
             levels, y = levels[~np.isnan(levels + y)], y[~np.isnan(levels + y)]
@@ -78,8 +85,9 @@ def require_no_prices(data: Data, regressors: str, must_be_returns: bool = False
             continue
         changes = np.diff(np.log(levels))
         same_day, lagged = (np.corrcoef(changes, returns)[0, 1] for returns in (y[1:], y[:-1]))
-        noise = 3.5 / np.sqrt(len(changes))
-        if not looks_like_returns(changes) or abs(lagged) > max(noise, same_day):  # a predictor, lagged on purpose
+        noise = CRITICAL_Z / np.sqrt(len(changes))
+        wanders = looks_like_returns(changes) and np.mean(changes < 0) > 0.2
+        if not wanders or abs(lagged) > max(noise, same_day):  # a trend, or a predictor that is lagged on purpose
             continue
         least_price = 2 if must_be_returns else 50 if is_daily_or_finer(data.index) else np.inf
         if same_day > max(0.3, noise) or np.median(levels) > least_price:
@@ -94,7 +102,14 @@ def require_same_scale(data: Data, fitted: Data) -> None:
     for name in [name for name in data.variables if name in fitted]:
         for (column, new), (_, old) in zip(_columns(data, name), _columns(fitted, name)):
             sizes = [abs(values[abs(values) > 0]) for values in (new, old)]
-            ratio = np.median(sizes[0]) / np.median(sizes[1]) if min(map(len, sizes)) >= 10 else 1.0
+            if min(map(len, sizes)) < 10:
+                continue
+            typical = np.median(sizes[0])
+            # A level may be anywhere that it has been, as rates were near zero.
+            reference = (
+                np.clip(typical, sizes[1].min(), sizes[1].max()) if _is_persistent(sizes[1]) else np.median(sizes[1])
+            )
+            ratio = typical / reference
             if not 1 / OTHER_SCALE < ratio < OTHER_SCALE:
                 raise DataError(
                     f"Column {column!r} is typically {max(ratio, 1 / ratio):,.0f} times "
@@ -104,7 +119,7 @@ def require_same_scale(data: Data, fitted: Data) -> None:
 
 
 def require_time_step(data: Data, dt: float) -> None:
-    if found := contradiction(data.index, dt):
+    if found := dt_mismatch(data.index, dt):
         raise DataError(f"{found}, {INSIST}")
 
 
@@ -113,7 +128,7 @@ def require_decimals(
     values: Array,
     column: str,
     rule: str = "a decimal, such as 0.05 for 5%",
-    remedy: str = "It looks like percent: divide by 100",
+    remedy: str = "It looks like percent: divide by 100 (basis points by 10,000)",
     *,
     typical: float = 0.6,
     most: float = 1.0,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mlesuite.base.dates.recognition import holds_symbols
 from mlesuite.base.errors import DataError
-from mlesuite.base.missing import rows_in_words
+from mlesuite.base.wording import rows_in_words
 from mlesuite.cli.options import Job, Source
 from mlesuite.files.returns import log_returns
 from mlesuite.files.table import read_table
@@ -23,6 +23,10 @@ def read(job: Job, by: Sequence[str] = ()) -> tuple[pd.Series | pd.DataFrame, di
     if by and job.columns:
         raise ValueError("--by cannot be combined with regressors.")
     table = _table(source.file, **_reader_options(source))
+    if absent := [word for word in by if not _find(table, word) and word.lower() != "date"]:
+        raise DataError(
+            f"There is no column {absent[0]!r} among {_listed(table)}. If it holds text, add --text {absent[0]}."
+        )
     other = _second_table(source.join, source) if source.join else pd.DataFrame()
     for word in source.from_percent or []:
         holder = other if _find(other, word) and not _find(table, word) else table

@@ -205,7 +205,7 @@ SHELL_WORDS: dict[str, Any] = {
     r"`?\bdate_format=`?": "--date-format ",
     r"`?\b(decimal|missing|text|header|sheet|separator|encoding|weights|fixed|starts?)=(\[([^]]*)\])?`?": r"--\1 \3",
     r"`(X|factors)`": lambda found: flag(found[1]),
-    r"divide by 100": "name it in --from-percent",
+    r"divide by 100( \(basis points by 10,000\))?": "name it in --from-percent",
 }
 
 

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.dates import recognition
-from mlesuite.base.dates.parsing import CLOCK, SERIAL, UnreadableDate, matches, parse_dates
+from mlesuite.base.dates.parsing import matches, parse_dates
 from mlesuite.base.errors import DataError
+from mlesuite.base.missing import missing_codes
 from mlesuite.files.cells import MISSING_MARKS, NUMBER, refuse
 from mlesuite.files.layout import Table
-from mlesuite.files.numbers import find_decimal, holds_numbers, missing_codes, parse_numbers
+from mlesuite.files.numbers import find_decimal, holds_numbers, parse_numbers
 from mlesuite.files.options import Options
 
 type Columns = dict[int, pd.Series]
@@ -21,9 +22,10 @@ def read_columns(table: Table, options: Options) -> pd.DataFrame:
     labels = [name or f"column {at + 1}" for at, name in enumerate(table.names)]
     if unknown := [name for name in options.text if name not in labels]:
         raise DataError(f"text= names {unknown}, but the columns are {labels}.")
-    columns, marks = {}, ["", None, *MISSING_MARKS, *options.missing]
+    columns = {}
     for at, cells in table.cells.items():
-        missing = cells.isin(marks)
+        marks = [] if recognition.holds_symbols(cells.rename(labels[at])) else MISSING_MARKS  # NA is a ticker
+        missing = cells.isin(["", None, *marks, *options.missing])
         columns[at] = (cells[~missing] if missing.any() else cells).rename(labels[at])
     _refuse_shifted_rows(table, columns)
     values = {at: columns.pop(at) for at, label in enumerate(labels) if label in options.text}
@@ -64,37 +66,16 @@ def _pop_dates(table: Table, columns: Columns, options: Options) -> pd.DatetimeI
         date = min(candidates, key=lambda at: not recognition.names_time(table.names[at]))
     if date is None:
         for at, cells in candidates.items():
-            _refuse_unread_time(cells, is_row_label=at == row_labels and any(table.names))
+            recognition.require_no_unread_time(cells, at == row_labels and any(table.names))
         return None
     parts = recognition.find_date_parts(candidates.pop(date), candidates)
     for at in date, *parts:
         if len(undated := table.cells.index.difference(columns[at].index)):
             raise DataError(f"line {undated[0]} has no date in column {columns[at].name!r}. Give it one, or delete it.")
-    for at, cells in candidates.items():  # series side by side, each after dates of its own
-        between = at > date + 1 and at + 1 in columns and not re.search("close|end", str(cells.name).lower())
-        if between and len(cells) > 1 and recognition.holds_dates(cells, cells.name) and cells.is_unique:
-            refuse(
-                cells[cells != columns[date].reindex(cells.index)],
-                "differs from the row's first date, so each series may have its own dates. Save each with its dates "
-                "as a file of its own, or name this column in text= to keep it.",
-            )
+    between_series = {at: cells for at, cells in candidates.items() if at > date + 1 and at + 1 in columns}
+    recognition.require_one_calendar(columns[date], between_series)
     text = recognition.joined(columns.pop(date), {at: columns.pop(at) for at in parts}, parts)
-    try:
-        return parse_dates(text, options.dayfirst, options.date_format)
-    except UnreadableDate as error:
-        raise DataError(f"line {error.row}, column {error.column!r}: {error}") from None
-
-
-def _refuse_unread_time(cells: pd.Series, is_row_label: bool) -> None:
-    """Without dates the rows keep their order, which is right only if nothing says that it is another."""
-    if recognition.names_dates(cells.name) and not recognition.holds_dates(cells, None):
-        refuse(cells[~matches(cells, NUMBER) & cells.str.contains(r"\d")], "is not a known date. Pass date_format=.")
-    if is_row_label and matches(cells, SERIAL).all():
-        refuse(cells, "may be a spreadsheet's date. Give the column a name: Date, if it is one.")
-    if recognition.names_time(cells.name) and matches(cells, rf"{CLOCK}|[\d.]+").all():
-        counts = pd.to_numeric(cells.str.replace(":", ""), errors="coerce")
-        if counts.is_monotonic_decreasing and counts.iloc[0] > counts.iloc[-1]:
-            refuse(cells, "begins a time that runs backwards, and is no known date. Pass date_format=, or reverse it.")
+    return parse_dates(text, options.dayfirst, options.date_format)
 
 
 def _why_unread(cells: pd.Series) -> str:

@@ -19,7 +19,7 @@ ZIP, OLD_WORKBOOK, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 
 # Rows of digits say too little about a language to tell other code pages from the Western one.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-SAMPLE_BYTES, SAMPLE_LINES = 1 << 20, 300
+SAMPLE_BYTES, SAMPLE_LINES, SNIFFED_CHARACTERS = 1 << 20, 300, 20_000
 
 
 def read_cells(content: bytes, options: Options) -> Table:
@@ -41,20 +41,24 @@ def _read_text(content: bytes, options: Options) -> Table:
     if not text or text.isspace():
         raise DataError("the file is empty.")
     head, tail = text[:SAMPLE_BYTES].splitlines()[:SAMPLE_LINES], text[-SAMPLE_BYTES:].splitlines()[-SAMPLE_LINES:]
-    figures = [line.replace("\0", "") for line in head if any(map(str.isdigit, line))]  # titles and notes are prose
-    sample = "\n".join(figures)[-20_000:]
-    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t| ", method="consistency")
-    separator = options.separator or (dialect and dialect.delimiter) or ","
+    separator = options.separator or _find_separator(head)
     if separator == " ":  # columns that are aligned with spaces
         text = "\n".join(" ".join(line.split()) for line in text.splitlines())
         head = tail = text[:SAMPLE_BYTES].splitlines()[:SAMPLE_LINES]
-    elif f'{separator} "' in sample:  # Arrow sees no quotation mark after a space
+    elif f'{separator} "' in text[:SAMPLE_BYTES]:  # Arrow sees no quotation mark after a space
         text = text.replace(f'{separator} "', f'{separator}"')
     separators = max(line.count(separator) for line in head + tail)
     check_size(columns=separators, cells=(separators + 1) * (content.count(b"\n") or content.count(b"\r")))
     if not separators:  # pandas writes a lone missing value as "", which is no empty line
         text = text.replace('\n""', "\nNA")
     return find_table(_split(text.encode(), separator, separators + 1), options, separator)
+
+
+def _find_separator(lines: list[str]) -> str:
+    """That of the rows of figures, since titles and notes are prose. Where they have none, spaces align them."""
+    figures = "\n".join(line for line in lines if any(map(str.isdigit, line)) and "\0" not in line)
+    dialect = clevercsv.Detector().detect(figures[-SNIFFED_CHARACTERS:], delimiters=",;\t|", method="consistency")
+    return (dialect and dialect.delimiter) or (" " if " " in figures else ",")
 
 
 def _split(content: bytes, separator: str, width: int) -> pd.DataFrame:

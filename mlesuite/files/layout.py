@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.dates.parsing import DATE, YEAR, YEAR_MONTH, matches
+from mlesuite.base.dates.parsing import COMPACT_DATE, DATE, YEAR, matches
 from mlesuite.base.dates.recognition import names_dates
 from mlesuite.base.errors import DataError
 from mlesuite.files.cells import NUMBER, Kind, classify, refuse, stripped
@@ -15,7 +15,6 @@ from mlesuite.files.options import Options
 HEAD_ROWS = 300
 SUMMARY = r"(?:grand )?(?:totals?|sum|average|mean|count|rows|highest|lowest)\b.*"
 FIGURE = r"[-+]?\d\S*"  # a number or a date, perhaps mistyped
-COMPACT_DATE = rf"{YEAR_MONTH}(?:[0-3]\d)?"
 
 
 class Table(NamedTuple):
@@ -35,7 +34,7 @@ def find_table(grid: pd.DataFrame, options: Options, separator: str | None = Non
     """Separate the data from all else."""
     grid, header = grid.set_axis(range(grid.shape[1]), axis=1).set_axis(range(1, len(grid) + 1)), options.header
     if separator in (",", " ") and not options.separator and _is_one_column(grid.head(HEAD_ROWS), separator, options):
-        grid = (grid[0] + (separator + grid[1]).fillna("")).to_frame(0)
+        grid = _rejoined(grid, separator).to_frame(0)
     grid = grid.apply(stripped)
     head = grid.loc[header or 1 :].head(HEAD_ROWS).fillna("")
     kinds = classify(head)
@@ -50,21 +49,27 @@ def find_table(grid: pd.DataFrame, options: Options, separator: str | None = Non
     key = next((at for at in keys if matches(head.loc[figures.index, at], COMPACT_DATE).mean() > 0.5), keys[0])
 
     first = header + 1 if header else _first_row(head, kinds, key, key_kind)
-    headers = _header_lines(head.loc[: first - 1], kinds, key) if header is None else [header] * bool(header)
-    if header is None and not headers and key_kind == Kind.NUMBER:
+    headers = [header] if header else []
+    if header is None and not (headers := _header_lines(head.loc[: first - 1], kinds, key)) and key_kind == Kind.NUMBER:
         _refuse_numeric_header(head.loc[first:])
     cells = _data_rows(grid.loc[first:], key, key_kind, head.loc[headers])
     others = grid.loc[grid.index.difference(cells.index).difference(headers)].fillna("")
     return Table(cells, _names(head.loc[headers], key), key, _describe(others), separator)
 
 
+def _rejoined(grid: pd.DataFrame, separator: str) -> pd.Series:
+    """The lines as they were before they were split."""
+    lines = (
+        grid[0].str.cat([separator + grid[at] for at in grid.columns[1:]], na_rep="") if grid.shape[1] > 1 else grid[0]
+    )
+    return lines.where(lines.str.strip(separator) != "", "")
+
+
 def _is_one_column(head: pd.DataFrame, separator: str, options: Options) -> bool:
     """Whether rows such as `0,25` are one number each. Only a lone name above them, or `decimal`, can tell."""
-    rows = head.apply(lambda row: separator.join(row.dropna() if row.any() else ()), axis=1).loc[
-        lambda rows: rows != ""
-    ]
+    rows = stripped(_rejoined(head, separator)).loc[lambda rows: rows != ""]
     figures = rows[matches(rows, r"[-+]?[\d.]+(?:,\d+)? ?%?")]
-    if head.shape[1] < 2 or 2 * len(figures) < len(rows):
+    if head.shape[1] < 2 or figures.empty or 2 * len(figures) < len(rows):
         return False
     titles, split = rows[rows.index < figures.index[0]], figures[figures.str.contains(",")]
     if titles.empty and options.decimal is None and not figures.str.contains(r"\.(?:\d{0,2}|\d{4,})(?:,|$)").any():

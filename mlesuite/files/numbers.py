@@ -11,8 +11,6 @@ from mlesuite.base.dates.parsing import matches
 from mlesuite.base.dates.recognition import sampled
 from mlesuite.files.cells import CURRENCY, GROUPING, MINUS, NUMBER, SPACES, refuse
 
-MISSING_CODES = (-99.99, -999.0, -9999.0, -99999.0)
-CRSP_CODES = (-44.0, -55.0, -66.0, -77.0, -88.0, -99.0)
 EXPONENTS = {"%": "e-2", "K": "e3", "M": "e6", "B": "e9", "T": "e12"}
 YEARS = {"D": 1 / 365, "W": 7 / 365, "M": 1 / 12, "Y": 1.0}
 # `3M` is three million shares or three months, so the column's name decides.
@@ -68,24 +66,11 @@ def parse_numbers(cells: pd.Series, decimal: str) -> pd.Series:
     return _cast(text)
 
 
-def missing_codes(values: np.ndarray) -> list[float]:
-    """The vendors' codes for a missing value that a column uses. A value that could be data is no code."""
-    if not np.fmin.reduce(values) <= max(CRSP_CODES):
-        return []
-    others = values[~np.isin(values, MISSING_CODES + CRSP_CODES) & ~np.isnan(values)]
-    lowest, large = (others.min(), np.quantile(abs(others), 0.9)) if len(others) else (0, 0)
-
-    def is_code(code: float) -> bool:
-        if code in CRSP_CODES:  # among returns in decimals
-            return len(others) > 0 and large < 1 and lowest >= -10
-        return code < lowest and (lowest >= 0 or -code > 10 * large or np.sum(values == code) >= 3)
-
-    return [code for code in MISSING_CODES + CRSP_CODES if code in values and is_code(code)]
-
-
 def _units(cells: pd.Series) -> str:
     """The letters that may follow a figure in a column of this name."""
-    return "".join(YEARS) if TENOR_NAME.search(str(cells.name)) else "KMBT" * bool(VOLUME_NAME.search(str(cells.name)))
+    if TENOR_NAME.search(str(cells.name)):
+        return "".join(YEARS)
+    return "KMBT" if VOLUME_NAME.search(str(cells.name)) else ""
 
 
 def _digits(decimal: str) -> str:

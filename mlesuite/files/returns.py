@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.dates.recognition import is_dated, is_time, require_one_series, row_name, split_index
+from mlesuite.base.dates.index import is_time, require_one_series, split_index
 from mlesuite.base.dates.spacing import in_days, long_gaps
 from mlesuite.base.errors import DataError
 from mlesuite.base.tables import to_pandas, with_dates_as_index
 from mlesuite.base.types import Array
-
-DAYS_A_ROW = 7 / 5
-"""Rows without dates are taken for trading days."""
+from mlesuite.base.wording import row_name, rows_in_words
 
 
 def log_returns(prices: Any) -> pd.Series | pd.DataFrame:
@@ -46,11 +44,12 @@ def log_returns(prices: Any) -> pd.Series | pd.DataFrame:
 def _by_symbol(frame: pd.DataFrame, dates: pd.Index, symbols: pd.Index) -> tuple[pd.DataFrame, list[str]]:
     """A long table keeps its index, with each symbol's rows together."""
     parts, skipped = [], []
-    rows = pd.Series(range(len(frame)), dates)
-    for code, own in rows.groupby(symbols.factorize()[0]):
+    codes, names = symbols.factorize()
+    for code, own in pd.Series(range(len(frame)), dates).groupby(codes):
+        require_one_series(f"prices of {names[code][0]}", own.index)
         returns, notes = _of_one_calendar(frame.iloc[own].set_axis(own.index))
         parts.append(returns.set_axis(frame.index[own[returns.index]]))
-        skipped += [f"{', '.join(map(str, symbols.unique()[code]))}: {note}" for note in notes]
+        skipped += [f"{', '.join(map(str, names[code]))}: {note}" for note in notes]
     return pd.concat(parts), skipped
 
 
@@ -58,7 +57,7 @@ def _of_one_calendar(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     if is_time(frame.index):
         require_one_series("prices", frame.index)
         frame = frame.sort_index()
-    days = in_days(frame.index) if is_dated(frame.index) and len(frame) else DAYS_A_ROW * np.arange(len(frame))
+    days = in_days(frame.index)
     returns, has_row, skipped = np.full(frame.shape, np.nan), np.zeros(len(frame), bool), []
     for j, (name, column) in enumerate(frame.items()):
         values = _checked(name, column)
@@ -73,7 +72,7 @@ def _of_one_calendar(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
             others = f", nor across {gaps.sum() - 1:,} more" if gaps.sum() > 1 else ""
             skipped.append(f"column {name!r}: no return across the gap from {start} to {end}{others}")
     if empty := frame.isna().all(axis=1).sum():
-        skipped.append(f"{empty:,} row{'s' * int(empty > 1)} without a price")
+        skipped.append(f"{rows_in_words(empty)} without a price")
     return pd.DataFrame(returns, frame.index, frame.columns)[has_row], skipped
 
 

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.data import Data
-from mlesuite.base.dates.recognition import row_name
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.options import require_option
+from mlesuite.base.wording import row_name
 from mlesuite.base.work import in_chunks
 from mlesuite.core.fit import Fit
 from mlesuite.core.model import Model
@@ -191,11 +191,10 @@ class Batch(Mapping[Any, Fit]):
     def data_errors(self) -> list[str]:
         """A sentence, if any fits rest on a row that looks like an error in the data."""
         (dominated,) = np.nonzero([row.dominated for row in self.rows])
-        return [
-            f"{len(dominated):,} of the fits rest on a doubtful row, first at {key_name(self.index[i])}: "
-            f"{self.rows[i].message}"
-            for i in dominated[:1]
-        ]
+        if not len(dominated):
+            return []
+        key, message = key_name(self.index[dominated[0]]), self.rows[dominated[0]].message
+        return [f"{len(dominated):,} of the fits rest on doubtful rows, first at {key}: {message}"]
 
     def _examples(self) -> list[str]:
         """The first message that names an error in the data, and that of each verdict but `ok`, the gravest first."""

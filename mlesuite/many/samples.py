@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.data import Data
-from mlesuite.base.dates.recognition import is_dated, require_one_series, row_name, split_index
+from mlesuite.base.dates.index import is_dated, require_one_series, row_name, split_index
 from mlesuite.base.dates.spacing import in_days, in_short_gaps, is_daily_or_finer
 from mlesuite.base.errors import ArgumentError, DataError, MissingRows
-from mlesuite.base.missing import rows_in_words
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.tables import to_pandas, with_dates_as_index
 from mlesuite.base.types import Mask
+from mlesuite.base.wording import rows_in_words
 from mlesuite.core.model import Model
 from mlesuite.models.common.columns import plain_name
 
@@ -82,6 +82,9 @@ def split(model: Model, frame: Any, by: Any, named: Mapping[str, Any]) -> tuple[
     frame = pd.DataFrame(frame)
     if frame.empty:
         raise DataError(f"`frame` is empty: it has {len(frame)} rows and {frame.shape[1]} columns.")
+    if by is None:
+        given_index, frame = frame.index, with_dates_as_index(frame, "frame")
+        named = {name: _beside(frame, given_index, value) for name, value in named.items()}
     keys, parts = _columns(frame) if by is None else _groups(model, frame, to_pandas(by))
     samples: list[Data | str] = []
     for part, holidays in parts:
@@ -92,6 +95,20 @@ def split(model: Model, frame: Any, by: Any, named: Mapping[str, Any]) -> tuple[
         except DataError as refusal:
             samples.append(str(refusal))
     return keys, samples
+
+
+def _beside(frame: pd.DataFrame, given_index: pd.Index, regressors: Any) -> Any:
+    """Regressors that go with the frame by position, under its dates, so that they follow its rows."""
+    table = to_pandas(regressors)
+    if isinstance(table, np.ndarray | list):
+        by_position = len(table) == len(frame)
+    else:
+        by_position = isinstance(table, pd.Series | pd.DataFrame) and table.index.equals(given_index)
+        by_position |= table is not regressors and len(table) == len(frame)  # polars and Arrow have no index
+        by_position = by_position and (table.ndim == 1 or not is_dated(with_dates_as_index(table, "X", False).index))
+    if not by_position:
+        return regressors
+    return (table if isinstance(table, pd.Series) else pd.DataFrame(table)).set_axis(frame.index)
 
 
 def _on_own_dates(model: Model, part: Any, holidays: Mask | None, named: Mapping[str, Any]) -> Data:
@@ -109,11 +126,10 @@ def _on_own_dates(model: Model, part: Any, holidays: Mask | None, named: Mapping
 
 
 def _columns(frame: pd.DataFrame) -> tuple[pd.Index, Iterator[Part]]:
-    frame = with_dates_as_index(frame, "frame")
     if not frame.columns.is_unique:
         raise DataError(f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}. Rename or drop one.")
     dates, symbols = split_index(frame.index, "frame")
-    if not is_dated(dates):
+    if symbols is None and not is_dated(dates):
         return frame.columns, ((column, None) for _, column in frame.items())
     require_one_series("frame", dates, symbols)
     frame = frame.set_axis(dates).sort_index()

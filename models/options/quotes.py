@@ -11,7 +11,7 @@ import pandas as pd
 
 from mlesuite.base.checks import require
 from mlesuite.base.data import Data
-from mlesuite.base.dates.recognition import as_dates, row_name
+from mlesuite.base.dates.index import as_dates, row_name
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.tables import to_pandas

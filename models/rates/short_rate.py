@@ -74,8 +74,8 @@ class ShortRate(RateModel, ABC):
             return kalman.cells(data.y) | {"tau": np.array(maturities_of(data.names))} | uneven
         seen = ~np.isnan(data.y)
         y, earlier, counts = data.y[latest(seen)], previous(seen), self.scored(data).astype(float)
-        which, lengths = pd.factorize(self.dt * steps_since(data, earlier))  # so that no row costs an exponential
-        steps = {"which": which.astype(np.int32), "lengths": lengths}
+        step_index, lengths = pd.factorize(self.dt * steps_since(data, earlier))  # so that no row costs an exponential
+        steps = {"step_index": step_index.astype(np.int32), "lengths": lengths}
         return {"y": y, "before": data.y[earlier], "counts": counts} | steps
 
     def coords(self, data: Data) -> Coords:
@@ -117,11 +117,11 @@ class ShortRate(RateModel, ABC):
         *,
         before: Variable,
         counts: Variable,
-        which: Variable,
+        step_index: Variable,
         lengths: Variable,
     ) -> Outputs:
         """The rate itself is seen, and each value has its exact law given the one `before`."""
-        faded = -pt.expm1(-kappa * lengths)[which]
+        faded = -pt.expm1(-kappa * lengths)[step_index]
         self.observe(y, before, counts, faded, kappa, theta, sigma)
         mean, (shock, shock_slope) = before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)
         return Outputs(mean, pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan))

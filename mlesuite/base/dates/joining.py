@@ -5,12 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.dates.recognition import is_dated, row_name
-from mlesuite.base.dates.spacing import CONTRADICTION, usual_spacing
+from mlesuite.base.dates.index import as_timestamps, is_dated
+from mlesuite.base.dates.spacing import ABOUT_A_DAY, MAX_SPACING_RATIO, usual_spacing
 from mlesuite.base.errors import DataError
+from mlesuite.base.wording import row_name
 
-PERIODS = {"Y": 360, "Q": 88, "M": 27, "D": 0.9}
+PERIODS = {"Y": 360, "Q": 88, "M": 27, "D": ABOUT_A_DAY}
 """The fewest days between rows that stand for a whole year, quarter, month or day."""
+
+DAYS_APART = 7
+"""How far weekends and holidays can move the last trading day of a period."""
 
 DATE_LINE = pd.Timedelta(hours=14)
 """How far ahead of UTC a new day first begins."""
@@ -28,9 +32,10 @@ def common_keys(ours: Axis, theirs: Axis) -> tuple[pd.Index, pd.Index]:
     """Two indexes as keys that are equal where they mean the same instant, day, month, quarter or year."""
     if not (is_dated(ours.index) and is_dated(theirs.index)):
         return ours.index, theirs.index
-    first, second = (i.to_timestamp() if isinstance(i, pd.PeriodIndex) else i for i in (ours.index, theirs.index))
-    spacings = usual_spacing(first), usual_spacing(second)
-    if max(spacings) > CONTRADICTION * min(spacings):
+    first, second = as_timestamps(ours.index), as_timestamps(theirs.index)
+    spacings = np.array([usual_spacing(first), usual_spacing(second)])
+    spacings[np.isnan(spacings)] = np.fmax.reduce(spacings, initial=1)  # a lone row takes the other's, or a day
+    if max(spacings) > MAX_SPACING_RATIO * min(spacings):
         raise DataError(
             f"`{ours.name}` has a row every {spacings[0]:.3g} days and `{theirs.name}` every {spacings[1]:.3g}. "
             "Bring them to one frequency first."
@@ -46,6 +51,8 @@ def common_keys(ours: Axis, theirs: Axis) -> tuple[pd.Index, pd.Index]:
             if not same_clock:
                 _require_market_dates(Axis(ours.name, first), Axis(theirs.name, keys[1]), period)
                 _require_market_dates(Axis(theirs.name, second), Axis(ours.name, keys[0]), period)
+                if period != "D":
+                    _require_same_periods(ours, theirs, period)
             return keys
     if (first.tz is None) != (second.tz is None):
         naive, aware = (ours, theirs) if first.tz is None else (theirs, ours)
@@ -66,6 +73,27 @@ def _share_instants(first: pd.DatetimeIndex, second: pd.DatetimeIndex) -> bool:
         return False
     same_instant = np.count_nonzero(second.get_indexer(first) >= 0)
     return same_instant > 0 and 2 * same_instant >= _local(first, "D").isin(_local(second, "D")).sum()
+
+
+def _require_same_periods(ours: Axis, theirs: Axis, period: str) -> None:
+    """Refuse true dates that fall in different parts of their periods, as the ends of fiscal and calendar years do.
+
+    A constant day that is no month's end, such as the first, is a mere label of its period.
+    """
+
+    def days_to_end(axis: Axis) -> float:
+        if isinstance(axis.index, pd.PeriodIndex):
+            return 0
+        stamps = axis.index.tz_localize(None)
+        is_label = stamps.day.nunique() == 1 and (stamps.days_in_month - stamps.day).max() > DAYS_APART
+        return 0 if is_label else (stamps.to_period(period).end_time - stamps).median().days
+
+    if abs(days_to_end(ours) - days_to_end(theirs)) > DAYS_APART:
+        raise DataError(
+            f"`{ours.name}` has dates such as {row_name(ours.index[0])} and `{theirs.name}` such as "
+            f"{row_name(theirs.index[0])}, so their periods end at different times. Take both at the same dates, or "
+            f'if these are mere labels, use `.to_period("{period}")`.'
+        )
 
 
 def _require_market_dates(stamped: Axis, other: Axis, period: str) -> None:

@@ -11,11 +11,13 @@ import pyarrow as pa
 from mlesuite.base.errors import DataError
 
 CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?"
-ZONE = r"z|utc|gmt|[-+]\d\d:?\d\d|[-+]\d\d"
+DIGITS_CLOCK = r"(?:[01]?\d|2[0-3])(?:[0-5]\d){0,2}|[3-5]\d(?:[0-5]\d)?"  # without leading zeros, 30 is 00:30
+ZONE = r"z|utc|gmt|[-+][01]\d(?::?[0-5]\d)?"
 WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 YEAR = r"(?:1[6-9]|2[01])\d\d"
 YEAR_MONTH = rf"{YEAR}(?:0[1-9]|1[0-2])"
 YEAR_MONTH_DAY = rf"{YEAR_MONTH}[0-3]\d(?:[0-2]\d(?:[0-5]\d){{1,2}})?"  # perhaps with hours, minutes and seconds
+COMPACT_DATE = rf"{YEAR_MONTH}(?:[0-3]\d)?"
 SERIAL = r"[1-7]\d{4}(?:[.,]\d+)?"  # a spreadsheet's count of days: 1927 to 2119
 UNIX_TIME = r"-?\d{9,10}(?:\d{3}){0,3}(?:[.,]\d+)?"  # in seconds, or in thousandths down to nanoseconds
 
@@ -23,13 +25,13 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _WORD = r"[^\d ,./-]{3,10}\.?"  # a month's name in any language
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _CALENDARS = (
-    r"\d{4}[-/._] ?\d\d?[-/._] ?\d\d?\.?|\d\d?[-/._] ?\d\d?[-/._] ?(?:\d\d|\d{4})",
+    r"\d{3}/\d\d/\d\d|\d{4}[-/._] ?\d\d?[-/._] ?\d\d?\.?|\d\d?[-/._] ?\d\d?[-/._] ?(?:\d\d|\d{4})",
     r"\d{4}[年년] ?\d\d?[月월](?: ?\d\d?[日일])?",
     r"\d{4}(?:[-/]|[-: ]?[mqw])\d\d?|\d\d?[-/]\d{4}|(?:q\d|\dq)[-/ ]?\d{4}",
     rf"{_DAY}[-/ ]?{_MONTH}[-/, ]*\d{{2,4}}|{_MONTH}[-/, ]*\d{{2,4}}|\d{{4}}[-/ ]{_MONTH}(?:[-/ ]\d\d?)?",
-    rf"(?:{_DAY}[-/ ]{_WORD}|{_WORD}[-/ ]{_DAY})[-/, ]+(?:\d\d|\d{{4}})",
+    rf"(?:{_DAY}[-/ ]{_WORD}|{_WORD}[-/ ]+{_DAY})[-/, ]+(?:\d\d|\d{{4}})",
 )
-DATE = rf"(?:{WEEKDAY})?(?:{'|'.join(_CALENDARS)})(?:(?:t|,? +)\d\d?:\d\d.*)?|\d{{8}}[t ]+\d[\d:.]+(?:{ZONE})?"
+DATE = rf"(?:{WEEKDAY})?(?:{'|'.join(_CALENDARS)})(?:(?:t|,? +)\d\d?:\d\d.*)?|\d{{8}}[t ]+\d\d?:?\d\d.*"
 """The shape of a date, whether or not it can be read. Bare numbers such as 201901 are not included."""
 
 # Formats apply once punctuation has become single spaces. A column may mix those of one tuple.
@@ -67,8 +69,11 @@ def parse_dates(cells: pd.Series, dayfirst: bool | None = None, date_format: str
     midnights are calendar dates, and have no zone.
     """
     if date_format:
-        dates = pd.to_datetime(cells, format=date_format, errors="coerce", utc="%z" in date_format)
-        _refuse(cells[dates.isna()], f"does not match date_format={date_format!r}.", "Correct one of them.")
+        try:
+            dates = pd.to_datetime(cells, format=date_format, errors="coerce", utc="%z" in date_format)
+        except (ValueError, re.error) as error:
+            raise DataError(f"date_format is not a `strptime` format: {error}") from None
+        refuse_dates(cells[dates.isna()], f"does not match date_format={date_format!r}.", "Correct one of them.")
         return pd.DatetimeIndex(_in_one_century(dates) if "%y" in date_format else dates).as_unit("us")
     with suppress(pa.ArrowInvalid):  # ISO 8601, which is most long files
         pa.array(cells.head(100)).cast(pa.timestamp("us"))  # a cast that fails is slow on a whole column
@@ -76,7 +81,7 @@ def parse_dates(cells: pd.Series, dayfirst: bool | None = None, date_format: str
     if re.fullmatch(r"-?[\d.,]+", cells.iloc[0]):
         cells = cells.str.replace(r"^(\d+)[.,]0*$", r"\1", regex=True)
         if matches(cells, SERIAL).all():
-            return pd.to_datetime(_counts(cells), unit="D", origin="1899-12-30").round("s").as_unit("us")
+            return _from_serial_numbers(cells)
         if matches(cells, YEAR_MONTH_DAY).all():
             cells = cells.str.replace(r"^(\d{8})(\d)", r"\1 \2", regex=True)
         elif matches(cells, UNIX_TIME).mean() > 0.5 and matches(cells, r"-?\d+(?:[.,]\d+)?").all():
@@ -84,13 +89,24 @@ def parse_dates(cells: pd.Series, dayfirst: bool | None = None, date_format: str
     return _parse_stamps(cells, dayfirst)
 
 
-def _refuse(cells: pd.Series, problem: str, remedy: str) -> None:
+def refuse_dates(cells: pd.Series, problem: str, remedy: str) -> None:
+    """Raise for the first of these cells, if there are any."""
     if len(cells):
         raise UnreadableDate(cells, problem, remedy)
 
 
 def _counts(cells: pd.Series) -> np.ndarray:
     return cells.str.replace(",", ".").astype(float).to_numpy()
+
+
+def _from_serial_numbers(cells: pd.Series) -> pd.DatetimeIndex:
+    """A spreadsheet's days. Those of SAS, Stata and R start elsewhere, which moves the weekend."""
+    dates = pd.to_datetime(_counts(cells), unit="D", origin="1899-12-30").round("s").as_unit("us")
+    weekdays = set(dates.dayofweek)
+    moved_weekend = len(weekdays) == 5 and max(weekdays) > 4
+    if len(cells) > 20 and (moved_weekend or matches(cells, r"\d(?:0[1-9]|1[0-2])[0-3]\d").all()):
+        refuse_dates(cells, "does not count days as a spreadsheet does.", "Write the dates out, or pass date_format=.")
+    return dates
 
 
 def _from_unix_time(counts: np.ndarray) -> pd.DatetimeIndex:
@@ -104,10 +120,15 @@ def _parse_stamps(cells: pd.Series, dayfirst: bool | None) -> pd.DatetimeIndex:
     """Days and times repeat, so each distinct one is parsed once."""
     (days, day_of), (times, time_of) = map(_distinct, _split_stamps(cells))
     clocks, offsets = _parse_times(times)
-    local = pd.DatetimeIndex(_parse_days(days, dayfirst).to_numpy()[day_of] + clocks.to_numpy()[time_of]).as_unit("us")
+    dates = _parse_days(days, dayfirst).iloc[day_of]
+    if not days.str.contains(r"\d{4}").any():
+        dates = _in_one_century(dates)
+    local = pd.DatetimeIndex(dates.to_numpy() + clocks.to_numpy()[time_of]).as_unit("us")
     if offsets.isna().all() or local.is_normalized:
         return local
-    _refuse(times[offsets.isna()], "has no offset from UTC, and other rows have one.", "Give it to all or to none.")
+    refuse_dates(
+        times[offsets.isna()], "has no offset from UTC, and other rows have one.", "Give it to all or to none."
+    )
     instants = (local - offsets.to_numpy()[time_of]).tz_localize("UTC")
     return instants.tz_convert(datetime.timezone(offsets.iloc[0])) if offsets.nunique() == 1 else instants
 
@@ -115,7 +136,7 @@ def _parse_stamps(cells: pd.Series, dayfirst: bool | None) -> pd.DatetimeIndex:
 def _split_stamps(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
     """The day and the time of each cell. If all days are equally wide, cutting is far faster than replacing."""
     width = len(re.split("[T ]", cells.iloc[0])[0])
-    if width >= 6 and cells.str.match(rf"[\d/.-]{{{width}}}[T ]\d").all():
+    if width >= 6 and cells.str.match(rf"[\d/.-]{{{width}}}[T ] ?\d").all():
         return cells.str.slice(0, width), cells.str.slice(width + 1)
     days = cells.str.replace(r"(?:[Tt]|,? +)\d\d?:\d\d.*", "", regex=True)
     return days, cells.str.replace(r"^[^:]*?(?:[Tt ](\d\d?:.*))?$", r"\1", regex=True)
@@ -128,8 +149,8 @@ def _distinct(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
 
 
 def _parse_times(times: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The time since midnight, and the offset from UTC where one is stated."""
-    parts = times.str.extract(rf"^({CLOCK}|\d{{1,6}}) ?({ZONE})?$", flags=re.IGNORECASE)
+    """The time since midnight, and the offset from UTC where one is stated. A zone's name, such as EST, is dropped."""
+    parts = times.str.extract(rf"^ *({CLOCK}|\d{{1,6}}) ?(?:({ZONE})|[a-z_/]{{2,}})?$", flags=re.IGNORECASE)
     text = parts[0].where(times != "", "0:00").str.replace(",", ".").str.replace(" ", "")
     if matches(text, r"\d+").all():  # 93500 is 09:35:00, and 935 is 09:35
         width, spelling = (6, "%H%M%S") if text.str.len().max() > 4 else (4, "%H%M")
@@ -137,7 +158,7 @@ def _parse_times(times: pd.Series) -> tuple[pd.Series, pd.Series]:
         clocks = _first_match(text, ("%H",)) if hours_only else _first_match(text.str.zfill(width), (spelling,))
     else:
         clocks = _first_match(text, CLOCKS)
-    _refuse(times[clocks.isna()], "is not a time of day.", "Correct it, or pass date_format=.")
+    refuse_dates(times[clocks.isna()], "is not a time of day.", "Correct it, or pass date_format=.")
     zones = parts[1].str.replace(r"^\D+$", "Z", regex=True)
     offsets = {zone: pd.Timestamp(f"2000-01-01T00:00{zone}").utcoffset() for zone in zones.dropna().unique()}
     return clocks - clocks.dt.normalize(), zones.map(offsets)
@@ -152,16 +173,20 @@ def _parse_days(cells: pd.Series, dayfirst: bool | None) -> pd.Series:
         readings += _periods(text)
     best = max(readings, key=pd.Series.count)
     spelling = "Correct it, or give their spelling with dayfirst= or date_format=."
-    _refuse(cells[best.isna()], "is not a date in the spelling of the others, or in any that is known.", spelling)
+    refuse_dates(cells[best.isna()], "is not a date in the spelling of the others, or in any that is known.", spelling)
     if dayfirst is None and readings[0].count() == readings[1].count() == len(cells):
         either = "Pass dayfirst=True or dayfirst=False."
-        _refuse(cells[readings[0] != readings[1]], "may have the day or the month first.", either)
+        refuse_dates(cells[readings[0] != readings[1]], "may have the day or the month first.", either)
     if text.str.contains(r"\d{4}").any():
         return best
-    best, year_first = _in_one_century(best), _first_match(text, ("%y %m %d",))
-    if dayfirst is None and not year_first.hasnans and np.ptp(year_first.to_numpy()) < np.ptp(best.to_numpy()):
-        _refuse(cells, "may have the year or the day first.", "Pass date_format=, or dayfirst=True.")
+    year_first = _first_match(text, ("%y %m %d",))
+    if dayfirst is None and not year_first.hasnans and _span(year_first) < _span(best):
+        refuse_dates(cells, "may have the year or the day first.", "Pass date_format=, or dayfirst=True.")
     return best
+
+
+def _span(dates: pd.Series) -> np.timedelta64:
+    return np.ptp(_in_one_century(dates).to_numpy())
 
 
 def _simplify(cells: pd.Series) -> pd.Series:
@@ -202,13 +227,13 @@ def _in_one_century(dates: pd.Series) -> pd.Series:
     Rows that are in order stay so, however long they run. Otherwise the history begins after the
     longest stretch of a century in which it has no date.
     """
-    within_century = (dates.dt.year % 100 + (31 * dates.dt.month + dates.dt.day - 32) / 372).to_numpy()
+    within_century = (dates.dt.year % 100 + (dates.dt.dayofyear - 0.5) / 366).to_numpy()
     years = np.unwrap(within_century, period=100)
     if (np.diff(years) > 0).any() and (np.diff(years) < 0).any():
         distinct = np.unique(within_century)
         first = distinct[np.diff(distinct, prepend=distinct[-1] - 100).argmax()]
         years = within_century + 100 * (within_century < first)
-    years = np.floor(years + 1e-6).astype(int)  # 1 January must not round down into the year before
+    years = np.floor(years).astype(int)
     years += (LAST_SHORT_YEAR - years.max()) // 100 * 100
     days = pd.to_datetime({"year": years, "month": dates.dt.month.to_numpy(), "day": 1}).set_axis(dates.index)
     moved = days + (dates.dt.tz_localize(None) - dates.dt.tz_localize(None).dt.to_period("M").dt.start_time)

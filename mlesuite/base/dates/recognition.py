@@ -1,33 +1,33 @@
-"""Which columns or index levels hold the date, and which the symbol. The rules are the same for files and frames."""
+"""Which columns of text hold the date, and which the symbol. The rules are the same for files and frames."""
 
 import re
 from collections.abc import Hashable, Mapping
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from mlesuite.base.dates.parsing import (
     CLOCK,
     DATE,
+    DIGITS_CLOCK,
     SERIAL,
     UNIX_TIME,
     YEAR,
     YEAR_MONTH,
     YEAR_MONTH_DAY,
-    UnreadableDate,
     matches,
-    parse_dates,
+    refuse_dates,
 )
-from mlesuite.base.errors import DataError
 
 _DATE_NAME = re.compile(
     r"(\w*[ _.])?(data|trade|obs|quote|price)?(date|datum|fecha|timestamp)s?([ _]?time)?([ _.]\w+| ?\(.*\))?"
     r"|time[ _]?(stamp|period)|day|week|month|quarter|year|period|caldt|(dt)?yyyy-?(mm)?-?(dd)?|日期|日付|날짜|дата"
 )
-_TIME_NAME = re.compile(r"(\w*[ _.]|open|close|unix)?(time|ts|epoch)([ _.]\w+| ?\(.*\))?|t|dt|unix|时间")
+_TIME_NAME = re.compile(
+    r"(\w*[ _.]|open|close|unix)?(time|epoch)([ _.]\w+| ?\(.*\))?|(\w*_)?ts|ts_(event|utc|ms)|t|dt|unix|时间"
+)
 _CONTRACT_NAME = re.compile("expir|maturity|settle|delivery")
-_SYMBOL_NAME = re.compile("(ticker|symbol|tic|sym|ric|isin|cusip|instrument|security|asset|stock)s?")
+_SYMBOL_NAME = re.compile("(ticker|symbol|permno|gvkey|secid)s?")
+_TEXT_SYMBOL_NAME = re.compile(r"(tic|sym|ric|isin|cusip|instrument|security|asset|stock|(\w+_)?code)s?")
 
 SAMPLE = 1000
 """So many evenly spaced cells are enough to recognise a column."""
@@ -48,9 +48,9 @@ def names_time(name: Hashable) -> bool:
 
 
 def holds_symbols(column: pd.Series | pd.Index) -> bool:
-    """Whether a column says which security each row is of. Only CRSP and Compustat do that with numbers."""
+    """Whether a column says which security each row is of. Numbers do so only under a name that leaves no doubt."""
     name = _plain(column.name)
-    return name in ("permno", "gvkey") or (column.dtype.kind == "O" and bool(_SYMBOL_NAME.fullmatch(name)))
+    return bool(_SYMBOL_NAME.fullmatch(name) or (column.dtype.kind == "O" and _TEXT_SYMBOL_NAME.fullmatch(name)))
 
 
 def sampled(cells: pd.Series) -> pd.Series:
@@ -72,9 +72,10 @@ def holds_dates(cells: pd.Series, name: Hashable, labels_rows: bool = False) -> 
         return True
     if not matches(sample, r"\d{6,19}").all() or sample.nunique() < 2:
         return False
-    in_order = sample.is_monotonic_increasing or sample.is_monotonic_decreasing
-    # Hardly any other numbers are all valid dates, or all Unix times of this century and in order.
-    unix_times = matches(sample, r"1\d{9}(?:\d{3})*").all() and (labels_rows or (in_order and len(sample) > 20))
+    # Hardly any other numbers are all valid dates, or all Unix times of this century that fall on whole minutes.
+    unix_times = matches(sample, r"1\d{9}(?:\d{3})*").all() and (
+        labels_rows or (len(sample) > 5 and (sample.str.slice(0, 10).astype(int) % 60 == 0).all())
+    )
     months = len(sample) > 2 and matches(sample, YEAR_MONTH).all()
     return unix_times or months or matches(sample, YEAR_MONTH_DAY).all()
 
@@ -85,13 +86,16 @@ def find_date[K](columns: Mapping[K, pd.Series], row_labels: K | None = None) ->
     A contract's date, such as an expiry, comes last, and counts only if each row has its own.
     """
 
+    def is_contract_date(key: K) -> bool:
+        return bool(_CONTRACT_NAME.search(_plain(columns[key].name)))
+
     def rank(key: K) -> tuple[bool, ...]:
         name = _plain(columns[key].name)
-        return bool(_CONTRACT_NAME.search(name)), name != "date", not names_dates(name), not names_time(name)
+        return is_contract_date(key), name != "date", not names_dates(name), not names_time(name)
 
     for key in sorted(columns, key=rank):
         cells = columns[key]
-        if holds_dates(cells, cells.name, key == row_labels) and (not rank(key)[0] or cells.is_unique):
+        if holds_dates(cells, cells.name, key == row_labels) and (not is_contract_date(key) or cells.is_unique):
             return key
     return None
 
@@ -106,8 +110,9 @@ def find_date_parts[K](date: pd.Series, others: Mapping[K, pd.Series]) -> dict[K
         calendar = {"month": "-", "day": "-"} if "month" in named else {"quarter": "Q"}
         parts = {named[name]: joint for name, joint in calendar.items() if name in named}
     for key, cells in others.items():
-        clock = rf"{CLOCK}|\d{{1,6}}" if _plain(cells.name) in ("time", "hour") and not date.is_unique else CLOCK
-        if ":" not in date.iloc[0] and matches(sampled(cells), clock).mean() > 0.5:
+        sample, in_digits = sampled(cells), _plain(cells.name) in ("time", "hour") and not date.is_unique
+        is_clock = matches(sample, CLOCK).mean() > 0.5 or (in_digits and matches(sample, DIGITS_CLOCK).all())
+        if is_clock and ":" not in date.iloc[0]:
             return parts | {key: " "}
     return parts
 
@@ -119,105 +124,26 @@ def joined[K](date: pd.Series, others: Mapping[K, pd.Series], parts: Mapping[K, 
     return date
 
 
-def is_dated(index: pd.Index) -> bool:
-    return isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
+def require_no_unread_time(cells: pd.Series, labels_rows: bool) -> None:
+    """Refuse a column that looks like time, in a table without dates, unless it shows the rows to be in order."""
+    if names_dates(cells.name) and not holds_dates(cells, None):
+        unread = cells[cells.str.contains(r"\d") & ~matches(cells, r"[-+]?[\d.,]+")]
+        refuse_dates(unread, "is not a known date.", "Pass date_format=.")
+    if labels_rows and matches(cells, SERIAL).all():
+        refuse_dates(cells, "may be a spreadsheet's date.", "Give the column a name: Date, if it is one.")
+    if names_time(cells.name) and matches(cells, rf"{CLOCK}|[\d.]+").all():
+        steps = pd.to_numeric(cells.str.replace(":", ""), errors="coerce").diff()
+        if (steps < 0).sum() > (steps > 0).sum():
+            refuse_dates(cells, "begins a time that runs backwards, and is no known date.", "Pass date_format=.")
 
 
-def is_time(index: pd.Index) -> bool:
-    """Whether the rows belong in the order of this index: it holds dates, or distinct numbers named as time."""
-    counts_time = index.dtype.kind == "m" or (index.dtype.kind in "iuf" and names_time(index.name))
-    return is_dated(index) or (counts_time and index.is_unique)
-
-
-def as_dates(index: pd.Index, source: str) -> pd.Index:
-    """An index of one level as dates, if that is what it holds, in whatever type. `source` names it in errors."""
-    if is_dated(index) or isinstance(index, pd.RangeIndex) or not len(index):
-        return index
-    if isinstance(index, pd.CategoricalIndex):
-        return as_dates(index.astype(index.categories.dtype), source) if not index.hasnans else index
-    if index.dtype.kind == "M":  # Arrow's timestamps and dates
-        return pd.DatetimeIndex(pa.array(index.array).to_pandas(date_as_object=False), name=index.name)
-    if not may_hold_dates(index):
-        return index
-    text = _text(index)
-    return _parsed(text, index, source) if holds_dates(text, index.name, labels_rows=True) else index
-
-
-def may_hold_dates(values: pd.Index | pd.Series) -> bool:
-    """A quick look that rules out most columns of numbers. Years alone stay numbers, which are in order as they are."""
-    if values.dtype.kind in "iu" or (values.dtype.kind == "f" and names_time(values.name)):
-        return bool(len(values)) and (values[-1:].to_numpy(float, na_value=np.nan) >= 10_000).all()
-    return values.dtype.kind not in "fbcm"
-
-
-def date_from_columns(columns: list[pd.Series], source: str) -> tuple[pd.Index | None, list[int]]:
-    """The dates in a frame's columns or index levels, if there are any, and the positions of those that gave them."""
-    typed = [at for at, column in enumerate(columns) if column.dtype.kind == "M" or is_dated(pd.Index(column[:1]))]
-    written = {at: _text(sampled(column)) for at, column in enumerate(columns) if may_hold_dates(column)}
-    written |= {at: pd.Series("2000-01-01", written[at].index, name=columns[at].name) for at in typed}
-    if (date := find_date(written)) is None:
-        return None, []
-    clocks = {at: _text(column) for at, column in enumerate(columns) if at != date and names_time(column.name)}
-    parts = find_date_parts(_text(columns[date]), clocks) if clocks else {}
-    if not parts:
-        dates = pd.Index(columns[date])
-        return as_dates(dates if names_time(dates.name) else dates.rename(None), source).rename(dates.name), [date]
-    return _parsed(joined(_text(columns[date]), clocks, parts), pd.Index(columns[date]), source), [date, *parts]
-
-
-def split_index(index: pd.Index, source: str) -> tuple[pd.Index, pd.Index | None]:
-    """An index as its dates, where it has any, and the symbol of each row, where there are several."""
-    if index.nlevels == 1:
-        return as_dates(index, source), None
-    levels = [index.get_level_values(at).to_series(index=range(len(index))) for at in range(index.nlevels)]
-    calendar = {_plain(level.name): _text(level) for level in levels if names_dates(level.name)}
-    dates, _ = date_from_columns(levels, source)
-    if dates is None and "year" in calendar and (parts := find_date_parts(calendar["year"], calendar)):
-        dates = _parsed(joined(calendar["year"], calendar, parts), index, source).rename("date")
-    if dates is None:
-        return index, None
-    others = [level for level in levels if not names_time(level.name) and level.name != dates.name]
-    others = [level for level in levels if level.dtype.kind != "M"] if dates.name is None else others
-    varying = [level.to_numpy() for level in others if 1 < level.nunique() < len(level) and not _is_date(level, source)]
-    return dates, pd.Index(list(zip(*varying)), tupleize_cols=False) if varying else None
-
-
-def _is_date(level: pd.Series, source: str) -> bool:
-    return may_hold_dates(level) and holds_dates(_text(sampled(level)), level.name, labels_rows=True)
-
-
-def _text(values: pd.Index | pd.Series) -> pd.Series:
-    """The values that are not missing, as text by position."""
-    return pd.Series(values.array, name=values.name).dropna().astype("str").str.strip()
-
-
-def _parsed(text: pd.Series, like: pd.Index, source: str) -> pd.DatetimeIndex:
-    try:
-        dates = pd.Series(parse_dates(text), text.index)
-    except UnreadableDate as error:
-        raise DataError(
-            f"The dates of `{source}` cannot be read: at row {error.row}, {error.problem} "
-            "Convert them with `pd.to_datetime(..., format=...)`."
-        ) from None
-    return pd.DatetimeIndex(dates.reindex(range(len(like))), name=like.name)
-
-
-def require_one_series(source: str, dates: pd.Index, symbols: pd.Index | None = None) -> None:
-    """Refuse rows without a date, repeated dates, and a long table of several symbols."""
-    by_symbol = "To fit each alone, use `ms.fit_many(model, frame, by=...)`. To fit them jointly, give each a column."
-    if symbols is not None:
-        first, second = (", ".join(map(str, symbol)) for symbol in symbols.unique()[:2])
-        raise DataError(f"`{source}` holds several series, such as {first} and {second}, and is not one. {by_symbol}")
-    if dates.nlevels == 1 and dates.hasnans:
-        raise DataError(f"Row {dates.isna().argmax()} of `{source}` has no date. Give it one, or drop it.")
-    if not dates.is_unique:
-        repeated = dates.duplicated()
-        remedy = f"It may hold several tickers. {by_symbol}" if repeated.mean() > 0.1 else "Keep one row for each."
-        raise DataError(f"`{source}` has more than one row for {row_name(dates[repeated][0])}. {remedy}")
-
-
-def row_name(label: object) -> str:
-    """A row as a user knows it, for messages."""
-    if isinstance(label, pd.Timestamp):
-        return str(label.date() if label == label.normalize() else label)
-    return str(label) if isinstance(label, pd.Period) else f"row {label}"
+def require_one_calendar[K](date: pd.Series, later: Mapping[K, pd.Series]) -> None:
+    """Refuse series side by side, each after dates of its own. A bar's closing time is no such date."""
+    for cells in later.values():
+        closes_bar = re.search("close|end", _plain(cells.name))
+        if len(cells) > 1 and not closes_bar and holds_dates(cells, cells.name) and cells.is_unique:
+            refuse_dates(
+                cells[cells != date.reindex(cells.index)],
+                "differs from the row's first date, so each series may have its own dates.",
+                "Save each with its dates as a file of its own, or name this column in text= to keep it.",
+            )

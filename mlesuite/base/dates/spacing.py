@@ -5,7 +5,7 @@ from datetime import tzinfo
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.dates.recognition import is_dated
+from mlesuite.base.dates.index import as_timestamps, is_dated
 from mlesuite.base.types import Array, Mask
 
 DAYS_A_YEAR = 365.25
@@ -22,22 +22,33 @@ MOST_HOLIDAYS = 0.08
 OVERNIGHT = 4 / 24
 """A longer pause, in days, is no lunch break."""
 
-DRIFT = 0.25
+STEP_TOLERANCE = 0.25
 """A gap this near a whole number of steps counts as that: months differ, and a holiday moves a week's end."""
 
-CONTRADICTION = 2.5
-"""The factor between `dt` and the spacing of the rows that no day count explains."""
+ABOUT_A_DAY = 0.9
+"""The least gap, in days, between daily rows. A day has 23 hours when the clocks go forward."""
 
-TRADING_HOURS = 15
+MAX_SPACING_RATIO = 2.5
+"""The factor between two spacings that no day count explains."""
+
+MAX_INTRADAY_RATIO = 15
 """That factor within a day, where `dt` may count only the hours in which a market is open."""
+
+LONG_GAP_FACTOR = 3.5
+"""A gap of this many times the usual one has lost at least three rows."""
+
+WEEKEND_SHARE = 0.1
+"""A market is closed on a day of the week that has fewer rows than this share of a usual day's."""
 
 USUAL_STEPS = {1: "1/252", 7: "1/52", 14: "1/26", 30.4: "1/12", 91.3: "1/4", 182.6: "1/2", 365.25: "1"}
 """The `dt` of the usual numbers of days between rows."""
 
 
-def in_days(dates: pd.Index) -> Array:
-    """The days since the earliest date."""
-    stamps = (dates.to_timestamp() if isinstance(dates, pd.PeriodIndex) else dates).values
+def in_days(index: pd.Index) -> Array:
+    """The days since the earliest date. Rows without dates are taken for trading days."""
+    if not is_dated(index) or index.empty:
+        return 7 / 5 * np.arange(len(index))
+    stamps = as_timestamps(index).values
     return (stamps - stamps.min()) / np.timedelta64(1, "D")
 
 
@@ -54,23 +65,25 @@ def is_daily_or_finer(index: pd.Index) -> bool:
 def long_gaps(days: Array) -> Mask:
     """For each gap between ascending times, whether it is far longer than both a holiday and the usual gap."""
     gaps = np.diff(days)
-    beyond_holiday = gaps > LONGEST_HOLIDAY + DRIFT
-    return beyond_holiday & (gaps > 3.5 * np.median(gaps)) if beyond_holiday.any() else beyond_holiday
+    beyond_holiday = gaps > LONGEST_HOLIDAY + STEP_TOLERANCE
+    return beyond_holiday & (gaps > LONG_GAP_FACTOR * np.median(gaps)) if beyond_holiday.any() else beyond_holiday
 
 
 def in_short_gaps(days: Array, missing: Mask) -> Mask:
     """The missing rows between two values that are no further apart than a holiday puts them."""
     before = np.maximum.accumulate(np.where(missing, -np.inf, days))
     after = np.minimum.accumulate(np.where(missing, np.inf, days)[::-1])[::-1]
-    return missing & (after - before <= LONGEST_HOLIDAY + DRIFT)
+    return missing & (after - before <= LONGEST_HOLIDAY + STEP_TOLERANCE)
 
 
-def contradiction(dates: pd.Index, dt: float) -> str:
+def dt_mismatch(dates: pd.Index, dt: float) -> str:
     """In words, how the dates contradict a step of `dt` years. They do not if some rows are that far apart."""
     if not is_dated(dates) or len(dates) < 3 or _fits(gaps := np.diff(in_days(dates)), dt):
         return ""
     days = np.median(gaps)
-    step = next((step for usual, step in USUAL_STEPS.items() if abs(days / usual - 1) < 0.1), f"{days / 365.25:.3g}")
+    step = next(
+        (step for usual, step in USUAL_STEPS.items() if abs(days / usual - 1) < 0.1), f"{days / DAYS_A_YEAR:.3g}"
+    )
     return (
         f"The rows are typically {days:.3g} day{'s' * int(days != 1)} apart, but `dt` is {dt:.3g} years, which is "
         f"{dt * DAYS_A_YEAR:.3g} days. Use `dt={step}`"
@@ -79,10 +92,16 @@ def contradiction(dates: pd.Index, dt: float) -> str:
 
 def _fits(gaps: Array, dt: float) -> bool:
     """Whether the usual gap is about `dt`, or else a twentieth of the gaps are, as when weekly rows turn daily."""
-    usual, steps = np.median(gaps), gaps / (dt * DAYS_A_YEAR)
-    if 1 / (CONTRADICTION if usual > 0.9 else TRADING_HOURS) <= usual / (dt * DAYS_A_YEAR) <= CONTRADICTION:
+    steps = gaps / (dt * DAYS_A_YEAR)
+    most = MAX_SPACING_RATIO if np.median(gaps) > ABOUT_A_DAY else MAX_INTRADAY_RATIO
+    if 1 / most <= np.median(steps) <= MAX_SPACING_RATIO:
         return True
-    return np.count_nonzero((steps > 0.6) & (steps < 1 + DRIFT)) >= 0.05 * len(gaps)  # a day is 0.69 of 1/252
+    about_one = (gaps.round() == 1) if _is_trading_day(dt) else abs(steps - 1) < STEP_TOLERANCE
+    return np.count_nonzero(about_one) >= len(gaps) / 20
+
+
+def _is_trading_day(dt: float) -> bool:
+    return 200 < 1 / dt < 320
 
 
 def time_steps(dates: pd.Index, dt: float, observed: Mask) -> Array | None:
@@ -92,10 +111,11 @@ def time_steps(dates: pd.Index, dt: float, observed: Mask) -> Array | None:
     """
     if not is_dated(dates) or len(dates) < 2 or not _fits(gaps := np.diff(in_days(dates)), dt):
         return None
-    days_a_step = dt * DAYS_A_YEAR
-    if 1.2 < days_a_step < 1.8 and np.median(gaps) > 0.9:
+    bar, days_a_step = np.median(gaps), dt * DAYS_A_YEAR
+    has_nights = gaps.max() > max(OVERNIGHT, 1.5 * bar)
+    if _is_trading_day(dt) and bar > ABOUT_A_DAY:
         steps = _in_trading_days(_snapped(gaps), observed, dt)
-    elif days_a_step > 1.25 * np.median(gaps) and np.median(gaps) < 0.9 and gaps.max() > OVERNIGHT:
+    elif has_nights and (1 + STEP_TOLERANCE) * bar < days_a_step < ABOUT_A_DAY:
         steps = _in_trading_hours(gaps, days_a_step)
     else:
         steps = _snapped(gaps / days_a_step)
@@ -104,22 +124,23 @@ def time_steps(dates: pd.Index, dt: float, observed: Mask) -> Array | None:
 
 def _snapped(steps: Array) -> Array:
     whole = np.maximum(steps.round(), 1)
-    return np.where(abs(steps - whole) < DRIFT, whole, steps)
+    return np.where(abs(steps - whole) < STEP_TOLERANCE, whole, steps)
 
 
 def _in_trading_days(gaps: Array, observed: Mask, dt: float) -> Array:
-    """Weekends take no time, nor do holidays. A series that trades at weekends has 365 days to the year."""
+    """Weekends take no time, nor do holidays. A series that trades on all seven days has 365 days to the year."""
     day = np.concatenate([[0], gaps.cumsum()]).round().astype(int)
     weekday = day % 7
     rows = np.bincount(weekday[observed], minlength=7)
-    rows_in_two_days = rows + np.roll(rows, -1)
-    saturday = rows_in_two_days.argmin()
-    if rows_in_two_days[saturday] > 0.2 * np.median(rows):
+    is_open = rows > WEEKEND_SHARE * np.median(rows)
+    if is_open.all():
         return gaps / (365 * dt)
+    if is_open.sum() < 6:  # five days, even where the rows are weekly
+        saturday = (rows + np.roll(rows, -1)).argmin()
+        is_open = np.isin(np.arange(7), [saturday, (saturday + 1) % 7], invert=True)
 
-    open_days = np.isin(np.arange(7), [saturday, (saturday + 1) % 7], invert=True)
-    steps = np.diff(day // 7 * 5 + open_days.cumsum()[weekday]).astype(float)
-    holidays = (steps > 1) & (steps <= 3) & (gaps <= LONG_WEEKEND)
+    steps = np.diff(day // 7 * is_open.sum() + is_open.cumsum()[weekday]).astype(float)
+    holidays = np.isin(steps, [2, 3]) & (gaps <= LONG_WEEKEND)
     if (steps[holidays] - 1).sum() <= 2 + MOST_HOLIDAYS * steps.sum():
         steps[holidays] = 1
     return np.where(observed[:-1] & observed[1:] & (steps == 0), np.minimum(gaps, 1), steps)
@@ -134,10 +155,10 @@ def _in_trading_hours(gaps: Array, days_a_step: float) -> Array:
 
 def wall_clock(dates: pd.Index, zone: tzinfo | None = None) -> pd.DatetimeIndex:
     """Dates as a clock in that zone shows them, or else one in their own."""
-    stamps = dates.to_timestamp() if isinstance(dates, pd.PeriodIndex) else dates
+    stamps = as_timestamps(dates)
     return (stamps.tz_convert(zone) if zone and stamps.tz else stamps).tz_localize(None)
 
 
-def is_weekend(stamps: pd.DatetimeIndex) -> Mask:
-    """Fridays count too, since they are the weekend in some markets, and a zone can move Saturday onto one."""
+def is_friday_to_sunday(stamps: pd.DatetimeIndex) -> Mask:
+    """The weekend of any market, in any zone."""
     return np.asarray(stamps.dayofweek >= 4)

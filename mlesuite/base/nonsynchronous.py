@@ -1,4 +1,4 @@
-"""Returns on different calendars. After a day that only one market traded, the two returns span different days."""
+"""Nonsynchronous returns. After a day that only one market traded, the two returns span different days."""
 
 from dataclasses import replace
 
@@ -6,12 +6,16 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.data import Data
-from mlesuite.base.dates.spacing import is_daily_or_finer, is_weekend, wall_clock
-from mlesuite.base.missing import rows_in_words
-from mlesuite.base.units import looks_like_returns
+from mlesuite.base.dates.index import is_dated
+from mlesuite.base.dates.spacing import is_daily_or_finer, is_friday_to_sunday, wall_clock
+from mlesuite.base.units import CRITICAL_Z, looks_like_returns
+from mlesuite.base.wording import rows_in_words
 
 COMMON = 0.1
 """The share of rows beyond which different spans bias a covariance. The holidays of two markets stay below it."""
+
+USUAL = 0.6
+"""The share beyond which returns are not merely missing, but have another frequency."""
 
 
 def with_span_check(usable: Data, data: Data, unused: dict[str, pd.DataFrame]) -> Data:
@@ -20,7 +24,7 @@ def with_span_check(usable: Data, data: Data, unused: dict[str, pd.DataFrame]) -
     `unused` has each input's rows that had no match.
     """
     names = [column for columns in data.columns.values() for column in columns]
-    if len(names) < 2 or not is_daily_or_finer(data.index):
+    if len(names) < 2 or not is_dated(data.index):
         return usable
     returns = _on_all_dates(data, unused)
     returns = returns.loc[:, [looks_like_returns(column.dropna().to_numpy()) for _, column in returns.items()]]
@@ -34,8 +38,9 @@ def with_span_check(usable: Data, data: Data, unused: dict[str, pd.DataFrame]) -
     partial, following = standardised[:-1][after_partial], standardised[1:][after_partial]
     remedy = "Join the prices first and then take returns, as in `ms.log_returns(prices.dropna())`"
     found = f"{rows_in_words(count)} of {complete.sum():,} follow a date that only some of the returns have"
-    common = count > max(COMMON * complete.sum(), 5)
-    if common and (is_weekend(partial.index).mean() > 0.5 or _echoes(partial, following)):
+    common, usual = count > max(COMMON * complete.sum(), 5), count > max(USUAL * complete.sum(), 5)
+    at_weekends = is_daily_or_finer(data.index) and is_friday_to_sunday(partial.index).mean() > 0.8
+    if usual or (common and (at_weekends or _has_lagged_correlation(partial, following))):
         return replace(usable, doubts=(f"{found}, so they span different days. {remedy}",))
     return replace(usable, notes=(*usable.notes, f"{found}, and may span different days. {remedy}."))
 
@@ -51,7 +56,7 @@ def _on_all_dates(data: Data, unused: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat([table[~table.index.duplicated()] for table in inputs], axis=1, ignore_index=True, sort=True)
 
 
-def _echoes(partial: pd.DataFrame, following: pd.DataFrame) -> bool:
+def _has_lagged_correlation(partial: pd.DataFrame, following: pd.DataFrame) -> bool:
     """Whether the columns that skipped a date make up its move on the next. Merely missing returns do not."""
     moved, caught_up = partial.mean(axis=1), following.where(partial.isna().to_numpy()).mean(axis=1)
-    return bool(abs(moved.corr(caught_up.set_axis(moved.index))) * np.sqrt(len(moved)) > 3.5)
+    return bool(abs(moved.corr(caught_up.set_axis(moved.index))) * np.sqrt(len(moved)) > CRITICAL_Z)

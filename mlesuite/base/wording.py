@@ -1,0 +1,14 @@
+"""Rows and counts as messages word them."""
+
+import pandas as pd
+
+
+def row_name(label: object) -> str:
+    """A row as a user knows it."""
+    if isinstance(label, pd.Timestamp):
+        return str(label.date() if label == label.normalize() else label)
+    return str(label) if isinstance(label, pd.Period) else f"row {label}"
+
+
+def rows_in_words(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
