@@ -1,5 +1,6 @@
 """Maximum likelihood for quantitative finance, on PyMC."""
 
-from mlesuite.base.loading import attach
+import lazy_loader
 
-__getattr__, __dir__, __all__ = attach(__name__, __file__)
+# Public names load on first use, so that `mlesuite --help` is instant.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

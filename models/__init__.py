@@ -1,5 +1,5 @@
 """The models. Each is an immutable value whose options are keywords of its constructor."""
 
-from mlesuite.base.loading import attach
+import lazy_loader
 
-__getattr__, __dir__, __all__ = attach(__name__, __file__)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

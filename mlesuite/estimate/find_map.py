@@ -5,7 +5,6 @@ compiled log-likelihood for its log-density, which is a flat prior times the lik
 That costs next to nothing to compile.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -18,6 +17,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph import Op
 from pytensor.graph.rewriting.basic import GraphRewriter
 
+from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
 from mlesuite.estimate.problem import Problem, Trial
 from mlesuite.likelihood.compiler import LOCK
@@ -85,7 +85,7 @@ def find_map(problem: Problem, start: Trial, frame: Array) -> list[Trial]:
         support = {"type": "ineq", "fun": lambda step: distances + normals @ step, "jac": lambda _: normals}
         options = {"method": "SLSQP", "maxiter": 100, "tol": 1e-3, "constraints": [support] if len(distances) else []}
 
-    with LOCK, warnings.catch_warnings(action="ignore"):  # the verdict is ours to give
+    with LOCK, warnings_ignored():  # the verdict is ours to give
         call, model = _thin_model(frame.shape[-1])
         call.function = objective
         try:
