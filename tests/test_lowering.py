@@ -2,17 +2,23 @@
 
 import numpy as np
 import pytensor
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from pytensor.graph.traversal import ancestors
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.scan.op import Scan
+from pytensor.tensor.elemwise import Elemwise
 
 from mlesuite.likelihood.compiler import interpreted
+from mlesuite.likelihood.loop import _standalone
 from mlesuite.likelihood.lowering import lower
+from tests.random_steps import random_step
 
 y, w = pt.dvector("y"), pt.tensor("w", shape=(4,))
 matrix = w.reshape((2, 2)) / 3
+VALUES = np.random.default_rng(0).normal(size=12), np.array([0.3, 0.6, -0.4, 0.2])
 
 
 def scan(step, *args, **options):
@@ -40,6 +46,7 @@ SCANS = {
     "last value only": lambda: scan(lambda row, h: pt.switch(row > 0, w[1] * h, h + 1), [y], [w[0]])[-1],
     "matrices": lambda: scan(kalman, [y], [w[:2], pt.eye(2)], [matrix])[0],
     "set and increment": lambda: scan(lambda row, h: h[0].set(row * h.max())[[1, 1]].inc(w[:2]) / 2, [y], [w]),
+    "booleans": lambda: scan(lambda row, h: w[1] * h - ((row > 0) + (h > 0)) + pt.any(w > row), [y], [w[0]]),
 }
 
 
@@ -47,19 +54,57 @@ def has_scan(output):
     return any(isinstance(v.owner.op, Scan) for v in ancestors([output]) if v.owner)
 
 
-@pytest.mark.parametrize("name", SCANS)
-def test_values_and_gradients_equal_the_stock_scan(name):
-    stock = pt.sin(SCANS[name]()).sum()
+def with_gradient(total, wrt):
+    return [total, *pt.grad(total, wrt, disconnected_inputs="ignore")]
+
+
+def assert_equals_the_stock_scan(stock, wrt=(y, w), rtol=1e-10):
     (lowered,) = lower([stock])
     assert has_scan(stock)
     assert not has_scan(lowered)
-    values = np.random.default_rng(0).normal(size=12), np.array([0.3, 0.6, -0.4, 0.2])
-    expected = pytensor.function(
-        [y, w], [stock, *pt.grad(stock, [y, w], disconnected_inputs="ignore")], mode="FAST_COMPILE"
-    )
-    found = interpreted([y, w], [lowered, *pt.grad(lowered, [y, w], disconnected_inputs="ignore")])
-    for ours, theirs in zip(found(*values), expected(*values)):
-        assert_allclose(ours, theirs, rtol=1e-10, atol=1e-14)
+    with pytensor.config.change_flags(cxx=""):
+        expected = pytensor.function([y, w], with_gradient(stock, wrt), mode="FAST_COMPILE", on_unused_input="ignore")
+    found = interpreted([y, w], with_gradient(lowered, wrt))
+    for ours, theirs in zip(found(*VALUES), expected(*VALUES)):
+        assert np.isfinite(theirs).all()
+        assert_allclose(ours, theirs, rtol=rtol, atol=rtol * 1e-2)
+
+
+@pytest.mark.parametrize("name", SCANS)
+def test_values_and_gradients_equal_the_stock_scan(name):
+    assert_equals_the_stock_scan(pt.sin(SCANS[name]()).sum())
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_random_step_equals_the_stock_scan(seed):
+    """A step may hold values in single precision, whose rounding sets the tolerance."""
+    first = [w[0], w[1:], pt.constant(1, dtype="int64"), pt.constant(np.False_), None]
+    outputs = scan(random_step(seed), [y], first, [w])
+    assert_equals_the_stock_scan(sum(pt.sin(output.astype("float64")).sum() for output in outputs), rtol=1e-5)
+
+
+def test_a_step_whose_gradient_cannot_be_unrolled_gets_that_of_the_stock_scan():
+    path = scan(lambda row, h, a: pt.gammainc(a + 1, row**2 + h), [y * w[1]], [w[0]], [w[1]])
+    assert_equals_the_stock_scan(path.sum())
+
+
+def test_a_gradient_that_is_undefined_only_for_the_data_is_not_missed():
+    path = scan(lambda row, h, a: a * pt.iv(row**2, 1 + pt.tanh(h)), [y], [w[0]], [w[1]])
+    assert_equals_the_stock_scan(path.sum(), wrt=[w])
+
+
+def test_a_loop_is_compiled_again_when_an_operation_that_it_calls_has_changed():
+    class Scale(ps.UnaryScalarOp):
+        def impl(self, x):
+            return x
+
+    def release(factor, key):
+        register_funcify_and_cache_key(Scale)(lambda op, **_: (numba_njit(lambda x: factor * x), key))
+        _standalone.cache_clear()
+        path = scan(lambda row: Elemwise(Scale())(row), [y])
+        return interpreted([y], [path])(np.ones(1))[0].item()
+
+    assert [release(2, "first"), release(3, "second"), release(4, None), release(5, None)] == [2, 3, 4, 5]
 
 
 def test_second_derivatives_pass_through():

@@ -7,11 +7,12 @@ earlier ones leave it. A bound that is not linear is a wall, which the sampler c
 
 from math import exp, inf, log
 
-import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from mlesuite.base.types import Array
 from mlesuite.estimate.problem import Problem, slopes
+from mlesuite.likelihood.jit import jit
 
 
 class Chart:
@@ -76,7 +77,7 @@ def _by_last_entry(rows: Array, size: int) -> tuple[Array, np.ndarray]:
     return np.vstack(groups[::-1]), np.cumsum([0, *map(len, groups[::-1])])
 
 
-@numba.njit(cache=True)
+@register_jitable
 def _interval(j: int, y: Array, rows: Array, first: np.ndarray) -> tuple[float, float, int, int]:
     """The ends that earlier coordinates leave to coordinate `j`, and the rows that set them."""
     lower, upper, below, above = -inf, inf, -1, -1
@@ -91,7 +92,7 @@ def _interval(j: int, y: Array, rows: Array, first: np.ndarray) -> tuple[float, 
     return lower, upper, below, above
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit
 def _forward(u: Array, rows: Array, first: np.ndarray) -> tuple[Array, Array, float, Array]:
     size = len(u)
     y, jacobian, log_det, gradient = np.zeros(size), np.zeros((size, size)), 0.0, np.zeros(size)

@@ -21,6 +21,7 @@ from mlesuite.likelihood.compiler import LOCK, compiled, interpreted
 from mlesuite.likelihood.graph import Graph, folded
 from mlesuite.likelihood.layout import Layout
 from mlesuite.likelihood.parameters import support
+from mlesuite.likelihood.precision import rebuilt
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def density(graph: Graph, priors: Sequence[Prior]) -> Callable[..., tuple[Array,
             lifted = {v: v.type() for v in _arguments(prior.dist) if _is_constant(v) and np.isfinite(_value(v)).all()}
             hyperparameters |= {new: np.array(_value(old), order="C") for old, new in lifted.items()}
             inputs = [lifted.get(old, folded(new)) for old, new in zip(node.inputs, graph.express(node.inputs))]
-            total += prior.logp(values, node.op.make_node(*inputs).outputs[prior.dist.index])
+            total += prior.logp(values, rebuilt(node, inputs)[prior.dist.index])
         total = rewrite_pregrad(total)
         gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")
         function = compiled([*hyperparameters, *graph.data, graph.x], [total, gradient], graph.title)

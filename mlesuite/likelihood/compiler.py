@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -16,17 +14,13 @@ from pytensor.compile.mode import NUMBA, Mode
 from pytensor.graph import Constant, Variable, clone_replace
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
+from mlesuite.likelihood.cache import checked_cache
+from mlesuite.likelihood.jit import interruptible
+from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.lowering import lower
-
-LOCK = RLock()
-"""Held while PyTensor builds, compiles or interprets: it changes global flags and reuses storage."""
 
 CHECKS = "local_check_parameter_to_ninf_switch"  # an invalid parameter gives -inf, not an error
 PYTHON = Mode("py", RewriteDatabaseQuery(include=["minimum_compile", "merge"]))
-
-# glibc keeps freed memory for reuse only up to the size of the largest block yet freed, 32 MB at most.
-# Free one such block, or a long series spends three quarters of each evaluation on page faults.
-np.empty(31 * 2**20, np.uint8)
 
 _ANNOUNCED: set[str] = set()
 
@@ -37,7 +31,7 @@ def compiled(inputs: Sequence[Variable], outputs: Sequence[Variable], what: str)
     It takes C-ordered, writable arrays of the inputs' types, and returns a tuple of arrays. `what`
     names the model in the notice that a user sees while waiting.
     """
-    with LOCK, _announcing(what):
+    with LOCK, checked_cache(), _announcing(what):
         function = pytensor.function(
             list(inputs), lower(outputs), mode=NUMBA.including(CHECKS), on_unused_input="ignore"
         )
@@ -45,7 +39,7 @@ def compiled(inputs: Sequence[Variable], outputs: Sequence[Variable], what: str)
         jitted = function.vm.jit_fn  # unlike the function around it, this keeps no state
         jitted.targetoptions["nogil"] = True
         jitted.compile((typeof(tuple(np.empty((1,) * x.ndim, x.dtype) for x in function.maker.fgraph.inputs)),))
-        return partial(jitted, *large) if large else jitted
+        return interruptible(jitted, *large)
 
 
 def _without_large_constants(function: Any) -> tuple[Any, list[Any]]:
@@ -64,11 +58,11 @@ def _without_large_constants(function: Any) -> tuple[Any, list[Any]]:
 
 def interpreted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[Any]]:
     """NumPy calls, for a function that is called a few times. There is no wait for compiling."""
-    with LOCK:
+    with LOCK, pytensor.config.change_flags(cxx=""):  # a stock scan would compile its step as C
         function = pytensor.function(list(inputs), lower(outputs), mode=PYTHON, on_unused_input="ignore")
 
     def call(*values: Any) -> list[Any]:
-        with LOCK, np.errstate(all="ignore"):
+        with LOCK.mutex, np.errstate(all="ignore"):
             return function(*values)
 
     return call

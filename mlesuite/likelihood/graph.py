@@ -21,6 +21,7 @@ from mlesuite.likelihood.compiler import LOCK, compiled, interpreted
 from mlesuite.likelihood.layout import Block, Layout
 from mlesuite.likelihood.lowering import lower
 from mlesuite.likelihood.parameters import INFINITY, Traits, describe_support, support, traits_of
+from mlesuite.likelihood.precision import in_double_precision, is_single_precision, rebuilt
 
 
 def built_once[T](build: Callable[[Any], T]) -> "cached_property[T]":
@@ -86,7 +87,7 @@ class Graph:
 
     def express(self, expressions: Sequence[Any]) -> list[Variable]:
         """The model's expressions in terms of `self.data` and `self.x` alone."""
-        values = {rv: self.values[rv.name] for rv in self._free}
+        values = {rv: self.values[rv.name].astype(rv.dtype) for rv in self._free}
         values |= {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
         found = graph_replace(
             [e if isinstance(e, Variable) else pt.as_tensor(e) for e in expressions], values, strict=False
@@ -96,7 +97,8 @@ class Graph:
             for v in graph_inputs(found)
             if isinstance(v, SharedVariable) and not isinstance(v.type, RandomType)
         }
-        return graph_replace(found, frozen | self._arguments, strict=False)
+        found = graph_replace(found, frozen | self._arguments, strict=False)
+        return in_double_precision(found) if is_single_precision(self.model) else found
 
     @built_once
     def laws(self) -> list[tuple[Variable, Variable]]:
@@ -106,7 +108,7 @@ class Graph:
             value, *inputs = self.express([self.model.rvs_to_values[rv], *rv.owner.inputs])
             # PyMC's densities look for constant arguments, such as an infinite end of a truncation.
             inputs = [folded(v) for v in inputs]
-            laws.append((rv.owner.op.make_node(*inputs).outputs[rv.index], value))
+            laws.append((rebuilt(rv.owner, inputs)[rv.index], value))
         return laws
 
     @built_once

@@ -16,10 +16,10 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.basic import infer_static_shape
 from pytensor.tensor.subtensor import IncSubtensor, Subtensor, get_idx_list
 
-from mlesuite.likelihood.loop import Loop, Step
-from mlesuite.likelihood.unroll import MOST_LINES, CannotUnroll
+from mlesuite.likelihood.loop import STOCK, Loop, Step
+from mlesuite.likelihood.program import MOST_LINES, CannotUnroll
 
-NAME, STOCK = "mlesuite", "mlesuite_stock"
+NAME = "mlesuite"
 
 
 def recursion(
@@ -85,6 +85,7 @@ def _as_loop(node: Apply) -> tuple[list[Variable], list[Variable]]:
     pasts, states, first, updates = [], [], [], []
     tapped = iter(inputs[len(rows) :])
     buffers = [*op.outer_mitsot(node.inputs), *op.outer_sitsot(node.inputs)]
+    outputs = [inner.astype(outer.dtype) for inner, outer in zip(outputs, node.outputs)]
     for buffer, taps, output in zip(buffers, op.info.tap_array, outputs):
         by_tap = {tap: next(tapped) for tap in taps}
         chain = [by_tap[tap] if tap in by_tap else output.type() for tap in range(min(taps), 0)]

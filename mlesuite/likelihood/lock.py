@@ -1,0 +1,27 @@
+"""The lock around PyTensor, which changes global flags and reuses storage."""
+
+from threading import RLock
+
+from pytensor import config
+
+
+class PyTensorLock:
+    """A reentrant lock under which PyTensor works in double precision, whatever the caller's `floatX`."""
+
+    def __init__(self) -> None:
+        self.mutex = RLock()
+        """The lock alone, for frequent calls that build no graph themselves."""
+        self._outer_precisions: list[str] = []
+
+    def __enter__(self) -> None:
+        self.mutex.acquire()
+        self._outer_precisions.append(config.floatX)
+        config.floatX = "float64"
+
+    def __exit__(self, *_: object) -> None:
+        config.floatX = self._outer_precisions.pop()
+        self.mutex.release()
+
+
+LOCK = PyTensorLock()
+"""Held while PyTensor builds, compiles or interprets."""
