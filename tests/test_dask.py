@@ -13,7 +13,7 @@ from mlesuite.core.definition import _shared_graph
 from mlesuite.models import GARCH, Normal
 from tests import datasets
 
-pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")]
+pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.filterwarnings(r"ignore:GARCH\(\). [\d,]+ fits")]
 SP500 = datasets.index_returns()
 
 

@@ -1,10 +1,31 @@
 """Refusals of an option's value. Each raises `ValueError`, naming the option."""
 
 from collections.abc import Iterable
+from math import prod
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+LIMITS = {
+    **dict.fromkeys(["p", "q", "ar", "ma"], 60),  # over a year of weeks
+    "k": 200,
+    "lags": 10_000,
+    "starts": 10_000,
+    "n": 20_000_000,
+    "horizon": 25_000,  # a century of trading days
+    "count": 10_000_000,
+    "reps": 1_000_000,
+    "draws": 1_000_000,
+    "tune": 1_000_000,
+    "chains": 1_000,
+    "cores": 1_000,
+    "draws * chains": 5_000_000,
+    "tune * chains": 5_000_000,
+    "draws * chains * parameters": 100_000_000,
+    "count * horizon": 100_000_000,
+}
+"""The largest value of each option, and of products of options. `docs/limits.md` states them."""
 
 
 def require_years(name: str, value: Any, most: float) -> None:
@@ -20,5 +41,15 @@ def require_option(name: str, value: Any, choices: Iterable[Any]) -> None:
 
 
 def require_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse what is not a whole number from `least` up to the option's limit, if it has one."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+    if value > LIMITS.get(name, value):
+        raise ValueError(f"`{name}` is {value:,}, and the limit is {LIMITS[name]:,}. Choose a smaller value.")
+
+
+def require_product(**counts: Any) -> None:
+    """Refuse counts of which one, or the product, is past its limit. Give them in the order of `LIMITS`."""
+    for name, value in counts.items():
+        require_count(name, value)
+    require_count(" * ".join(counts), prod(map(int, counts.values())))

@@ -1,7 +1,7 @@
 """Long work: in chunks, on an executor if there is one, under a progress bar if anyone can see it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from time import monotonic
@@ -16,23 +16,59 @@ PATIENCE = 1.0  # seconds before a bar appears
 
 
 def in_chunks[T, R](
-    work: Callable[[T], list[R]], chunks: Sequence[T], what: str, executor: Executor | None = None
+    work: Callable[[T], Iterable[R]],
+    chunks: Sequence[T],
+    what: str,
+    executor: Executor | None = None,
+    finished: dict[int, list[R]] | None = None,
 ) -> list[R]:
     """The results of `work` on each chunk, joined in order.
 
-    Callers cut chunks without regard to the executor, so that it changes no result.
+    Callers cut chunks without regard to the executor, so that it changes no result. `finished` is
+    filled with the results by their chunk's number, for a caller that wants them after a failure.
     """
-    futures = [executor.submit(run_chunk, Parcel((work, chunk))) for chunk in chunks] if executor else []
-    results: list[R] = []
-    try:
-        with progress(what, len(chunks)) as advance:
+    finished = {} if finished is None else finished
+    with progress(what, len(chunks)) as advance:
+        if executor is None:
             for i, chunk in enumerate(chunks):
-                results += futures[i].result().open() if executor else work(chunk)
+                finished.setdefault(i, []).extend(work(chunk))  # it keeps what came before a failure
                 advance()
+        else:
+            _on_executor(work, chunks, executor, finished, advance)
+    return [result for i in range(len(chunks)) for result in finished[i]]
+
+
+def _on_executor[T, R](
+    work: Callable[[T], Iterable[R]],
+    chunks: Sequence[T],
+    executor: Executor,
+    finished: dict[int, list[R]],
+    advance: Callable[[], None],
+) -> None:
+    futures: list[Future] = []
+    try:
+        futures.extend(executor.submit(run_chunk, Parcel((work, chunk))) for chunk in chunks)
+        for i, future in enumerate(futures):
+            finished[i] = future.result().open()
+            advance()
     finally:
         for future in futures:
             future.cancel()
-    return results
+        for i, future in enumerate(futures):
+            if i not in finished and future.done() and not future.cancelled() and future.exception() is None:
+                finished[i] = future.result().open()
+
+
+@contextmanager
+def keeping_partial(finished_part: Callable[[], Any]) -> Iterator[None]:
+    """Give whatever exception stops this block the attribute `partial`, unless the finished part is None."""
+    try:
+        yield
+    except BaseException as stop:
+        if (part := finished_part()) is not None:
+            stop.partial = part  # type: ignore[attr-defined]
+            stop.add_note("What had finished is this exception's `partial`: at a prompt, `sys.last_value.partial`.")
+        raise
 
 
 def replicate[R](
@@ -70,7 +106,7 @@ class Parcel:
 
 def run_chunk(parcel: Parcel) -> Parcel:
     work, chunk = parcel.open()
-    return Parcel(work(chunk))
+    return Parcel(list(work(chunk)))
 
 
 def cut(count: int, size: int) -> list[range]:

@@ -1,13 +1,16 @@
 """NUTS, by nutpie, on the compiled likelihood that the MLE used. Nothing large is compiled again."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from math import inf, isfinite
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from mlesuite.base.options import LIMITS
+from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
 from mlesuite.base.work import is_watched
 from mlesuite.bayes.chart import Chart
@@ -19,23 +22,102 @@ from mlesuite.estimate.problem import Problem
 CARE = (0.9, 0.98, 0.998)
 """Target acceptance rates. The next is tried when over one draw in a thousand diverges."""
 
+MOST_THINNING = 5
+
+
+@dataclass
+class Sampler:
+    """NUTS in whitened coordinates. It keeps its latest run, so that an interrupt loses no draws."""
+
+    log_density: Callable[[Array], tuple[float, Array]]
+    size: int
+    to_parameters: Callable[[Array], Array]
+    cores: int | None
+    latest: tuple[Array, xr.Dataset] | None = None
+
+    @np.errstate(all="ignore")
+    def draws(self) -> tuple[Array, xr.Dataset]:
+        """The parameter vector by chain and draw, with the sampler's statistics."""
+        assert self.latest is not None
+        z, stats = self.latest
+        return np.array([[self.to_parameters(draw) for draw in chain] for chain in z]), stats
+
+    @np.errstate(all="ignore")
+    def run(self, seed: int | None, draws: int, **options: Any) -> None:
+        """Sample, and again with shorter steps after divergences, or longer and thinned after poor mixing."""
+        from arviz_stats.base import array_stats
+
+        options = {"progress_bar": is_watched(), "save_warmup": False, "cores": self.cores} | options
+        options["seed"] = int(np.random.default_rng(seed).integers(2**62))
+        cares, every = [options.pop("target_accept")] if "target_accept" in options else list(CARE), 1
+        most_thinning = min(MOST_THINNING, LIMITS["draws * chains"] // (draws * options["chains"]))
+        diverged = inf
+        while True:
+            z, stats = self.latest = self._run_once(every, draws=draws * every, target_accept=cares[0], **options)
+            before, diverged = diverged, float(stats["diverging"].mean())
+            if 1e-3 < diverged < before / 2 and len(cares) > 1:  # no step is short enough for a wall
+                cares.pop(0)
+                continue
+            if every >= most_thinning or every > 1 or draws < 1000 or len(z) < 2:  # a short run is what was asked for
+                return
+            series = np.concatenate([np.moveaxis(z, -1, 0), stats["logp"].to_numpy()[None]])
+            share = array_stats.ess(series, method="bulk").min() / z[..., 0].size
+            if share > 0.2 and array_stats.rhat(series).max() < 1.007:
+                return
+            every = int(np.clip(0.5 / share, 2, most_thinning))
+
+    def _run_once(self, every: int, **options: Any) -> tuple[Array, xr.Dataset]:
+        import nutpie
+        from nutpie.compiled_pyfunc import from_pyfunc
+
+        model = from_pyfunc(
+            self.size,
+            lambda: self.log_density,
+            lambda *_: lambda z: {"z": z},
+            [np.dtype(float)],
+            [(self.size,)],
+            ["z"],
+            make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, self.size),
+        )
+        try:
+            running = nutpie.sample(model, blocking=False, **options)  # where it blocks, it swallows Ctrl-C
+        except AttributeError as unknown:
+            raise TypeError(f"{unknown}. `sample` takes `seed` and the options of `nutpie.sample`.") from None
+        try:
+            trace = running.wait()
+        except KeyboardInterrupt:
+            with warnings_ignored(), suppress(ValueError):  # the trace may be ragged, or there may be none
+                stopped = running.abort()
+                self.latest = self.latest or _equal_chains(stopped)
+            raise
+        z, stats = trace["posterior"]["z"].to_numpy(), trace["sample_stats"].to_dataset()
+        return z[:, ::every], _renumbered(stats.isel(draw=slice(None, None, every)))
+
+
+def _equal_chains(trace: xr.DataTree) -> tuple[Array, xr.Dataset] | None:
+    """The most draws that a stopped run has in chains of one length, as `pm.sample` chooses them."""
+    if "posterior" not in trace or "z" not in trace["posterior"]:
+        return None
+    z = trace["posterior"]["z"].to_numpy()
+    lengths = np.isfinite(z[..., 0]).sum(axis=1)
+    length = max(lengths, key=lambda length: length * np.count_nonzero(lengths >= length))
+    if length == 0:
+        return None
+    chains = np.flatnonzero(lengths >= length)
+    return z[chains, :length], _renumbered(trace["sample_stats"].to_dataset().isel(chain=chains, draw=slice(length)))
+
+
+def _renumbered(stats: xr.Dataset) -> xr.Dataset:
+    return stats.assign_coords({dim: range(stats.sizes[dim]) for dim in ("chain", "draw")})
+
 
 @np.errstate(all="ignore")
-def run_nuts(
-    problem: Problem,
-    log_prior: Callable | None,
-    near: Array,
-    limits: Array,
-    ridge: Ridge | None,
-    seed: int | None,
-    **options: Any,
-) -> tuple[Array, xr.Dataset]:
-    """Draws of the parameter vector by chain and draw, with the sampler's statistics.
-
-    `limits` has the lower and the upper bounds that the priors set.
-    """
+def sampler_for(
+    problem: Problem, log_prior: Callable | None, near: Array, limits: Array, ridge: Ridge | None
+) -> Sampler:
+    """A sampler of the posterior. `limits` has the lower and the upper bounds that the priors set."""
     sizes = or_own_size(scales(problem, problem.at(near))[0], near)
-    options = {"progress_bar": is_watched(), "save_warmup": False, "cores": _cores(problem, near)} | options
+    cores = _cores(problem, near)
     posterior = problem if log_prior is None else _with_prior(problem, log_prior)
     unlimited = ~np.isfinite(limits).any(axis=0)
     sheared, unshear = along_ridge(posterior, near, ridge, unlimited)
@@ -56,8 +138,10 @@ def run_nuts(
         value, gradient = log_density(centre + frame @ z)
         return value, gradient @ frame
 
-    z, stats = _until_healthy(whitened, chart.size, seed=int(np.random.default_rng(seed).integers(2**62)), **options)
-    return np.array([[unshear(unstretch(chart.forward(u)[0])) for u in chain] for chain in centre + z @ frame.T]), stats
+    def to_parameters(z: Array) -> Array:
+        return unshear(unstretch(chart.forward(centre + frame @ z)[0]))
+
+    return Sampler(whitened, chart.size, to_parameters, cores)
 
 
 def _with_prior(problem: Problem, log_prior: Callable) -> Problem:
@@ -66,45 +150,6 @@ def _with_prior(problem: Problem, log_prior: Callable) -> Problem:
         return value + prior, gradient + prior_gradient, terms
 
     return replace(problem, evaluate=evaluate)
-
-
-def _until_healthy(log_density: Callable, size: int, draws: int, **options: Any) -> tuple[Array, xr.Dataset]:
-    """Sample, and again with shorter steps after divergences, or longer and thinned after poor mixing."""
-    import nutpie
-    from arviz_stats.base import array_stats
-    from nutpie.compiled_pyfunc import from_pyfunc
-
-    model = from_pyfunc(
-        size,
-        lambda: log_density,
-        lambda *_: lambda z: {"z": z},
-        [np.dtype(float)],
-        [(size,)],
-        ["z"],
-        make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
-    )
-    cares, every = [options.pop("target_accept")] if "target_accept" in options else list(CARE), 1
-    diverged = inf
-    while True:
-        try:
-            trace = nutpie.sample(model, draws=draws * every, target_accept=cares[0], **options)
-        except AttributeError as unknown:
-            raise TypeError(f"{unknown}. `sample` takes `seed` and the options of `nutpie.sample`.") from None
-        z, stats = trace["posterior"]["z"].to_numpy(), trace["sample_stats"].to_dataset()
-        if z.shape[:2] != (options["chains"], draws * every) or np.isnan(z).any():
-            raise KeyboardInterrupt  # nutpie swallows it, and returns what it has
-        z, stats = z[:, ::every], stats.isel(draw=slice(None, None, every)).assign_coords(draw=range(draws))
-        before, diverged = diverged, float(stats["diverging"].mean())
-        if 1e-3 < diverged < before / 2 and len(cares) > 1:  # no step is short enough for a wall
-            cares.pop(0)
-            continue
-        if every > 1 or draws < 1000 or len(z) < 2:  # a short run is what was asked for
-            return z, stats
-        series = np.concatenate([np.moveaxis(z, -1, 0), stats["logp"].to_numpy()[None]])
-        share = array_stats.ess(series, method="bulk").min() / z[..., 0].size
-        if share > 0.2 and array_stats.rhat(series).max() < 1.007:
-            return z, stats
-        every = int(np.clip(0.5 / share, 2, 5))
 
 
 def _normal_approximation(log_density: Callable[[Array], tuple[float, Array]], u: Array) -> tuple[Array, Array]:

@@ -4,17 +4,18 @@ import json
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from mlesuite.base.options import require_count, require_option
+from mlesuite.base.options import require_count, require_option, require_product
 from mlesuite.base.types import Array
-from mlesuite.base.work import progress
+from mlesuite.base.work import keeping_partial, progress
 from mlesuite.bayes import comparison, priors
-from mlesuite.bayes.nuts import run_nuts
+from mlesuite.bayes.nuts import sampler_for
 from mlesuite.bayes.straighten import Ridge
 from mlesuite.core import intervals
 from mlesuite.core.estimates import Estimates
@@ -37,21 +38,35 @@ def priors_of(likelihood: Likelihood, given: Any) -> list[priors.Prior]:
 
 def sample(fit: Estimates, given: Any, seed: int | None, **options: Any) -> xr.DataTree:
     likelihood = fit.likelihood
-    for name in "draws", "tune", "chains":
-        require_count(name, options[name])
+    require_product(draws=options["draws"], chains=options["chains"])
+    require_product(tune=options["tune"], chains=options["chains"])
+    if options.get("cores") is not None:
+        require_count("cores", options["cores"])
     if fit.status == "unbounded":
         raise ValueError(f"This likelihood has no posterior to sample. {fit.message}")
     if fit.source is not None:
         fit.require_maximum("a posterior")
     if not 0 < fit.k <= 2 * DENSE:
         raise ValueError(f"Sampling takes from 1 to {2 * DENSE:,} free parameters, and this fit has {fit.k:,}.")
+    require_product(draws=options["draws"], chains=options["chains"], parameters=fit.k)
     chosen = priors_of(likelihood, given)
     density = priors.density(likelihood.graph, chosen)
     log_prior, near = density and partial(density, *likelihood.arrays), fit.solution.x
     limits, ridge = _limits(likelihood, chosen, near), _ridge(likelihood, near)
-    x, stats = run_nuts(likelihood.problem, log_prior, near, limits, ridge, seed, **options)
-    x = _each(partial(canonical, likelihood), x)
+    sampler = sampler_for(likelihood.problem, log_prior, near, limits, ridge)
 
+    def finished_draws() -> xr.DataTree | None:
+        return None if sampler.latest is None else _tree(fit, chosen, *sampler.draws(), pointwise=False)
+
+    with keeping_partial(finished_draws):
+        sampler.run(seed, **options)
+        return _tree(fit, chosen, *sampler.draws(), pointwise=fit.model.pointwise)
+
+
+def _tree(fit: Estimates, chosen: list[priors.Prior], x: Array, stats: xr.Dataset, *, pointwise: bool) -> xr.DataTree:
+    """ArviZ's groups from draws of the engine's vector, with the `pointwise` log-likelihood or without."""
+    likelihood = fit.likelihood
+    x = _each(partial(canonical, likelihood), x)
     variables = _variables(
         likelihood.layout, np.where(likelihood.free, likelihood.layout.flip(x), likelihood.held), likelihood
     )
@@ -72,6 +87,7 @@ def sample(fit: Estimates, given: Any, seed: int | None, **options: Any) -> xr.D
     }
     if fit.model.pointwise:
         groups["observed_data"] = _by_row(likelihood, likelihood.scored_rows(likelihood.data.y))
+    if pointwise:
         groups |= _by_draw_and_row("log_likelihood", likelihood, likelihood.terms, x, 1)
     return xr.DataTree.from_dict(groups)
 
@@ -227,9 +243,8 @@ def _by_draw_and_row(
     if every > 1:
         few = chains * len(kept) < 100
         outcome = "is left out" if few else f"keeps one draw in {every}"
-        warnings.warn(
-            f"`{group}` {outcome}, since {likelihood.nobs:,} rows by every draw would pass 1 GB.", stacklevel=4
-        )
+        message = f"`{group}` {outcome}, since {likelihood.nobs:,} rows by every draw would pass 1 GB."
+        warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parent),))
         if few:
             return {}
     values = None

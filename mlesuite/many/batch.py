@@ -14,7 +14,7 @@ import pandas as pd
 from mlesuite.base.data import Data, row_name
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.options import require_option
-from mlesuite.base.work import in_chunks
+from mlesuite.base.work import in_chunks, keeping_partial
 from mlesuite.core.fit import Fit
 from mlesuite.core.model import Model
 from mlesuite.core.report import Report
@@ -37,6 +37,7 @@ def fit_many(model: Model, frame: Any, by: Any = None, executor: Executor | None
     `by` names one or several columns or index levels, in any letter case, or gives a label for each
     row. The other options are those of `model.fit`, regressors included, and `method` is `"newton"`
     by default. A series that cannot be fitted gets the status `error`, and the others finish.
+    After Ctrl-C or a dead worker, the exception's `partial` is a batch of the fits that had finished.
     """
     recipe, named = Recipe.read(model, fit_options)
     keys, samples = split(model, frame, by, named)
@@ -58,7 +59,8 @@ def rolling(
 
     An `expanding` window keeps its first row. A `warm` refit starts from the window before, and falls
     back to a full search when in doubt. By default it is used where windows overlap closely and the
-    model takes a single start. The other options are those of `model.fit`.
+    model takes a single start. The other options are those of `model.fit`. After Ctrl-C or a dead
+    worker, the exception's `partial` is a batch of the fits that had finished.
     """
     recipe, named = Recipe.read(model, fit_options)
     return roll(recipe, windows(model.prepare(*data, **named), window, step, expanding), warm, executor).warn()
@@ -77,7 +79,14 @@ def _run(
     recipe: Recipe, keys: pd.Index, samples: Sequence[Data | str], size: int, warm: bool, executor: Executor | None
 ) -> "Batch":
     chunks = [samples[start : start + size] for start in range(0, len(samples), size)]
-    rows = in_chunks(partial(recipe.run, warm=warm), chunks, f"Fitting {recipe.model.title}", executor)
+    finished: dict[int, list[Row]] = {}
+
+    def finished_batch() -> Batch | None:
+        rows = {i * size + j: row for i in sorted(finished) for j, row in enumerate(finished[i])}
+        return Batch(recipe, keys[list(rows)], [samples[i] for i in rows], list(rows.values())) if rows else None
+
+    with keeping_partial(finished_batch):
+        rows = in_chunks(partial(recipe.run, warm=warm), chunks, f"Fitting {recipe.model.title}", executor, finished)
     if all(row.status == "error" for row in rows):
         raise DataError(f"Nothing could be fitted. At {key_name(keys[0])}: {rows[0].message}")
     return Batch(recipe, keys, samples, rows)
