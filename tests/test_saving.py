@@ -1,6 +1,7 @@
 """`fit.save` and `ms.load`."""
 
 import json
+import stat
 import sys
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -18,9 +19,10 @@ import mlesuite as ms
 from mlesuite.base.data import Data
 from mlesuite.estimate.problem import Solution
 from mlesuite.models import GARCH, MultivariateT, Normal, Regression, StudentT
+from tests.disk import full_after
 from tests.test_every_model import CASES, cases, fitted
 
-pytestmark = pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Uniform.* is boundary")
 Y = np.random.default_rng(0).standard_t(4, 200)
 HOSTILE = ["<script>alert(1)</script>", "a/b", "$x_$"]
 
@@ -69,6 +71,7 @@ FITS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:(StudentT|GARCH).* is (boundary|unbounded|not_identified)")
 @pytest.mark.parametrize("kind", FITS)
 def test_every_kind_of_fit_survives_unchanged(kind, path):
     fit = FITS[kind]()
@@ -156,19 +159,36 @@ def test_every_model_shows_hostile_names_as_text(name, path):
     copy.plot().draw_without_rendering()  # `$x_$` is an error if read as mathematics
 
 
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(path, monkeypatch):
+def test_a_full_disk_leaves_the_old_file_and_nothing_else(path):
     Normal().fit(Y).save(path)
-    before = path.read_bytes()
-
-    def disk_full(tree, target, **options):
-        target.write_bytes(before[:100])
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", disk_full)
-    with pytest.raises(OSError, match="No space"):
-        StudentT().fit(Y).save(path)
+    before, fit = path.read_bytes(), StudentT().fit(Y)
+    with full_after(len(before) // 2), pytest.raises(OSError, match="too large"):
+        fit.save(path)
     assert list(path.parent.iterdir()) == [path]
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("other", ["text", "netCDF"])
+def test_a_file_of_another_kind_is_replaced_only_on_request(other, path):
+    SPOILED["not a saved fit" if other == "text" else "is not a saved"](path)
+    before, fit = path.read_bytes(), Normal().fit(Y)
+    with pytest.raises(FileExistsError, match=r"not a saved fit.*overwrite=True"):
+        fit.save(path)
+    assert path.read_bytes() == before
+    fit.save(path, overwrite=True)
+    assert ms.load(path).loglik == fit.loglik
+
+
+def test_saving_keeps_modes_and_links_and_refuses_a_read_only_file(path):
+    fit, link = Normal().fit(Y), path.with_name("latest.nc")
+    path.touch(0o600)
+    link.symlink_to(path)
+    fit.save(link)
+    assert (stat.S_IMODE(path.stat().st_mode), link.is_symlink()) == (0o600, True)
+    path.chmod(0o400)
+    with pytest.raises(PermissionError, match="read-only"):
+        Normal().fit(Y + 1).save(path, overwrite=True)
+    assert ms.load(path).params.equals(fit.params)
 
 
 def with_attribute(name, value):
@@ -220,6 +240,38 @@ def test_a_model_that_has_changed_is_refused(path, monkeypatch):
     monkeypatch.setattr(ms.models, "Normal", StudentT)
     with pytest.raises(ms.DataError, match="has changed since it was saved with the parameters mu, sigma"):
         ms.load(path)
+
+
+def doubling_its_data(model, data):
+    return {name: 2 * array for name, array in data.arrays.items()}
+
+
+def test_a_class_of_ones_own_whose_likelihood_has_changed_is_refused(path, monkeypatch):
+    Mine((1, 2)).fit(Y).save(path)
+    monkeypatch.setattr(Mine, "inputs", doubling_its_data)
+    with pytest.raises(ms.DataError, match=r"Mine.* has changed since it was saved: its log-likelihood"):
+        ms.load(path)
+
+
+def test_a_built_in_model_whose_likelihood_has_changed_opens_as_it_was_saved(path, monkeypatch):
+    fit = Normal().fit(Y)
+    fit.save(path)
+    monkeypatch.setattr(Normal, "inputs", doubling_its_data)
+    copy = ms.load(path)
+    assert (copy.loglik, copy.aic, copy.status) == (fit.loglik, fit.aic, fit.status)
+    assert copy.params.equals(fit.params)
+    assert copy.cov.equals(fit.cov)
+
+
+@pytest.mark.parametrize("name", ["vasicek", "merton"])
+def test_format_1_still_opens_with_unevenly_spaced_dates(name):
+    """Weekly rows and then daily ones, as release 0.1.0 fitted and wrote them. Never write the files anew."""
+    path = Path(__file__).parent / "saved" / f"format_1_{name}.nc"
+    fit, saved = ms.load(path), xr.load_dataset(path, group="mle", engine="h5netcdf")
+    assert fit.params.tolist() == saved["estimate"].to_numpy().tolist()
+    assert fit.se.tolist() == saved["se"].to_numpy().tolist()
+    for fact in "loglik", "nobs", "status", "message":
+        assert getattr(fit, fact) == saved.attrs[fact]
 
 
 def test_format_1_still_opens():

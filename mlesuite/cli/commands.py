@@ -9,11 +9,12 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import mlesuite as ms
-from mlesuite.cli import output
+from mlesuite.cli import output, targets
 from mlesuite.cli.options import Job, data_arguments, flag, model_names, pairs
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else on standard output.")]
 Plot = Annotated[Path | None, Option(metavar="F.png", help="Write a picture.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Let --save and --plot replace a file of another kind.")]
 Fixed = Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Hold a parameter fixed.")]
 CheckUnits = Annotated[bool, Option(help="Refuse evident prices, and evident percent where decimals are meant.")]
 
@@ -47,6 +48,7 @@ def fit(
     sample: Annotated[bool, Option("--sample", help="Sample the posterior too, and compare it with the MLE.")] = False,
     save: Annotated[Path | None, Option(metavar="F.nc", help="Save the fit, with any posterior.")] = None,
     plot: Plot = None,
+    overwrite: Overwrite = False,
     by: Annotated[list[str] | None, Option(metavar="NAME", help="Fit each group of rows, such as each date.")] = None,
     fixed: Fixed = None,
     start: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Start a parameter here.")] = None,
@@ -63,8 +65,9 @@ def fit(
     A model has options of its own, such as --dist, or --x for regressors. `mlesuite fit MODEL --help` lists them.
     """
     from mlesuite.cli.data import read
+    from mlesuite.core.storage import SAVED_FIT
 
-    output.require_targets([job.source.file, job.source.join], plot, save)
+    targets.require_targets([job.source.file, job.source.join], [(plot, targets.PICTURE), (save, SAVED_FIT)], overwrite)
     if by and (sample or save):
         raise ValueError("--sample and --save are for one fit, and --by makes several.")
     y, named = read(job, by or ())
@@ -73,10 +76,13 @@ def fit(
         {"method": method} if method else {}
     )
     if by:
-        batch = ms.fit_many(job.model, y, by, **options)
-        if plot:
-            batch.plot().savefig(plot)
-        output.show_batch(batch, as_json)
+        with output.showing_finished_fits(as_json):
+            batch = ms.fit_many(job.model, y, by, **options)
+        try:
+            if plot:
+                targets.write_picture(batch.plot(), plot, overwrite)
+        finally:
+            output.show_batch(batch, as_json)
         output.finish(*batch.status)
 
     result, post = job.model.fit(y, **named, **options), None
@@ -84,11 +90,13 @@ def fit(
         print(f"Nothing was sampled, since the fit is {result.status}.", file=sys.stderr)
     elif sample:
         post = result.sample(seed=seed)
-    if save:
-        result.save(save, post)
-    if plot:
-        result.plot().savefig(plot)
-    output.show_fit(result, post, as_json)
+    try:
+        if save:
+            result.save(save, post, overwrite=overwrite)
+        if plot:
+            targets.write_picture(result.plot(), plot, overwrite)
+    finally:  # a full disk must not cost the printed result, nor a closed pipe the files
+        output.show_fit(result, post, as_json)
     output.finish(result.status)
 
 
@@ -103,6 +111,7 @@ def backtest(
     as_json: Json = False,
     save: Annotated[Path | None, Option(metavar="F.csv", help="Write each day's forecasts and outcome.")] = None,
     plot: Plot = None,
+    overwrite: Overwrite = False,
     fixed: Fixed = None,
     check_units: CheckUnits = True,
 ) -> None:
@@ -114,15 +123,19 @@ def backtest(
     """
     from mlesuite.cli.data import read
 
-    output.require_targets([job.source.file, job.source.join], plot, save)
+    inputs = [job.source.file, job.source.join]
+    targets.require_targets(inputs, [(plot, targets.PICTURE), (save, targets.BACKTEST)], overwrite)
     y, named = read(job)
     options: dict[str, Any] = {"expanding": expanding, "fixed": pairs("--fixed", fixed), "check_units": check_units}
-    result = ms.backtest(job.model, y, window, level, refit, pairs("--weights", weights), **options, **named)
-    if save:
-        result.forecasts.assign(pnl=result.pnl).to_csv(save)
-    if plot:
-        result.plot().savefig(plot)
-    output.show_backtest(result, as_json)
+    with output.showing_finished_fits(as_json):
+        result = ms.backtest(job.model, y, window, level, refit, pairs("--weights", weights), **options, **named)
+    try:
+        if save:
+            targets.write_backtest(result, save, overwrite)
+        if plot:
+            targets.write_picture(result.plot(), plot, overwrite)
+    finally:
+        output.show_backtest(result, as_json)
     output.finish(*result.failed["status"])
 
 
@@ -130,11 +143,12 @@ def show(
     file: Annotated[Path, Argument(metavar="F.nc", help="A file written by --save or `fit.save`.")],
     as_json: Json = False,
     plot: Plot = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Show a saved fit, beside its posterior if it has one."""
-    output.require_targets([file], plot)
+    targets.require_targets([file], [(plot, targets.PICTURE)], overwrite)
     result = ms.load(file)
     if plot:
-        result.plot().savefig(plot)
+        targets.write_picture(result.plot(), plot, overwrite)
     output.show_fit(result, result.posterior, as_json)
     output.finish(result.status)

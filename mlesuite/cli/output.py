@@ -1,9 +1,10 @@
-"""What the commands print and write."""
+"""What the commands print."""
 
 import json
 import re
 import sys
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
@@ -62,20 +63,16 @@ def show_backtest(result: "Backtest", as_json: bool) -> None:
     print_json({"model": result.fits.model.title, "level": result.level, **counts, **scores})
 
 
-def require_targets(inputs: list[Path | None], plot: Path | None, save: Path | None = None) -> None:
-    """Refuse, before any work is done, a file that could not be written or that is an input."""
-    taken = [path.resolve() for path in inputs if path]
-    for path in filter(None, [plot, save]):
-        if not path.parent.is_dir() or path.is_dir():
-            raise ValueError(f"{path} cannot be written: it must be a file in a folder that exists.")
-        if path.resolve() in taken:
-            raise ValueError(f"{path} would be overwritten. Choose another name.")
-        taken.append(path.resolve())
-    if plot:
-        from matplotlib.backend_bases import FigureCanvasBase
-
-        if plot.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-            raise ValueError(f"--plot needs a name that ends in .png, .pdf, .svg or the like, not {plot.name!r}.")
+@contextmanager
+def showing_finished_fits(as_json: bool) -> Iterator[None]:
+    """Print the fits that a batch had finished when Ctrl-C stopped it."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        if hasattr(interrupt, "partial"):
+            print("Interrupted. These fits had finished.", file=sys.stderr)
+            show_batch(interrupt.partial, as_json)
+        raise
 
 
 def finish(*statuses: str) -> NoReturn:

@@ -235,11 +235,14 @@ class Fit(Estimates):
         """The MLE beside the posterior, under a reading in plain words, which is also in `.reading`."""
         return posterior.compare(self, post, self.conf_int())
 
-    def save(self, path: str | PathLike, posterior: "DataTree | None" = None) -> None:
-        """Write the model, the data, the results and perhaps a posterior to one netCDF file, whole or not at all."""
+    def save(self, path: str | PathLike, posterior: "DataTree | None" = None, *, overwrite: bool = False) -> None:
+        """Write the model, the data, the results and perhaps a posterior to one netCDF file, whole or not at all.
+
+        An earlier saved fit is replaced, and any other file only with `overwrite`. A read-only file never is.
+        """
         from mlesuite.core import storage
 
-        storage.write(self, path, posterior)
+        storage.write(self, path, posterior, overwrite)
 
     # Pictures and text
 

@@ -6,12 +6,13 @@ from dataclasses import fields, replace
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from secrets import token_hex
 from typing import Any
 
+import h5netcdf
 import numpy as np
 import xarray as xr
 
+from mlesuite.base.writing import FileKind, writing
 from mlesuite.core.definition import Definition
 from mlesuite.core.estimates import Estimates
 from mlesuite.core.posterior import natural_draws
@@ -23,7 +24,18 @@ GROUPS = ("mle", "mle_data", "source", "source_data")
 """Every other group and attribute is the posterior's."""
 
 
-def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None = None) -> None:
+def _is_saved_fit(path: Path) -> bool:
+    try:
+        with path.open("rb") as file, h5netcdf.File(file, "r", phony_dims="access") as netcdf:
+            return netcdf.attrs.get("format") == FORMAT
+    except Exception:  # a foreign or damaged file can fail anywhere in HDF5
+        return False
+
+
+SAVED_FIT = FileKind("a saved fit", _is_saved_fit)
+
+
+def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None, overwrite: bool) -> None:
     header = dict(zip(ATTRIBUTES, (FORMAT, VERSION, version("mlesuite"), _describe(fit.model))))
     posterior = fit.posterior if posterior is None else posterior
     if posterior is not None:
@@ -36,7 +48,8 @@ def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None
         if estimates is not None:
             tree[name], tree[f"{name}_data"] = _results(estimates), pack_data(estimates.data)
     tree.attrs["sha256"] = digest(tree)
-    _write_whole(tree, Path(path).expanduser().resolve())
+    with writing(Path(path).expanduser(), SAVED_FIT, overwrite) as draft:
+        draft.write_bytes(_netcdf(tree))
 
 
 def digest(tree: xr.DataTree) -> str:
@@ -104,23 +117,14 @@ def _results(fit: Estimates) -> xr.Dataset:
     return xr.Dataset(variables, {"parameter": likelihood.labels}, attributes)
 
 
-def _write_whole(tree: xr.DataTree, path: Path) -> None:
-    """Write beside the target and then rename, so that a failure leaves whatever was there."""
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {path.parent} to save {path.name} in.")
+def _netcdf(tree: xr.DataTree) -> memoryview:
+    """The file's bytes, made in memory: HDF5 crashes the process when one of its own writes fails."""
     checksums = {
         node.path: {name: {"fletcher32": True} for name, v in node.data_vars.items() if v.dtype == float and v.size > 1}
         for node in tree.subtree
         if node.name not in GROUPS
     }
-    partial = path.with_name(f".{token_hex(8)}.partial")
-    try:
-        tree.to_netcdf(partial, engine="h5netcdf", encoding=checksums)
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    return tree.to_netcdf(engine="h5netcdf", encoding=checksums)
 
 
 def with_closed_form[F: Estimates](fit: F) -> F:

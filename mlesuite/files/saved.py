@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from math import isclose
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -26,11 +27,15 @@ DAMAGED = "the file is truncated or damaged. Copy or save it again."
 MOST_PACKED = 100
 """How many times its size on disk a file may hold. Ours are not compressed at all."""
 
+LOGLIK_TOLERANCE = 1e-9
+"""Relative, and for each row absolute. It is well above the rounding by which processors differ."""
+
 
 def load(path: str | PathLike[str]) -> Fit:
     """Open a file written by `fit.save`. Draws saved with the fit are in its `posterior`.
 
-    A model of your own must be defined or imported first, since the file holds only its name.
+    A model of your own must be defined or imported first, since the file holds only its name. It is
+    refused if it no longer gives the saved log-likelihood at the saved estimates.
     """
     try:
         return _restore(_read(Path(path).expanduser()))
@@ -108,6 +113,8 @@ def _fit(
         raise DataError(f"{model.title} has changed since it was saved with the parameters {', '.join(labels[:20])}.")
 
     solution = _solution(saved, details)
+    if not type(model).__module__.startswith("mlesuite."):
+        _require_same_likelihood(likelihood, solution)
     if source:
         solution = replace(source.solution, value=solution.value, path=())
     ends = zip(_array(saved, "start_coordinate"), _array(saved, "start_loglik").tolist(), details["start_status"])
@@ -116,6 +123,15 @@ def _fit(
     fit = with_closed_form(fit) if details["closed_form"] and not source else fit
     vars(fit)["errors"] = _array(saved, "se")  # as saved, however a later release would compute them
     return fit
+
+
+def _require_same_likelihood(likelihood: Likelihood, saved: Solution) -> None:
+    found = likelihood.problem.at(saved.x).value
+    if not isclose(found, saved.value, rel_tol=LOGLIK_TOLERANCE, abs_tol=LOGLIK_TOLERANCE * len(likelihood.data)):
+        raise DataError(
+            f"{likelihood.model.title} has changed since it was saved: its log-likelihood at the saved estimates was "
+            f"{saved.value:.12g}, and is now {found:.12g}. Define the class as it was, or fit again."
+        )
 
 
 def _solution(saved: xr.Dataset, details: dict[str, Any]) -> Solution:

@@ -1,0 +1,83 @@
+"""The files that the commands write."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mlesuite.base.writing import FileKind, require_target, writing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from mlesuite.many.backtesting import Backtest
+
+FORECAST_COLUMNS = ["var", "es", "breach", "log_score", "pnl"]
+
+PICTURE_SIGNATURES = (
+    rb"\x89PNG.*Software\0Matplotlib",
+    rb"%PDF-1\.4\n%\xac\xdc \xab\xba\n",
+    rb"%!PS.*%%Creator: Matplotlib",
+    rb"<\?xml.*<dc:title>Matplotlib",
+    rb"%% Creator: Matplotlib",  # PGF
+    rb"\xff\xd8\xff\xe0..JFIF|GIF8[79]a|II\*\0|RIFF....WEBP|....ftypavif",  # these do not name their maker
+)
+"""How Matplotlib's files begin. A report in PDF or a drawing in SVG is no earlier plot."""
+
+HEAD_BYTES = 4096
+
+
+def _is_picture(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    return any(re.match(signature, head, re.DOTALL) for signature in PICTURE_SIGNATURES)
+
+
+def _is_backtest(path: Path) -> bool:
+    import pandas as pd
+
+    try:
+        return list(pd.read_csv(path, nrows=0).columns[-len(FORECAST_COLUMNS) :]) == FORECAST_COLUMNS
+    except Exception:  # the name's ending chooses among decompressors, each with its own errors
+        return False
+
+
+PICTURE = FileKind("an earlier plot", _is_picture)
+BACKTEST = FileKind("an earlier backtest's CSV", _is_backtest)
+
+
+def require_targets(
+    inputs: Sequence[Path | None], targets: Sequence[tuple[Path | None, FileKind]], overwrite: bool
+) -> None:
+    """Refuse, before any work is done, a file that may not be written, or that is an input under any name."""
+    taken = [path for path in inputs if path]
+    for path, kind in targets:
+        if path is None:
+            continue
+        if any(_same_file(path, other) for other in taken):
+            raise ValueError(f"{path} would be overwritten, and this command reads or writes it. Choose another name.")
+        require_target(path, kind, overwrite)
+        if kind is PICTURE:
+            _require_picture_format(path)
+        taken.append(path)
+
+
+def write_picture(figure: "Figure", path: Path, overwrite: bool) -> None:
+    with writing(path, PICTURE, overwrite) as draft:
+        figure.savefig(draft)
+
+
+def write_backtest(result: "Backtest", path: Path, overwrite: bool) -> None:
+    with writing(path, BACKTEST, overwrite) as draft:
+        result.forecasts.assign(pnl=result.pnl)[FORECAST_COLUMNS].to_csv(draft)
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
+
+
+def _require_picture_format(path: Path) -> None:
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"--plot needs a name that ends in .png, .pdf, .svg or the like, not {path.name!r}.")
