@@ -5,16 +5,22 @@ import os
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
+import numpy as np
+import pymc as pm
+import pytensor
 import pytest
+from numpy.testing import assert_allclose
 
+import mlesuite as ms
 from mlesuite.estimate.problem import Problem
-from mlesuite.models import GARCH, Normal
+from mlesuite.models import GARCH, Normal, StudentT
 from tests import datasets
 
 SP500 = datasets.index_returns()
-pytestmark = pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 
 
 def python(code, **env):
@@ -28,6 +34,7 @@ def output(process):
     return printed, errors
 
 
+@pytest.mark.filterwarnings("ignore:GARCH.* is boundary")
 def test_threads_give_the_serial_results():
     def job(i):
         fit = GARCH(dist="t" if i % 2 else "normal").fit(
@@ -65,13 +72,16 @@ def test_an_interrupt_is_not_swallowed_and_leaves_the_next_fit_working(monkeypat
 
 def test_global_state_is_left_alone():
     code = """
-import random, warnings
-import matplotlib, numpy as np, pymc, pytensor
-from mlesuite.models import GARCH, StudentT
+import gc, os, random, signal, warnings
+thresholds = gc.get_threshold()
+from mlesuite.models import StudentT
+assert (gc.get_freeze_count(), gc.isenabled(), gc.get_threshold()) == (0, True, thresholds)
+import matplotlib, numba.core.caching, numpy as np, pytensor
 def state():
     config = pytensor.config
     settings = {name: str(getattr(config, name)) for name in config._config_var_dict if name != "blas__ldflags"}
-    return list(warnings.filters), settings, random.getstate(), str(np.random.get_state()), np.geterr()
+    process = dict(os.environ), signal.getsignal(signal.SIGINT), numba.core.caching.IndexDataCacheFile
+    return list(warnings.filters), settings, random.getstate(), str(np.random.get_state()), np.geterr(), process
 before = state()
 fit = StudentT().fit(np.random.default_rng(0).standard_t(4, 200))
 str(fit), fit.bootstrap(10), fit.compare(fit.sample(50, 50, 1)), fit.diagnostics(), fit.plot_profile()
@@ -79,6 +89,44 @@ for old, new in zip(before, state()):
     assert old == new, (old, new)
 """
     output(python(code))
+
+
+def test_other_threads_keep_their_warnings_and_their_filters_during_a_fit(monkeypatch):
+    real = Problem.at
+
+    def warn_and_filter():
+        warnings.filterwarnings("ignore", "added meanwhile")
+        with pytest.raises(UserWarning):
+            warnings.warn("from another thread", stacklevel=1)
+
+    def at(self, x):
+        pool.submit(warn_and_filter).result()
+        return real(self, x)
+
+    StudentT().fit(SP500)
+    monkeypatch.setattr(Problem, "at", at)
+    with warnings.catch_warnings(action="error"), ThreadPoolExecutor(1) as pool:
+        before = list(warnings.filters)
+        StudentT().fit(SP500)
+        assert warnings.filters[1:] == before
+
+
+def test_single_precision_in_pytensor_changes_no_result():
+    y = SP500[:300].astype("float32").astype(float)
+
+    def fits():
+        @dataclass(frozen=True)
+        class Fresh(StudentT):
+            """No graph has been built for it."""
+
+        with pm.Model() as own:
+            pm.Normal("y", pm.Flat("mu"), pm.HalfFlat("sigma"), observed=y)
+        return np.concatenate([[*fit.params, *fit.se, fit.loglik] for fit in (Fresh().fit(y), ms.fit(own))])
+
+    with pytensor.config.change_flags(floatX="float32"):
+        found = fits()
+        assert pytensor.config.floatX == "float32"
+    assert_allclose(found, fits(), rtol=1e-6)
 
 
 def test_memory_stays_flat():
