@@ -12,9 +12,9 @@ from mlesuite.likelihood.compiler import compiled
 from tests.disk import full_after
 
 
-def compiles(name="x"):
+def compiles():
     """Whether a small function had to be compiled. It must give the right answer either way."""
-    x = pt.dvector(name)
+    x = pt.dvector("x")
     with event.install_recorder("numba:compile") as recorder:
         assert compiled([x], [x[::-1]], "a test")(np.array([1.0, 2.0]))[0].tolist() == [2, 1]
     return bool(recorder.buffer)
@@ -55,5 +55,6 @@ def test_a_damaged_entry_is_compiled_again_and_repaired(name, filled, folder):
 @pytest.mark.usefixtures("capsys")  # which keeps the notice off the disk
 def test_compiling_needs_no_room_on_the_disk(folder):
     with full_after(0):
-        assert compiles("never_written_as_source")
+        x = pt.dscalar("never_written_as_source")
+        assert compiled([x], [pt.alloc(x, 2)], "a test")(np.array(3.0))[0].tolist() == [3, 3]
     assert not list(folder.iterdir())

@@ -2,11 +2,12 @@
 
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import pytensor.link.numba.cache
 import pytensor.link.utils
 from numba.core import caching
 from pytensor.link.utils import write_generated_src
@@ -22,13 +23,16 @@ def checked_cache() -> Iterator[None]:
 
     PyTensor jits each operation of a graph out of our reach, and neither it nor numba has a hook.
     """
-    with LOCK.mutex:
-        before = caching.IndexDataCacheFile, pytensor.link.utils.write_generated_src
-        try:
-            caching.IndexDataCacheFile, pytensor.link.utils.write_generated_src = CheckedCacheFile, _source_file
-            yield
-        finally:
-            caching.IndexDataCacheFile, pytensor.link.utils.write_generated_src = before
+    substitutes = [
+        (caching, "IndexDataCacheFile", CheckedCacheFile),
+        (pytensor.link.utils, "write_generated_src", _source_file),
+        (pytensor.link.numba.cache, "write_generated_src", _source_file),
+    ]
+    with LOCK.mutex, ExitStack() as undo:
+        for module, name, substitute in substitutes:
+            undo.callback(setattr, module, name, getattr(module, name))
+            setattr(module, name, substitute)
+        yield
 
 
 class CheckedCacheFile(caching.IndexDataCacheFile):

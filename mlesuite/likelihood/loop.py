@@ -11,7 +11,7 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile import optdb
-from pytensor.gradient import DisconnectedType, NullTypeGradError, grad
+from pytensor.gradient import DisconnectedType, grad
 from pytensor.graph import Apply, FunctionGraph, Op, Variable, clone_replace, graph_replace, node_rewriter
 from pytensor.graph.null_type import NullType
 from pytensor.graph.rewriting.basic import dfs_rewriter
@@ -129,7 +129,7 @@ class Loop(Op):
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Variable]:
         try:
             gradients = self._reverse_loop(inputs, outputs, cotangents)
-        except (CannotUnroll, NullTypeGradError):
+        except (CannotUnroll, TypeError):  # the second is how PyTensor reports an undefined gradient
             gradients = self._stock_gradients(inputs, cotangents)
         return [DisconnectedType()(), *gradients]
 
