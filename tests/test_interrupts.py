@@ -59,6 +59,20 @@ def test_an_interrupted_batch_keeps_its_finished_fits(name, monkeypatch):
     assert finished[finished.index[-1]].summary().equals(whole[finished.index[-1]].summary())
 
 
+def test_the_finished_fits_of_an_unfinished_chunk_are_kept(monkeypatch):
+    interrupt_at(monkeypatch, Likelihood, "__init__", 30)
+    with pytest.raises(KeyboardInterrupt) as stop:
+        BATCHES["rolling"]()
+    assert 0 < len(stop.value.partial) < 30
+
+
+def test_a_backtest_interrupted_in_its_forecasts_keeps_every_refit(monkeypatch):
+    interrupt_at(monkeypatch, Likelihood, "terms", 30)
+    with pytest.raises(KeyboardInterrupt) as stop:
+        BATCHES["backtest"]()
+    assert len(stop.value.partial) == 25
+
+
 @pytest.mark.parametrize("name", BATCHES)
 def test_a_dead_worker_costs_only_its_own_chunk(name):
     class LosingTheFirstChunk(Executor):

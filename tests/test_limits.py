@@ -8,7 +8,7 @@ import pytest
 
 import mlesuite as ms
 from mlesuite.base.options import LIMITS, require_count
-from mlesuite.models import GARCH, FactorAnalysis, MarkovSwitching, Normal
+from mlesuite.models import GARCH, FactorAnalysis, LocalLevel, MarkovSwitching, Normal
 
 Y, HUGE, TRUTH = np.random.default_rng(0).normal(size=50), 10**9, {"mu": 0, "sigma": 1}
 CALLS = [
@@ -21,6 +21,7 @@ CALLS = [
     ("starts", lambda fit: ms.rolling(fit.model, Y, window=20, starts=HUGE)),
     ("horizon", lambda fit: fit.forecast(HUGE)),
     ("horizon", lambda fit: fit.risk(horizon=HUGE)),
+    ("count * horizon", lambda _: LocalLevel().fit(Y + Y.cumsum()).paths(10**4, 10**6)),
     ("n", lambda fit: fit.model.simulate(TRUTH, HUGE)),
     ("reps", lambda fit: ms.study(fit.model, TRUTH, 30, HUGE)),
     ("p", lambda _: GARCH(p=500)),

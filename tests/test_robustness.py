@@ -120,7 +120,7 @@ def test_single_precision_in_pytensor_changes_no_result():
             """No graph has been built for it."""
 
         with pm.Model() as own:
-            pm.Normal("y", pm.Flat("mu"), pm.HalfFlat("sigma"), observed=y)
+            pm.Normal("y", pm.Flat("mu"), pm.Uniform("sigma", 0, 10), observed=y)
         return np.concatenate([[*fit.params, *fit.se, fit.loglik] for fit in (Fresh().fit(y), ms.fit(own))])
 
     with pytensor.config.change_flags(floatX="float32"):

@@ -108,6 +108,9 @@ def backtest(
     refit: Annotated[int, Option(metavar="N", help="The rows between refits.")] = 1,
     expanding: Annotated[bool, Option("--expanding", help="Keep the first rows in every window.")] = False,
     weights: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A column's weight in a portfolio.")] = None,
+    conditional: Annotated[
+        bool | None, Option("--conditional/--known-ahead", help="Whether regressors are of the day that is forecast.")
+    ] = None,
     as_json: Json = False,
     save: Annotated[Path | None, Option(metavar="F.csv", help="Write each day's forecasts and outcome.")] = None,
     plot: Plot = None,
@@ -128,7 +131,9 @@ def backtest(
     y, named = read(job)
     options: dict[str, Any] = {"expanding": expanding, "fixed": pairs("--fixed", fixed), "check_units": check_units}
     with output.showing_finished_fits(as_json):
-        result = ms.backtest(job.model, y, window, level, refit, pairs("--weights", weights), **options, **named)
+        result = ms.backtest(
+            job.model, y, window, level, refit, pairs("--weights", weights), conditional=conditional, **options, **named
+        )
     try:
         if save:
             targets.write_backtest(result, save, overwrite)

@@ -228,7 +228,7 @@ class Definition:
                 "their compiled code, and only fields are compared."
             )
         shapes = tuple((name, array.shape[1:], array.dtype) for name, array in inputs.items())
-        with LOCK:  # outside the cache, so that threads wait for one graph and do not each build their own
+        with LOCK.mutex:  # outside the cache, so that threads wait for one graph and do not each build their own
             return _shared_graph(self, shapes, tuple((dim, len(labels)) for dim, labels in coords.items()))
 
     @property

@@ -62,7 +62,7 @@ class Estimates:
         """The verdict: `ok`, `boundary`, `not_identified`, `unbounded` or `not_converged`."""
         return self.solution.status
 
-    @property
+    @cached_property
     def message(self) -> str:
         """What the verdict means here, and what to do about it."""
         verdict = self.source.message if self.source else message(self.likelihood, self.solution, self.errors)
@@ -96,7 +96,7 @@ class Estimates:
         """The log-likelihood, constants included."""
         return self.solution.value
 
-    @property
+    @cached_property
     def nobs(self) -> float:
         """The number of terms in the likelihood. Missing if it is not a sum over observations."""
         return self.likelihood.nobs if self.model.pointwise else nan

@@ -121,7 +121,8 @@ def _fit(
     solutions = tuple(solution if i == details["chosen_start"] else Solution(*end) for i, end in enumerate(ends))
     fit = (model.fit_class or Fit)(likelihood, solution, solutions, details["cov_kind"], details["lags"], source, draws)
     fit = with_closed_form(fit) if details["closed_form"] and not source else fit
-    vars(fit)["errors"] = _array(saved, "se")  # as saved, however a later release would compute them
+    # As saved, however a later release would compute them.
+    vars(fit).update(errors=_array(saved, "se"), nobs=saved.attrs["nobs"].item(), message=saved.attrs["message"])
     return fit
 
 

@@ -15,7 +15,7 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import ArgumentError, DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Point
-from mlesuite.base.work import in_chunks
+from mlesuite.base.work import in_chunks, keeping_partial
 from mlesuite.core.future import portfolio_weights, require_level
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.model import Model
@@ -77,7 +77,8 @@ def backtest(
     fits = roll(recipe, windows(data.rows(slice(-1)), window, refit, expanding), warm, executor)
     vectors = [vector for vector in _last_good(fits) for _ in range(refit)]
     chunks = [(days[i : i + DAYS], vectors[i : i + DAYS]) for i in range(0, len(days), DAYS)]
-    found = in_chunks(partial(_forecast, model, 1 - level, weights), chunks, "Forecasting", executor)
+    with keeping_partial(lambda: fits):
+        found = in_chunks(partial(_forecast, model, 1 - level, weights), chunks, "Forecasting", executor)
     var, es, log_score = np.array(found).T
 
     pnl = data.y[window:] if weights is None else data.y[window:, weights != 0] @ weights[weights != 0]

@@ -1,6 +1,6 @@
 """How the samples of a batch are fitted, and what is kept of each fit. This is what runs on a worker."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -74,19 +74,19 @@ class Recipe:
     def likelihood(self, data: Data) -> Likelihood:
         return Likelihood(self.model, data, self.fixed, self.hold_back)
 
-    def run(self, samples: Sequence[Data | str], warm: bool = False) -> list[Row]:
+    def run(self, samples: Sequence[Data | str], warm: bool = False) -> Iterator[Row]:
         """Fit each sample. If `warm`, each starts from the one before, unless that failed."""
-        rows, previous = [], None
+        previous = None
         labels: list[str] = []
         for sample in samples:
             try:
                 fit = self._fit(sample, previous)
                 labels = labels if fit.likelihood.labels == labels else fit.likelihood.labels  # held once
-                rows.append(_row(fit, labels, sample))
+                row = _row(fit, labels, sample)
             except (ValueError, ArithmeticError) as error:
-                rows.append(Row("error", str(error)))
-            previous = fit if warm and not rows[-1].failed else None
-        return rows
+                row = Row("error", str(error))
+            previous = fit if warm and not row.failed else None
+            yield row
 
     def _fit(self, sample: Data | str, previous: Fit | None) -> Fit:
         if isinstance(sample, str):

@@ -8,7 +8,6 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp
 from pymc.distributions.dist_math import check_parameters
-from pymc.initial_point import make_initial_point_fn
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable, graph_replace
@@ -20,6 +19,7 @@ from mlesuite.base.errors import DataError
 from mlesuite.likelihood.compiler import LOCK, interpreted
 from mlesuite.likelihood.graph import Graph, Outputs
 from mlesuite.likelihood.parameters import Traits, support, traits_of
+from mlesuite.likelihood.precision import initial_point
 from mlesuite.models.common.laws import StudentLaw
 
 
@@ -48,7 +48,7 @@ def graph_of(model: pm.Model, variables: tuple, shapes: tuple) -> Graph:
 
 
 def _shapes(model: pm.Model, variables: list[Variable]) -> list[tuple[int, ...]]:
-    point = make_initial_point_fn(model=model, return_transformed=False)(0)
+    point = initial_point(model)
     values = {rv: pt.constant(point[rv.name]) for rv in model.free_RVs}
     values |= {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
     return [value.shape for value in interpreted([], graph_replace(variables, values, strict=False))()]

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
-from pymc.initial_point import make_initial_point_fn
 from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.scan.op import Scan
@@ -22,6 +21,7 @@ from mlesuite.core.fit import Fit
 from mlesuite.core.model import Model
 from mlesuite.likelihood.compiler import LOCK, interpreted
 from mlesuite.likelihood.graph import Graph
+from mlesuite.likelihood.precision import initial_point
 from mlesuite.models.own.graph import data_of, graph_of, refuse_what_has_no_mle
 
 
@@ -178,8 +178,7 @@ class Own(Model):
 
     @cached_property
     def _initial_point(self) -> Point:
-        with LOCK:
-            return make_initial_point_fn(model=self.source, return_transformed=False)(0)
+        return initial_point(self.source)
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> None:
         if not self._can_simulate:

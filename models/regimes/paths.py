@@ -4,13 +4,13 @@ These start from the graph's filter. Histories are numbered as in `regime_filter
 history `z` is in regime `z // (h // k)`, and regime `j` takes it to `j * (h // k) + z // k`.
 """
 
-import numba
 import numpy as np
 
 from mlesuite.base.types import Array
+from mlesuite.likelihood.jit import jit
 
 
-@numba.njit(cache=True)
+@jit
 def smooth(p: Array, predicted: Array, filtered: Array) -> tuple[Array, Array]:
     """Kim's (1994) smoother: each row's law of the history, and the expected count of each transition."""
     k, (rows, count) = len(p), filtered.shape
@@ -29,7 +29,7 @@ def smooth(p: Array, predicted: Array, filtered: Array) -> tuple[Array, Array]:
     return smoothed, transitions
 
 
-@numba.njit(cache=True)
+@jit
 def viterbi(log_p: Array, log_first: Array, log_densities: Array) -> np.ndarray:
     """The regimes along the likeliest path of histories (Viterbi, 1967)."""
     k, (rows, count) = len(log_p), log_densities.shape
@@ -49,7 +49,7 @@ def viterbi(log_p: Array, log_first: Array, log_densities: Array) -> np.ndarray:
     return path
 
 
-@numba.njit(cache=True)
+@jit
 def run_on(
     p: Array, mu: Array, sigma: Array, phi: Array, regimes: np.ndarray, lags: Array, uniforms: Array, normals: Array
 ) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.errors import DataError
-from mlesuite.base.options import require_count, require_option
+from mlesuite.base.options import require_count, require_option, require_product
 from mlesuite.base.types import Array
 from mlesuite.core import future
 from mlesuite.core.fit import Fit
@@ -71,7 +71,7 @@ class FilteredFit(Fit):
 
     def paths(self, horizon: int, count: int = 1000, seed: int | None = None, X: Any = None) -> pd.DataFrame:
         """Simulated futures: a row for each period, and a column for each path (of each series)."""
-        require_count("count", count)
+        require_product(count=count, horizon=horizon)
         drawn = self._ahead(self._regressors(horizon, X)).joint_paths(horizon, count, np.random.default_rng(seed))
         columns = pd.MultiIndex.from_product([self.data.headers, range(count)], names=["series", "path"])
         table = pd.DataFrame(drawn.transpose(1, 2, 0).reshape(horizon, -1), _periods(horizon), columns)

@@ -22,6 +22,7 @@ from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.laws import Law, robust_scale
 from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.arma import Mean
+from mlesuite.models.volatility.exogenous import declare_slopes, exogenous_term
 from mlesuite.models.volatility.fit import VolatilityFit
 from mlesuite.models.volatility.innovations import LAWS
 from mlesuite.models.volatility.lags import either
@@ -114,6 +115,11 @@ class Volatility(VarianceEquation, Model):
         require_returns(data)
         require_no_prices(data, "X")
 
+    def inputs(self, data: Data) -> dict[str, Array]:
+        if "variance_x" not in data or self.signed:
+            return data.arrays
+        return data.arrays | {"largest": data["variance_x"].max(axis=0, keepdims=True).clip(1e-300)}
+
     def coords(self, data: Data) -> Coords:
         orders = {"shock_lag": self.p, "variance_lag": self.q, "ar_lag": self.ar, "ma_lag": self.ma}
         regressors = {"regressor": "X", "variance_regressor": "variance_x"}
@@ -127,13 +133,20 @@ class Volatility(VarianceEquation, Model):
 
     # The model
 
-    def graph(self, y: Variable, X: Variable | None = None, variance_x: Variable | None = None) -> Outputs:
+    def graph(
+        self, y: Variable, X: Variable | None = None, variance_x: Variable | None = None, largest: Any = None
+    ) -> Outputs:
         arma, shape = self.arma, self.law.declare()
         coefficients, declared = arma.declare(X is not None), self.declare(shape)
         pushes = pushes_ahead = None
         if variance_x is not None:
-            slope = parameter("variance_slope", -np.inf if self.signed else 0.0, dims="variance_regressor")
-            pushes, pushes_ahead = ((x * slope).sum(1) for x in (variance_x[self.ar :], pt.dmatrix("variance_x_rows")))
+            omega, rows = declared.values["omega"], (variance_x[self.ar :], pt.dmatrix("variance_x_rows"))
+            if self.signed:
+                slope = parameter("variance_slope", dims="variance_regressor")
+                pushes, pushes_ahead = ((x * slope).sum(1) for x in rows)
+            else:
+                slope = declare_slopes(omega, largest)
+                pushes, pushes_ahead = (exogenous_term(omega, slope, x) for x in rows)
         self.derive(declared, pushes)
 
         observed = y[self.ar :] if self.ar else y
