@@ -62,10 +62,12 @@ def prices(half):
     }
 
 
+@cache
 def returns(half):
     return {name: _returns(series) for name, series in prices(half).items()}
 
 
+@cache
 def log_prices(half):
     return {name: 100 * np.log(series) for name, series in prices(half).items()}
 

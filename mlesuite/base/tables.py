@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.dates.index import date_from_columns, is_dated, split_index
-from mlesuite.base.dates.recognition import holds_symbols, names_time
+from mlesuite.base.dates.recognition import holds_symbols, names_symbols, names_time
 from mlesuite.base.errors import DataError
 
 
@@ -30,7 +30,8 @@ def with_dates_as_index(frame: pd.DataFrame, source: str, are_observations: bool
 
     Unless the columns `are_observations`, years and months stay as they are, since they may be regressors.
     """
-    if all(dtype.kind == "f" for dtype in frame.dtypes) and not any(map(names_time, frame.columns.tolist())):
+    named = any(names_time(name) or names_symbols(name) for name in frame.columns.tolist())
+    if not named and all(dtype.kind == "f" for dtype in frame.dtypes):
         return frame
     columns, own_dates = [column for _, column in frame.items()], split_index(frame.index, source)[0]
     dates, used = date_from_columns(columns, source, are_observations)

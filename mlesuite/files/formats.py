@@ -55,10 +55,10 @@ def _read_text(content: bytes, options: Options) -> Table:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """That of the rows of figures, since titles and notes are prose. Where they have none, spaces align them."""
-    figures = "\n".join(line for line in lines if any(map(str.isdigit, line)) and "\0" not in line)
-    dialect = clevercsv.Detector().detect(figures[-SNIFFED_CHARACTERS:], delimiters=",;\t|", method="consistency")
-    return (dialect and dialect.delimiter) or (" " if " " in figures else ",")
+    """Where the lines have none, spaces align their columns."""
+    sample = "\n".join(lines)[-SNIFFED_CHARACTERS:].replace("\0", "")
+    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|", method="consistency")
+    return (dialect and dialect.delimiter) or (" " if " " in lines[len(lines) // 2].strip() else ",")
 
 
 def _split(content: bytes, separator: str, width: int) -> pd.DataFrame:

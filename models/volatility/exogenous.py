@@ -29,7 +29,7 @@ def declare_slopes(omega: Variable, largest: Variable) -> Variable:
 
 
 def exogenous_term(omega: Variable, slopes: Variable, rows: Variable) -> Variable:
-    """What the regressors add to the intercept. Rows beyond those that were fitted can take it to zero, and no lower."""
+    """What the regressors add to the intercept. Rows beyond the fitted range can take it to zero, and no lower."""
     term = (rows * slopes).sum(axis=1)
     return pt.switch(term < -BEYOND * omega, -omega, term)
 

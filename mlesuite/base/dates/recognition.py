@@ -47,10 +47,14 @@ def names_time(name: Hashable) -> bool:
     return names_dates(name) or bool(_TIME_NAME.fullmatch(_plain(name)))
 
 
+def names_symbols(name: Hashable) -> bool:
+    """Whether a name leaves no doubt that its column says which security each row is of, even in numbers."""
+    return bool(_SYMBOL_NAME.fullmatch(_plain(name)))
+
+
 def holds_symbols(column: pd.Series | pd.Index) -> bool:
-    """Whether a column says which security each row is of. Numbers do so only under a name that leaves no doubt."""
-    name = _plain(column.name)
-    return bool(_SYMBOL_NAME.fullmatch(name) or (column.dtype.kind == "O" and _TEXT_SYMBOL_NAME.fullmatch(name)))
+    is_text = column.dtype.kind == "O"
+    return names_symbols(column.name) or (is_text and bool(_TEXT_SYMBOL_NAME.fullmatch(_plain(column.name))))
 
 
 def sampled(cells: pd.Series) -> pd.Series:
