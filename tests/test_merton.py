@@ -71,7 +71,12 @@ def duan(frame, mu, sigma, dt=1 / 252):
         brentq(lambda v, e, *terms: call(v, *terms) - e, e, e + 2 * d, (e, d, r, sigma, t)) for e, d, r, t in rows
     ]
     d1 = (np.log(assets / debt) + (rate + sigma**2 / 2) * years) / (sigma * np.sqrt(years))
-    density = norm.logpdf(np.diff(np.log(assets)), (mu - sigma**2 / 2) * steps, sigma * np.sqrt(steps))
+    interest = debt[:-1] * np.expm1(rate[1:] * steps)
+    issued = np.diff(debt) - np.median([0 * interest, interest, np.diff(debt)], axis=0)
+    proceeds = issued * ((assets - equity) / debt)[:-1]
+    density = norm.logpdf(
+        np.log(assets[1:] / (assets[:-1] + proceeds)), (mu - sigma**2 / 2) * steps, sigma * np.sqrt(steps)
+    )
     return (density - np.log(assets[1:]) - norm.logcdf(d1[1:])).sum()
 
 
@@ -129,6 +134,9 @@ def test_spreads_and_chances_equal_quantlib_with_their_errors(fit):
 
 def test_fitted_values_are_the_mean_of_next_equity(fit):
     (mu, sigma), last, before = fit.params, firm().iloc[-1], fit.states["asset_value"].iloc[-2]
+    debt, equity = firm().iloc[-2][["debt", "equity"]]
+    issued = last.debt - np.median([debt, last.debt, debt * np.exp(last.rate / 252)])
+    before += issued * (before - equity) / debt
 
     def integrand(z):
         assets = before * np.exp((mu - sigma**2 / 2) / 252 + sigma * z / np.sqrt(252))
@@ -154,6 +162,29 @@ def test_the_maturity_that_is_asked_for_outranks_the_column():
     fit = Merton(1 / 252, maturity=2).fit(frame)
     assert fit.loglik == pytest.approx(duan(frame.assign(maturity=2), *fit.params))
     assert "not that of the column" in str(fit)
+
+
+def bank(kind, step):
+    """Ten years of a bank, and the volatility that its returns had. Its debt changes by `step` each quarter."""
+    returns, days = np.random.default_rng(0).normal(0.06 / 252, 0.05 / np.sqrt(252), 2520), np.arange(2520)
+    reported = 88 * (1 + step) ** (days // 63)
+    debt, assets = reported if kind == "issued" else 88 * (1 + step) ** (days / 63), [100.0]
+    for change, log_return in zip(np.diff(debt), returns[1:]):
+        assets.append((assets[-1] + change) * np.exp(log_return))
+    equity = call(np.array(assets), debt, 0.02, 0.05, 1)
+    return pd.DataFrame({"equity": equity, "debt": reported, "rate": 0.02}), returns[1:].std() * np.sqrt(252)
+
+
+@pytest.mark.parametrize(("kind", "step"), [("issued", 0.03), ("issued", -0.03), ("smooth", 0.03)])
+def test_a_change_in_debt_is_no_return_on_the_assets(kind, step):
+    frame, volatility = bank(kind, step)
+    assert DAILY.fit(frame).params["sigma"] == pytest.approx(volatility, rel=0.02)
+
+
+def test_simulation_draws_the_residuals_of_the_likelihood():
+    truth, debt = {"mu": 0.05, "sigma": 0.3}, np.repeat([80, 120, 30, 31, 90], 10)
+    frame = DAILY.simulate(truth, seed=3, debt=debt, equity=10)
+    assert_allclose(DAILY.fit(frame, fixed=truth).residuals[1:], np.random.default_rng(3).normal(size=50)[1:])
 
 
 def test_simulation_keeps_the_given_columns():

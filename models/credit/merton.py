@@ -60,6 +60,7 @@ class Merton(Model):
     """A firm whose `equity`, seen every `dt` years or as its dates say, is a call on its assets, struck at its `debt`.
 
     The debt is always due in `maturity` years. A column of that name, which may vary, replaces the default.
+    Debt that is issued or repaid, at its market price, adds to the assets or takes from them, and is no return.
     """
 
     dt: float
@@ -73,7 +74,7 @@ class Merton(Model):
 
     def equations(self) -> list[str]:
         return [
-            "dV = mu V dt + sigma V dW,  V the value of the assets",
+            "dV = mu V dt + sigma V dW + net borrowing,  V the value of the assets",
             "equity = V N(d1) - debt exp(-rate T) N(d1 - sigma sqrt(T)),  T the maturity",
             "d1 = (log(V / debt) + (rate + sigma^2 / 2) T) / (sigma sqrt(T))",
         ]
@@ -121,20 +122,30 @@ class Merton(Model):
         rows = latest(complete(data))
         maturity = data.arrays.get("maturity", np.full(len(data), float(self.maturity)))
         columns = {"equity": data.y, "debt": data["debt"], "rate": data["rate"], "maturity": maturity}
+        columns = {name: values[rows] for name, values in columns.items()}
         elapsed = self.dt * np.where(self.scored(data), steps_since(data, previous(complete(data))), 1.0)
-        return {name: a[rows] for name, a in columns.items()} | {"dt": elapsed, "seen": self.scored(data) * 1.0}
+        borrowed = net_borrowing(columns["debt"], columns["rate"] * elapsed)
+        return columns | {"borrowed": borrowed, "dt": elapsed, "seen": self.scored(data) * 1.0}
 
     # The model
 
     def graph(
-        self, equity: Variable, debt: Variable, rate: Variable, maturity: Variable, dt: Variable, seen: Variable
+        self,
+        equity: Variable,
+        debt: Variable,
+        rate: Variable,
+        maturity: Variable,
+        borrowed: Variable,
+        dt: Variable,
+        seen: Variable,
     ) -> Outputs:
         mu, sigma = parameter("mu"), parameter("sigma", 0.0)
         strike, deviation = debt * pt.exp(-rate * maturity), sigma * pt.sqrt(maturity)
         cover = implied_cover(equity / strike, deviation)
         log_assets = cover + pt.log(strike)
         drift, spread = (mu - sigma**2 / 2) * dt, sigma * pt.sqrt(dt)
-        centre = pt.concatenate([log_assets[:1], log_assets[:-1]]) + drift - pt.log(strike)
+        invested = _after_borrowing(log_assets[:-1], equity[:-1], borrowed[1:])
+        centre = pt.concatenate([log_assets[:1], invested]) + drift - pt.log(strike)
         law = {"logp": _logp, "logcdf": _logcdf, "dist": _equity}
         pm.CustomDist("observed", centre, spread, strike, deviation, seen, observed=equity, **law)
 
@@ -143,13 +154,14 @@ class Merton(Model):
         pm.Deterministic("default_probability", normal_cdf(-pm.Deterministic("distance_to_default", distances[-1])))
 
         neutral = above_debt[-1] + rate[-1] * years
-        path = log_assets[0] + (drift + spread * pt.dvector("noise"))[1:].cumsum()
+        later = [rows[1:] for rows in (drift + spread * pt.dvector("noise"), borrowed, strike, deviation)]
+        _, path = recursion(_next_row, later, [log_assets[0], equity[0]])
         extra = {
             "by_row": pt.stack([pt.exp(log_assets), distances, normal_cdf(-distances)]),
             "distances": distance(above_debt[-1] + mu * years, sigma, years),
             "neutral_distances": distance(neutral, sigma, years),
             "spreads": credit_spread(neutral, sigma, years),
-            "path": strike[1:] * black(path - pt.log(strike[1:]), deviation[1:]),
+            "path": path,
         }
         mean = strike * black(centre + spread**2 / 2, pt.sqrt(deviation**2 + spread**2))
         fitted, residuals = (pt.where(seen, values, np.nan) for values in (mean, (cover - centre) / spread))
@@ -190,6 +202,26 @@ class Merton(Model):
 
 def complete(data: Data) -> Mask:
     return ~np.isnan(sum(data.arrays.values()))
+
+
+def net_borrowing(debt: Array, interest: Array) -> Array:
+    """Each row's new debt as a share of the last row's. Growth up to the safe `interest` is mere accrual."""
+    growth, accrual = debt / np.r_[debt[0], debt[:-1]] - 1, np.expm1(interest)
+    return growth - growth.clip(np.minimum(accrual, 0), np.maximum(accrual, 0))
+
+
+def _after_borrowing(log_assets: Variable, equity: Variable, borrowed: Variable) -> Variable:
+    """The log of the assets with the proceeds. All the debt is worth the assets less the equity."""
+    return log_assets + pt.log1p(borrowed * (1 - equity * pt.exp(-log_assets)))
+
+
+def _next_row(
+    log_return: Variable, borrowed: Variable, strike: Variable, deviation: Variable, *last: Variable
+) -> list[Variable]:
+    """The log of the assets and the equity, from the `last` row's."""
+    log_assets, equity = last
+    log_assets = _after_borrowing(log_assets, equity, borrowed) + log_return
+    return [log_assets, strike * black(log_assets - pt.log(strike), deviation)]
 
 
 def implied_cover(call: Variable, deviation: Variable) -> Variable:
@@ -233,8 +265,9 @@ def _logcdf(equity: Variable, *law: Variable) -> Variable:
 
 def _moments(assets: Array, rows: dict[str, Array]) -> Point:
     """The estimates that these values of the assets would give, were they observed."""
-    seen = rows["seen"] > 0
-    changes, dt = np.diff(np.log(assets), prepend=0)[seen], rows["dt"][seen]
+    seen = rows["seen"][1:] > 0
+    invested = assets[:-1] + rows["borrowed"][1:] * (assets - rows["equity"])[:-1]
+    changes, dt = np.log(assets[1:] / invested)[seen], rows["dt"][1:][seen]
     drift = changes.sum() / dt.sum()
     variance = np.mean((changes - drift * dt) ** 2 / dt)
     return {"mu": drift + variance / 2, "sigma": np.sqrt(variance)}
