@@ -1,7 +1,5 @@
 """Vasicek, CIR and Hull-White on panels. The curves are drawn with NumPy and priced by QuantLib."""
 
-from itertools import pairwise
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +7,7 @@ import QuantLib as ql
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.integrate import solve_ivp
+from scipy.signal import lfilter
 
 import mlesuite as ms
 from mlesuite.models import CIR, HullWhite, Vasicek
@@ -75,39 +74,68 @@ def test_cir_prices_where_the_risk_neutral_rate_explodes():
     assert_allclose(fit.zero_curve(rate=0.05), np.array([1, 0.05]) @ solved.y / TAU, rtol=1e-8)
 
 
-def moved(curve, kappa, sigma, premium, shock):
-    """QuantLib's Hull-White curve a month on, from today's curve and a standard normal shock."""
-    today, days = ql.Date(1, 1, 2000), ql.Thirty360(ql.Thirty360.BondBasis)
-    dates = [today + ql.Period(int(months), ql.Months) for months in (0, *np.round(12 * TAU), 240)]
-    zeros = ql.ZeroCurve(dates, [curve[0], *curve, curve[-1]], days)
-    peer, B = ql.HullWhite(ql.YieldTermStructureHandle(zeros), kappa, sigma), (1 - np.exp(-kappa * MONTH)) / kappa
-    mean = zeros.forwardRate(MONTH, MONTH, ql.Continuous, ql.NoFrequency).rate() + (sigma * B) ** 2 / 2
-    spread = sigma * np.sqrt((1 - np.exp(-2 * kappa * MONTH)) / (2 * kappa))
-    return priced(peer, [mean - premium * sigma * B + spread * shock], MONTH)[0]
+def nelson_siegel(level, slope, hump, years):
+    """A curve that QuantLib knows at every month for 50 years, so that nothing is interpolated."""
+    today, x = ql.Date(1, 1, 2000), np.arange(1e-9, 50, MONTH) / years
+    zeros = level + (slope + hump) * -np.expm1(-x) / x - hump * np.exp(-x)
+    dates = [today + ql.Period(months, ql.Months) for months in range(len(x))]
+    return ql.ZeroCurve(dates, zeros.tolist(), ql.Thirty360(ql.Thirty360.BondBasis))
+
+
+def exact_curves(first, kappa, sigma, tau, shocks, premium=0.0):
+    """QuantLib's Hull-White curves, month by month from the `first`, given standard normal shocks."""
+    peer, kept = ql.HullWhite(ql.YieldTermStructureHandle(first), kappa, sigma), np.exp(-kappa * MONTH)
+    moves = sigma * (np.sqrt((1 - kept**2) / (2 * kappa)) * np.asarray(shocks) - premium * (1 - kept) / kappa)
+    curves = []
+    for month, factor in enumerate(lfilter([1], [1, -kept], np.r_[0, moves])):
+        t = month * MONTH
+        forward = first.forwardRate(t, t, ql.Continuous, ql.NoFrequency).rate()
+        rate = forward + (sigma * np.expm1(-kappa * t) / kappa) ** 2 / 2 + factor
+        curves.append([-np.log(peer.discountBond(t, t + years, rate)) / years for years in tau])
+    return pd.DataFrame(curves, columns=tau)
 
 
 def test_hull_white_is_the_normal_density_about_quantlibs_curve():
-    curves, values = YIELDS.to_numpy()[-6:], (0.2, 0.03, 0.5)
-    expected = 0
-    for before, after in pairwise(curves):
-        mean = moved(before, *values, 0)
-        loading = moved(before, *values, 1) - mean
-        expected += stats.multivariate_normal(mean, np.outer(loading, loading) + 0.001**2 * np.eye(10)).logpdf(after)
-    params = dict(zip(["kappa", "sigma", "risk_premium", "noise"], [*values, 0.001]))
-    assert HullWhite(MONTH).loglik(params, YIELDS[-6:]) == pytest.approx(expected, abs=1e-5)
-    forecast = HullWhite(MONTH).fit(YIELDS[:-1], fixed=params).forecast(1)
+    """A flat curve leaves nothing to interpolate, and the filter's allowance for that is a variance."""
+    flat, values = nelson_siegel(0.05, 0, 0, 1), {"kappa": 0.2, "sigma": 0.03, "risk_premium": 0.5, "noise": 0.001}
+    still, moved = (exact_curves(flat, 0.2, 0.03, TAU, [shock], 0.5) for shock in (0, 1))
+    mean, loading = still.loc[1], (moved - still).loc[1]
+    roll_error = (0.02 / 0.03) ** 2 * TAU * loading**2 / 2
+    law = stats.multivariate_normal(
+        mean, np.outer(loading, loading) + np.outer(roll_error, roll_error) + 1e-6 * np.eye(10)
+    )
+    moved.loc[1] += np.linspace(-0.001, 0.002, 10)
+    assert HullWhite(MONTH).loglik(values, moved) == pytest.approx(law.logpdf(moved.loc[1]), abs=1e-6)
+    forecast = HullWhite(MONTH).fit(pd.concat([moved, still[::-1]], ignore_index=True), fixed=values).forecast(1)
     assert_allclose(forecast.to_numpy().reshape(2, -1), [mean, loading**2 + 0.001**2], rtol=1e-7)
 
 
-def test_hull_white_recovers_its_parameters():
-    truth = {"kappa": 0.15, "sigma": 0.008, "risk_premium": 0.3, "noise": 0.0002}
-    rng, curves = np.random.default_rng(0), [YIELDS.iloc[-1].to_numpy()]
-    for _ in range(400):
-        curves.append(moved(curves[-1], 0.15, 0.008, 0.3, rng.normal()) + rng.normal(0, 0.0002, 10))
-    fit = HullWhite(MONTH).fit(pd.DataFrame(curves, columns=TAU))
-    assert fit.status == "ok" and fit.nobs == 400
-    assert (abs(fit.params - pd.Series(truth)) < 3.5 * fit.se).all()
-    assert_allclose(fit.zero_curve([0.01, 4, 30]), [curves[-1][0], curves[-1][7:9].mean(), curves[-1][-1]])
+@pytest.mark.parametrize(
+    ("shape", "kappa", "sigma", "tau"),
+    [
+        ((0.05, -0.03, 0.02, 2), 0.1, 0.01, [0.25, 0.5, 0.75, 1, 2, 3, 4, 5, 7, 10]),
+        ((0.06, 0.02, -0.04, 1), 0.5, 0.02, TAU),
+        ((0.04, -0.03, -0.02, 3), 0.05, 0.005, [0.5, 1, 2, 3, 5, 7, 10, 15, 20, 29]),
+    ],
+    ids=["rising", "inverted", "long"],
+)
+def test_hull_white_is_unbiased_on_exact_curves(shape, kappa, sigma, tau):
+    """The shocks have a mean of zero and a variance of one, so an estimate is off by its bias alone."""
+    shocks = stats.zscore(np.random.default_rng(0).normal(size=240))
+    fit = HullWhite(MONTH).fit(exact_curves(nelson_siegel(*shape), kappa, sigma, tau, shocks, 0.3))
+    assert fit.status == "ok"
+    assert fit.params["sigma"] == pytest.approx(sigma, rel=0.01)
+    assert fit.se["sigma"] == pytest.approx(sigma / np.sqrt(2 * 240), rel=0.05)
+    assert fit.params["kappa"] == pytest.approx(kappa, rel=0.02)
+    assert fit.params["risk_premium"] == pytest.approx(0.3, abs=fit.se["risk_premium"] / 3)
+
+
+def test_hull_white_reads_a_smooth_curve_between_its_maturities():
+    first = nelson_siegel(0.05, -0.03, 0.02, 2)
+    curves = exact_curves(first, 0.1, 0.01, [*TAU, 2, 7], np.random.default_rng(0).normal(size=20))
+    fit = HullWhite(MONTH).fit(curves[TAU]).apply(curves[TAU][::-1].reset_index(drop=True))
+    assert_allclose(fit.zero_curve([2, 7]), curves.loc[0, [2, 7]], atol=3e-4)  # a straight line is 13 bp off
+    assert_allclose(fit.zero_curve([0.01, 30]), curves.loc[0, TAU[[0, -1]]])
 
 
 def test_hull_white_survival_is_vasiceks_on_a_vasicek_curve():

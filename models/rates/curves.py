@@ -98,7 +98,8 @@ class RatesFit(FilteredFit):
         if self.data.y.ndim == 1:
             raise ValueError("This fit is to one series. `zero_curve` gives the curve that it implies.")
         (design, intercept), (state, _) = self.output("design", "obs_intercept"), self._states["smoothed"]
-        return self.by_row((intercept + design[..., 0] * state)[self.model.scored(self.data).argmax() :], "fitted")
+        curves = intercept + (design * state[:, None]).sum(axis=-1)
+        return self.by_row(curves[self.model.scored(self.data).argmax() :], "fitted")
 
     def zero_curve(
         self, maturities: Any = None, rate: float | None = None, se: bool = False

@@ -37,12 +37,24 @@ HO_LEE = (
     'Use `conf_int(method="profile")` for its interval.'
 )
 
+BEND = 3.0
+"""Yields are linear in `tau / (tau + BEND)`, which levels off over the years as curves do.
+
+A spline follows a smooth curve more closely, but each roll multiplies a real curve's kinks, and forecasts with them.
+"""
+
+ROLL_ERROR_SD = 0.02**2
+"""Interpolation errs alike on every date, as a wrong convexity would. Its scale is that of a volatility of 2%.
+
+Without this allowance smooth curves tell `sigma` through the convexity, a fraction of a basis point, and it is biased.
+"""
+
 
 @dataclass(frozen=True)
 class HullWhite(RateModel):
     """Each zero curve is the forward curve that the last one implied, plus a drift, one shock and noise.
 
-    Zero yields are interpolated linearly in maturity, and are flat beyond the first and the last.
+    The forward curve is interpolated, and the filter estimates the lasting error of that as the state `roll_error`.
     """
 
     def equations(self) -> list[str]:
@@ -69,37 +81,43 @@ class HullWhite(RateModel):
         steps, curves, forward = steps_since(data, earlier), data.y[earlier], np.empty(data.y.shape)
         for row in np.flatnonzero(np.isnan(curves).any(axis=1) & seen.any()):
             curves[row] = _interpolate(tau, tau, curves[row])
-        for step in np.unique(steps):
+        lengths, kinds = np.unique(steps, return_inverse=True)
+        for step in lengths:
             forward[steps == step] = curves[steps == step] @ _roll(tau, step * self.dt).T
         counted = np.where(seen[earlier] & (earlier < rows)[:, None], data.y, np.nan)
-        return kalman.cells(counted) | {"forward": np.nan_to_num(forward), "steps": steps, "tau": tau}
+        clock = {"lengths": lengths, "kinds": kinds.astype(np.int32)}  # as PyMC keeps integers
+        return kalman.cells(counted) | clock | {"forward": np.nan_to_num(forward), "tau": tau}
 
     def coords(self, data: Data) -> Coords:
-        return {"state": ("shock",)}
+        return {"state": ("shock", "roll_error")}
 
     def scored(self, data: Data) -> Mask:
         seen = ~np.isnan(data.y)
         earlier = previous(seen.any(axis=1))
         return (seen & seen[earlier]).any(axis=1) & (earlier < np.arange(len(data)))
 
-    def graph(self, y: Variable, seen: Variable, forward: Variable, steps: Variable, tau: Variable) -> Outputs:
+    def graph(
+        self, y: Variable, seen: Variable, lengths: Variable, kinds: Variable, forward: Variable, tau: Variable
+    ) -> Outputs:
+        """A row's step is `lengths[kinds]` times `dt`, so what depends on the step is computed once for each length."""
         kappa, sigma = parameter("kappa", 0.0, at_lower=HO_LEE), parameter("sigma", 0.0)
         premium, noise = parameter("risk_premium"), parameter("noise", 0.0)
         pm.Deterministic("half_life", np.log(2) / kappa)
 
-        tau, dt = pt.specify_shape(tau, y.type.shape[1]), self.dt * steps[:, None]
+        tau, dt = pt.specify_shape(tau, y.type.shape[1]), self.dt * lengths[:, None]
         b, B, V = loading(kappa * tau), dt * loading(kappa * dt), dt * loading(2 * kappa * dt)
-        drift = b * (sigma**2 * (V * tau * b + B**2) / 2 - premium * sigma * B)
+        convex = V * tau * b**2 / 2
+        drift = (sigma**2 * (convex + b * B**2 / 2) - premium * sigma * b * B)[kinds]
         system = System(
-            design=sigma * pt.sqrt(V) * b,
+            design=pt.stack([sigma * pt.sqrt(V) * b, ROLL_ERROR_SD * convex], axis=-1)[kinds],
             obs_intercept=forward + drift,
-            obs_cov=noise**2 * steps,
-            transition=0,
-            state_cov=1,
+            obs_cov=noise**2 * lengths[kinds],
+            transition=[0, 1],
+            state_cov=[1, 0],
             initial_mean=0,
             initial_cov=1,
         )
-        outputs = kalman.observe(system.in_full(y.type.shape[1], 1, [forward, steps]), y, seen)
+        outputs = kalman.observe(system.in_full(y.type.shape[1], 2, [forward, kinds]), y, seen)
 
         tau, now, scale = pt.dvector("tau"), pt.dvector("now"), pt.dscalar("scale")
         curve = scale * now - scale * (scale - 1) * (sigma * tau) ** 2 * convexity(kappa * tau) / 2
@@ -148,15 +166,16 @@ class HullWhite(RateModel):
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
         if rate is not None:
             raise ValueError("`rate` does not apply to HullWhite, whose curve is the last one observed.")
-        now, shares = self.outlook(fit.likelihood.layout.unpack(x), fit.data, None), _shares(tau, _tau(fit.data))
+        now, quoted = self.outlook(fit.likelihood.layout.unpack(x), fit.data, None), _tau(fit.data)
+        shares = _shares(tau.clip(quoted.min(), quoted.max()), quoted)
         return now.mean @ shares, np.sqrt((now.cov @ shares * shares).sum(axis=0).clip(0))
 
     def _from_curve(self, point: Point, data: Data, row: int, weights: Array | None, step: float) -> Projection:
         """The state is the whole curve, which rolls forward by `step` times `dt`."""
         tau = _tau(data)
         one_step = Data({"y": data.y[[row, row]], "time": np.array([0, step])}, data.columns, pd.RangeIndex(2))
-        shock, drift = (values[1] for values in Likelihood(self, one_step).output(point, "design", "drift"))
-        eye, zeros = np.eye(len(tau)), np.zeros(len(tau))
+        design, drift = (values[1] for values in Likelihood(self, one_step).output(point, "design", "drift"))
+        shock, eye, zeros = design[:, :1], np.eye(len(tau)), np.zeros(len(tau))
         moves = _roll(tau, step * self.dt), drift, shock @ shock.T + step * point["noise"] ** 2 * eye, zeros
         return Projection(eye, zeros, zeros, *moves, _interpolate(tau, tau, data.y[row]), 0 * eye, weights)
 
@@ -173,16 +192,22 @@ def _given(ahead: Projection, curve: Array) -> Projection:
     return replace(ahead, mean=np.where(seen, curve, mean), cov=cov * np.outer(~seen, ~seen))
 
 
-def _interpolate(at: Any, tau: Array, curve: Array) -> Array:
+def _interpolate(at: Array, tau: Array, curve: Array) -> Array:
+    """The yields `at` any maturities, from the cells that a curve has. The first and the last segment run on."""
     order = [j for j in np.argsort(tau) if not np.isnan(curve[j])]
-    return np.interp(at, tau[order], curve[order])
+    knots, yields = tau[order] / (tau[order] + BEND), curve[order]
+    if len(order) > 1:
+        first, last = ((yields[j] - yields[j - 1]) / (knots[j] - knots[j - 1]) for j in (1, -1))
+        yields[0], yields[-1] = yields[0] - first * knots[0], yields[-1] + last * (1 - knots[-1])
+        knots[0], knots[-1] = 0, 1
+    return np.interp(at / (at + BEND), knots, yields)
 
 
-def _shares(at: Any, tau: Array) -> Array:
+def _shares(at: Array, tau: Array) -> Array:
     """Interpolation as a matrix, with a row for each of `tau`."""
     return np.array([_interpolate(at, tau, unit) for unit in np.eye(len(tau))])
 
 
 def _roll(tau: Array, dt: float) -> Array:
     """The matrix from a zero curve to the one that it implies for `dt` later."""
-    return (((tau + dt) * _shares(tau + dt, tau) - dt * _shares([dt], tau)) / tau).T
+    return (((tau + dt) * _shares(tau + dt, tau) - dt * _shares(np.array([dt]), tau)) / tau).T
