@@ -179,6 +179,6 @@ def test_a_model_whose_options_are_not_fields_is_refused():
 def test_an_applied_fit_needs_rows_and_is_no_maximum():
     fit = Normal().fit(SP500, hold_back=10)
     with pytest.raises(ms.DataError, match="Too few rows"):
-        fit.apply(SP500[:8])
+        GARCH().fit(SP500, hold_back=10).apply(SP500[:8])
     with pytest.raises(ValueError, match="other data"):
         ms.lr_test(fit.apply(SP500), StudentT().fit(SP500, hold_back=10))

@@ -1,7 +1,7 @@
 """What a model's author writes. Only `graph` and `start` are required; every other hook has a default."""
 
 from collections.abc import Iterable
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property, lru_cache
 from inspect import signature
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -24,6 +24,8 @@ from mlesuite.likelihood.graph import Graph, Outputs
 if TYPE_CHECKING:
     from mlesuite.core.fit import Fit
     from mlesuite.core.likelihood import Likelihood
+
+HELD_BACK = "The first {:,} rows were held back from the likelihood."
 
 
 class Objection(NamedTuple):
@@ -118,8 +120,8 @@ class Definition:
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
         """The inverse information in closed form, with zeros for `held` entries, or None to have it measured.
 
-        It is that of the engine's vector, which holds the reciprocal of an endless parameter. Rows
-        that are held back are not passed, so this suits only models of independent rows.
+        It is that of the engine's vector, which holds the reciprocal of an endless parameter. It suits
+        only models of `independent_rows`, and marks this one as such.
         """
         return None
 
@@ -176,6 +178,20 @@ class Definition:
     def pointwise(self) -> bool:
         """Whether the likelihood has a term for each observation."""
         return True
+
+    @property
+    def independent_rows(self) -> bool:
+        """Whether no row's term depends on other rows, so that those which are held back can simply be left out."""
+        return self.has("covariance")
+
+    def without_held_back(self, data: Data, hold_back: int | None) -> Data:
+        """The rows that the model has a use for. A recursion is fed by those that are held back."""
+        if not hold_back or not self.independent_rows:
+            return data
+        if hold_back >= len(data):
+            raise DataError(f"Too few rows: `hold_back` is {hold_back:,}, which leaves none of the {len(data):,}.")
+        notes = (*data.notes, HELD_BACK.format(hold_back))
+        return replace(data.rows(slice(hold_back, None)), notes=notes, doubts=data.doubts)
 
     def has(self, hook: str) -> bool:
         """Whether a hook is more than its default, so that it is worth calling."""

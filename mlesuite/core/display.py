@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from mlesuite.core.definition import HELD_BACK
 from mlesuite.core.report import Report, rounded
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def remarks(fit: "Fit") -> list[str]:
     if fit.source:
         lines.append("The parameters, their errors and the verdict are those of a fit to other data.")
     if fit.likelihood.hold_back:
-        lines.append(f"The first {fit.likelihood.hold_back:,} rows were held back from the likelihood.")
+        lines.append(HELD_BACK.format(fit.likelihood.hold_back))
     return lines + _rivals(fit) + fit.disagreement()
 
 

@@ -22,6 +22,10 @@ class Likelihood:
     def __init__(
         self, model: Definition, data: Data, fixed: Params | None = None, hold_back: int | None = None
     ) -> None:
+        if hold_back is not None:
+            require_count("hold_back", hold_back, 0)
+        if hold_back and model.independent_rows:
+            data, hold_back = model.without_held_back(data, hold_back), None
         self.model, self.data, self.hold_back = model, data, hold_back
         self.fixed = {} if fixed is None else dict(fixed)
         inputs, self.coords = model.inputs(data), model.coords(data)
@@ -30,7 +34,6 @@ class Likelihood:
         self.layout = self.graph.layout
         self.scored = model.scored(data)
         if hold_back is not None:
-            require_count("hold_back", hold_back, 0)
             self.scored = self.scored & (np.arange(len(data)) >= hold_back)
         constants = model.constants()
         if both := constants.keys() & self.fixed.keys():
@@ -116,12 +119,7 @@ class Likelihood:
         )
 
     def _closed_form(self) -> Callable[[Array, Mask], Covariance | None]:
-        model, layout, data = (
-            self.model,
-            self.layout,
-            self.data,
-        )  # no cycle through `self`, which would outlive its use
-        data = data.rows(slice(self.hold_back, None)) if self.hold_back else data
+        model, layout, data = self.model, self.layout, self.data  # no cycle through `self`, which would outlive its use
         return lambda x, held: model.covariance(layout.unpack(x), data, held)
 
     def terms(self, x: Array) -> Array:

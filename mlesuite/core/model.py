@@ -42,13 +42,12 @@ class Model(Definition):
 
         `method` is `"find_map"`, `"newton"` (faster, and what refits use) or `"em"`. `fixed` and
         `start` map labels to values. `starts` is the number of starting points, which `seed` draws.
-        The first `hold_back` rows feed a recursion but are not scored.
+        The first `hold_back` rows feed a recursion but are not scored. A model of independent rows drops them.
         """
-        prepared = self.read_data(*data, **named)
-        likelihood = Likelihood(self, prepared, fixed, hold_back)
+        likelihood = Likelihood(self, self.read_data(*data, **named), fixed, hold_back)
         estimation.check(likelihood)
         if check_units:
-            self.require_plausible(prepared)
+            self.require_plausible(likelihood.data)
         return fit_from(likelihood, estimation.search(likelihood, method, start, starts, seed)).warn()
 
     def loglik(self, params: Params, *data: Any, hold_back: int | None = None, **named: Any) -> float:

@@ -77,7 +77,7 @@ def backtest(
     fits = roll(recipe, windows(data.rows(slice(-1)), window, refit, expanding), warm, executor)
     vectors = [vector for vector in _last_good(fits) for _ in range(refit)]
     chunks = [(days[i : i + DAYS], vectors[i : i + DAYS]) for i in range(0, len(days), DAYS)]
-    found = in_chunks(partial(_forecast, model, 1 - level, weights), chunks, "Forecasting", executor)
+    found = in_chunks(partial(_forecast, recipe, 1 - level, weights), chunks, "Forecasting", executor)
     var, es, log_score = np.array(found).T
 
     pnl = data.y[window:] if weights is None else data.y[window:, weights != 0] @ weights[weights != 0]
@@ -100,14 +100,16 @@ def _last_good(fits: Batch) -> list[Array | None]:
 
 @np.errstate(all="ignore")
 def _forecast(
-    model: Model, share: float, weights: Array | None, chunk: tuple[Windows, Sequence[Array | None]]
+    recipe: Recipe, share: float, weights: Array | None, chunk: tuple[Windows, Sequence[Array | None]]
 ) -> list[tuple[float, float, float]]:
     """Each day's VaR, ES and log score."""
+    model = recipe.model
     found, known = [], _known_ahead(model, chunk[0].data)
     for data, x in zip(*chunk):
         if x is None or np.isnan(data.y[-1]).all():
             found.append((np.nan, np.nan, np.nan))
             continue
+        data = model.without_held_back(data, recipe.hold_back)
         likelihood = Likelihood(model, data)
         point = likelihood.layout.unpack(x)
         given = {name: data[name][-1:] for name in known}

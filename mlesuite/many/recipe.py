@@ -94,14 +94,15 @@ class Recipe:
         likelihood = self.likelihood(sample)
         estimation.check(likelihood)
         if self.check_units:
-            self.model.require_plausible(sample)
+            self.model.require_plausible(likelihood.data)
         if previous is not None and previous.likelihood.coords == likelihood.coords:
             return fit_from(likelihood, estimation.refit(likelihood, previous.solution, TOLERANCE))
         return fit_from(likelihood, estimation.search(likelihood, self.method, self.start, self.starts, self.seed))
 
     def restore(self, row: Row, data: Data) -> Fit:
         """The whole fit again, without a search."""
-        fit = fit_from(self.likelihood(row.refined or data), row.solutions)
+        likelihood = self.likelihood(data)
+        fit = fit_from(likelihood.on(row.refined) if row.refined else likelihood, row.solutions)
         return with_closed_form(fit) if row.closed_form else fit
 
 

@@ -21,6 +21,7 @@ from mlesuite.models.common.laws import Independent, Law, NormalLaw, StudentLaw,
 @dataclass(frozen=True)
 class LocationScale(Model):
     law: ClassVar[Law]
+    independent_rows = True
 
     def graph(self, y: Variable) -> Outputs:
         mu, sigma, shape = parameter("mu"), parameter("sigma", 0.0), self.law.declare()

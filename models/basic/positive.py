@@ -19,6 +19,8 @@ from mlesuite.likelihood.parameters import parameter
 
 @dataclass(frozen=True)
 class Positive(Model):
+    independent_rows = True
+
     def check(self, data: Data) -> None:
         require(data, data.y >= 0, data.names[0], "zero or more", "Use `Normal` or `StudentT` for signed data.")
         super().check(data)
@@ -57,11 +59,6 @@ class Uniform(Positive):
     """Observations that are uniform between 0 and `upper`."""
 
     fit_class = UniformFit
-
-    def fit(self, *data: Any, hold_back: int | None = None, **options: Any) -> Fit:
-        if hold_back:
-            raise ValueError("Rows that are held back would still bound `upper`. Leave them out of the data instead.")
-        return super().fit(*data, hold_back=hold_back, **options)
 
     def graph(self, y: Variable) -> None:
         edge = "upper is the sample maximum. It has no standard error: use `conf_int()`, which is exact."

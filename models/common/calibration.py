@@ -19,6 +19,8 @@ class Calibration(Model):
     least_noise: ClassVar[float]
     """Just above the pricer's error, so that exact quotes have a maximum."""
 
+    independent_rows = True
+
     def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
         """Simulation, unlike a likelihood, can do with no noise at all."""
         noise = params.get("noise", np.inf)

@@ -65,7 +65,9 @@ class Heston(SurfaceModel):
         maturity, date = data["maturity"], quotes.date_codes(data)
         moneyness = np.log(quotes.forwards(data) / data["strike"]) / np.sqrt(maturity)
         order = np.lexsort((abs(moneyness), maturity, date))
-        v0 = data.y[order[np.unique(date[order], return_index=True)[1]]] ** 2
+        quoted, first = np.unique(date[order], return_index=True)
+        every_date = range(len(quotes.dates(data)) or 1)  # `hold_back` may leave one without quotes
+        v0 = np.interp(every_date, quoted, data.y[order[first]] ** 2)
         theta = data.y[np.lexsort((abs(moneyness), -maturity))[0]] ** 2
         skew = (moneyness - moneyness.mean()) @ data.y
         kappa, rho = _pace(data), -np.copysign(0.5, skew)

@@ -27,7 +27,7 @@ from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.laws import LOG_2PI, Independent, NormalLaw
 from mlesuite.models.portfolio.covariances import Blocks, Wishart, affordable, holding
-from mlesuite.models.portfolio.elliptical import blank_assets, by_asset, observe_rows, scored_data
+from mlesuite.models.portfolio.elliptical import blank_assets, by_asset, observe_rows
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
 from mlesuite.models.portfolio.robust import InfluenceFit, of_products, of_scatter
 
@@ -43,7 +43,7 @@ class FactorRegressionFit(InfluenceFit):
         """
         if not self.likelihood.free.all() or self.source:
             raise ValueError("The GRS test needs the unrestricted fit to these data. Use `ms.lr_test` with `fixed=`.")
-        point, (means, factors) = self.point, centred(scored_data(self)["factors"])
+        point, (means, factors) = self.point, centred(self.data["factors"])
         (rows, count), assets = factors.shape, len(self.data.names)
         unexplained = point["alpha"] @ np.linalg.solve(symmetric(point["residual_cov"]), point["alpha"])
         squared_sharpe = means @ np.linalg.solve(factors.T @ factors / rows, means)
@@ -54,15 +54,14 @@ class FactorRegressionFit(InfluenceFit):
     @property
     def r_squared(self) -> pd.Series:
         """The share of each asset's variance that the factors explain."""
-        data = scored_data(self)
-        unexplained = (_residuals(self.point, data) ** 2).mean(axis=0) / data.y.var(axis=0)
-        return pd.Series(1 - unexplained, list(data.names), name="r_squared")
+        unexplained = (_residuals(self.point, self.data) ** 2).mean(axis=0) / self.data.y.var(axis=0)
+        return pd.Series(1 - unexplained, list(self.data.names), name="r_squared")
 
     def robust_variances(self) -> Array | None:
         """A row moves the coefficients by e x' inv(X'X), and the residual covariance by (e e' - residual_cov) / n."""
         if not self._is_plain:
             return None
-        data, lags = scored_data(self), self.lags or 0
+        data, lags = self.data, self.lags or 0
         e, ones = _residuals(self.point, data), np.ones(len(data))
         leverage = np.column_stack([ones, data["factors"]]) @ _inverse_design(data["factors"])
         of_cov = of_scatter(e, symmetric(self.point["residual_cov"]), ones, lags) / len(data) ** 2
