@@ -12,7 +12,7 @@ from mlesuite.models import Bates, Heston
 from tests.cases.options import BATES, HESTON, dax
 from tests.test_option_prices import by_quantlib
 
-pytestmark = [pytest.mark.xdist_group("Heston()"), pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")]
+pytestmark = pytest.mark.xdist_group("Heston()")
 CALLS = pd.DataFrame(
     {"maturity": np.array([14, 14, 14, 168, 700, 700]) / 365, "strike": [3400, 4500, 5600, 4500, 3400, 5600]}
 )
@@ -60,6 +60,7 @@ def test_the_display_gives_the_rmse_the_feller_ratio_and_the_assumption():
         assert words in shown
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary. The quotes are fitted exactly")
 def test_exact_quotes_give_back_their_parameters_from_twenty_random_starts():
     """The quotes are QuantLib's, whose own calibration misses from most such starts."""
     from QuantLib import Option, blackFormulaImpliedStdDev
@@ -78,13 +79,16 @@ def test_exact_quotes_give_back_their_parameters_from_twenty_random_starts():
 
 
 @pytest.mark.parametrize(("model", "truth"), [(Heston(), HESTON), (Bates(), BATES)], ids=["Heston", "Bates"])
+@pytest.mark.filterwarnings("ignore:.* is boundary. The quotes are fitted exactly")
 def test_wings_that_are_worth_nothing_do_not_spoil_an_exact_fit(model, truth):
     fit = model.fit(model.simulate(truth | {"noise": 0}, grid=grid((7, 30, 91, 365), range(60, 170, 10))))
     assert fit.status == "boundary"
     assert_allclose(fit.params[:-1], pd.Series(truth)[fit.params.index[:-1]], rtol=1e-4)
     assert ("too near a limit" in " ".join(fit.remarks())) == (model == Heston())  # jumps give every wing a price
+    assert fit.fitted.hasnans == (model == Heston())
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary. The quotes are fitted exactly")
 def test_a_coarse_quadrature_is_refined_unasked():
     wild = {"v0": 0.01, "kappa": 0.5, "theta": 0.02, "sigma": 3, "rho": -0.95, "noise": 0}
     quotes = Heston().simulate(wild, grid=grid(strikes=range(85, 115, 5)))
@@ -104,6 +108,7 @@ def test_distinct_optima_are_reported():
     assert "distinct optima" in " ".join(fit.remarks())
 
 
+@pytest.mark.filterwarnings("ignore:.* is not_identified. The quotes show no mean reversion")
 def test_a_variance_that_only_drifts_leaves_kappa_and_theta_undetermined():
     quotes = grid().eval("implied_vol = 0.2 + 0.02 * maturity**2 - 0.2 * log(strike / 100)")
     fit = Heston().fit(quotes, starts=1)
@@ -174,6 +179,7 @@ def test_a_historys_errors_equal_those_of_a_dense_hessian():
     assert_allclose(fit.summary()["robust_se"], fit.with_cov("sandwich").se, rtol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary. The quotes are fitted exactly")
 def test_an_exact_history_ends_on_the_noise_floor():
     fit = Heston().fit(history(noise=0))
     assert fit.status == "boundary"
@@ -213,6 +219,7 @@ def test_a_history_survives_a_file(tmp_path):
     pd.testing.assert_frame_equal(loaded.quotes, fit.quotes)
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary. jump_sd")
 def test_bates_without_jumps_leaves_their_sizes_unidentified():
     quotes = Heston().simulate(HESTON, grid=grid(), seed=1)
     bates = Bates().fit(quotes)
@@ -220,3 +227,17 @@ def test_bates_without_jumps_leaves_their_sizes_unidentified():
         ms.lr_test(Heston().fit(quotes), bates)
     ends = bates.conf_int(method="profile", names=["jump_mean", "jump_sd"])
     assert_allclose(ends, [[-np.inf, np.inf], [0, np.inf]])
+
+
+@pytest.mark.parametrize("model", DAX, ids=repr)
+def test_a_volatility_beyond_the_pricer_is_refused_and_one_within_it_is_met(model):
+    flat = grid((182, 365), (90, 95, 100, 105, 110))
+    with pytest.raises(ms.DataError, match=r"row 5 is over 4\.89, the most that can be priced"):
+        model.fit(flat.assign(implied_vol=6.0), check_units=False)
+    with pytest.raises(ms.DataError, match="the most that can be priced"):
+        model.fit(flat.assign(implied_vol=2.5, maturity=5 * flat["maturity"]))
+    steady = BATES | {"v0": 36, "theta": 36, "sigma": 0, "jump_rate": 0, "noise": 0}
+    params = {name: steady[name] for name in (HESTON if model == Heston() else BATES)}
+    with pytest.raises(ms.DataError, match="the most that can be priced"):
+        model.simulate(params, grid=flat)
+    assert_allclose(model.simulate(params, grid=flat[:5])["implied_vol"], 6, rtol=1e-5)

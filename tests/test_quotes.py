@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import QuantLib as ql
 from numpy.testing import assert_allclose
 
 import mlesuite as ms
@@ -126,7 +127,7 @@ def test_a_grid_refuses_percent_and_a_dividend_without_effect():
     assert_allclose(by_spot, fit.price({"strike": 1, "forward": np.exp(-0.1)}))
 
 
-@pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+@pytest.mark.filterwarnings("ignore:.* is boundary. The quotes are fitted exactly")
 @pytest.mark.parametrize("weight", [1e-10, 1e-5, 1e8])
 @pytest.mark.parametrize(("model", "truth"), [(Heston(), HESTON), (SABR(), SMILE)], ids=["Heston", "SABR"])
 def test_the_scale_of_the_weights_changes_only_the_noise(model, truth, weight):
@@ -143,3 +144,52 @@ def test_the_scale_of_the_weights_changes_only_the_noise(model, truth, weight):
 def test_windows_over_a_history_are_refused():
     with pytest.raises(ms.DataError, match=r'fit_many\(model, frame, by="date"\)'):
         ms.rolling(Heston(), GOOD.assign(date=["2024-01-02"] * 5 + ["2024-01-03"] * 5), window=5, step=5)
+
+
+@pytest.mark.parametrize("model", [Heston(), SABR()], ids=repr)
+def test_puts_are_priced_where_the_type_says_so(model):
+    fit = model.fit(model.simulate(HESTON if model == Heston() else SMILE, 40, seed=0).assign(rate=0.03))
+    forward = fit.data["forward"][0]
+    types = ["put", "Call", "P", "c", " PUTS ", "CE"]
+    grid = pd.DataFrame({"maturity": 1.0, "strike": forward * np.array([0.8, 0.8, 1, 1, 1.2, 1.2]), "Type": types})
+    expected = [
+        ql.blackFormula(kind, strike, forward, vol, np.exp(-0.03))
+        for kind, strike, vol in zip([ql.Option.Put, ql.Option.Call] * 3, grid["strike"], fit.implied_vol(grid))
+    ]
+    assert_allclose(fit.price(grid), expected, rtol=1e-8)
+    assert_allclose(fit.price(grid.rename(columns={"Type": "cp_flag"}).astype({"cp_flag": "category"})), expected)
+    assert_allclose(fit.price({"maturity": 1, "strike": 0.8 * forward, "type": "put"}), expected[0])
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"dividends": 0.02}, "'dividends' would have no effect. Did you mean 'dividend'"),
+        ({"is_put": True}, "'is_put' would have no effect"),
+        ({"weight": 2}, "'weight' would have no effect"),
+        ({"forward": 101, "dividend": 0.02}, "'dividend' would have no effect"),
+        ({"type": "straddle"}, 'must say "call" or "put"'),
+        ({"type": ["put", None]}, "'type' must be .* row 1"),
+    ],
+)
+def test_a_grid_column_without_effect_is_refused(columns, words):
+    fit = SABR().fit(SABR().simulate(SMILE, grid=GOOD, seed=0))
+    with pytest.raises(ms.DataError, match=words):
+        fit.price({"strike": [90, 100]} | columns)
+
+
+def test_a_simulation_refuses_a_misspelt_column():
+    with pytest.raises(ms.DataError, match="'dividends' would have no effect"):
+        SABR().simulate(SMILE, grid=GOOD.drop(columns="implied_vol").assign(dividends=0.02))
+
+
+def test_the_quotes_own_frame_prices_with_its_types(tmp_path):
+    puts = STRIKES < 100
+    quotes = SABR().simulate(SMILE, grid=GOOD, seed=0).assign(volume=7, weight=2, type=np.where(puts, "P", "C"))
+    SABR().fit(quotes).save(tmp_path / "fit.nc")
+    fit = ms.load(tmp_path / "fit.nc")
+    by_parity = fit.price({"strike": STRIKES}) - puts * (100 - STRIKES * np.exp(-0.01))
+    for grid in None, quotes, fit.quotes:
+        assert_allclose(fit.price(grid), by_parity)
+    with pytest.raises(ms.DataError, match="'dividends'"):
+        fit.price(quotes.assign(dividends=0.02))

@@ -11,7 +11,7 @@ from mlesuite.core.likelihood import Likelihood
 from mlesuite.models import SABR
 from tests.cases.options import SMILE, dax
 
-pytestmark = [pytest.mark.xdist_group("SABR()"), pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")]
+pytestmark = pytest.mark.xdist_group("SABR()")
 
 
 def exact(model, params, **contracts):
@@ -53,6 +53,7 @@ def test_the_formulas_equal_quantlibs(vol, beta, shift):
         assert_allclose(quotes["implied_vol"], theirs, rtol=1e-11)
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary. The quotes are fitted exactly")
 def test_negative_rates():
     model, params = SABR(beta=0, vol="normal"), {"alpha": 0.005, "rho": -0.2, "nu": 0.4}
     quotes = exact(model, params, strike=[-0.004, -0.01, -0.002, 0, 0.01], maturity=2, forward=-0.002)
@@ -68,6 +69,7 @@ def test_negative_rates():
         SABR().fit(quotes)
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary. The quotes are fitted exactly")
 def test_shifted_prices_are_blacks_on_the_shifted_rate():
     model = SABR(shift=0.03)
     quotes = exact(
@@ -94,6 +96,7 @@ def test_the_smile_is_smooth_through_the_money():
     assert abs(np.diff(vols, 3)).max() < 5e-15
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary. The quotes are fitted exactly")
 def test_a_free_beta_is_recovered_from_exact_quotes():
     truth = {"beta": 0.7, "alpha": 1.0, "rho": -0.3, "nu": 0.6}
     fit = SABR(beta=None).fit(exact(SABR(beta=None), truth, strike=np.arange(50, 160, 10), maturity=2, forward=100))
@@ -101,6 +104,7 @@ def test_a_free_beta_is_recovered_from_exact_quotes():
     assert_allclose(fit.params[list(truth)], list(truth.values()), rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.* boundary.* rho is at its lower bound")
 def test_a_surface_goes_through_fit_many():
     with pytest.raises(ms.DataError, match=r'row 13.*fit_many\(model, frame, by="maturity"\)'):
         SABR().fit(dax())

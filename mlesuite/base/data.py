@@ -56,8 +56,8 @@ class Data:
     def __len__(self) -> int:
         return len(self.index)
 
-    def rows(self, which: slice) -> "Data":
-        """Consecutive rows, without a copy."""
+    def rows(self, which: slice | np.ndarray) -> "Data":
+        """Some rows. A slice makes no copy."""
         arrays = {name: array[which] for name, array in self.arrays.items()}
         return Data(arrays, self.columns, self.index[which], (), self.given_headers)
 

@@ -18,6 +18,7 @@ import pytensor.tensor as pt
 from numpy.polynomial.legendre import leggauss, legvander
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
+from scipy.special import erfinv
 
 from mlesuite.base.types import Array
 from mlesuite.models.common.black import better_deviation, black, first_deviation, vega
@@ -78,6 +79,11 @@ def blur(vol: Array, moneyness: Array, maturity: Array) -> Array:
     deviation = vol * np.sqrt(maturity)
     slope = np.sqrt(maturity / (2 * np.pi)) * np.exp(-((abs(moneyness) / deviation - deviation / 2) ** 2) / 2)
     return RESOLUTION / (slope + RESOLUTION)
+
+
+def highest_vol(maturity: Array) -> Array:
+    """The volatility at which an option at the money reaches the ceiling. Further from it, that takes more."""
+    return 2 * np.sqrt(2) * erfinv(CEILING) / np.sqrt(maturity)
 
 
 class Prices(NamedTuple):

@@ -13,7 +13,7 @@ from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.curvature import STEP, eigen
 from mlesuite.estimate.problem import Trial
 from mlesuite.models.options import quotes
-from mlesuite.models.options.quote_model import by_entry, gram
+from mlesuite.models.options.least_squares import by_entry, gram
 
 FLATTEST = 1e-9
 """Below this curvature, in units of each parameter's own, the general verdict must decide."""

@@ -4,8 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg.lapack import dposv
+from scipy.sparse import csr_array
 
 from mlesuite.base.types import Array
+from mlesuite.core.likelihood import Likelihood
+from mlesuite.models.options import quotes
 
 type Linearised = Callable[[Array], tuple[float, Array, Array]]
 """Maps a point to its mean squared residual, and to the means of `J'J` and `J'r` for the slopes `J` of the fit."""
@@ -53,3 +56,17 @@ def _damped_step(system: Array, slope: Array, damping: float) -> tuple[Array, fl
             return step, damping
         damping *= 3
     return np.zeros(len(slope)), damping
+
+
+def by_entry(likelihood: Likelihood, columns: Array) -> Array | csr_array:
+    """From a column for each leading parameter to one for each entry. In a history a quote has its date's alone."""
+    if not quotes.dates(likelihood.data):
+        return columns
+    layout, (rows, count), date = likelihood.layout, columns.shape, quotes.date_codes(likelihood.data)
+    entries = [layout.slices[block.name].start + date * bool(block.shape) for block in layout.blocks[:count]]
+    return csr_array((columns.ravel(), np.column_stack(entries).ravel(), count * np.arange(rows + 1)))
+
+
+def gram(matrix: Array | csr_array) -> Array:
+    products = matrix.T @ matrix
+    return products if isinstance(products, np.ndarray) else products.toarray()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,6 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
-from scipy.sparse import csr_array
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
@@ -20,7 +20,8 @@ from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.options import quotes
-from mlesuite.models.options.least_squares import least_squares
+from mlesuite.models.options.junk import junk_quotes
+from mlesuite.models.options.least_squares import by_entry, gram, least_squares
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,13 +39,21 @@ class QuoteFit(Fit):
         """The model's volatilities on a frame of `maturity` and `strike`, by default the quotes' own.
 
         A history needs `date` too, and one smile needs no `maturity`. Forwards and rates that the grid lacks are
-        interpolated from the quotes. The result is missing where an option is worth too little to have a volatility.
+        interpolated from the quotes. The result is missing where a price is too near a limit to have a volatility.
+        A column that would change nothing is refused, unless the quotes had it too.
         """
         return self._on_grid(grid, se, "implied_vol")
 
     def price(self, grid: Any = None, se: bool = False) -> pd.Series | pd.DataFrame:
-        """Call prices on a grid as for `implied_vol`, discounted at `rate` if there is one."""
+        """Prices on a grid as for `implied_vol`, discounted at `rate` if there is one.
+
+        They are those of calls, or of puts where a column `type` says so.
+        """
         return self._on_grid(grid, se, "price")
+
+    @cached_property
+    def dominant_rows(self) -> str:
+        return junk_quotes(self)
 
     @property
     def quotes(self) -> pd.DataFrame:
@@ -55,7 +64,7 @@ class QuoteFit(Fit):
     @property
     def rmse(self) -> float:
         """The root mean square of the errors in volatility, unweighted and as a decimal."""
-        return float(np.sqrt(np.mean(self.likelihood.scored_rows(self.data.y - self.fitted.to_numpy()) ** 2)))
+        return float(np.sqrt(((self.data.y - self.fitted) ** 2).mean()))
 
     @property
     def optima(self) -> pd.DataFrame:
@@ -93,12 +102,12 @@ class QuoteFit(Fit):
     def _on_grid(self, grid: Any, se: bool, name: str) -> pd.Series | pd.DataFrame:
         data = self.data if grid is None else self.model.contracts(quotes.read_grid(grid, self.data))
         likelihood = Likelihood(self.model, data).refined(self.solution.x)
-        forward, strike = quotes.forwards(data), data["strike"]
+        side = quotes.sides(data) if name == "price" else 1
+        intrinsic = np.maximum(side * (quotes.forwards(data) - data["strike"]), 0)
 
         def values(x: Array) -> Array:
             vol, value, *_ = likelihood.output(x, *self.model.priced, fast=True)
-            call = np.maximum(forward - strike, 0) + value
-            return call * quotes.discounts(data) if name == "price" else vol
+            return (intrinsic + value) * quotes.discounts(data) if name == "price" else vol
 
         return self.delta(values, data.index) if se else pd.Series(values(self.solution.x), data.index, name=name)
 
@@ -163,7 +172,7 @@ class QuoteModel(Calibration):
     def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         """The contracts are a frame `grid`, or its columns as keywords. Without them, `n` quotes are laid out."""
         frames = [given.pop(name) for name in ("grid", "quotes") if name in given]
-        if unknown := given.keys() - {*quotes.CONTRACT, *quotes.MARKET, "weight", "date"}:
+        if unknown := given.keys() - {*quotes.CONTRACT, *quotes.OPTIONAL}:
             raise TypeError(f"`simulate` takes a `grid` of contracts, or its columns, and not `{unknown.pop()}`.")
         if len(frames) + bool(given) > 1 or (n is None and not frames and not given):
             raise DataError("Give the contracts once, as a frame `grid` or as its columns, or else their number `n`.")
@@ -182,17 +191,3 @@ class QuoteModel(Calibration):
 
     def as_input(self, data: Data) -> pd.DataFrame:
         return quotes.as_frame(data)
-
-
-def by_entry(likelihood: Likelihood, columns: Array) -> Array | csr_array:
-    """From a column for each leading parameter to one for each entry. In a history a quote has its date's alone."""
-    if not quotes.dates(likelihood.data):
-        return columns
-    layout, (rows, count), date = likelihood.layout, columns.shape, quotes.date_codes(likelihood.data)
-    entries = [layout.slices[block.name].start + date * bool(block.shape) for block in layout.blocks[:count]]
-    return csr_array((columns.ravel(), np.column_stack(entries).ravel(), count * np.arange(rows + 1)))
-
-
-def gram(matrix: Array | csr_array) -> Array:
-    products = matrix.T @ matrix
-    return products if isinstance(products, np.ndarray) else products.toarray()

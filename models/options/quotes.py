@@ -1,9 +1,11 @@
 """Frames of option quotes as checked data, and back.
 
-The arrays keep the columns' names. A history's `date` holds codes, whose labels are `columns["date"]`.
+The arrays keep the columns' names. A history's `date` holds codes, whose labels are `columns["date"]`. `type` is 1
+for a call, -1 for a put, and 0 for anything else. `columns["unused"]` names the columns that played no part.
 """
 
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -21,28 +23,36 @@ from mlesuite.models.common.columns import named_columns, plain_name
 
 CONTRACT = ("maturity", "strike")
 MARKET = ("forward", "spot", "rate", "dividend")
+OPTIONAL = (*MARKET, "weight", "date", "type")
+RESULTS = ("implied_vol", "fitted", "error", "residual")
+"""What `fit.quotes` has beside the contracts, so that it too can be priced."""
+
+TYPE_COLUMNS = ("type", "option_type", "optiontype", "cp_flag", "cp", "call_put", "put_call", "putcall", "right")
+SIDES = dict.fromkeys(["call", "calls", "c", "ce"], 1.0) | dict.fromkeys(["put", "puts", "p", "pe"], -1.0)
 
 
 def read_quotes(frame: Any) -> Data:
     """Quotes with their implied volatilities. Rows with a missing value are dropped."""
     frame = to_pandas(frame)
-    data = _gathered(_columns(frame, ("implied_vol", *CONTRACT)))
+    columns = _columns(frame, ("implied_vol", *CONTRACT))
+    data = _gathered(columns)
     require(data, data.y > 0, "implied_vol", "positive", "Drop those quotes.")
-    idle = ("spot", "dividend") if "forward" in data else ()
-    unused = [repr(label) for label in frame if plain_name(label) not in data or plain_name(label) in idle]
-    notes = [f"Columns that the model does not use: {', '.join(unused)}."] if unused else []
-    return replace(data, notes=(*data.notes, *notes))
+    unused = _unused(frame, columns)
+    notes = [f"Columns that the model does not use: {', '.join(map(repr, unused))}."] if unused else []
+    return replace(data, notes=(*data.notes, *notes), columns=data.columns | {"unused": tuple(map(plain_name, unused))})
 
 
 def read_grid(frame: Any, like: Data | None = None) -> Data:
     """Contracts to price, with ones for volatilities. The quotes `like` lend their dates and their market."""
+    frame = to_pandas(frame)
     only_maturity = like["maturity"][0] if like is not None and not np.ptp(like["maturity"]) else None
     columns = _columns(frame, ("strike",) if only_maturity else CONTRACT)
+    if like is not None:
+        columns.pop("weight", None)
+    _refuse_unused(frame, columns, like)
     ones = pd.Series(1.0, columns["strike"].index)
     if only_maturity:
         columns.setdefault("maturity", only_maturity * ones)
-    if like is not None:
-        columns.pop("weight", None)
     data = _gathered({"implied_vol": ones} | columns, like)
     if len(data) < len(ones):
         name, column = next((name, column) for name, column in columns.items() if column.isna().any())
@@ -54,6 +64,8 @@ def as_frame(data: Data) -> pd.DataFrame:
     """The columns that `read_quotes` takes."""
     names = [name for name in (*CONTRACT, *MARKET, "weight", "implied_vol") if name in data]
     frame = pd.DataFrame({name: data[name] for name in names}, data.index)
+    if "type" in data:
+        frame["type"] = pd.Series(data["type"]).map({1: "call", -1: "put"}).to_numpy()
     if "date" in data and "date" not in map(plain_name, data.index.names):
         frame.insert(0, "date", as_dates(pd.Index(dates(data)), "date")[date_codes(data)])
     return frame
@@ -68,6 +80,14 @@ def forwards(data: Data) -> Array:
 def discounts(data: Data) -> Array:
     """Ones, where the quotes have no rate."""
     return np.exp(-data.arrays.get("rate", 0) * data["maturity"])
+
+
+def sides(data: Data) -> Array:
+    """1 for each call and -1 for each put."""
+    if "type" not in data:
+        return np.ones(len(data))
+    require(data, data["type"] != 0, "type", '"call" or "put"', "Correct or drop that row.")
+    return data["type"]
 
 
 def weights(data: Data) -> Array:
@@ -134,7 +154,38 @@ def _columns(frame: Any, required: tuple[str, ...]) -> dict[str, pd.Series]:
     for level, name in enumerate(index.names):
         if plain_name(name) == "date":
             columns.setdefault("date", pd.Series(index.get_level_values(level), index))
+    flags = [pd.Series(frame[label], index) for label in frame if plain_name(label) in TYPE_COLUMNS]
+    for flag in flags:
+        if (side := flag.map(plain_name).map(SIDES)).notna().any():  # or else it is another type, such as "european"
+            return columns | {"type": side.astype(float).fillna(0).rename("type")}
     return columns
+
+
+def _unused(frame: Any, columns: dict[str, pd.Series]) -> list[Any]:
+    """The labels of the frame's columns that play no part. A forward leaves none to the spot and the dividend."""
+    used = columns.keys() - ({"spot", "dividend"} if "forward" in columns else set())
+    used |= set(TYPE_COLUMNS) if "type" in columns else set()
+    return [label for label in frame if plain_name(label) not in used]
+
+
+def _refuse_unused(frame: Any, columns: dict[str, pd.Series], like: Data | None) -> None:
+    """Refuse a column of a grid that would change nothing, unless it came with the quotes."""
+    unused = _unused(frame, columns)
+    if like is None and "implied_vol" in map(plain_name, unused):  # market quotes, lent to a simulation
+        return
+    excused = (*RESULTS, *like.columns.get("unused", ()), *({"weight"} & like.arrays.keys())) if like else ()
+    for label in unused:
+        if (name := plain_name(label)) in excused:
+            continue
+        if name in TYPE_COLUMNS:
+            remedy = 'Each row must say "call" or "put".'
+        elif name in MARKET:
+            remedy = "The grid's 'forward' allows for it already. Drop one of the two."
+        else:
+            known = (*CONTRACT, *MARKET, "date", "type")
+            meant = "".join(f"Did you mean {match!r}? " for match in get_close_matches(name, known, 1))
+            remedy = f"{meant}A grid takes {', '.join(map(repr, known))}. Rename or drop it."
+        raise DataError(f"Column {label!r} would have no effect. {remedy}")
 
 
 def _gathered(columns: dict[str, pd.Series], like: Data | None = None) -> Data:

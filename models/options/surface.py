@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.core.fit import Fit
 from mlesuite.core.likelihood import Likelihood
@@ -27,6 +28,9 @@ ACCURACY = 1e-6
 ROUNDING = 3e-15
 """A change in a time value that is no sign of a coarse quadrature."""
 
+HEADROOM = 0.95
+"""The part of the pricer's highest volatility that a quote may have, so that the fit can pass on either side of it."""
+
 FINEST, MOST_WEIGHTS = 6, 20_000_000
 """Refining stops at this level, or where the quotes could need more weights than this."""
 
@@ -38,6 +42,12 @@ class SurfaceFit(QuoteFit):
 
         @property
         def model(self) -> "SurfaceModel": ...
+
+    @property
+    def fitted(self) -> pd.Series:
+        """The model's volatility for each quote. Missing where its price is too near a limit to have one."""
+        vols = self.likelihood.output(self.solution.x, *self.model.priced, fast=True)[0]
+        return self.by_row(vols, "fitted")
 
     @cached_property
     def robust_errors(self) -> Array:
@@ -67,11 +77,11 @@ class SurfaceFit(QuoteFit):
         return lines
 
     def remarks(self) -> list[str]:
-        lines, x = super().remarks(), self.solution.x
-        if len(lost := np.flatnonzero(np.isnan(self.likelihood.output(x, *self.model.priced, fast=True)[0]))):
+        lines = super().remarks()
+        if len(lost := np.flatnonzero(self.fitted.isna())):
             lines.append(
                 f"The model prices {len(lost):,} of the quotes, from {self.data.where(lost[0])}, too near a limit for "
-                "their volatilities to be resolved, and a floor or a cap stands in. Drop those quotes."
+                "their volatilities to be resolved, so `fitted` is missing there. Drop those quotes."
             )
         if (error := self.model.quadrature_errors(self.point, self.data).max()) > self.model.least_noise:
             lines.append(f"Even the finest quadrature leaves an error of up to {1e4 * error:.2g} bp of volatility.")
@@ -97,6 +107,9 @@ class SurfaceModel(QuoteModel):
     def contracts(self, data: Data) -> Data:
         quotes.require_positive_prices(data, "Drop those rows. For negative rates, use `SABR`.")
         return _at_levels(data, np.zeros(len(data)))
+
+    def check(self, data: Data) -> None:
+        _require_below_ceiling(data, data.y)
 
     def check_units(self, data: Data) -> None:
         quotes.require_units(data, highest_vol=5)
@@ -143,12 +156,27 @@ class SurfaceModel(QuoteModel):
         finer = _at_levels(data, data["level"] + np.isin(smile, smile[coarse]))
         return self.refined(point, finer) or finer
 
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+        _require_below_ceiling(data, Likelihood(self, data).output(point, "linearised", fast=True)[:, 0])
+        return super().draw(point, data, rng)
+
     def default_grid(self, n: int) -> pd.DataFrame:
         """Up to six maturities, with strikes two deviations either side of a forward of 100."""
         maturity = np.sort(np.resize([0.25, 1, 1 / 12, 2, 0.5, 3][: max(1, n // 4)], n))
         place = pd.Series(maturity).groupby(maturity).transform(lambda smile: np.linspace(-2, 2, len(smile)))
         strike = 100 * np.exp(fourier.CONTROL * np.sqrt(maturity) * place)
         return pd.DataFrame({"maturity": maturity, "strike": strike, "forward": 100.0})
+
+
+def _require_below_ceiling(data: Data, vols: Array) -> None:
+    highest = HEADROOM * fourier.highest_vol(data["maturity"])
+    if len(beyond := np.flatnonzero(vols > highest)):
+        row = beyond[0]
+        raise DataError(
+            f"'implied_vol' at {data.where(row)} is over {highest[row]:.3g}, the most that can be priced at a maturity "
+            f"of {data['maturity'][row]:.3g} years: such an option is worth nearly as much as the forward. Check that "
+            "volatilities are not in percent, nor maturities in days, or drop that row."
+        )
 
 
 def _at_levels(data: Data, level: Array) -> Data:
