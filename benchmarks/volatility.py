@@ -7,7 +7,6 @@ from arch import arch_model
 
 from benchmarks import with_errors
 from benchmarks.garch import by_arch
-from mlesuite.inference.outlook import PATHS
 from mlesuite.models import APARCH, EGARCH, GJR
 from tests.datasets import index_returns
 
@@ -23,7 +22,7 @@ def by_newton(model, y):
 
 
 def risk_by_arch(result):
-    paths = result.forecast(horizon=10, method="simulation", simulations=PATHS).simulations.values[-1]
+    paths = result.forecast(horizon=10, method="simulation", simulations=100_000).simulations.values[-1]
     return [np.quantile(paths.sum(axis=1), 0.01)]
 
 

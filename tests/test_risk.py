@@ -18,7 +18,6 @@ from tests.monte_carlo import ERRORS, assert_mean
 from tests.volatility_loops import point_of, shocks, variances
 
 SP500 = datasets.index_returns()
-pytestmark = pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 
 
 @cache
@@ -36,6 +35,7 @@ def with_regressors():
 @pytest.mark.parametrize(
     ("model", "options"), [(GARCH(), {}), (GJR(), {"o": 1}), (GARCH(2, 1), {"p": 2})], ids=["GARCH", "GJR", "p=2"]
 )
+@pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_forecasts_equal_the_analytic_ones_of_arch(model, options):
     fit = fitted(model)
     expected = arch_model(SP500, **options).fix(fit.params.to_numpy()).forecast(horizon=30)
@@ -54,6 +54,7 @@ def test_ar_forecasts_of_higher_order_equal_those_of_arch():
 
 
 @pytest.mark.parametrize("model", [GJR(dist="skewt"), EGARCH(), APARCH()], ids=repr)
+@pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_forecasts_are_the_moments_of_the_paths(model):
     fit = fitted(model)
     squares = (
@@ -96,19 +97,8 @@ def test_one_step_risk_is_exact():
     assert_allclose(fit.risk(0.975), [-law.ppf(0.025), -law.expect(ub=law.ppf(0.025), conditional=True)], rtol=1e-7)
 
 
-def test_ten_day_risk_equals_a_loop_over_paths():
-    fit, rng = fitted(GJR()), np.random.default_rng(5)
-    mu, omega, alpha, gamma, beta = fit.params
-    h, total = fit.forecast(1)["variance"].iloc[0], 0
-    for _ in range(10):
-        e = np.sqrt(h) * rng.standard_normal(1_000_000)
-        total, h = total + mu + e, omega + (alpha + gamma * (e < 0)) * e**2 + beta * h
-    var = -np.quantile(total, 0.01)
-    assert_allclose(fit.risk(horizon=10), [var, -total[total < -var].mean()], rtol=0.025)
-    assert fit.risk(horizon=10).equals(fit.risk(horizon=10))
-
-
 @pytest.mark.parametrize("model", [GJR(dist="skewt"), EGARCH(), APARCH()], ids=repr)
+@pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_a_forecast_is_the_next_step_of_the_filter(model):
     fit, before = fitted(model), fitted(model).apply(SP500[:-1])
     assert before.forecast(1)["variance"].item() == pytest.approx(fit.states["volatility"].iloc[-1] ** 2)
@@ -166,7 +156,7 @@ def test_garch_risk_under_a_posterior_filters_with_each_draw():
     draws = [{name: post["posterior"][name][0, i].to_numpy() for name in fit.point} for i in range(100)]
     means = np.array([draw["mu"] for draw in draws])
     spreads = np.sqrt([variances("GARCH", draw, np.r_[later - draw["mu"], 0])[-1] for draw in draws])
-    applied, error = fit.apply(later), np.sqrt(0.01 * 0.99 / 4_000_000)  # of a share of that many paths
+    applied, error = fit.apply(later), 5e-5  # what 0.125% of the VaR is worth in probability
     pooled, plain = (stats.norm.cdf(-applied.risk(post=given)["var"], means, spreads).mean() for given in (post, None))
     assert pooled == pytest.approx(0.01, abs=ERRORS * error)
     assert plain > 0.01 + 2 * ERRORS * error

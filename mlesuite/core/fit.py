@@ -209,8 +209,10 @@ class Fit(Estimates):
     def risk(
         self, level: float = 0.99, horizon: int = 1, weights: Any = None, seed: int = 0, post: "DataTree | None" = None
     ) -> pd.Series:
-        """`var` and `es` of the sum of the next observations, as positive losses. Simulated beyond one step.
+        """`var` and `es` of the sum of the next observations, as positive losses in the data's units.
 
+        Where they are simulated, `attrs["mc_error"]` is the larger of their Monte Carlo standard errors, and
+        `level` is at most 0.9999. Where they are exact it is zero.
         With `post`, they allow for the posterior's uncertainty about the parameters.
         """
         return future.risk(self, level, horizon, weights, seed, post)

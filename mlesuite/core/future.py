@@ -12,7 +12,8 @@ from mlesuite.base.options import require_count
 from mlesuite.base.types import Array, Point
 from mlesuite.core import posterior
 from mlesuite.core.estimates import Estimates
-from mlesuite.inference.outlook import Outlook, pooled_risk
+from mlesuite.inference.outlook import Outlook
+from mlesuite.inference.risk import risk_of
 
 MOST_DRAWS = 1000
 """How many of a posterior's draws stand behind a figure."""
@@ -28,11 +29,11 @@ def forecast(fit: Estimates, horizon: int, weights: Any, **given: Any) -> pd.Dat
 def risk(fit: Estimates, level: float, horizon: int, weights: Any, seed: int, post: Any, **given: Any) -> pd.Series:
     require_count("horizon", horizon)
     require_level(level)
-    rng = np.random.default_rng(seed)
-    if post is None:
-        return pd.Series(_outlook(fit, fit.point, weights, given).risk(level, horizon, rng), ["var", "es"])
-    outlooks = (_outlook(fit, point, weights, given) for point in _points(fit, post))
-    return pd.Series(pooled_risk(list(outlooks), level, horizon, rng), ["var", "es"])
+    outlooks = [_outlook(fit, point, weights, given) for point in ([fit.point] if post is None else _points(fit, post))]
+    found = risk_of(outlooks, level, horizon, np.random.default_rng(seed))
+    figures = pd.Series([found.var, found.es], ["var", "es"])
+    figures.attrs["mc_error"] = found.mc_error
+    return figures
 
 
 def require_level(level: float) -> None:

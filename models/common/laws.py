@@ -4,7 +4,7 @@ A law is stated for a scale of one. Models shift and stretch it with `observe`.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,9 @@ from mlesuite.inference.outlook import Outlook
 from mlesuite.likelihood.parameters import INFINITY, parameter
 
 LOG_2PI = np.log(2 * np.pi)
+
+NORMAL_SCORES, SCORE_STEP = np.linspace(-8, 8, 257, retstep=True)
+"""Where quantiles are tabulated. Beyond 8 a probability rounds to one, and a line between them errs by 0.1% at most."""
 
 
 def normal_cdf(x: Variable) -> Variable:
@@ -64,6 +67,13 @@ class Law(ABC):
 
     def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
         return self.quantile(rng.uniform(size=size), *shape)
+
+    def from_normal(self, scores: Array, *shape: float) -> Array:
+        """The values that have the ranks of these standard normal ones. A table stands in for the slow `quantile`."""
+        table = self.quantile(special.ndtr(NORMAL_SCORES), *shape)
+        places = ((scores - NORMAL_SCORES[0]) / SCORE_STEP).clip(0, len(table) - 2)
+        below = places.astype(int)  # on an even grid, which spares the search of `np.interp`
+        return table[below] + (places - below) * np.diff(table)[below]
 
     def declare(self) -> tuple[Variable, ...]:
         """Declare the law's parameters in the graph."""
@@ -115,6 +125,9 @@ class NormalLaw(Law):
 
     def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
         return rng.standard_normal(size)
+
+    def from_normal(self, scores: Array, *shape: float) -> Array:
+        return scores
 
 
 def t_constant(nu: Variable, d: Any = 1) -> Variable:
@@ -254,6 +267,18 @@ class Independent(Outlook):
 
     def paths(self, horizon: int, count: int, rng: np.random.Generator) -> Array:
         return self.mean + self.scale * self.law.draw(rng, (count, horizon), *self.shape)
+
+    def tail_of_sum(self, share: float, horizon: int) -> tuple[float, float] | None:
+        if self.law != NormalLaw():
+            return super().tail_of_sum(share, horizon)
+        return replace(self, mean=horizon * self.mean, scale=np.sqrt(horizon) * self.scale).tail(share)
+
+    @property
+    def follows_shocks(self) -> bool:
+        return True
+
+    def sums(self, shocks: Array, rng: np.random.Generator) -> Array:
+        return shocks.shape[1] * self.mean + self.scale * self.law.from_normal(shocks, *self.shape).sum(axis=1)
 
 
 def robust_scale(errors: Array) -> float:

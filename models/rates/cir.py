@@ -1,6 +1,6 @@
 """The square-root short rate of Cox, Ingersoll and Ross (1985)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from pytensor.graph import Variable
 from mlesuite.base.checks import require
 from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
+from mlesuite.inference.inversion import REACH, tail_by_inversion
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.rates import noncentral
 from mlesuite.models.rates.curves import loading
@@ -119,6 +120,30 @@ class SquareRoot(Projection):
         c, shape, kept = self.law
         quantile, mean = noncentral.tail(share, shape, kept * self.mean[0])
         return quantile / c, mean / c
+
+    def tail_of_sum(self, share: float, horizon: int) -> tuple[float, float] | None:
+        """The model is affine, so the sum's characteristic function follows by a recursion from the last period."""
+        if horizon == 1:
+            return self.tail(share)
+        (c, shape, kept), mean, variance = self.law, max(self.mean[0], 0.0), self.cov[0, 0]
+        weights = self._portfolio
+        loading, offset = (weights @ self.design).item(), horizon * weights @ self.obs_intercept
+        noise = np.sqrt(horizon * self.obs_cov @ weights**2)
+
+        def characteristic(u: Array) -> Array:
+            constant, slope = 1j * u * offset - (u * noise) ** 2 / 2, 0j * u  # its log is constant + slope * rate
+            for _ in range(horizon):
+                slope = slope + 1j * u * loading
+                constant, slope = constant - shape * np.log1p(-slope / c), kept * slope / (c - slope)
+            if mean * variance > 0:
+                return np.exp(constant - mean**2 / variance * np.log1p(-slope * variance / mean))
+            return np.exp(constant + slope * mean)
+
+        means, covs = replace(self, mean=np.array([mean])).state_moments(horizon)
+        total, sd = means[1:].sum(), np.sqrt(covs[1:]).sum()  # no correlation makes the sum's deviation larger
+        highest = total + REACH * sd + (REACH * sd) ** 2 / total  # a gamma's tail falls off on the scale of sd^2 / mean
+        low, high = sorted(loading * np.array([max(total - REACH * sd, 0), highest]))
+        return tail_by_inversion(characteristic, offset + low - REACH * noise, offset + high + REACH * noise, share)
 
 
 def _transition(faded: Any, kappa: Any, theta: Any, sigma: Any) -> tuple[Any, Any, Any]:

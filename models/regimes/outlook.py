@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.signal import lfilter
 from scipy.special import ndtr, ndtri
 
 from mlesuite.base.types import Array
+from mlesuite.inference.inversion import REACH, tail_by_inversion
 from mlesuite.inference.outlook import Outlook
 from mlesuite.models.regimes.paths import run_on
 
@@ -55,5 +57,38 @@ class RegimeOutlook(Outlook):
 
     def paths(self, horizon: int, count: int, rng: np.random.Generator) -> Array:
         history = rng.choice(len(self.odds), count, p=self.odds)
-        noise = rng.random((count, horizon)), rng.standard_normal((count, horizon))
-        return run_on(self.p, self.mu, self.sigma, self.phi, self.regimes[history], self.deviations[history], *noise)
+        return self._run(history, rng.random((count, horizon)), rng.standard_normal((count, horizon)))
+
+    @property
+    def follows_shocks(self) -> bool:
+        return True
+
+    def sums(self, shocks: Array, rng: np.random.Generator) -> Array:
+        history = rng.choice(len(self.odds), len(shocks), p=self.odds)
+        return self._run(history, rng.random(shocks.shape), shocks).sum(axis=1)
+
+    def tail_of_sum(self, share: float, horizon: int) -> tuple[float, float] | None:
+        """Given the regimes the sum is normal, so its characteristic function is a product of transition matrices."""
+        if horizon == 1:
+            return self.tail(share)
+        carried, responses = self._echoes(horizon)
+
+        def characteristic(u: Array) -> Array:
+            by_regime = (self.odds * np.exp(1j * np.outer(u, carried))) @ np.eye(len(self.p))[self.regimes]
+            shifts, spreads = 1j * np.outer(u, self.mu), np.outer(u, self.sigma) ** 2 / 2
+            for response in responses:
+                by_regime = by_regime @ self.p * np.exp(shifts - response**2 * spreads)
+            return by_regime.sum(axis=1)
+
+        means, reach = np.add.outer(carried, horizon * self.mu), REACH * self.sigma.max() * np.linalg.norm(responses)
+        return tail_by_inversion(characteristic, means.min() - reach, means.max() + reach, share)
+
+    def _echoes(self, horizon: int) -> tuple[Array, Array]:
+        """What the autoregression adds to the sum from each history's deviations, and for each period's unit shock."""
+        responses = lfilter([1], np.r_[1, -self.phi], np.ones(horizon))[::-1]
+        by_lag = [self.phi[lag:][:horizon] @ responses[: len(self.phi) - lag] for lag in range(len(self.phi))]
+        return self.deviations @ np.array(by_lag), responses
+
+    def _run(self, history: np.ndarray, uniforms: Array, normals: Array) -> Array:
+        last = self.regimes[history], self.deviations[history]
+        return run_on(self.p, self.mu, self.sigma, self.phi, *last, uniforms, normals)

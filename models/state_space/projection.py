@@ -10,7 +10,7 @@ import numpy as np
 from mlesuite.base.types import Array, Point
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.inference.outlook import Outlook
-from mlesuite.models.common.laws import NormalLaw
+from mlesuite.models.common.laws import Independent, NormalLaw
 from mlesuite.models.state_space.kalman import MATRICES
 
 
@@ -99,6 +99,37 @@ class Projection(Outlook):
     def paths(self, horizon: int, count: int, rng: np.random.Generator) -> Array:
         parts = np.array_split(range(count), min(count, len(self._portfolio)))  # no larger than one series' paths
         return np.vstack([self.joint_paths(horizon, len(part), rng) @ self._portfolio for part in parts])
+
+    def tail_of_sum(self, share: float, horizon: int) -> tuple[float, float] | None:
+        if horizon == 1 or not self._is_normal:
+            return super().tail_of_sum(share, horizon)
+        return self._normal_sum(horizon).tail(share)
+
+    @property
+    def follows_shocks(self) -> bool:
+        return self._is_normal
+
+    def sums(self, shocks: Array, rng: np.random.Generator) -> Array:
+        if not self._is_normal:
+            return super().sums(shocks, rng)
+        horizon = shocks.shape[1]
+        return self._normal_sum(horizon).sums(shocks.sum(axis=1, keepdims=True) / np.sqrt(horizon), rng)
+
+    @property
+    def _is_normal(self) -> bool:
+        return not self.state_cov_slope.any()
+
+    def _normal_sum(self, horizon: int) -> Independent:
+        """The distribution of the sum of the next periods. A shock to the state counts in every later one."""
+        weights, states = self._portfolio, len(self.mean)
+        variance = np.broadcast_to(self.obs_cov @ weights**2, horizon).sum()
+        exposure = np.zeros(states)
+        for loading in np.broadcast_to(weights @ self.design, (horizon, states))[::-1]:
+            exposure = exposure + loading
+            variance += exposure @ self.state_cov @ exposure
+            exposure = exposure @ self.transition
+        variance += exposure @ self.cov @ exposure
+        return Independent(NormalLaw(), (), self.moments(horizon)[0].sum(), np.sqrt(max(variance, 0)))
 
     @property
     def _portfolio(self) -> Array:

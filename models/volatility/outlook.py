@@ -108,6 +108,13 @@ class Future(Runner, Outlook):
     def paths(self, horizon: int, count: int, rng: np.random.Generator) -> Array:
         return self.run(self.model.law.draw(rng, (count, horizon), *self.shape))[0]
 
+    @property
+    def follows_shocks(self) -> bool:
+        return True
+
+    def sums(self, shocks: Array, rng: np.random.Generator) -> Array:
+        return self.run(self.model.law.from_normal(shocks, *self.shape))[0].sum(axis=1)
+
     def has_tail_mean(self, horizon: int) -> bool:
         return horizon == 1 or not self.model.explodes(self, 0.5)
 

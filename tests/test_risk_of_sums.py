@@ -1,0 +1,146 @@
+"""Risk beyond one step, against closed forms, convolutions and plain simulation."""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import mlesuite as ms
+from mlesuite.inference.outlook import Outlook
+from mlesuite.inference.risk import risk_of
+from mlesuite.inference.tail_sampling import Proposal
+from mlesuite.models import CIR, GJR, LocalLevel, Normal, StudentT
+from mlesuite.models.common.laws import HuberLaw, Independent, NormalLaw
+from mlesuite.models.regimes.outlook import RegimeOutlook
+from mlesuite.models.volatility.innovations import LAWS
+from tests import datasets
+from tests.cases.rates import MONTH, us_yields
+from tests.monte_carlo import ERRORS, assert_mean
+
+SP500 = datasets.index_returns()
+PROMISED = 0.005
+LEVERAGE = {"mu": 0.04, "omega": 0.013, "alpha[1]": 0.0, "gamma[1]": 0.18, "beta[1]": 0.9, "nu": 7.5}
+
+
+@cache
+def gjr():
+    return GJR(dist="t").fit(SP500, fixed=LEVERAGE)
+
+
+def normal_risk(mean, sd, share=0.01):
+    return [-stats.norm.ppf(share, mean, sd), sd * stats.norm.pdf(stats.norm.ppf(share)) / share - mean]
+
+
+def test_ten_day_risk_of_gjr_is_that_of_plain_simulation():
+    """The figures are those of a NumPy loop over 50 million paths, whose errors are 0.05%."""
+    assert gjr().forecast(1)["variance"].item() == pytest.approx(3.196046, rel=1e-5)
+    found = np.array([gjr().risk(0.99, 10, seed=seed) for seed in range(5)])
+    assert_allclose(found.mean(axis=0), [15.623, 20.439], rtol=PROMISED / 2)
+    assert_allclose(found[0], [15.623, 20.439], rtol=PROMISED)
+    assert gjr().risk(0.99, 10).equals(gjr().risk(0.99, 10))
+
+
+def test_the_reported_error_is_the_scatter_over_seeds():
+    runs = [gjr().risk(0.99, 5, seed=seed) for seed in range(40)]
+    assert list(runs[0].index) == ["var", "es"]
+    assert 0.5 < np.std(runs, axis=0).max() / np.mean([run.attrs["mc_error"] for run in runs]) < 1.8
+    assert gjr().risk().attrs["mc_error"] == 0
+
+
+def test_a_level_beyond_the_paths_is_refused():
+    with pytest.raises(ms.DataError, match=r"beyond what simulated paths can resolve.*0\.9999"):
+        gjr().risk(1 - 1e-7, 2)
+    assert np.isfinite(gjr().risk(1 - 1e-7)).all()
+
+
+@pytest.mark.parametrize(("level", "horizon"), [(0.99, 10), (0.9999, 2), (0.95, 40)])
+def test_fat_tailed_sums_are_those_of_a_convolution(level, horizon):
+    step, cells = 0.01, 2**19
+    grid = step * np.fft.fftfreq(cells, 1 / cells)
+    masses = stats.t.pdf(grid, 3) * step
+    grid, masses = np.fft.fftshift(grid), np.fft.fftshift(np.fft.irfft(np.fft.rfft(masses) ** horizon))
+    var = -np.interp(1 - level, masses.cumsum(), grid + step / 2)
+    expected = [var, var + masses @ (-grid - var).clip(0) / (1 - level)]
+    found = StudentT().fit(SP500, fixed={"mu": 0, "sigma": 1, "nu": 3}).risk(level, horizon)
+    assert_allclose(found, expected, atol=ERRORS * found.attrs["mc_error"])
+    assert found.attrs["mc_error"] < PROMISED * found["es"]
+
+
+@pytest.mark.parametrize(
+    ("law", "shape"), [(LAWS["t"], [4]), (LAWS["skewt"], [5, -0.3]), (LAWS["ged"], [1.2]), (HuberLaw(), [])]
+)
+def test_tabulated_quantiles_are_the_exact_ones(law, shape):
+    scores = np.linspace(-5, 5, 1001)
+    assert_allclose(law.from_normal(scores, *shape), law.quantile(stats.norm.cdf(scores), *shape), 1e-3, 1e-3)
+
+
+@pytest.mark.parametrize("horizon", [1, 3, 50])
+def test_weighted_shocks_are_standard_normal(horizon):
+    lean, rng, means = np.linspace(-2, -1, horizon), np.random.default_rng(0), []
+    proposal = Proposal(0.1, lean / np.linalg.norm(lean), 0.3)
+    for _ in range(200):
+        shocks, weights = proposal.draw(256, rng)
+        means.append([weights.mean(), np.mean(weights * shocks[:, 0]), np.mean(weights * shocks[:, -1] ** 2)])
+    assert_mean(means, [1, 0, 1])
+
+
+def test_normal_sums_are_exact():
+    fit = Normal().fit(SP500)
+    mu, sigma = fit.params
+    assert_allclose(fit.risk(1 - 1e-7, 10), normal_risk(10 * mu, sigma * np.sqrt(10), 1e-7))
+    assert fit.risk(0.99, 10).attrs["mc_error"] == 0
+
+
+def test_a_state_space_sum_has_the_covariances_of_its_periods():
+    fit = LocalLevel().fit(SP500[:300].cumsum() + SP500[300:600].to_numpy())
+    ahead = fit.model.outlook(fit.point, fit.data, None)
+    periods = np.arange(1, 11)
+    cov = ahead.cov + ahead.state_cov * np.minimum.outer(periods, periods) + ahead.obs_cov * np.eye(10)
+    assert_allclose(fit.risk(0.99, 10), normal_risk(10 * ahead.mean.item(), np.sqrt(cov.sum())))
+
+
+@pytest.mark.parametrize("horizon", [2, 6])
+def test_regime_sums_are_the_mixture_over_every_path(horizon):
+    p, mu, sigma, phi = np.array([[0.97, 0.03], [0.2, 0.8]]), np.array([0.1, -1]), np.array([0.5, 4]), [0.4, -0.2, 0.1]
+    odds, deviations = np.array([0.9, 0.1]), np.array([[1, -2, 0.5], [2, 1, -1]])
+
+    def total(past, shocks):
+        past = list(past)
+        for shock in shocks:
+            past.insert(0, np.dot(phi, past[:3]) + shock)
+        return sum(past[:horizon])
+
+    paths = np.array(list(product(range(2), repeat=horizon + 1)))
+    chances = odds[paths[:, 0]] * p[paths[:, :-1], paths[:, 1:]].prod(axis=1)
+    means = mu[paths[:, 1:]].sum(axis=1) + [total(deviations[first], np.zeros(horizon)) for first in paths[:, 0]]
+    sds = np.linalg.norm(sigma[paths[:, 1:]] * [total([0, 0, 0], unit) for unit in np.eye(horizon)], axis=1)
+    quantile = optimize.brentq(lambda x: chances @ stats.norm.cdf(x, means, sds) - 0.01, -100, 0)
+    z = (quantile - means) / sds
+    expected = [-quantile, chances @ (sds * stats.norm.pdf(z) - means * stats.norm.cdf(z)) / 0.01]
+
+    outlook, rng = RegimeOutlook(p, mu, sigma, np.array(phi), odds, np.arange(2), deviations), np.random.default_rng(0)
+    assert_allclose(risk_of([outlook], 0.99, horizon, rng), [*expected, 0], rtol=1e-6)
+    *pooled, error = risk_of([outlook] * 3, 0.99, horizon, rng)
+    assert_allclose(pooled, expected, atol=ERRORS * error)
+
+
+@pytest.mark.parametrize("weights", [None, {10.0: 1}, {0.25: -1, 10.0: 0.5}], ids=["one rate", "long", "short"])
+def test_cir_sums_are_those_of_its_paths(weights):
+    fit = CIR(MONTH).fit(us_yields() if weights else us_yields()[0.25])
+    risk, paths = fit.risk(0.95, 6, weights), fit.paths(6, 100_000, seed=0).sum()
+    losses = -(sum(weight * paths[name] for name, weight in weights.items()) if weights else paths)
+    assert risk.attrs["mc_error"] == 0
+    assert_mean(losses > risk["var"], 0.05)
+    assert_mean(losses[losses > risk["var"]], risk["es"])
+
+
+def test_an_outlook_with_only_paths_is_simulated_plainly():
+    class Plain(Independent):
+        follows_shocks, sums, tail_of_sum = False, Outlook.sums, Outlook.tail_of_sum
+
+    *found, error = risk_of([Plain(NormalLaw(), (), 0.1, 2)], 0.99, 4, np.random.default_rng(0))
+    assert_allclose(found, normal_risk(0.4, 4), atol=ERRORS * error)
+    assert error < PROMISED * found[0]
