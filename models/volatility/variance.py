@@ -20,6 +20,9 @@ from mlesuite.models.volatility.lags import Ahead, Named, advance, follow, stead
 if TYPE_CHECKING:
     from mlesuite.models.volatility.outlook import Future
 
+NEWTON_STEPS = 7
+"""Enough for the largest root to ten digits, with up to 22 lags."""
+
 
 class Declared(NamedTuple):
     """An equation's parameters, and the mean impact by lag that they imply: `offset + share * level`."""
@@ -107,10 +110,26 @@ class VarianceEquation(ABC):
         values = declared.values
         persistence = pm.Deterministic("persistence", pt.sum(declared.share) + pt.sum(values.get("beta", 0.0)))
         fades = persistence < 1 - 1e-12
-        pm.Deterministic("half_life", pt.switch(fades, np.log(0.5) / pt.log(persistence), np.inf))
+        pm.Deterministic("half_life", pt.switch(fades, np.log(2) / self._decay_rate(declared, persistence), np.inf))
         inflow = values["omega"] + pt.sum(declared.offset) + (0.0 if pushes is None else pushes.mean())
         volatility = pt.sqrt(self.variance(inflow / (1 - persistence), values))
         pm.Deterministic("long_run_volatility", pt.switch(fades, volatility, np.inf))
+
+    def _decay_rate(self, declared: Declared, persistence: Variable) -> Variable:
+        """Minus the log of the largest root of the level's autoregression, which is how fast a forecast reverts.
+
+        It solves `log sum(coefficient[lag] exp(lag rate)) = 0`. No coefficient is negative, so that function is
+        convex, with a slope between one and the longest lag, and Newton's method needs few steps.
+        """
+        if max(self.p, self.q) == 1:
+            return -pt.log(persistence)
+        lags = np.r_[1 : self.p + 1, 1 : self.q + 1]
+        coefficients = pt.concatenate([declared.share * np.ones(self.p), declared.values.get("beta", np.zeros(0))])
+        rate = 0.0
+        for _ in range(NEWTON_STEPS):
+            terms = coefficients * pt.exp(lags * rate)
+            rate -= pt.log(terms.sum()) * terms.sum() / (lags * terms).sum()
+        return pt.switch(persistence > 0, rate, np.inf)
 
     def filter(self, values: Named, shocks: Variable, pushes: Variable | None) -> tuple[Ahead, Variable]:
         """The state after the shocks, and the variance of each. It starts from their mean square."""
