@@ -120,7 +120,7 @@ def test_likelihood_ratios_equal_the_formulas():
     independence = stats.chi2_contingency([[239, 4], [3, 3]], correction=False, lambda_="log-likelihood").statistic
     assert list(table.index) == ["kupiec", "independence", "conditional_coverage"]
     assert_allclose(table["statistic"], [kupiec, independence, kupiec + independence])
-    assert_allclose(table["pvalue"], stats.chi2.sf(table["statistic"], [1, 1, 2]))
+    assert table.loc["kupiec", "pvalue"] == pytest.approx(stats.binom.sf([6, 7], 250, 0.01).mean())
 
 
 @pytest.mark.parametrize(("days", "chance"), [([], 0.99), (range(250), 0.01)])

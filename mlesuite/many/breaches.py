@@ -4,23 +4,36 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc, chdtrc, gammaincc, xlogy
+from scipy.special import bdtrc, gammaincc
 
 from mlesuite.base.checks import require
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
-from mlesuite.base.types import Array, Mask
+from mlesuite.base.options import require_count
+from mlesuite.base.types import Array
 from mlesuite.core.future import require_level
+from mlesuite.inference import coverage
+
+OVERLAPPING = 0.2
+"""The autocorrelation of signs that marks an overlap. Sums over two days have a third, and longer ones more."""
+
+BEYOND_CHANCE = 3.5
+"""In standard errors. Independent days get this far once in 4,000 samples."""
 
 
-def var_tests(pnl: Any, var: Any, level: float, es: Any = None) -> pd.DataFrame:
+def var_tests(pnl: Any, var: Any, level: float, es: Any = None, horizon: int | None = None) -> pd.DataFrame:
     """Test forecasts of VaR, and of ES if given, against the profits and losses of the days forecast.
 
     `var` and `es` are positive losses, one for each day or one for all, and a breach is `pnl < -var`.
     The rows are `kupiec`, Christoffersen's `independence` and `conditional_coverage`, and with `es`
     the one-sided `acerbi_szekely`. Days with a missing value are left out.
+
+    Where each row is a sum over `horizon` days, which overlaps the next, every `horizon`-th row is tested.
+    Rows that evidently overlap are refused until `horizon` is given.
     """
     require_level(level)
+    if horizon is not None:
+        require_count("horizon", horizon)
     forecasts = {"var": var, "es": es}
     forecasts |= {name: np.full(len(pnl), value) for name, value in forecasts.items() if np.isscalar(value)}
     data = gather({"pnl": pnl, **forecasts})
@@ -30,37 +43,34 @@ def var_tests(pnl: Any, var: Any, level: float, es: Any = None) -> pd.DataFrame:
         raise DataError("`var` must be a positive loss, but is negative on every day. Change its sign.")
     if "es" in data:
         require(data, data["es"] > 0, "es", "a positive loss", "Change its sign, or leave `es` out.")
+    if horizon is None and _overlap(data["pnl"], data["var"]):
+        raise DataError(
+            "`pnl` is strongly autocorrelated, as overlapping sums over several days are, and their breaches come in "
+            "runs even if `var` is right. Give the days in each sum as `horizon=`, or `horizon=1` if there is one."
+        )
+    data = data.rows(slice(None, None, horizon))
     return coverage_tests(data["pnl"], data["var"], 1 - level, data.arrays.get("es"))
+
+
+def _overlap(pnl: Array, var: Array) -> bool:
+    """Whether outcomes follow the day before, on days without a breach.
+
+    A level such as a rate does so too, but its distance from a one-step forecast does not.
+    """
+    quiet = (pnl >= -var)[1:] & (pnl >= -var)[:-1]
+    if not quiet.any():
+        return False
+    sides = [np.sign(series - np.median(series)) for series in (pnl, pnl + var)]
+    correlation = min(np.mean((side[1:] * side[:-1])[quiet]) for side in sides)
+    return correlation > max(OVERLAPPING, BEYOND_CHANCE / np.sqrt(quiet.sum()))
 
 
 def coverage_tests(pnl: Array, var: Array, share: float, es: Array | None) -> pd.DataFrame:
     """`share` is the probability of a breach."""
-    breach = pnl < -var
-    kupiec, independence = _kupiec(breach, share), _independence(breach)
-    ratios = {
-        "kupiec": (kupiec, 1),
-        "independence": (independence, 1),
-        "conditional_coverage": (kupiec + independence, 2),
-    }
-    rows = {name: (statistic, chdtrc(df, statistic)) for name, (statistic, df) in ratios.items()}
+    rows = coverage.tests(pnl < -var, share)
     if es is not None:
         rows["acerbi_szekely"] = _acerbi_szekely(pnl, var, es, share) if (es > 0).all() else (np.nan, np.nan)
     return pd.DataFrame.from_dict(rows, orient="index", columns=["statistic", "pvalue"], dtype=float)
-
-
-def _kupiec(breach: Mask, share: float) -> float:
-    """Kupiec (1995): are there as many breaches as promised?"""
-    return _likelihood_ratio(np.bincount(breach, minlength=2), len(breach) * np.array([1 - share, share]))
-
-
-def _independence(breach: Mask) -> float:
-    """Christoffersen (1998): is a breach as likely after a breach as after a quiet day?"""
-    moves = np.bincount(2 * breach[:-1] + breach[1:], minlength=4).reshape(2, 2)
-    return _likelihood_ratio(moves, np.outer(moves.sum(axis=1), moves.sum(axis=0)) / max(moves.sum(), 1))
-
-
-def _likelihood_ratio(counts: Array, expected: Array) -> float:
-    return max(2 * float((xlogy(counts, counts) - xlogy(counts, expected)).sum()), 0.0)
 
 
 def _acerbi_szekely(pnl: Array, var: Array, es: Array, share: float) -> tuple[float, float]:
