@@ -18,7 +18,7 @@ def words(thing):
 def test_a_healthy_fit_prints_its_verdict_then_digits_that_its_errors_warrant():
     text = words(GARCH().fit(datasets.dem_gbp()))
     assert text.startswith("GARCH(): ok An interior maximum")
-    assert re.search(r"alpha\[1] 0.1531 0.0265 0.0535 5.77 0.000 0.101[12] 0.2051 ", text)  # the lower end is 0.101150
+    assert re.search(r"alpha\[1] 0.1531 0.0265 0.0535 - - 0.101[12] 0.2051 ", text)  # the lower end is 0.101150
     assert "Errors from the Hessian" in text
     assert "robust_se is 2.3 times se for omega" in text
 

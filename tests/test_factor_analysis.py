@@ -46,7 +46,7 @@ def test_matches_the_reference(load, expected, method):
     assert fit.loglik == pytest.approx(expected["loglik"], abs=1e-5)
     assert_allclose(fit.loadings.T / sd, expected["loading"], atol=1e-6)
     assert_allclose(fit.params.filter(like="uniqueness") / sd**2, expected["uniqueness"], atol=1e-6)
-    assert_allclose(fit.factor_test(), [*expected["test"], stats.chi2.sf(*expected["test"])], rtol=1e-5)
+    assert_allclose(fit.factor_test()[["statistic", "df"]], expected["test"], rtol=1e-5)
 
 
 def test_a_distant_start_ends_in_the_same_rotation():

@@ -62,24 +62,22 @@ def test_grs_is_a_function_of_the_likelihood_ratio():
     """Campbell, Lo and MacKinlay (1997), chapter 5."""
     y, factors = market(60, 25)
     full, restricted = FactorRegression().fit(y, factors), FactorRegression().fit(y, factors, fixed={"alpha": 0})
-    ratio = ms.lr_test(restricted, full)["statistic"]
+    ratio = 2 * (full.loglik - restricted.loglik)
     statistic = (60 - 25 - 3) / 25 * np.expm1(ratio / 60)
     assert_allclose(full.grs(), [statistic, 25, stats.f.sf(statistic, 25, 32)], rtol=1e-6)
     with pytest.raises(ValueError, match="unrestricted"):
         restricted.grs()
 
 
-def test_grs_has_its_nominal_size_where_the_wald_test_does_not():
-    rng, model, pvalues, walds = np.random.default_rng(0), FactorRegression(), [], []
+def test_grs_has_its_nominal_size():
+    rng, model, pvalues = np.random.default_rng(0), FactorRegression(), []
     beta, mixing = rng.normal(1, 0.3, (3, 25)), np.eye(25) + rng.normal(0, 0.2, (25, 25))
-    for i in range(2000):
+    for _ in range(2000):
         factors = rng.normal(1, 3, (60, 3))
         fit = model.fit(factors @ beta + rng.standard_normal((60, 25)) @ mixing, factors, method="newton")
         pvalues.append(fit.grs()["pvalue"])
-        walds += [fit.wald_test({"alpha": 0})["pvalue"]] if i < 50 else []
     assert np.mean(np.array(pvalues) < 0.05) == pytest.approx(0.05, abs=0.012)
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01
-    assert np.mean(np.array(walds) < 0.05) > 0.55
 
 
 @pytest.mark.parametrize("fixed", [None, {"alpha": 0}, {"beta": 1}, {"alpha[rdur]": 0.3}])
@@ -107,7 +105,7 @@ def test_robust_errors_of_more_assets_than_a_covariance_can_hold():
     restricted = FactorRegression().fit(y, factors, fixed={"alpha": 0})
     assert_allclose(restricted.params[labels][1:], sm.OLS(y["asset77"], factors).fit().params, rtol=1e-6)
     assert restricted.se[:100].isna().all()
-    assert ms.lr_test(restricted, fit)["df"] == 100
+    assert fit.k - restricted.k == 100
 
 
 def test_month_starts_join_month_ends():

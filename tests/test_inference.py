@@ -137,8 +137,12 @@ def test_rank_orders_by_aic_and_refuses_other_observations():
 
 
 def test_diagnostics_match_statsmodels():
-    fit = GARCH(dist="t").fit(datasets.index_returns())
-    table, z, nu = fit.diagnostics(), fit.residuals, fit.params["nu"]
+    """Their p-values do so only for parameters that were not estimated from the same rows."""
+    y = datasets.index_returns()
+    fit = GARCH(dist="t").fit(y)
+    known = GARCH(dist="t").fit(y, fixed=fit.params)
+    table, z, nu = known.diagnostics(), fit.residuals, fit.params["nu"]
+    assert_allclose(fit.diagnostics()["statistic"], table["statistic"])
     assert_allclose(table.loc["ljung_box"], acorr_ljungbox(z, [10]).iloc[0])
     assert_allclose(table.loc["ljung_box_squares"], acorr_ljungbox(z**2, [10]).iloc[0])
     assert_allclose(table.loc["arch_lm"], tuple(het_arch(z, 10))[:2])

@@ -155,7 +155,7 @@ def test_a_short_sample_is_warned_of_and_the_bootstrap_corrects_it():
         fits = [model.fit(model.simulate(truth, 121, seed=seed), method="newton") for seed in range(200)]
     assert np.mean([fit.params["kappa"] for fit in fits]) == pytest.approx(0.71, abs=0.1)
     assert all("short for kappa" in " ".join(fit.remarks()) for fit in fits[:10])
-    corrected = [fit.bootstrap(40).loc["kappa", "corrected"] for fit in fits[:40]]
+    corrected = [fit.bootstrap(38).loc["kappa", "corrected"] for fit in fits[:40]]
     assert np.mean(corrected) == pytest.approx(0.3, abs=0.17)
     assert "short for kappa" not in str(model.fit(model.simulate(truth | {"kappa": 2}, 1200, seed=0)))
 

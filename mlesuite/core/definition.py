@@ -168,11 +168,6 @@ class Definition:
     # What the hooks add up to
 
     @property
-    def arma_terms(self) -> int:
-        """The degrees of freedom that the mean takes from a Ljung-Box test."""
-        return 0
-
-    @property
     def pointwise(self) -> bool:
         """Whether the likelihood has a term for each observation."""
         return True

@@ -1,6 +1,6 @@
 """The estimates of a fit, with their errors and its verdict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log, nan
@@ -16,9 +16,12 @@ from mlesuite.core.definition import Definition
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.messages import message
 from mlesuite.core.outliers import dominant_rows
+from mlesuite.estimate.curvature import scores
+from mlesuite.estimate.maximise import DENSE
 from mlesuite.estimate.problem import Solution
-from mlesuite.inference import covariance
+from mlesuite.inference import bandwidth, covariance
 from mlesuite.inference.covariance import Kind
+from mlesuite.inference.intervals import critical
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -140,18 +143,47 @@ class Estimates:
         return pd.DataFrame({"estimate": values, "se": errors}, index)
 
     def with_cov(self, kind: Kind, lags: int | None = None) -> Self:
-        """The same fit with errors from `"hessian"`, `"opg"`, `"sandwich"` or `"hac"` (Bartlett weights)."""
+        """The same fit with errors from `"hessian"`, `"opg"`, `"sandwich"` or `"hac"` (Bartlett weights).
+
+        By default the `lags` of `"hac"` suit the persistence of the scores.
+        """
         require_option("kind", kind, covariance.KINDS)
         if kind != "hessian" and not self.model.pointwise:
             raise ValueError(f"The {kind} covariance needs a term for each observation, and this likelihood has none.")
         if kind == "hac":
-            lags = covariance.default_lags(self.nobs) if lags is None else lags
+            lags = (self.hac_lags or bandwidth.default_lags(self.nobs)) if lags is None else lags
             require_count("lags", lags, 0)
             if lags >= self.nobs:
                 raise ValueError(f"`lags` must be fewer than the {self.nobs} observations.")
         elif lags is not None:
             raise ValueError('`lags` applies only to kind="hac".')
         return replace(self, cov_kind=kind, lags=lags, source=self.source and self.source.with_cov(kind, lags))
+
+    @cached_property
+    def hac_lags(self) -> int:
+        """The lags that the autocorrelation of the scores calls for. Zero where they show none."""
+        if self.source:
+            return self.source.hac_lags
+        influences = self._influences() if self.model.pointwise and not self.solution.failed else None
+        return 0 if influences is None else bandwidth.lags_needed(influences)
+
+    @np.errstate(all="ignore")
+    def _influences(self) -> Array | None:
+        """How far each row moves each estimate. None where that is unknown, or too costly for a display."""
+        if self.likelihood.free.sum() > DENSE:
+            return None
+        problem, root = self.likelihood.problem, covariance.hessian_root(self.solution)
+        if not root.size or not np.isfinite(root).all():
+            return None
+        found = scores(problem, problem.at(self.solution.x), root)
+        return found[found.any(axis=1)] @ root.T if found.any() else None
+
+    def critical_values(self, level: float, labels: Sequence[str]) -> Array:
+        """Where each interval ends, in standard errors or signed roots of the likelihood ratio: a row for each label.
+
+        They are the normal's, unless a model's fit knows better.
+        """
+        return np.tile([-critical(level), critical(level)], (len(labels), 1))
 
     @property
     def trace(self) -> pd.Series:

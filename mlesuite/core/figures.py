@@ -68,10 +68,12 @@ def dots(ax: Axes, x: Any, y: Any, color: str = BLUE, **style: Any) -> None:
     ax.plot(x, y, ".", ms=6 if len(x) < 200 else 2.5, color=color, **style)
 
 
-def band(ax: Axes, x: Any, estimates: Any, errors: Any, color: str = BLUE, **style: Any) -> None:
-    """Shade each estimate's 95% Wald interval."""
+def band(
+    ax: Axes, x: Any, estimates: Any, errors: Any, color: str = BLUE, lowest: float = -np.inf, **style: Any
+) -> None:
+    """Shade each estimate's 95% Wald interval, down to the `lowest` value that the quantity can take."""
     reach = critical(0.95) * errors
-    ax.fill_between(x, estimates - reach, estimates + reach, color=color, alpha=0.2, lw=0, **style)
+    ax.fill_between(x, np.maximum(estimates - reach, lowest), estimates + reach, color=color, alpha=0.2, lw=0, **style)
 
 
 def bulk(values: Array) -> tuple[float, float]:

@@ -14,9 +14,9 @@ from scipy.special import ndtr, ndtri
 
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, Params
+from mlesuite.base.types import Array, Mask, Params
 from mlesuite.base.units import require_same_scale
-from mlesuite.core import display, future, intervals, posterior
+from mlesuite.core import diagnostics, display, future, intervals, nulls, posterior
 from mlesuite.core.estimates import Estimates
 from mlesuite.core.estimation import refine
 from mlesuite.core.likelihood import Likelihood
@@ -24,6 +24,7 @@ from mlesuite.estimate.maximise import DENSE
 from mlesuite.estimate.problem import Solution
 from mlesuite.estimate.search import best_of
 from mlesuite.inference import hypotheses
+from mlesuite.inference.covariance import Kind
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,8 +49,11 @@ class Fit(Estimates):
     # Tables, intervals and tests
 
     def summary(self) -> pd.DataFrame:
-        """Estimates, errors, sandwich errors, z-tests against zero and 95% intervals."""
-        z = self.values / self.errors
+        """Estimates, errors, robust errors, z-tests against zero and 95% intervals.
+
+        There is no z-test where zero is on or beyond a bound, as for a scale, or is a unit root.
+        """
+        z = nulls.z_statistics(self)
         columns = {"estimate": self.values, "se": self.errors, "robust_se": self.robust_errors, "z": z}
         ends = self.conf_int()
         columns |= {"pvalue": 2 * ndtr(-abs(z)), "lower": ends["lower"].to_numpy(), "upper": ends["upper"].to_numpy()}
@@ -57,11 +61,13 @@ class Fit(Estimates):
 
     @cached_property
     def robust_errors(self) -> Array:
-        """Sandwich errors, or HAC if those were chosen. Missing where there are no scores to be had."""
-        if self.cov_kind in ("sandwich", "hac"):
-            return self.errors
+        """Sandwich errors, or HAC if chosen or if the scores are autocorrelated. Missing where there are no scores."""
+        kind: Kind = "hac" if self.cov_kind == "hac" or self.hac_lags else "sandwich"
+        return self.errors if kind == self.cov_kind else self._errors_if_affordable(kind)
+
+    def _errors_if_affordable(self, kind: Kind) -> Array:
         affordable = self.model.pointwise and self.likelihood.free.sum() <= DENSE
-        return self.with_cov("sandwich").errors if affordable else np.full(len(self.errors), np.nan)
+        return self.with_cov(kind).errors if affordable else np.full(len(self.errors), np.nan)
 
     def conf_int(
         self, level: float = 0.95, method: str = "wald", *, names: Sequence[str] | None = None, **options: Any
@@ -89,43 +95,36 @@ class Fit(Estimates):
     ) -> pd.DataFrame:
         """The parametric bootstrap: `bias`, the `corrected` estimate, `se` and a bias-corrected interval.
 
-        Where the draws are too wild to have a mean, quantiles stand in. `attrs["failed"]` counts the
-        simulated samples that had no maximum.
+        Where the draws are too wild to have a mean, quantiles stand in. Under a strong bias or on a bound,
+        the interval is the profile's, corrected for the bias of the draws. It is missing with too few draws
+        for `level`. `attrs["failed"]` counts the simulated samples that had no maximum.
         """
         return intervals.bootstrap(self, level, draws, seed, executor)
 
     def wald_test(self, null: Params) -> pd.Series:
-        """Test that some parameters have given values, with this fit's covariance."""
-        values = self.likelihood.read(null)
-        tested = ~np.isnan(values)
-        if not tested.any():
-            raise ValueError('Give at least one value to test, as in {"mu": 0}.')
-        x = np.where(tested, self.likelihood.layout.flip(values), self.solution.x)
-        beyond = self.solution.x + (1 + 1e-4) * (x - self.solution.x)
-        edge = intervals.reachable(self, beyond) != beyond
-        if len(bad := np.flatnonzero(tested & (np.isnan(self.errors) | edge))):
-            raise DataError(
-                f"A Wald test of `{self.likelihood.labels[bad[0]]}` is not valid: it is fixed, has no standard error, "
-                "or is tested on or beyond a bound. Fit with `fixed=` and use `ms.lr_test`."
-            )
-        root = self.root_of(tested) * (self.likelihood.layout.slope(self.solution.x) / self.errors)[tested, None]
-        move, _, rank, _ = np.linalg.lstsq(root, ((self.values - values) / self.errors)[tested], rcond=1e-9)
-        return hypotheses.result(move @ move, rank)
+        """Test that some parameters have given values, with this fit's covariance.
+
+        A null on or beyond a bound, or near a unit root, is refused in favour of `ms.lr_test`.
+        """
+        statistic, df = nulls.wald_statistic(self, self.likelihood.read(null))
+        nulls.require_enough_rows(self, df)
+        return hypotheses.result(statistic, df)
+
+    def near_unit_root(self, null: Array) -> Mask:
+        """The entries of a null whose test a unit root upsets. A model's fit may add to them."""
+        return nulls.near_unit_root(self, null)
 
     def diagnostics(self, lags: int | None = None) -> pd.DataFrame:
         """Ljung-Box on the residuals and their squares, ARCH-LM, and Kolmogorov-Smirnov on the PIT.
 
-        With several columns of residuals there is a block of rows for each.
+        The p-values allow for the estimated parameters. With several columns of residuals there is a block
+        of rows for each.
         """
         lags = max(1, min(10, self.likelihood.nobs // 5)) if lags is None else lags
         require_count("lags", lags)
         if 2 * lags + 1 >= self.likelihood.nobs:
             raise DataError(f"Too few rows for diagnostics with {lags} lags.")
-        residuals, pit = self.residuals[self.likelihood.scored], self.pit
-        pit = None if pit is None else pit[self.likelihood.scored].dropna().to_numpy()
-        if residuals.ndim == 1:
-            return hypotheses.diagnostics(residuals.dropna().to_numpy(), pit, lags, self.model.arma_terms)
-        return pd.concat({c: hypotheses.diagnostics(r.dropna().to_numpy(), None, lags) for c, r in residuals.items()})
+        return diagnostics.table(self, lags)
 
     # By row
 
@@ -273,7 +272,7 @@ class Fit(Estimates):
         return display.remarks(self)
 
     def disagreement(self) -> list[str]:
-        """The display's remark, if the Hessian and sandwich errors disagree."""
+        """The display's remark, if the scores are autocorrelated or the Hessian and sandwich errors disagree."""
         return display.disagreement(self)
 
     def __repr__(self) -> str:

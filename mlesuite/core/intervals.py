@@ -17,13 +17,18 @@ from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.curvature import first_frame
 from mlesuite.estimate.maximise import DENSE, maximise
 from mlesuite.estimate.problem import Solution, runaways
-from mlesuite.inference.intervals import bias_corrected, centre_and_spread, critical, within_support
+from mlesuite.inference.intervals import bias_corrected, centre_and_spread, critical, median_bias, within_support
 from mlesuite.inference.profile import Profile, end_below_infinity, entry
 
 
 def wald(fit: Estimates, level: float) -> Array:
-    """The estimates plus and minus their errors, cut to the support. A row for each parameter."""
-    return np.column_stack([_cut_to_support(fit, fit.values + side * critical(level) * fit.errors) for side in (-1, 1)])
+    """The estimates plus and minus their errors, cut to the support. A row for each parameter.
+
+    That of a parameter which may be infinite is taken on its reciprocal, where the likelihood is nearer a parabola.
+    """
+    layout, x = fit.likelihood.layout, fit.solution.x
+    moves = fit.critical_values(level, fit.likelihood.labels).T * fit.errors / layout.slope(x)
+    return np.column_stack([layout.natural(reachable(fit, x + move)) for move in moves])
 
 
 def reachable(fit: Estimates, ends: Array) -> Array:
@@ -76,22 +81,34 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
 
 def profile(fit: Estimates, level: float, labels: list[str]) -> Array:
     """The values that a likelihood-ratio test does not reject. A row for each label."""
-    depth, problem = critical(level), fit.likelihood.problem
+    return _profile_ends(fit, labels, fit.critical_values(level, labels))
+
+
+def _profile_ends(fit: Estimates, labels: list[str], critical_values: Array) -> Array:
+    """Where the signed root of the likelihood ratio reaches each label's two values."""
     fit.require_maximum("a profile")
-    detours = _detours(fit, depth)
+    problem, roots = fit.likelihood.problem, dict(zip(labels, critical_values))
+    detours = _detours(fit, abs(critical_values).max(axis=1).min(initial=np.inf))
     endless = {fit.likelihood.labels[j]: j for j in runaways(problem, fit.solution)}
 
     def interval(chunk: list[str]) -> list[list[float]]:
-        if chunk[0] in endless:
-            return [[end_below_infinity(problem, fit.solution, endless[chunk[0]], depth), np.inf]]
-        found = profile_of(fit, chunk[0])
+        (label,) = chunk
+        if label in endless:
+            return [[end_below_infinity(problem, fit.solution, endless[label], -roots[label][0]), np.inf]]
+        found = profile_of(fit, label)
         if found is None:
             return [[np.nan, np.nan]]
-        profiles = [found[0], *detours.get(chunk[0], [])]
-        ends = [sign * np.max([sign * each.end(sign, depth) for each in profiles]) for sign in (-1, 1)]
-        return [[_reciprocal(end) for end in ends[::-1]] if found[1] else ends]
+        profiles = [found[0], *detours.get(label, [])]
+        if found[1]:
+            return [[_reciprocal(_furthest(profiles, -root)) for root in roots[label]]]
+        return [[_furthest(profiles, root) for root in roots[label]]]
 
     return np.array(in_chunks(interval, [[label] for label in labels], "Profiling"))
+
+
+def _furthest(profiles: list[Profile], root: float) -> float:
+    sign = 1 if root > 0 else -1
+    return sign * np.max([sign * each.end(sign, abs(root)) for each in profiles])
 
 
 @np.errstate(all="ignore")
@@ -131,17 +148,39 @@ def bootstrap(fit: Estimates, level: float, draws: int, seed: int, executor: Exe
     estimates = np.r_[fit.values, likelihood.derived(fit.solution.x)]
     centre, spread, wild = centre_and_spread(found)
     with np.errstate(all="ignore"):
-        bias, size, layout = centre - estimates, len(fit.values), likelihood.layout
-        x = _cut_to_support(fit, (estimates - bias)[:size])
-        derived = np.where(wild[size:], likelihood.derived(layout.flip(x)), (estimates - bias)[size:])
-        table = pd.DataFrame(
-            {"estimate": estimates, "bias": bias, "corrected": np.r_[x, derived], "se": spread},
-            [*likelihood.labels, *likelihood.derived_labels],
-        )
-        table[["lower", "upper"]] = [bias_corrected(column, value, level) for column, value in zip(found.T, estimates)]
+        bias, size = centre - estimates, len(fit.values)
+        corrected = estimates - bias
+        corrected[:size] = _cut_to_support(fit, corrected[:size])
+        # A derived quantity's support is unknown, so beyond the draws it is taken at the corrected parameters.
+        beyond = wild | (corrected < found.min(axis=0)) | (corrected > found.max(axis=0))
+        inside = likelihood.problem.clip(likelihood.layout.flip(corrected[:size]))
+        corrected[size:] = np.where(beyond[size:], likelihood.derived(inside), corrected[size:])
+    table = pd.DataFrame(
+        {"estimate": estimates, "bias": bias, "corrected": corrected, "se": spread},
+        [*likelihood.labels, *likelihood.derived_labels],
+    )
+    table[["lower", "upper"]] = _bootstrap_ends(fit, level, table["estimate"], found)
     table.iloc[np.flatnonzero(~likelihood.free), 1:] = np.nan
     table.attrs["failed"] = draws - len(found)
     return table
+
+
+def _bootstrap_ends(fit: Estimates, level: float, estimates: pd.Series, draws: Array) -> Array:
+    """Bias-corrected percentiles, or where those fail, the profile interval with the same correction.
+
+    The signed root of the likelihood ratio plus `z0` is normal to second order (DiCiccio and Efron, 1992),
+    and that takes nothing from the tails of the draws. Where the fit has critical values of its own, they
+    stand, since the bias then changes too fast for draws at the estimate to measure it.
+    """
+    if (len(draws) + 1) * (1 - level) / 2 < 1:  # no draw is expected beyond either end
+        return np.full((len(estimates), 2), np.nan)
+    normal, own = critical(level) * np.array([-1, 1]), fit.critical_values(level, list(estimates.index))
+    has_own = (own != normal).any(axis=1)
+    roots = np.where(has_own[:, None], own, normal + median_bias(draws, estimates.to_numpy())[:, None])
+    ends = bias_corrected(draws, estimates.to_numpy(), level)
+    if (failed := has_own | np.isnan(ends).any(axis=1)).any() and len(fit.values) <= DENSE:
+        ends[failed] = _profile_ends(fit, list(estimates.index[failed]), roots[failed])
+    return ends
 
 
 def bootstrapped(

@@ -9,6 +9,7 @@ from mlesuite.base.types import Array, Mask
 from mlesuite.estimate.curvature import eigen, scores
 from mlesuite.estimate.kinks import across_kinks
 from mlesuite.estimate.problem import Covariance, Problem, Solution
+from mlesuite.inference.bandwidth import bartlett_past
 
 type Kind = Literal["hessian", "opg", "sandwich", "hac"]
 
@@ -55,18 +56,13 @@ def score_root(kind: Kind, problem: Problem, solution: Solution, root: Array, la
     if np.count_nonzero(found.any(axis=1)) <= min(root.shape[1], 10):  # scores sum to zero, so these few say nothing
         return root * np.nan
     meat = found.T @ found
-    for lag in range(1, lags + 1):
-        lagged = found[lag:].T @ found[:-lag]
-        meat += (1 - lag / (lags + 1)) * (lagged + lagged.T)
+    if lags:
+        lagged = found.T @ bartlett_past(found, lags)
+        meat += lagged + lagged.T
     values, vectors = eigen(meat) if np.isfinite(meat).all() else (np.full(len(meat), np.nan), meat)
     if kind == "opg":
         return root @ vectors / np.sqrt(np.where(values > 1e-12 * values[-1], values, np.nan))
     return root @ vectors * np.sqrt(values.clip(0))
-
-
-def default_lags(nobs: float) -> int:
-    """Newey and West's rule for Bartlett weights."""
-    return int(4 * (nobs / 100) ** (2 / 9))
 
 
 def errors_of(moves: Array, flat_moves: Array | None) -> Array:

@@ -6,6 +6,9 @@ from scipy.special import ndtr, ndtri
 from mlesuite.base.types import Array, Mask
 from mlesuite.estimate.problem import Problem
 
+MILD_BIAS = 0.25
+"""The median bias, in standard errors, beyond which a 95% percentile interval needs the last 0.7% of the draws."""
+
 
 def critical(level: float) -> float:
     """How many standard errors a two-sided interval spans on each side."""
@@ -41,11 +44,24 @@ def centre_and_spread(draws: Array) -> tuple[Array, Array, Mask]:
     return np.where(wild, median, mean), np.where(wild, half, sd), wild
 
 
-def bias_corrected(draws: Array, estimate: float, level: float) -> Array:
-    """Efron's bias-corrected percentile interval."""
-    draws = draws[~np.isnan(draws)]
-    if not len(draws):
-        return np.full(2, np.nan)
-    below = ((draws < estimate).sum() + (draws == estimate).sum() / 2 + 0.5) / (len(draws) + 1)
-    shares = ndtr(2 * ndtri(below) + critical(level) * np.array([-1, 1]))
-    return np.quantile(draws, shares, method="closest_observation")
+def median_bias(draws: Array, estimates: Array) -> Array:
+    """Efron's `z0` of each column: the normal quantile of the share of draws below the estimate.
+
+    Draws that tie with the estimate, as on a bound, count on whichever side shows less bias.
+    """
+    below = np.clip(len(draws) / 2, (draws < estimates).sum(axis=0), len(draws) - (draws > estimates).sum(axis=0))
+    return ndtri((below + 0.5) / (len(draws) + 1))
+
+
+def bias_corrected(draws: Array, estimates: Array, level: float) -> Array:
+    """Efron's bias-corrected percentile interval of each column, as a row.
+
+    It is missing where it cannot be trusted: under a strong bias, on a bound, or at the outermost draw.
+    """
+    z0 = median_bias(draws, estimates)
+    shares = ndtr(2 * z0[:, None] + critical(level) * np.array([-1, 1]))
+    ranks = np.rint(shares * (len(draws) + 1)).astype(int).clip(1, len(draws)) - 1
+    ends = np.take_along_axis(np.sort(draws, axis=0).T, ranks, axis=1)
+    outermost = ((ranks == 0) | (ranks == len(draws) - 1)).any(axis=1)
+    ends[(abs(z0) > MILD_BIAS) | outermost | (draws == estimates).any(axis=0)] = np.nan
+    return ends

@@ -29,6 +29,12 @@ class Traits:
     null: float = 0.0
     """The value at which the model reduces to the one without this parameter."""
 
+    unit_root: float | None = None
+    """The value of an entry, or of their sum, that puts a unit root in the series or in its differences.
+
+    Near it, Wald and likelihood-ratio statistics are not chi-square, and those tests are refused.
+    """
+
     at_lower: str = ""
     """What it means to end on the lower bound, and what to do, in place of the general message."""
 

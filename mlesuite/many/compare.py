@@ -15,6 +15,7 @@ from mlesuite.core.estimation import refit, search, undetermined
 from mlesuite.core.fit import Fit
 from mlesuite.core.intervals import bootstrapped
 from mlesuite.core.likelihood import Likelihood
+from mlesuite.core.nulls import MOST_INFLATION, require_enough_rows
 from mlesuite.estimate.problem import Solution
 from mlesuite.estimate.search import best_of
 from mlesuite.inference.hypotheses import mixture_pvalue, result
@@ -48,8 +49,9 @@ def lr_test(
 ) -> pd.Series:
     """The likelihood-ratio test of a fit against a fuller one that nests it.
 
-    With one tested parameter on a bound, `"asymptotic"` uses the chi-square mixture. `"bootstrap"`
-    refits both models to `draws` samples (499 by default) simulated from the restricted fit.
+    With one tested parameter on a bound, `"asymptotic"` uses the chi-square mixture. It refuses a null
+    with no such distribution, as near a unit root. `"bootstrap"` refits both models to `draws` samples
+    (499 by default) simulated from the restricted fit.
     """
     require_option("method", method, ("asymptotic", "bootstrap"))
     if method == "asymptotic" and (draws, seed, executor) != (None, None, None):
@@ -69,7 +71,9 @@ def lr_test(
         )
     statistic = statistic if statistic > 1e-6 else 0.0
     if method == "asymptotic":
-        return result(statistic, df, mixture_pvalue(statistic, df) if _null_on_a_bound(restricted, full) else None)
+        on_a_bound = _null_on_a_bound(restricted, full)
+        require_enough_rows(full, df, 2 * MOST_INFLATION)
+        return result(statistic, df, mixture_pvalue(statistic, df) if on_a_bound else None)
     draws = 499 if draws is None else draws
     require_count("draws", draws, 19)
     trial = partial(_simulated_statistic, restricted.likelihood, restricted.solution, full.likelihood)
@@ -96,6 +100,8 @@ def _null_on_a_bound(restricted: Fit, full: Fit) -> bool:
         raise ValueError(f"This null leaves {names} unidentified. {BY_BOOTSTRAP}")
     if restricted.status == "not_identified" and full.status != "not_identified":
         raise ValueError(f"This null leaves a parameter unidentified. {restricted.message} {BY_BOOTSTRAP}")
+    if len(near := np.flatnonzero(full.near_unit_root(np.where(tested, likelihood.layout.natural(x), np.nan)))):
+        raise ValueError(f"This null tests {likelihood.labels[near[0]]} at or near a unit root. {BY_BOOTSTRAP}")
     # A bound counts if a tested parameter alone keeps the null on it.
     with np.errstate(all="ignore"):
         sizes = np.where(x == 0, 1, abs(x))

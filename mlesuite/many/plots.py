@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from mlesuite.core.figures import BLUE, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
-from mlesuite.inference.intervals import critical
 from mlesuite.many.batch import Batch, key_name
 from mlesuite.many.samples import Windows
 
@@ -35,20 +34,25 @@ def paths(batch: Batch, names: Sequence[str] | None) -> Figure:
     failed = np.array([row.failed for row in batch.rows])
     estimates = estimates[chosen].replace([np.inf, -np.inf], np.nan)
     estimates[failed] = np.nan
-    margins = critical(0.95) * batch.se.reindex(columns=chosen)
+    ends = np.full((len(batch), len(chosen), 2), np.nan)
+    for i in np.flatnonzero(~failed):
+        ends[i] = batch._fit(i).conf_int().reindex(chosen)
 
     figure, axes = panels([[str(i)] for i in range(len(chosen))], title, (10, 1.2 + 1.4 * len(chosen)), sharex=True)
     in_time = isinstance(batch.samples, Windows) or isinstance(batch.index, pd.DatetimeIndex | pd.PeriodIndex)
-    for label, ax in zip(chosen, axes.values()):
-        values, margin = estimates[label].to_numpy(), margins[label].to_numpy()
+    for label, ax, intervals in zip(chosen, axes.values(), ends.swapaxes(0, 1)):
+        values = estimates[label].to_numpy()
+        view = _view(values, intervals)
+        lower, upper = np.where(np.isinf(intervals), intervals.clip(*view), intervals).T
         if in_time:
             x = time_axis(ax, batch.index)
             ax.plot(x, values, color=BLUE, lw=1, marker="." if len(x) < 100 else "")
-            ax.fill_between(x, values - margin, values + margin, color=BLUE, alpha=0.2, lw=0)
+            ax.fill_between(x, lower, upper, color=BLUE, alpha=0.2, lw=0)
         else:
             x = _categories(ax, batch.index)
-            ax.errorbar(x, values, margin, fmt=".", color=BLUE, elinewidth=0.8 if len(x) < 100 else 0.2)
-        _limit(ax, values, margin)
+            ax.plot(x, values, ".", color=BLUE)
+            ax.vlines(x, lower, upper, color=BLUE, lw=0.8 if len(x) < 100 else 0.2)
+        ax.set_ylim(np.clip(ax.get_ylim(), *view))
         ax.plot(x[failed], np.zeros(failed.sum()), "|", color=RED, transform=ax.get_xaxis_transform(), ms=12)
         ax.set_title(text(label), fontsize="medium", loc="left")
     if failed.any():
@@ -63,12 +67,14 @@ def _categories(ax: Axes, index: pd.Index) -> np.ndarray:
     return x
 
 
-def _limit(ax: Axes, values: np.ndarray, margins: np.ndarray) -> None:
-    """Keep a few huge intervals from flattening the rest."""
-    if np.isfinite(margins).any():
-        reach = 3 * np.nanmedian(margins)
-        low, high = ax.get_ylim()
-        ax.set_ylim(max(low, np.nanmin(values) - reach), min(high, np.nanmax(values) + reach))
+def _view(values: np.ndarray, intervals: np.ndarray) -> tuple[float, float]:
+    """The most that a panel shows, so that a few huge intervals do not flatten the rest. Infinite ones end there."""
+    margins = abs(intervals - values[:, None])
+    margins = margins[np.isfinite(margins) & (margins > 0)]
+    if not len(margins):
+        return -np.inf, np.inf
+    reach = 3 * np.median(margins)
+    return np.nanmin(values) - reach, np.nanmax(values) + reach
 
 
 def breaches(backtest: "Backtest") -> Figure:

@@ -45,10 +45,12 @@ def curve(fit: CreditFit) -> Figure:
 
 def _spreads(ax: Axes, fit: CreditFit, years: np.ndarray) -> None:
     spreads = 1e4 * fit.spread(years, se=True)
-    _banded(ax, years, spreads["estimate"], spreads["se"], ORANGE, label="fitted, with its 95% band")
+    _banded(ax, years, spreads["estimate"], spreads["se"], ORANGE, lowest=0, label="fitted, with its 95% band")
     ax.set(xlabel="maturity, years", ylabel="basis points")
 
 
-def _banded(ax: Axes, x: np.ndarray, values: pd.Series, errors: pd.Series, colour: str, label: str = "") -> None:
+def _banded(
+    ax: Axes, x: np.ndarray, values: pd.Series, errors: pd.Series, colour: str, lowest: float = -np.inf, label: str = ""
+) -> None:
     ax.plot(x, values, color=colour, lw=1.2, label=label)
-    band(ax, x, values, errors, colour)
+    band(ax, x, values, errors, colour, lowest)

@@ -47,6 +47,10 @@ class SurfaceFit(QuoteFit):
         variances = (covariance @ history.score_products(self.likelihood, self.solution.x) * covariance).sum(axis=1)
         return np.where(np.isnan(self.errors), np.nan, np.sqrt(variances.clip(0)))
 
+    def _influences(self) -> Array | None:
+        """A history's scores take a pricing for each date's `v0`, which is too much for a display."""
+        return super()._influences() if self.solution.closed_form is None else None
+
     def tables(self) -> list[pd.DataFrame]:
         """A long history shows only its first and last `v0`, so that the shared parameters stay in view."""
         count = len(quotes.dates(self.data))

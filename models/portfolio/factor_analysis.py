@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import Variable
+from scipy.special import chdtrc
 
 from mlesuite.base.checks import require_independent, require_rows, require_variation
 from mlesuite.base.data import Data
@@ -58,14 +59,27 @@ class FactorAnalysisFit(Fit):
         return pd.DataFrame(self.output("scores"), self.data.index).rename_axis(columns="factor")
 
     def factor_test(self) -> pd.Series:
-        """Test that `k` factors are enough: the likelihood ratio to a free covariance, with Bartlett's correction."""
+        """Test that `k` factors are enough: the likelihood ratio to a free covariance, with Bartlett's correction.
+
+        The p-value is the chi-square's after Satorra and Bentler's scaling, which allows for fat tails.
+        """
         if why := self._why_untestable:
             raise ValueError(f"The number of factors cannot be tested: {why}.")
         y, (d, k) = centred(scored_data(self).y)[1], self.point["loading"].shape
         n = len(y)
         saturated = -n / 2 * (d * LOG_2PI + np.linalg.slogdet(y.T @ y / n)[1] + d)
         statistic = (n - 1 - (2 * d + 5) / 6 - 2 * k / 3) / n * 2 * (saturated - self.loglik)
-        return result(max(statistic, 0), d * (d + 3) / 2 - self.k)
+        statistic, df = max(statistic, 0), d * (d + 3) / 2 - self.k
+        return result(statistic, df, chdtrc(df, statistic / self._satorra_bentler_scale(y)))
+
+    def _satorra_bentler_scale(self, y: Array) -> float:
+        """The variance of the rows' products that the factors cannot explain, over its value for normal rows."""
+        loading, precision = self.point["loading"], np.linalg.inv(_implied(self.point))
+        (d, k), weighted = loading.shape, precision @ loading
+        unexplained = precision - weighted @ np.linalg.solve(loading.T @ weighted, weighted.T)
+        projected = y @ unexplained
+        by_uniqueness = (projected**2 * np.linalg.lstsq(unexplained**2, projected.T**2)[0].T).sum(axis=1)
+        return np.mean((projected * y).sum(axis=1) ** 2 - by_uniqueness) / ((d - k) ** 2 - d - k)
 
     @property
     def _why_untestable(self) -> str:
@@ -74,6 +88,8 @@ class FactorAnalysisFit(Fit):
             return "these estimates are not a maximum for these data"
         if self.nobs <= d + 1:
             return "a free covariance needs more rows than columns"
+        if self.status != "ok":
+            return 'a zero uniqueness or a spare factor upsets the chi-square; use `ms.lr_test` by "bootstrap"'
         return "they have as many parameters as a free covariance" if self.k >= d * (d + 3) / 2 else ""
 
     def tables(self) -> list[pd.DataFrame]:
@@ -86,8 +102,8 @@ class FactorAnalysisFit(Fit):
         if self._why_untestable:
             return super().remarks()
         statistic, df, pvalue = self.factor_test()
-        test = f"Test that these factors are enough: chi-square({df:.0f}) = {statistic:.2f}, p = {pvalue:.3g}."
-        return [*super().remarks(), f"{test} It assumes normal rows, and fat tails make it reject too often."]
+        test = f"Test that these factors are enough: {statistic:.2f} on {df:.0f} degrees of freedom"
+        return [*super().remarks(), f"{test}, p = {pvalue:.3g} after scaling for the rows' kurtosis."]
 
     def plot(self) -> "Figure":
         """The loadings on the correlation scale, and the eigenvalues of the sample's correlations and the model's."""

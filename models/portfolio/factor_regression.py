@@ -15,10 +15,11 @@ from mlesuite.base.checks import require_independent, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
-from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.types import Array, Coords, Mask, Params, Point
 from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.core.display import DISAGREE
 from mlesuite.core.model import Model
+from mlesuite.core.nulls import require_enough_rows, wald_statistic
 from mlesuite.estimate.maximise import DENSE
 from mlesuite.estimate.problem import Covariance
 from mlesuite.inference.hypotheses import result
@@ -50,6 +51,25 @@ class FactorRegressionFit(InfluenceFit):
         spare = rows - assets - count
         statistic = spare / assets * unexplained / (1 + squared_sharpe)
         return result(statistic, assets, fdtrc(assets, spare, statistic))
+
+    def wald_test(self, null: Params) -> pd.Series:
+        """Test that some parameters have given values. For alphas and betas the p-value is that of Hotelling's F.
+
+        The chi-square would ignore the error in the residual covariance. For all the alphas this is the GRS test.
+        """
+        values, assets = self.likelihood.read(null), len(self.data.names)
+        tested, factors = np.flatnonzero(~np.isnan(values)), self.data["factors"].shape[1]
+        if not self._is_plain or (tested >= assets * (1 + factors)).any():
+            return super().wald_test(null)
+        statistic, df = wald_statistic(self, values)
+        if self.cov_kind != "hessian":  # the F is then only approximate
+            require_enough_rows(self, df)
+        involved = len(np.unique(np.where(tested < assets, tested, (tested - assets) // factors)))
+        rows, lags = (self.source or self).nobs, self.lags or 0
+        squared_weights = 1 + lags * (2 * lags + 1) / (3 * (lags + 1))  # Bartlett's, which thin the rows by as much
+        if (spare := (rows - factors - 1) / squared_weights - involved + 1) <= 0:
+            raise DataError(f"{rows:,} rows are too few to test {involved} assets with {lags} lags. Use `grs()`.")
+        return result(statistic, df, fdtrc(df, spare, statistic * squared_weights * spare / (rows * df)))
 
     @property
     def r_squared(self) -> pd.Series:
@@ -93,6 +113,8 @@ class FactorRegressionFit(InfluenceFit):
 
     def disagreement(self) -> list[str]:
         """Only the coefficients are compared, since the display shows no other errors."""
+        if self.hac_lags:
+            return super().disagreement()
         if not self._is_plain or self.source or self.cov_kind != "hessian" or self.nobs < 50:
             return []
         ratios = (self.robust_errors / self.errors)[: self.likelihood.layout.slices["beta"].stop]

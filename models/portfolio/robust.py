@@ -11,7 +11,11 @@ import numpy as np
 
 from mlesuite.base.types import Array
 from mlesuite.core.fit import Fit
+from mlesuite.inference.covariance import Kind
 from mlesuite.models.portfolio.matrices import triangle
+
+MOST_PRODUCTS = 2e9
+"""The most products, over lags, rows and pairs of assets, that `robust_se` takes unasked: under a second's work."""
 
 
 class InfluenceFit(Fit):
@@ -33,9 +37,16 @@ class InfluenceFit(Fit):
         robust = self._by_influence if self.cov_kind in ("sandwich", "hac") else None
         return super().errors if robust is None else robust
 
-    @cached_property
-    def robust_errors(self) -> Array:
-        return super().robust_errors if self._by_influence is None else self._by_influence
+    def _errors_if_affordable(self, kind: Kind) -> Array:
+        if self.hac_lags * self.data.y.size * len(self.data.names) > MOST_PRODUCTS:
+            return np.full(len(self.errors), np.nan)
+        errors = self.with_cov(kind)._by_influence
+        return super()._errors_if_affordable(kind) if errors is None else errors
+
+    def _influences(self) -> Array | None:
+        """The residuals stand for the scores of the means, and the terms for those of the covariance."""
+        residuals = self.residuals.to_numpy()[self.likelihood.scored]
+        return np.column_stack([residuals, self.likelihood.terms(self.solution.x)])
 
 
 def of_products(left: Array, right: Array, lags: int) -> Array:

@@ -20,7 +20,8 @@ def short_rate(fit: "RatesFit") -> Figure:
     axes["S"].set(ylim=axes["S"].get_ylim(), ylabel=text(fit.data.names[0]))
     if fit.status == "ok":
         axes["S"].axhline(fit.params["theta"], color=ORANGE, lw=1.2, label="theta")
-        axes["S"].axhspan(*fit.conf_int().loc["theta"], color=ORANGE, alpha=0.12, lw=0, label="its 95% interval")
+        shown = fit.conf_int().loc["theta"].clip(*axes["S"].get_ylim())  # it may have no limits
+        axes["S"].axhspan(*shown, color=ORANGE, alpha=0.12, lw=0, label="its 95% interval")
     axes["S"].legend(frameon=False, ncols=3, loc="upper left")
 
     curve = fit.zero_curve(np.linspace(0, 10, 41), se=True)

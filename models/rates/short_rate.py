@@ -91,7 +91,7 @@ class ShortRate(RateModel, ABC):
     # The model
 
     def graph(self, y: Variable, **inputs: Variable) -> Outputs:
-        kappa, theta = parameter("kappa", SLOWEST, at_lower=NO_REVERSION), self.declare_theta()
+        kappa, theta = parameter("kappa", SLOWEST, unit_root=0.0, at_lower=NO_REVERSION), self.declare_theta()
         sigma = parameter("sigma", 0.0)
         premium = parameter("risk_premium") if y.ndim > 1 else 0.0
         pm.Deterministic("half_life", np.log(2) / kappa)

@@ -1,10 +1,15 @@
-"""What the fit of a short rate adds: the cautions on `kappa`."""
+"""What the fit of a short rate adds: inference near a unit root, from which one series is seldom far."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
+from mlesuite.inference.intervals import critical
 from mlesuite.models.common.clock import times
 from mlesuite.models.rates.curves import RatesFit
 
@@ -13,8 +18,17 @@ SLOWEST = 1e-6
 
 QUASI = (
     "This is a quasi-likelihood: the filter takes the rate's law for normal, with its exact mean and variance. "
-    'Prefer the errors of `fit.with_cov("sandwich")`.'
+    "Prefer robust_se."
 )
+
+UNIT_ROOT_MEAN, UNIT_ROOT_SD = 1.3, 0.75
+"""Of kappa's t statistic next to a unit root, by simulation. At the root itself, Dickey and Fuller's has 1.53 and 0.84.
+
+Its distance from a standard normal fades as `1 / sqrt(1 + d^2)`, at `d` standard errors from the root.
+"""
+
+THETA_IS_NORMAL = 6.0
+"""How many standard errors `kappa` must be from zero for a test of `theta` at 5% to reject under 8% of true nulls."""
 
 
 class ShortRateFit(RatesFit):
@@ -22,6 +36,43 @@ class ShortRateFit(RatesFit):
     def errors(self) -> Array:
         """Where `kappa` is on its floor, `theta` is the drift over that floor, and its error means nothing."""
         return np.where((self.likelihood.index == "theta") & self._never_reverts, np.nan, super().errors)
+
+    def critical_values(self, level: float, labels: Sequence[str]) -> Array:
+        """Those of `kappa` move towards Dickey and Fuller's. `theta` gets a t's, as its error rests on `kappa`."""
+        normal = super().critical_values(level, labels)
+        if not self._estimates_reversion:
+            return normal
+        kappa = far = np.array([-1, 1]) * critical(level)
+        for _ in range(20):  # the distance is that of the interval's end, so the two are found together
+            nearness = 1 / np.hypot(1, (self._kappa_z + kappa).clip(0))
+            kappa = far + nearness * (UNIT_ROOT_SD * far - UNIT_ROOT_MEAN - far)
+        theta = np.array([-1, 1]) * stdtrit(max(self._kappa_z**2, 1), (1 + level) / 2)
+        own = {"kappa": kappa, "feller_ratio": kappa, "half_life": -kappa[::-1], "theta": theta}
+        return np.array([own.get(label, pair) for label, pair in zip(labels, normal)]).reshape(-1, 2)
+
+    def conf_int(
+        self, level: float = 0.95, method: str = "wald", *, names: Sequence[str] | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """As for any fit, but that `theta` of one series has Fieller's interval in place of Wald's."""
+        table = super().conf_int(level, method, names=names, **options)
+        if method == "wald" and "theta" in table.index and self._estimates_reversion and self.errors[1] > 0:
+            table.loc["theta"] = self._fieller(level).clip(self.likelihood.problem.bounds(self.solution.x)[0][1])
+        return table
+
+    def _fieller(self, level: float) -> Array:
+        """`theta` is the drift over `kappa`, and a ratio has no limits while its denominator may be zero."""
+        quantile = self.critical_values(level, ["theta"])[0, 1]
+        if self._kappa_z <= quantile:
+            return np.array([-np.inf, np.inf])
+        root = self.root[:2] / np.array([[self.point["kappa"]], [1]])
+        (of_log_kappa, crossed), (_, of_theta) = quantile**2 * root @ root.T
+        reach = np.sqrt(crossed**2 + (1 - of_log_kappa) * of_theta)
+        return self.point["theta"] + (np.array([-reach, reach]) - crossed) / (1 - of_log_kappa)
+
+    def near_unit_root(self, null: Array) -> Mask:
+        """`theta` is undefined at a unit root, so its tests fail near one too."""
+        is_near = self._estimates_reversion and self._kappa_z < THETA_IS_NORMAL
+        return super().near_unit_root(null) | ((self.likelihood.index == "theta") & ~np.isnan(null) & is_near)
 
     def remarks(self) -> list[str]:
         """The bias of `kappa` is about 4 over the span, however often the rate is seen (Tang and Chen, 2009)."""
@@ -36,6 +87,16 @@ class ShortRateFit(RatesFit):
             f"{(4 if has_theta else 2) / span:.2g} on average, and more frequent rows do not help. "
             "`fit.bootstrap()` corrects it.",
         ]
+
+    @property
+    def _estimates_reversion(self) -> bool:
+        """Whether `kappa` and `theta` are both learnt from one path. A panel has the shape of its curves as well."""
+        return bool(self.data.y.ndim == 1 and self.likelihood.free[:2].all())
+
+    @property
+    def _kappa_z(self) -> float:
+        """How many standard errors `kappa` is from a unit root. Zero on its floor."""
+        return float(np.nan_to_num(self.point["kappa"] / self.errors[0]))
 
     @property
     def _never_reverts(self) -> bool:

@@ -71,10 +71,6 @@ class MarkovSwitching(Model):
         return 10 * (self.k - 1)
 
     @property
-    def arma_terms(self) -> int:
-        return self.ar
-
-    @property
     def _histories(self) -> np.ndarray:
         """The regimes now and at each lag. Past ones matter only through their means, so one will do otherwise."""
         if "mean" in self.switching:
@@ -127,7 +123,7 @@ class MarkovSwitching(Model):
         levels, sigmas = pt.full(self.k, mu)[self._histories], pt.full(self.k, sigma)[self._histories[:, 0]]
         means = levels[None, :, 0]
         if self.ar:
-            phi = parameter("phi", dims="lag")
+            phi = parameter("phi", dims="lag", unit_root=1.0)
             means = means - (levels[:, 1:] * phi).sum(axis=1) + (lags * phi).sum(axis=1)[:, None]
         return observe_regimes(y, p, means, sigmas[None], seen)
 

@@ -45,7 +45,7 @@ class LocalLevel(StateSpace):
 
     def system(self) -> System:
         noise = parameter("sigma_obs", 0.0, at_lower=NO_NOISE)
-        drift = parameter("sigma_level", 0.0, at_lower=NO_DRIFT)
+        drift = parameter("sigma_level", 0.0, unit_root=0.0, at_lower=NO_DRIFT)
         pm.Deterministic("signal_to_noise", (drift / noise) ** 2)
         return System(design=1, obs_cov=noise**2, transition=1, state_cov=drift**2, diffuse=True)
 
@@ -111,8 +111,10 @@ class DynamicRegression(StateSpace):
 
     def system(self, X: Variable) -> System:
         noise = parameter("sigma_obs", 0.0, at_lower=NO_NOISE)
-        level = [parameter("sigma_level", 0.0, at_lower=NO_DRIFT)[None]] if self.intercept else []
-        drifts = pt.concatenate([*level, parameter("sigma_beta", 0.0, dims="regressor", at_lower=NO_DRIFT)])
+        level = [parameter("sigma_level", 0.0, unit_root=0.0, at_lower=NO_DRIFT)[None]] if self.intercept else []
+        drifts = pt.concatenate(
+            [*level, parameter("sigma_beta", 0.0, dims="regressor", unit_root=0.0, at_lower=NO_DRIFT)]
+        )
         design = pt.concatenate([pt.ones_like(X[:, :1]), X], axis=1) if self.intercept else X
         return System(design=design, obs_cov=noise**2, transition=1, state_cov=drifts**2, diffuse=True)
 

@@ -37,7 +37,7 @@ class Mean:
     def declare(self, regressors: bool) -> Named:
         values = {"mu": parameter("mu")} if self.constant else {}
         if self.ar:
-            values["phi"] = parameter("phi", dims="ar_lag")
+            values["phi"] = parameter("phi", dims="ar_lag", unit_root=1.0)
         if self.ma:
             invertible = 1.0 if self.ma == 1 else np.inf
             values["theta"] = parameter("theta", -invertible, invertible, dims="ma_lag")

@@ -65,7 +65,7 @@ class VolatilityFit(Fit):
 
         curve = self.news_impact(shocks, se=True).sort_index()
         figure, axes = panels("N", f"{self.model.title}: news impact", (7, 4.5))
-        band(axes["N"], curve.index, curve["estimate"], curve["se"], label="95% band")
+        band(axes["N"], curve.index, curve["estimate"], curve["se"], lowest=0, label="95% band")
         axes["N"].plot(curve.index, curve["estimate"], color=BLUE, label="estimate")
         axes["N"].axvline(0, color=GREY, lw=0.6)
         axes["N"].set(xlabel=f"shock to {text(self.data.names[0])}", ylabel="next period's variance", ylim=(0, None))

@@ -75,10 +75,6 @@ class Volatility(VarianceEquation, Model):
     def arma(self) -> Mean:
         return Mean(self.mean == "constant", self.ar, self.ma)
 
-    @property
-    def arma_terms(self) -> int:
-        return self.ar + self.ma
-
     def equations(self) -> list[str]:
         return [
             f"{self.arma.equation()},  e(t) = sqrt(h(t)) z(t)",

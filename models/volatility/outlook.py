@@ -114,7 +114,7 @@ class Future(Runner, Outlook):
     def moments(self, horizon: int) -> tuple[Array, Array]:
         (mean, moved), levels = self.after(np.array([0.0, 1.0]), horizon)
         variances = self.model.mean_variances(self, horizon)
-        if self.model.arma_terms:  # a shock moves later observations too
+        if self.model.ar or self.model.ma:  # a shock moves later observations too
             squares = (moved - mean) ** 2 / self.model.variance(levels[0, 0], self.point)
             endless = np.isinf(variances)
             variances = np.where(endless, np.inf, np.convolve(squares, np.where(endless, 0, variances))[:horizon])
