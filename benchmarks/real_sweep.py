@@ -3,7 +3,7 @@
     python -m benchmarks.real_sweep [tuning] [words of a family's name ...]
 
 Each seeded window of a real series is fitted under the defaults, and then searched from 30 random starts by
-SciPy's SLSQP. A rolling window is the last of 60 warm refits. Without `tuning`, the series are the held-out half.
+SciPy's SLSQP. A rolling window is the last of 30 warm refits. Without `tuning`, the series are the held-out half.
 """
 
 import os
@@ -24,7 +24,7 @@ from benchmarks import real_series as real
 from benchmarks.independent_search import highest_maximum
 from mlesuite import models as m
 
-STARTS, MISSED, REFITS = 30, 0.01, 60
+STARTS, MISSED, REFITS = 30, 0.01, 30
 
 
 class Family(NamedTuple):

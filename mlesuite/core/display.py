@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.core.definition import HELD_BACK
+from mlesuite.core.estimation import canonical
 from mlesuite.core.report import Report, rounded
+from mlesuite.estimate.search import DISTINCT, distinct_maxima
 
 if TYPE_CHECKING:
     from mlesuite.core.fit import Fit
@@ -51,8 +53,17 @@ def remarks(fit: "Fit") -> list[str]:
 def _rivals(fit: "Fit") -> list[str]:
     if len(fit.solutions) < 2:
         return []
-    same = sum(abs(solution.value - fit.loglik) < 1e-3 for solution in fit.solutions)
-    return [f"{same} of {len(fit.solutions)} starts ended here; `fit.starts` lists them."]
+    same = sum(abs(solution.value - fit.loglik) < DISTINCT for solution in fit.solutions)
+    notes = [f"{same} of {len(fit.solutions)} starts ended here; `fit.starts` lists them."]
+    rival = next((other for other in distinct_maxima(fit.solutions) if other.value < fit.loglik - DISTINCT), None)
+    if rival is not None and not fit.solution.failed:
+        values = fit.likelihood.layout.natural(canonical(fit.likelihood, rival.x))
+        with np.errstate(all="ignore"):
+            distances = np.nan_to_num(abs(values - fit.values) / fit.errors, posinf=0)
+        most = [j for j in np.argsort(-distances)[:3] if fit.likelihood.free[j]]
+        where = ", ".join(f"{fit.likelihood.labels[j]} = {values[j]:.3g}" for j in most)
+        notes.append(f"A rival maximum is {fit.loglik - rival.value:.3g} lower in log-likelihood, with {where}.")
+    return notes
 
 
 def disagreement(fit: "Fit") -> list[str]:

@@ -15,7 +15,7 @@ from mlesuite.base.types import Array, Mask, Point, Status
 from mlesuite.core.definition import Definition
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.messages import message
-from mlesuite.core.outliers import dominant_rows
+from mlesuite.core.outliers import dominant_rows, may_dominate, pile_up
 from mlesuite.estimate.curvature import scores
 from mlesuite.estimate.maximise import DENSE
 from mlesuite.estimate.problem import Solution
@@ -68,15 +68,19 @@ class Estimates:
     @cached_property
     def message(self) -> str:
         """What the verdict means here, and what to do about it."""
-        verdict = self.source.message if self.source else message(self.likelihood, self.solution, self.errors)
+        if self.source:
+            verdict = self.source.message
+        else:
+            verdict = message(self.likelihood, self.solution, self.errors, advise=not self.dominant_rows)
         return verdict if self.dominant_rows in verdict else f"{self.dominant_rows} {verdict}"
 
     @cached_property
     def dominant_rows(self) -> str:
         """The part of `message` that names rows which look like errors in the data. Most often it is empty."""
         likelihood, has_terms = self.likelihood, self.model.pointwise and not self.solution.failed
+        has_terms = has_terms and may_dominate(self.solution.lowest_term, self.solution.value, likelihood.nobs)
         terms = likelihood.terms(self.solution.x) if has_terms else np.zeros(0)
-        return dominant_rows(self.data, terms, likelihood.scored)
+        return dominant_rows(self.data, terms, likelihood.scored) or pile_up(self.data)
 
     @property
     def params(self) -> pd.Series:

@@ -22,9 +22,6 @@ METHODS = ("find_map", "newton", "em")
 MISSPECIFIED = 6.0
 """Rival maxima are common where a sandwich variance is this many times the Hessian's. Fat tails alone give 2 to 4."""
 
-CLOSE_RIVAL = 10.0
-"""A rival this near in log-likelihood may overtake the maximum as a window moves on."""
-
 
 def check(likelihood: Likelihood) -> None:
     """Refuse data that cannot be fitted."""

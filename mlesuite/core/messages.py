@@ -7,10 +7,16 @@ from mlesuite.core.likelihood import Likelihood
 from mlesuite.estimate.problem import Solution, runaways
 
 
-def message(likelihood: Likelihood, solution: Solution, errors: np.ndarray) -> str:
-    """`errors` are the standard errors, of which a flat direction has blanked some."""
+def message(likelihood: Likelihood, solution: Solution, errors: np.ndarray, advise: bool = True) -> str:
+    """`errors` are the standard errors, of which a flat direction has blanked some.
+
+    Advice on the model is out of place where the data are at fault.
+    """
     names = _names([likelihood.labels[j] for j in solution.culprits])
-    bounds = " ".join(dict.fromkeys(_bound(likelihood, solution, number) for number in solution.active[:6]))
+    remarks = [_bound(likelihood, solution, number) for number in solution.active[:6]]
+    bounds = " ".join(
+        dict.fromkeys(remark if advise else remark.split(". ")[0].rstrip(".") + "." for remark in remarks)
+    )
     match solution.status:
         case "unbounded" if solution.reason:
             return f"{oddities(likelihood.data, 0.2)} {solution.reason}".strip()

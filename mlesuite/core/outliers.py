@@ -17,6 +17,9 @@ GAP = 5
 ISOLATION = 10
 """The factor by which a residual stands above its neighbours. In October 1987 it was under 3."""
 
+FEWEST_PILED, PILE_WIDTH = 8, 0.005
+"""So many values within this share of the range from an extreme, and few next to them, are no natural tail."""
+
 NEIGHBOURS = 25
 MOST_OUTLIERS = 20
 CAUSES = "Check for a split, a misplaced decimal, a code for a missing value or a junk quote"
@@ -40,6 +43,36 @@ def dominant_rows(data: Data, terms: Array, scored: np.ndarray) -> str:
     if (worst := _worst_term(terms)) is not None:
         return f"The observation at {data.where(np.flatnonzero(scored)[worst])} dominates the likelihood. {CAUSES}."
     return ""
+
+
+def may_dominate(lowest_term: float, loglik: float, nobs: int) -> bool:
+    """Whether the lowest term is far enough below the mean for the terms to be worth a look."""
+    return nobs >= 10 and loglik / nobs - lowest_term > max(8, LEAST_SHARE * nobs / 2)
+
+
+def pile_up(data: Data) -> str:
+    """In words, a crowd of observations at an extreme of returns, as a price limit or winsorising leaves."""
+    y = data.y
+    if y.ndim > 1 or len(y) < 10 * FEWEST_PILED:
+        return ""
+    low, high = y.min(), y.max()
+    band = PILE_WIDTH * (high - low)
+    if not low < 0 < high or np.count_nonzero((y > high - band) | (y < low + band)) < FEWEST_PILED:
+        return ""
+    is_level = np.median(abs(np.diff(y))) < np.median(abs(y - np.median(y))) / 2
+    if is_level or len(np.unique(y)) < min(len(y) / 4, 50):  # a level may rest at an extreme, and counts are all ties
+        return ""
+    piles = []
+    for extreme in low, high:
+        on, near = (np.count_nonzero(abs(y - extreme) < width) for width in (band, 6 * band))
+        if on >= max(FEWEST_PILED, 2 * (near - on)):
+            piles.append(f"{on:,} at {extreme:.4g}")
+    if not piles:
+        return ""
+    return (
+        f"Observations of {data.names[0]!r} pile up on the extremes ({' and '.join(piles)}), as under a price limit "
+        "or after winsorising. The model knows of no limit, so its tails and risk figures do not hold."
+    )
 
 
 def _concentrated(table: Array) -> np.ndarray:
@@ -84,7 +117,7 @@ def _beyond_a_gap(sizes: Array) -> list[int]:
 
 def _worst_term(terms: Array) -> int | None:
     """The position of a term that lies far below its neighbours, or that costs more than all the others together."""
-    if len(terms) < 10 or not terms.mean() - terms.min() > max(8, LEAST_SHARE * len(terms) / 2):
+    if not may_dominate(terms.min(initial=np.inf), terms.sum(), len(terms)):
         return None
     shortfalls = (np.median(terms) - terms).clip(0)  # half the squared residual, were it normal
     worst = int(shortfalls.argmax())

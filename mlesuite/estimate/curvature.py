@@ -27,7 +27,7 @@ class Curvature(NamedTuple):
     """The gradient changed alike on both sides of the point."""
 
     score_products: Array | None = None
-    """The sum of the scores' outer products along the frame. It is near the identity if the model is right."""
+    """The sum of each score's products with itself and its neighbours. It is near the identity in a right model."""
 
     @property
     def settled(self) -> bool:
@@ -139,7 +139,9 @@ def measure(problem: Problem, at: Trial, frame: Array, active: Array) -> Curvatu
         )
     rescaling = vectors / np.sqrt(np.maximum(abs(values), 1e-6))
     differences, per_step = np.array([ahead.terms - behind.terms for ahead, behind in pairs]), rescaling.T / (2 * steps)
-    return Curvature(frame @ rescaling, values, smooth, per_step @ (differences @ differences.T) @ per_step.T)
+    lagged = differences[:, 1:] @ differences[:, :-1].T
+    score_products = per_step @ (differences @ differences.T + lagged + lagged.T) @ per_step.T
+    return Curvature(frame @ rescaling, values, smooth, score_products)
 
 
 def settle(problem: Problem, at: Trial, frame: Array, active: Array) -> Curvature:

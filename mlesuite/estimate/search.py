@@ -16,7 +16,7 @@ DISTINCT = 1e-3
 NEAR = 0.3
 """A climb that has settled within so many standard errors of a maximum is on that one's peak."""
 
-FEWEST_STARTS, MOST_STARTS = 10, 40
+PROBES, MOST_STARTS = 5, 40
 
 
 def distinct_maxima(solutions: Sequence[Solution]) -> list[Solution]:
@@ -32,10 +32,10 @@ def starts_needed(solutions: Sequence[Solution]) -> int:
     """How many starts make it unlikely that a maximum is still unseen, given the number that have been found.
 
     With w maxima from n starts, w (n - 1) / (n - w - 2) are expected in all (Boender and Rinnooy Kan, 1987). That is
-    within a half of w from n = 2 w^2 + 3 w + 2.
+    within a half of w from n = 2 w^2 + 3 w + 2. Fewer will do while all agree, since the first are set far apart.
     """
     found = len(distinct_maxima(solutions))
-    return min(max(2 * found**2 + 3 * found + 2, FEWEST_STARTS), MOST_STARTS)
+    return PROBES if found == 1 else min(max(2 * found**2 + 3 * found + 2, 2 * PROBES), MOST_STARTS)
 
 
 def is_near(maximum: Solution, at: Trial) -> bool:

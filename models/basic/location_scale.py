@@ -11,11 +11,13 @@ from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
+from mlesuite.core.definition import Objection
 from mlesuite.core.model import Model
 from mlesuite.inference.outlook import Outlook
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.laws import Independent, Law, NormalLaw, StudentLaw, robust_scale
+from mlesuite.models.common.ties import spike_on_ties
 
 
 @dataclass(frozen=True)
@@ -70,3 +72,6 @@ class StudentT(LocationScale):
 
     def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
         return len(data) < 100 or point["nu"] < 1
+
+    def objection(self, point: Point, data: Data) -> Objection | None:
+        return spike_on_ties(point["nu"], data)

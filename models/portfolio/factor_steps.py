@@ -29,11 +29,11 @@ class Factors(NamedTuple):
 
     @property
     def is_doubtful(self) -> bool:
-        """Rival maxima come with a uniqueness near zero, or a last factor that is weak or not clear of the next."""
+        """Rival maxima come with a uniqueness near zero, a weak last factor, or a strong one left out."""
         if not np.isfinite(self.misfit) or self.uniqueness.min() < 1e-4:
             return True
         last, following = 1 / self.shares[self.loading.shape[1] - 1 :][:2] - 2  # signal over noise
-        return bool(last < max(1, 3 * following))
+        return bool(last < max(1, 3 * following) or following > 1)
 
 
 def principal_uniqueness(correlation: Array, k: int) -> Array:

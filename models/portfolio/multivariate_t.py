@@ -25,6 +25,7 @@ from mlesuite.inference.outlook import Outlook
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.laws import Independent, StudentLaw
+from mlesuite.models.common.ties import spike_on_ties
 from mlesuite.models.portfolio.covariances import Blocks, affordable
 from mlesuite.models.portfolio.elliptical import blank_assets, labelled_moments, observe_rows, scored_data
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
@@ -234,7 +235,7 @@ class MultivariateT(Model):
         (n, d), mu, reach = data.y.shape, point["mu"], 1e-2 * np.sqrt(symmetric(point["scale"]).diagonal())
         candidates = data.y[abs(data.y[:, 0] - mu[0]) <= reach[0]]
         if np.count_nonzero((abs(candidates - mu) <= reach).all(axis=1)) * (point["nu"] + d) <= n * point["nu"]:
-            return None
+            return spike_on_ties(point["nu"], data)
         cause = "The likelihood grows without limit as the scale collapses onto one point."
         if ties := oddities(data):
             return Objection("unbounded", f"{cause} {ties} In {d} columns few ties are enough. {DROP_HOLIDAYS}")

@@ -174,6 +174,8 @@ class ShortRate(RateModel, ABC):
         return self._by_cross_section(data) if data.y.ndim > 1 else self._by_autoregression(data)
 
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+        if data.y.ndim > 1:  # a rival takes sigma from the curve's convexity, at several times that of the rate's moves
+            yield from (self._by_cross_section(data, convexity=factor) for factor in (5, 3))
         for kappa in (0.5, 0.05, 2.0):
             yield self._by_cross_section(data, kappa) if data.y.ndim > 1 else self._by_autoregression(data, kappa)
 
@@ -209,7 +211,7 @@ class ShortRate(RateModel, ABC):
         sigma = np.sqrt(weights @ squares / (weights @ (shock + shock_slope * before)))
         return {"kappa": kappa, "theta": theta, "sigma": sigma}
 
-    def _by_cross_section(self, data: Data, speed: float | None = None) -> Point:
+    def _by_cross_section(self, data: Data, speed: float | None = None, convexity: float = 1) -> Point:
         """The speed from the yields' loadings on one factor, and the risk-neutral drift from their mean curve."""
         tau, seen = np.array(maturities_of(data.names)), ~np.isnan(data.y)
         means = np.nansum(data.y, axis=0) / seen.sum(axis=0).clip(1)
@@ -220,7 +222,7 @@ class ShortRate(RateModel, ABC):
         theta, drift = np.linalg.lstsq(loadings[seen.any(axis=0)], means[seen.any(axis=0)])[0]
         misfit = (means - loadings @ [theta, drift])[seen.any(axis=0)]
         theta = max(theta, factor.std() / 10) if self.power else theta
-        sigma = np.sqrt(np.mean(np.diff(factor) ** 2) / self.dt) / theta**self.power
+        sigma = convexity * np.sqrt(np.mean(np.diff(factor) ** 2) / self.dt) / theta**self.power
         noise = np.sqrt(found["noise"] ** 2 + np.mean(misfit**2))
         return {"theta": theta, "sigma": sigma, "noise": noise} | self.real_world(found["kappa"], drift, theta, sigma)
 

@@ -30,17 +30,20 @@ from mlesuite.models.volatility.outlook import Future, Past
 from mlesuite.models.volatility.variance import VarianceEquation
 
 OTHER_STARTS = (
-    (0.01, 0.985, 0.0),
-    (0.05, 0.0, 0.0),
+    (0.9, 0.0, 0.0),
     (0.0, 0.999, 0.0),
     (0.05, 0.6, -0.7),
+    (0.01, 0.985, 0.0),
+    (0.05, 0.0, 0.0),
     (0.6, 0.3, 0.0),
     (0.02, 0.93, 0.9),
-    (0.9, 0.0, 0.0),
 )
 """The `alpha`, `beta` and `tilt` of each."""
 
-FEW_ROWS = 200
+WILD_TAILS = 3
+"""With fewer degrees of freedom the variance is barely pinned, and a steady one may fit as well."""
+
+ROWS_PER_PARAMETER = 50
 OUTLIER = 50
 """A squared shock of this many times the mean, and a tenth of the sum, can make a maximum of its own."""
 
@@ -190,7 +193,10 @@ class Volatility(VarianceEquation, Model):
         def within(count: float, *names: str) -> bool:
             return all((abs(point[name]) <= count * errors[name]).all() for name in names)
 
-        if len(data) < FEW_ROWS or within(2 if self.p == 1 else 3, *self.reactions) or (self.q and within(2, "beta")):
+        few_rows = len(data) < ROWS_PER_PARAMETER * sum(map(np.size, point.values()))
+        if few_rows or within(2 if self.p == 1 else 3, *self.reactions) or (self.q and within(2, "beta")):
+            return True
+        if point.get("nu", np.inf) < WILD_TAILS or point.get("delta", 2) < 1:  # that power has a cusp at every return
             return True
         squares = (data.y - data.y.sum() / len(data)) ** 2
         if within(3.5, *self.reactions):  # a long memory may have been fitted to what is a short one
