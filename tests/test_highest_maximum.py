@@ -65,7 +65,7 @@ def test_ties_in_one_column_are_no_fat_tails(commodities):
     prices = commodities[["oil_brent", "coffee_arabica", "tea_columbo", "sugar_world"]]
     with pytest.warns(ms.FitWarning, match=r"In 'oil_brent', 64% of rows are ties at 0"):
         fit = MultivariateT().fit(100 * ms.log_returns(prices).iloc[28:278])
-    with pytest.raises(ms.DataError, match="unbounded"):
+    with pytest.raises(ValueError, match="unbounded"):
         fit.risk(weights=np.full(4, 0.25))
 
 

@@ -137,7 +137,10 @@ class Definition:
         return None
 
     def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
-        """Whether a maximum that looks regular is of a kind that often has rivals, so more starts are tried."""
+        """Whether a maximum that looks regular is of a kind that often has rivals, so more starts are tried.
+
+        Without this hook, it is if a positive parameter is within three errors of zero.
+        """
         return False
 
     # Simulation and forecasts

@@ -22,6 +22,9 @@ METHODS = ("find_map", "newton", "em")
 MISSPECIFIED = 6.0
 """Rival maxima are common where a sandwich variance is this many times the Hessian's. Fat tails alone give 2 to 4."""
 
+NEAR_ZERO = 3
+"""Unless a model knows better, a positive parameter within so many errors of zero is a sign of a second maximum."""
+
 
 def check(likelihood: Likelihood) -> None:
     """Refuse data that cannot be fitted."""
@@ -102,11 +105,15 @@ def is_doubtful(likelihood: Likelihood, solution: Solution) -> bool:
     """Whether a maximum is of a kind that often has rivals. The model judges by the larger of its two errors."""
     if not solution.regular or solution.misspecification > MISSPECIFIED:
         return True
-    if solution.root is None or not likelihood.model.has("doubtful"):
+    if solution.root is None:
         return False
     layout = likelihood.layout
     roots = [root for root in (solution.root, solution.sandwich_root) if root is not None]
-    errors = np.sqrt(np.max([(root * root).sum(axis=1) for root in roots], axis=0)) * abs(layout.slope(solution.x))
+    errors = np.sqrt(np.max([(root * root).sum(axis=1) for root in roots], axis=0))
+    if not likelihood.model.has("doubtful"):
+        is_scale = likelihood.free & (likelihood.problem.bounds(solution.x)[0] == 0)
+        return likelihood.model.default_starts == 1 and bool((is_scale & (solution.x <= NEAR_ZERO * errors)).any())
+    errors *= abs(layout.slope(solution.x))
     return likelihood.model.doubtful(layout.unpack(solution.x), layout.split(errors), likelihood.data)
 
 

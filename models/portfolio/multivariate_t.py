@@ -25,7 +25,7 @@ from mlesuite.inference.outlook import Outlook
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.laws import Independent, StudentLaw
-from mlesuite.models.common.ties import spike_on_ties
+from mlesuite.models.common.ties import DROP_HOLIDAYS, spike_on_holidays, spike_on_ties, without_holidays
 from mlesuite.models.portfolio.covariances import Blocks, affordable
 from mlesuite.models.portfolio.elliptical import blank_assets, labelled_moments, observe_rows, scored_data
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
@@ -43,7 +43,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LAW = StudentLaw()
-DROP_HOLIDAYS = "Drop the rows of closed markets, as with `returns[returns.any(axis=1)]`."
 NO_COVARIANCE = "With nu = {:.3g}, at or below 2, the t has no covariance. `scale` and `risk(weights=)` still apply."
 
 
@@ -118,9 +117,6 @@ class MultivariateTFit(InfluenceFit):
             lines.append(f"nu is {nu:.4g}" + (f", with an error of {error:.3g}." if error > 0 else "."))
         if nu <= 2:
             lines.append(NO_COVARIANCE.format(nu))
-        zeros = ~self.data.y.any(axis=1)
-        if zeros.any() and (share := self.weights[zeros].sum() / len(zeros)) > max(0.03, 1.5 * zeros.mean()):
-            lines.append(f"{zeros.sum():,} rows of zeros hold {share:.0%} of the weight. {DROP_HOLIDAYS}")
         return lines
 
     def plot(self) -> "Figure":
@@ -146,7 +142,7 @@ class MultivariateT(Model):
         return ["y ~ multivariate t(nu, mu, scale)", "covariance = scale nu / (nu - 2)"]
 
     def prepare(self, y: Any) -> Data:
-        return gather({"y": y}, frames=["y"])
+        return without_holidays(gather({"y": y}, frames=["y"]))
 
     def check(self, data: Data) -> None:
         require_rows(data, len(data.names) + 2, f"a scale matrix of {len(data.names)} columns")
@@ -235,7 +231,7 @@ class MultivariateT(Model):
         (n, d), mu, reach = data.y.shape, point["mu"], 1e-2 * np.sqrt(symmetric(point["scale"]).diagonal())
         candidates = data.y[abs(data.y[:, 0] - mu[0]) <= reach[0]]
         if np.count_nonzero((abs(candidates - mu) <= reach).all(axis=1)) * (point["nu"] + d) <= n * point["nu"]:
-            return spike_on_ties(point["nu"], data)
+            return spike_on_holidays(point["nu"], data) or spike_on_ties(point["nu"], data)
         cause = "The likelihood grows without limit as the scale collapses onto one point."
         if ties := oddities(data):
             return Objection("unbounded", f"{cause} {ties} In {d} columns few ties are enough. {DROP_HOLIDAYS}")

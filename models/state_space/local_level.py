@@ -60,10 +60,6 @@ class LocalLevel(StateSpace):
         for ratio in (0.0, *np.geomspace(10 / len(data) ** 2, 100, 8)):
             yield self._guess(data, ratio)
 
-    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
-        """A scale near zero, where a second maximum is common."""
-        return any((point[name] <= 3 * errors[name]).any() for name in point)
-
     def _guess(self, data: Data, ratio: float) -> Point:
         changes = np.diff(data.y[~np.isnan(data.y)])
         variance = changes @ changes / len(changes) / (2 + ratio)
@@ -78,8 +74,6 @@ class DynamicRegression(StateSpace):
     """
 
     intercept: bool = True
-
-    doubtful = LocalLevel.doubtful
 
     def __post_init__(self) -> None:
         require_option("intercept", self.intercept, (True, False))
