@@ -87,3 +87,8 @@ def test_a_price_limit_is_named_and_no_other_law_is_advised(index_returns):
     piles = f"{(limited < -4.95).sum()} at -5 and {(limited > 4.95).sum()} at 5"
     with pytest.warns(ms.FitWarning, match=f"pile up on the extremes .{piles}"):
         assert "normal errors" not in GARCH(dist="t").fit(limited).message
+
+
+def test_a_fixed_nu_is_not_blamed_on_ties(index_returns):
+    stale = index_returns.where(np.random.default_rng(0).random(len(index_returns)) > 0.3, 0)
+    assert StudentT().fit(stale, fixed={"nu": 2}).status == "ok"

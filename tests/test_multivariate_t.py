@@ -131,21 +131,21 @@ def test_mostly_stale_rows_are_unbounded(method):
         fit.moments()
 
 
-@pytest.mark.parametrize(("spacing", "count"), [(150, 17), (20, 125)])
-def test_holidays_among_many_assets_are_dropped_and_counted(spacing, count):
+@pytest.mark.parametrize("spacing", [150, 20])
+def test_holidays_among_many_assets_are_refused_with_a_remedy(spacing):
     y = market(2500, 40, nu=5)[0]
     y[::spacing] = 0
-    fit = MultivariateT().fit(y)
-    assert f"{count} rows of zeros dropped" in str(fit)
-    assert fit.loglik == pytest.approx(MultivariateT().fit(y[y.any(axis=1)]).loglik)
-    assert fit.params["nu"] == pytest.approx(5, abs=0.4)
+    with pytest.warns(ms.FitWarning, match="unbounded.*zero.*closed markets"):
+        MultivariateT().fit(y)
+    assert MultivariateT().fit(y[y.any(axis=1)]).params["nu"] == pytest.approx(5, abs=0.4)
 
 
-def test_weekends_of_zeros_are_too_many_for_holidays():
+def test_weekends_of_zeros_are_refused_unless_nu_is_fixed():
     y = datasets.eu_stocks()[:700].copy()
     y[::7] = y[1::7] = 0
     with pytest.warns(ms.FitWarning, match="unbounded.*ties at zero.*closed markets"):
         MultivariateT().fit(y)
+    assert MultivariateT(nu=8).fit(y).status == "ok"
 
 
 @pytest.mark.parametrize("method", ["find_map", "newton", "em"])

@@ -7,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import optimize, signal, stats
+from scipy.signal import lfilter
 from scipy.special import rel_entr
 from statsmodels.stats.diagnostic import acorr_ljungbox, lilliefors
 
@@ -280,3 +281,10 @@ def test_overlapping_sums_are_refused_until_their_horizon_is_given(horizon):
 def test_one_step_forecasts_of_a_level_are_no_overlap():
     level = datasets.index_returns().cumsum()
     assert ms.var_tests(level, 3 - level.shift(), 0.99).equals(ms.var_tests(level.diff(), 3.0, 0.99))
+
+
+def test_a_fit_applied_to_fewer_rows_than_its_lags_keeps_its_errors():
+    y = lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=2000))
+    fit = ms.models.Normal().fit(y, check_units=False)
+    assert fit.hac_lags > 20
+    assert fit.apply(y[-20:], check_units=False).summary()["robust_se"].equals(fit.summary()["robust_se"])

@@ -34,7 +34,7 @@ class Objection(NamedTuple):
     status: Status
     message: str
     parameters: tuple[str, ...] = ()
-    """Those that lose their standard errors. If any of them is fixed, the objection lapses."""
+    """Those to blame, which lose their standard errors. If any of them is fixed, the objection lapses."""
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ class Definition:
     @property
     def independent_rows(self) -> bool:
         """Whether no row's term depends on other rows, so that those which are held back can simply be left out."""
-        return self.has("covariance")
+        return False
 
     def without_held_back(self, data: Data, hold_back: int | None) -> Data:
         """The rows that the model has a use for. A recursion is fed by those that are held back."""

@@ -68,8 +68,9 @@ def _rivals(fit: "Fit") -> list[str]:
 
 def disagreement(fit: "Fit") -> list[str]:
     if fit.hac_lags and fit.cov_kind != "hac":
+        state = "is" if np.isfinite(fit.robust_errors).any() else "is left out. It would be"
         return [
-            "The scores are autocorrelated, a sign of a misspecified model, so robust_se is HAC with "
+            f"The scores are autocorrelated, a sign of a misspecified model, so robust_se {state} HAC with "
             f'{fit.hac_lags} lags. Prefer `fit.with_cov("hac")`.'
         ]
     if fit.cov_kind != "hessian" or fit.nobs < 50:  # in a small sample the sandwich is mostly noise

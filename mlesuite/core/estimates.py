@@ -15,7 +15,8 @@ from mlesuite.base.types import Array, Mask, Point, Status
 from mlesuite.core.definition import Definition
 from mlesuite.core.likelihood import Likelihood
 from mlesuite.core.messages import message
-from mlesuite.core.outliers import dominant_rows, may_dominate, pile_up
+from mlesuite.core.outliers import dominant_rows, may_dominate
+from mlesuite.core.price_limits import pile_up
 from mlesuite.estimate.curvature import scores
 from mlesuite.estimate.maximise import DENSE
 from mlesuite.estimate.problem import Solution
@@ -155,10 +156,11 @@ class Estimates:
         if kind != "hessian" and not self.model.pointwise:
             raise ValueError(f"The {kind} covariance needs a term for each observation, and this likelihood has none.")
         if kind == "hac":
-            lags = (self.hac_lags or bandwidth.default_lags(self.nobs)) if lags is None else lags
+            nobs = (self.source or self).nobs
+            lags = (self.hac_lags or bandwidth.default_lags(nobs)) if lags is None else lags
             require_count("lags", lags, 0)
-            if lags >= self.nobs:
-                raise ValueError(f"`lags` must be fewer than the {self.nobs} observations.")
+            if lags >= nobs:
+                raise ValueError(f"`lags` must be fewer than the {nobs} observations.")
         elif lags is not None:
             raise ValueError('`lags` applies only to kind="hac".')
         return replace(self, cov_kind=kind, lags=lags, source=self.source and self.source.with_cov(kind, lags))

@@ -176,7 +176,7 @@ def _reviewed(likelihood: Likelihood, solution: Solution) -> Solution:
     if not likelihood.model.has("objection") or not np.isfinite(solution.value):
         return solution
     objection = likelihood.model.objection(likelihood.layout.unpack(solution.x), likelihood.data)
-    if objection is None:
+    if objection is None or (objection.parameters and not undetermined(likelihood, objection)):
         return solution
     if objection.status != "not_identified":
         return Solution(solution.x, solution.value, objection.status, reason=objection.message, path=solution.path)

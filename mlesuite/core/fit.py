@@ -196,7 +196,8 @@ class Fit(Estimates):
         if not other.nobs:
             raise DataError(f"Too few rows: none of the {len(prepared)} is left to score.")
         other = other.refined(self.solution.x)
-        solution = replace(self.solution, value=other.problem.at(self.solution.x).value, path=())
+        at = other.problem.at(self.solution.x)
+        solution = replace(self.solution, value=at.value, lowest_term=at.terms.min(initial=np.inf), path=())
         return replace(
             self, likelihood=other, solution=solution, solutions=(), source=self.source or self, posterior=None
         )

@@ -178,7 +178,9 @@ def _bootstrap_ends(fit: Estimates, level: float, estimates: pd.Series, draws: A
     has_own = (own != normal).any(axis=1)
     roots = np.where(has_own[:, None], own, normal + median_bias(draws, estimates.to_numpy())[:, None])
     ends = bias_corrected(draws, estimates.to_numpy(), level)
-    if (failed := has_own | np.isnan(ends).any(axis=1)).any() and len(fit.values) <= DENSE:
+    failed = has_own | np.isnan(ends).any(axis=1)
+    failed[: len(fit.values)] &= fit.likelihood.free
+    if failed.any() and len(fit.values) <= DENSE:
         ends[failed] = _profile_ends(fit, list(estimates.index[failed]), roots[failed])
     return ends
 

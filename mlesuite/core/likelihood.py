@@ -24,8 +24,9 @@ class Likelihood:
     ) -> None:
         if hold_back is not None:
             require_count("hold_back", hold_back, 0)
+        self.rows_left_out = 0
         if hold_back and model.independent_rows:
-            data, hold_back = model.without_held_back(data, hold_back), None
+            data, self.rows_left_out, hold_back = model.without_held_back(data, hold_back), hold_back, None
         self.model, self.data, self.hold_back = model, data, hold_back
         self.fixed = {} if fixed is None else dict(fixed)
         inputs, self.coords = model.inputs(data), model.coords(data)

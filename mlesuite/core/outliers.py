@@ -17,9 +17,6 @@ GAP = 5
 ISOLATION = 10
 """The factor by which a residual stands above its neighbours. In October 1987 it was under 3."""
 
-FEWEST_PILED, PILE_WIDTH = 8, 0.005
-"""So many values within this share of the range from an extreme, and few next to them, are no natural tail."""
-
 NEIGHBOURS = 25
 MOST_OUTLIERS = 20
 CAUSES = "Check for a split, a misplaced decimal, a code for a missing value or a junk quote"
@@ -32,7 +29,7 @@ def dominant_rows(data: Data, terms: Array, scored: np.ndarray) -> str:
     """
     for name in data.variables:
         table = data[name].reshape(len(data), -1)
-        for j in _concentrated(table):
+        for j in [] if table.shape[1] == 1 and _plain_returns(table[:, 0]) else _concentrated(table):
             if rows := _outliers(table[:, j]):
                 values = ", ".join(f"{table[row, j]:.4g} at {data.where(row)}" for row in rows[:3])
                 more = f" and {len(rows) - 3} more" if len(rows) > 3 else ""
@@ -47,37 +44,22 @@ def dominant_rows(data: Data, terms: Array, scored: np.ndarray) -> str:
 
 def may_dominate(lowest_term: float, loglik: float, nobs: int) -> bool:
     """Whether the lowest term is far enough below the mean for the terms to be worth a look."""
-    return nobs >= 10 and loglik / nobs - lowest_term > max(8, LEAST_SHARE * nobs / 2)
+    return nobs >= 10 and loglik / nobs - lowest_term > max(8, min(nobs / 4, 30), LEAST_SHARE * nobs / 2)
 
 
-def pile_up(data: Data) -> str:
-    """In words, a crowd of observations at an extreme of returns, as a price limit or winsorising leaves."""
-    y = data.y
-    if y.ndim > 1 or len(y) < 10 * FEWEST_PILED:
-        return ""
-    low, high = y.min(), y.max()
-    band = PILE_WIDTH * (high - low)
-    if not low < 0 < high or np.count_nonzero((y > high - band) | (y < low + band)) < FEWEST_PILED:
-        return ""
-    is_level = np.median(abs(np.diff(y))) < np.median(abs(y - np.median(y))) / 2
-    if is_level or len(np.unique(y)) < min(len(y) / 4, 50):  # a level may rest at an extreme, and counts are all ties
-        return ""
-    piles = []
-    for extreme in low, high:
-        on, near = (np.count_nonzero(abs(y - extreme) < width) for width in (band, 6 * band))
-        if on >= max(FEWEST_PILED, 2 * (near - on)):
-            piles.append(f"{on:,} at {extreme:.4g}")
-    if not piles:
-        return ""
-    return (
-        f"Observations of {data.names[0]!r} pile up on the extremes ({' and '.join(piles)}), as under a price limit "
-        "or after winsorising. The model knows of no limit, so its tails and risk figures do not hold."
-    )
+def _plain_returns(column: Array) -> bool:
+    """A quick proof, which most returns pass, that they are no levels and that their tails have no room for a gap."""
+    if len(column) < 5 * MOST_OUTLIERS:
+        return False
+    ordered = np.sort(column)
+    lowest, low, median, high, highest = ordered[[0, MOST_OUTLIERS, len(column) // 2, -1 - MOST_OUTLIERS, -1]].tolist()
+    no_room = max(highest - median, median - lowest) < GAP * max(high - median, median - low)
+    return no_room and lowest < 0 < highest and column[1:] @ column[:-1] < column @ column / 2
 
 
 def _concentrated(table: Array) -> np.ndarray:
     """The columns in which one change from row to row is a large part of them all."""
-    squares = np.diff(table, axis=0) ** 2
+    squares = (table[1:] - table[:-1]) ** 2
     if np.isnan(total := np.ones(len(squares)) @ squares).any():
         return np.arange(table.shape[1])
     return np.flatnonzero(squares.max(axis=0, initial=0) > LEAST_SHARE / 2 * total)
@@ -86,15 +68,21 @@ def _concentrated(table: Array) -> np.ndarray:
 def _outliers(column: Array) -> list[int]:
     """The rows of values that stand apart, or in a series of levels, of changes that do."""
     (rows,) = np.nonzero(~np.isnan(column))
-    for values in [column[rows], np.log(column[rows])] if len(rows) and column[rows].min() > 0 else [column[rows]]:
-        if len(values) < 6:
-            break
-        deviations, changes = abs(values - np.median(values)), abs(np.diff(values, prepend=values[0]))
+    if len(seen := column[rows]) < 6:
+        return []
+    for values in [seen, np.log(seen)] if seen.min() > 0 else [seen]:
+        deviations, changes = abs(values - _median(values)), abs(values[1:] - values[:-1])
         if found := _beyond_a_gap(deviations):
             return rows[found].tolist()
-        if np.median(changes) < np.median(deviations) / 2 and (found := _beyond_a_gap(changes)):
-            return [rows[at] for at in found if at - 1 not in found]  # the way back from a spike is no second error
+        is_level = _median(changes) < _median(deviations) / 2
+        if is_level and (found := _beyond_a_gap(changes)):
+            return [rows[at + 1] for at in found if at - 1 not in found]  # the way back from a spike is no error
     return []
+
+
+def _median(values: Array) -> float:
+    """The upper one. `np.median` would be a tenth of a small fit."""
+    return np.partition(values, len(values) // 2)[len(values) // 2]
 
 
 def _beyond_a_gap(sizes: Array) -> list[int]:
@@ -105,6 +93,8 @@ def _beyond_a_gap(sizes: Array) -> list[int]:
     """
     largest = np.sort(sizes)[::-1][: min(len(sizes) // 2 + 1, MOST_OUTLIERS + 50)]
     if not largest[-1] > 0:  # a dummy, or a rate that moves in rare steps
+        return []
+    if not (largest[:-1] > GAP * largest[1:]).any():
         return []
     gaps = -np.diff(np.log(largest))
     count = int(gaps[: min(MOST_OUTLIERS, len(sizes) // 3)].argmax()) + 1

@@ -52,7 +52,7 @@ def best_of(solutions: Sequence[Solution]) -> Solution:
         return solutions[0]
 
     def height(solution: Solution) -> float:
-        return solution.value - (1e-3 if solution.status == "not_converged" else 0)
+        return solution.value - (DISTINCT if solution.status == "not_converged" else 0)
 
     finite = [s for s in solutions if s.status != "unbounded" and s.value > -np.inf]
     if all(s.status == "not_converged" for s in finite):

@@ -101,7 +101,10 @@ def _null_on_a_bound(restricted: Fit, full: Fit) -> bool:
     if restricted.status == "not_identified" and full.status != "not_identified":
         raise ValueError(f"This null leaves a parameter unidentified. {restricted.message} {BY_BOOTSTRAP}")
     if len(near := np.flatnonzero(full.near_unit_root(np.where(tested, likelihood.layout.natural(x), np.nan)))):
-        raise ValueError(f"This null tests {likelihood.labels[near[0]]} at or near a unit root. {BY_BOOTSTRAP}")
+        raise ValueError(
+            f"This null tests {likelihood.labels[near[0]]} at or near a unit root, or with no drift in a random walk. "
+            f"{BY_BOOTSTRAP}"
+        )
     # A bound counts if a tested parameter alone keeps the null on it.
     with np.errstate(all="ignore"):
         sizes = np.where(x == 0, 1, abs(x))
@@ -157,7 +160,7 @@ def _require_comparable(fits: Mapping[str, Fit]) -> None:
                 raise DataError(f"{first!r} and {name!r} were fitted to different observations, or in different units.")
             least = min(fit.likelihood.nobs for fit in pointwise.values())
             needed = {
-                n: int(np.flatnonzero(fit.likelihood.scored)[-least])
+                n: int(np.flatnonzero(fit.likelihood.scored)[-least]) + fit.likelihood.rows_left_out
                 for n, fit in pointwise.items()
                 if fit.nobs > least
             }

@@ -23,6 +23,7 @@ from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.laws import HuberLaw, Law, NormalLaw, StudentLaw, robust_scale
+from mlesuite.models.common.ties import spike_on_ties
 
 LAWS: dict[str, Law] = {"normal": NormalLaw(), "t": StudentLaw(), "huber": HuberLaw()}
 
@@ -46,6 +47,8 @@ class Regression(Model):
     intercept: bool = True
 
     fit_class = RegressionFit
+
+    independent_rows = True
 
     def __post_init__(self) -> None:
         require_option("errors", self.errors, LAWS)
@@ -107,7 +110,7 @@ class Regression(Model):
 
     def objection(self, point: Point, data: Data) -> Objection | None:
         if point["sigma"] > 1e-13 * np.sqrt(data.y @ data.y / len(data)):
-            return None
+            return spike_on_ties(point["nu"], data) if self.errors == "t" else None
         exact = "The regressors fit the data exactly, so sigma collapses to zero. Check that y is not among them."
         return Objection("unbounded", exact)
 

@@ -51,7 +51,7 @@ def junk_quotes(fit: "QuoteFit") -> str:
     """In words, the quotes that the calibration rests on, if a few do."""
     likelihood, data, x = fit.likelihood, fit.data, fit.solution.x
     errors = data.y - likelihood.output(x, "linearised", fast=True)[:, 0]
-    if named := _one_quote(fit, errors):
+    if fit.source is None and (named := _one_quote(fit, errors)):
         return named
     # Several hide each other. A steep smile has values out of line too, but there the model follows them.
     missed = (abs(errors) > WING_MISS * data.y).any()

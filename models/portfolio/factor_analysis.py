@@ -121,6 +121,8 @@ class FactorAnalysis(Model):
 
     fit_class = FactorAnalysisFit
 
+    independent_rows = True
+
     def __post_init__(self) -> None:
         require_count("k", self.k)
         require_option("rotation", self.rotation, ROTATIONS)

@@ -137,6 +137,8 @@ class FactorRegression(Model):
 
     fit_class = FactorRegressionFit
 
+    independent_rows = True
+
     def equations(self) -> list[str]:
         return ["excess_returns = alpha + beta factors + e,  e ~ Normal(0, residual_cov)"]
 

@@ -25,7 +25,7 @@ from mlesuite.inference.outlook import Outlook
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.laws import Independent, StudentLaw
-from mlesuite.models.common.ties import DROP_HOLIDAYS, spike_on_holidays, spike_on_ties, without_holidays
+from mlesuite.models.common.ties import DROP_HOLIDAYS, spike_on_holidays, spike_on_ties
 from mlesuite.models.portfolio.covariances import Blocks, affordable
 from mlesuite.models.portfolio.elliptical import blank_assets, labelled_moments, observe_rows, scored_data
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
@@ -134,6 +134,8 @@ class MultivariateT(Model):
 
     fit_class = MultivariateTFit
 
+    independent_rows = True
+
     def __post_init__(self) -> None:
         if self.nu is not None and not self.nu > 0:
             raise ValueError(f"`nu` must be positive, or None to estimate it, not {self.nu!r}.")
@@ -142,7 +144,7 @@ class MultivariateT(Model):
         return ["y ~ multivariate t(nu, mu, scale)", "covariance = scale nu / (nu - 2)"]
 
     def prepare(self, y: Any) -> Data:
-        return without_holidays(gather({"y": y}, frames=["y"]))
+        return gather({"y": y}, frames=["y"])
 
     def check(self, data: Data) -> None:
         require_rows(data, len(data.names) + 2, f"a scale matrix of {len(data.names)} columns")
