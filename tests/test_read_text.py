@@ -267,3 +267,22 @@ def test_series_with_dates_of_their_own_are_refused(tmp_path):
         ms.read_table(path)
     path.write_text("Date,A,Date,B\n2020-01-02,10,2020-01-02,5\n2020-01-03,11,2020-01-03,6\n")
     assert ms.read_table(path).loc["2020-01-03"].to_dict() == {"A": 11, "B": 6}
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize(("clock", "time"), [("", ""), (" 12:00AM", ""), ("  4:00PM", " 16:00")])
+def test_days_padded_with_a_space(read, separator, clock, time):
+    content = f"Date,x\nJan  4 2016{clock},1.5\nJan  5 2016{clock},2.5\nJan 11 2016{clock},3.5\n"
+    expect(read(content.replace(",", separator)), [f"2016-01-{day:02}{time}" for day in (4, 5, 11)], x=[1.5, 2.5, 3.5])
+
+
+@pytest.mark.parametrize("content", [",x\n2020/01/03,4\n2020/01/02,5\n", "x,y\n4.5,20\n5.5,22\n"])
+def test_full_width_digits_are_refused_and_not_skipped(read, content):
+    with pytest.raises(ms.DataError, match="line 2"):
+        read(content.translate({ord(str(digit)): ord("\N{FULLWIDTH DIGIT ZERO}") + digit for digit in range(4)}))
+
+
+@pytest.mark.parametrize("row", ['{};1.5;"a, b\nc, d"\n', "{};1.5;a\n\n"])
+def test_rows_that_take_two_lines_each(read, row):
+    dates = [f"{date:%Y-%m-%d}" for date in pd.bdate_range("2020-01-01", periods=40)]
+    expect(read("\nDate;x;note\n\n" + "".join(map(row.format, dates))), dates, x=[1.5] * 40)

@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mlesuite.base.dates import recognition
 from mlesuite.base.dates.parsing import matches, parse_dates
@@ -99,15 +101,16 @@ def _refuse_shifted_rows(table: Table, columns: Columns) -> None:
         if at > last_named:
             remedy = "Name the column, or quote numbers that hold a separator."
             refuse(cells[matches(cells, NUMBER)], f"lies beyond the last named column. {remedy}")
-        if table.separator and cells.str.len().max() > 2 * len(columns) and not holds_numbers(cells.tail(1)):
+        longest = pc.max(pc.binary_length(pa.array(cells))).as_py() or 0
+        if table.separator and longest > 2 * len(columns) and not holds_numbers(cells.tail(1)):
             row = rf"\n[^\n]*\d{re.escape(table.separator)}[-+]?\d"
             refuse(cells[cells.str.contains(row)], "opens a quotation mark and does not close it.")
 
 
 def _refuse_short_rows(table: Table, labels: list, last: int) -> None:
     """A line that stops among the numbers was cut off or has lost a cell. A date alone is a holiday."""
-    short = table.cells[table.cells[last].isna()]
-    if len(lines := short.index[short.count(axis=1) > 1]):
+    short = table.cells[last].isna()
+    if short.any() and len(lines := table.cells[short].count(axis=1).loc[lambda count: count > 1].index):
         raise DataError(
             f"line {lines[0]} has too few cells: it ends before column {labels[last]!r}. "
             "Complete it, with an empty cell for each missing value."

@@ -49,7 +49,7 @@ def _read_text(content: bytes, options: Options) -> Table:
         text = text.replace(f'{separator} "', f'{separator}"')
     separators = max(line.count(separator) for line in head + tail)
     check_size(columns=separators, cells=(separators + 1) * (content.count(b"\n") or content.count(b"\r")))
-    if not separators:  # pandas writes a lone missing value as "", which is no empty line
+    if not separators and '"' in text:  # pandas writes a lone missing value as "", which is no empty line
         text = text.replace('\n""', "\nNA")
     return find_table(_split(text.encode(), separator, separators + 1), options, separator)
 
@@ -65,16 +65,17 @@ def _split(content: bytes, separator: str, width: int) -> pd.DataFrame:
     """Cells past the end of a short line are null, which sets them apart from empty ones."""
     names = [str(position) for position in range(width)]
     try:
-        return pyarrow.csv.read_csv(
+        cells = pyarrow.csv.read_csv(
             pa.BufferReader(content),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, pad_short_rows=True
             ),
             pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())),
-        ).to_pandas()
+        )
     except pa.ArrowInvalid as error:
         raise DataError(f"the text is not a table: {str(error).replace('Row #', 'line ')}") from None
+    return cells.combine_chunks().to_pandas()  # or else each sample of a column would join its chunks again
 
 
 def _read_workbook(content: bytes, options: Options) -> Table:

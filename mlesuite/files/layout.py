@@ -52,9 +52,11 @@ def find_table(grid: pd.DataFrame, options: Options, separator: str | None = Non
     headers = [header] if header else []
     if header is None and not (headers := _header_lines(head.loc[: first - 1], kinds, key)) and key_kind == Kind.NUMBER:
         _refuse_numeric_header(head.loc[first:])
-    cells = _data_rows(grid.loc[first:], key, key_kind, head.loc[headers])
-    others = grid.loc[grid.index.difference(cells.index).difference(headers)].fillna("")
-    return Table(cells, _names(head.loc[headers], key), key, _describe(others), separator)
+    header_rows = head.loc[headers]
+    cells = _data_rows(grid.loc[first:], key, key_kind, header_rows)
+    others = grid.index.difference(cells.index).difference(headers)
+    skipped = _describe(grid.loc[others].fillna("")) if len(others) else []
+    return Table(cells, _names(header_rows, key), key, skipped, separator)
 
 
 def _rejoined(grid: pd.DataFrame, separator: str) -> pd.Series:
@@ -67,9 +69,12 @@ def _rejoined(grid: pd.DataFrame, separator: str) -> pd.Series:
 
 def _is_one_column(head: pd.DataFrame, separator: str, options: Options) -> bool:
     """Whether rows such as `0,25` are one number each. Only a lone name above them, or `decimal`, can tell."""
+    figure = r"[-+]?[\d.]+(?:,\d+)? ?%?"
+    if head.shape[1] < 2 or not matches(stripped(head[0]), figure).any():
+        return False
     rows = stripped(_rejoined(head, separator)).loc[lambda rows: rows != ""]
-    figures = rows[matches(rows, r"[-+]?[\d.]+(?:,\d+)? ?%?")]
-    if head.shape[1] < 2 or figures.empty or 2 * len(figures) < len(rows):
+    figures = rows[matches(rows, figure)]
+    if figures.empty or 2 * len(figures) < len(rows):
         return False
     titles, split = rows[rows.index < figures.index[0]], figures[figures.str.contains(",")]
     if titles.empty and options.decimal is None and not figures.str.contains(r"\.(?:\d{0,2}|\d{4,})(?:,|$)").any():
@@ -97,12 +102,13 @@ def _first_row(head: pd.DataFrame, kinds: pd.DataFrame, key: int, key_kind: Kind
 def _header_lines(above: pd.DataFrame, kinds: pd.DataFrame, key: int) -> list[int]:
     """The line that names the columns, or two lines where names repeat, as with several tickers."""
     numeric = kinds.columns[kinds.drop(above.index).eq(Kind.NUMBER).any()]
-    named = above[numeric.drop(key, errors="ignore") if len(numeric) > 1 else numeric].ne("").sum(axis=1)
-    named[above[0].str.fullmatch("(?:#|```|sep=).*|NA") & above.iloc[:, 1:].eq("").all(axis=1)] = 0
+    filled = kinds.loc[above.index] != Kind.EMPTY
+    named = filled[numeric.drop(key, errors="ignore") if len(numeric) > 1 else numeric].sum(axis=1)
+    named[above[0].str.fullmatch("(?:#|```|sep=).*|NA") & ~filled.iloc[:, 1:].any(axis=1)] = 0
     if not named.any():
         return []
     if above.loc[named.idxmax(), key]:  # under a blank corner, metadata may follow the header for long
-        paragraph = above.eq("").all(axis=1).cumsum()
+        paragraph = (~filled.any(axis=1)).cumsum()
         named = named[paragraph == paragraph[2 * named > named.max()].iloc[-1]]
     lines = sorted(named.index[named == named.max()], key=lambda line: above.loc[line, key].lower() == "ticker")
     if above.shape[1] == 1 and len(lines) > 1:

@@ -74,11 +74,11 @@ def _units(cells: pd.Series) -> str:
 
 
 def _digits(decimal: str) -> str:
-    """The pattern of digits with this decimal mark, grouped in thousands or in lakhs."""
+    """The pattern of ASCII digits with this decimal mark, grouped in thousands or in lakhs."""
     thousands = "," if decimal == "." else "."
     grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}{GROUPING}]\d{{3}})+"
     lakhs = rf"[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
-    return rf"(?:(?:\d+|{grouped}|{lakhs})(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+    return rf"(?:(?:\d+|{grouped}|{lakhs})(?:[{decimal}]\d*)?|[{decimal}]\d+)".replace(r"\d", "[0-9]")
 
 
 def _cast(cells: pd.Series) -> pd.Series:

@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mlesuite.base.errors import DataError
 
@@ -40,6 +41,8 @@ DAY_FIRST = ("%d %m %Y", "%d %m %y")
 MONTH_FIRST = ("%m %d %Y", "%m %d %y")
 MONTHS = ("%Y %m", "%Y m %m", "%m %Y", "%b %Y", "%Y %b", "%b %y")
 CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S%p", "%I:%M%p")
+# A parse that fails is slow, so a format is tried only on cells of its shape. Other fields have one or two digits.
+_FIELDS = {"Y": r"\d{4}", "G": r"\d{4}", "f": r"\d+", "b": r"\D+", "p": r"\D+"}
 
 LAST_SHORT_YEAR = 2049
 """A column of two-digit years ends in the hundred years up to this one."""
@@ -58,8 +61,12 @@ class UnreadableDate(DataError):
 
 
 def matches(cells: pd.Series, pattern: str) -> pd.Series:
-    """Which cells match the pattern in full, in any letter case."""
-    return cells.str.fullmatch(f"(?:{pattern})", case=False)
+    """Which cells match the pattern in full, in any letter case. `str.fullmatch` takes 2 ms to inspect `DATE`."""
+    text = pa.array(cells, pa.large_string())
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        pattern = pattern.replace(r"\d", r"\p{Nd}")  # digits of any script, which are slower to compile
+    found = pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True)
+    return pd.Series(np.array(found.fill_null(False)), cells.index, name=cells.name, copy=False)
 
 
 def parse_dates(cells: pd.Series, dayfirst: bool | None = None, date_format: str | None = None) -> pd.DatetimeIndex:
@@ -102,7 +109,7 @@ def _counts(cells: pd.Series) -> np.ndarray:
 def _from_serial_numbers(cells: pd.Series) -> pd.DatetimeIndex:
     """A spreadsheet's days. Those of SAS, Stata and R start elsewhere, which moves the weekend."""
     dates = pd.to_datetime(_counts(cells), unit="D", origin="1899-12-30").round("s").as_unit("us")
-    weekdays = set(dates.dayofweek)
+    weekdays = set(dates.day_of_week)
     moved_weekend = len(weekdays) == 5 and max(weekdays) > 4
     if len(cells) > 20 and (moved_weekend or matches(cells, r"\d(?:0[1-9]|1[0-2])[0-3]\d").all()):
         refuse_dates(cells, "does not count days as a spreadsheet does.", "Write the dates out, or pass date_format=.")
@@ -168,7 +175,8 @@ def _parse_days(cells: pd.Series, dayfirst: bool | None) -> pd.Series:
     """Read the column in every way that `dayfirst` allows, and insist that one way fits."""
     text = _simplify(cells)
     orders = {None: (DAY_FIRST, MONTH_FIRST), True: (DAY_FIRST,), False: (MONTH_FIRST,)}[dayfirst]
-    readings = [_first_match(text.where(~matches(text, r"\d{1,7}")), DAYS + order) for order in orders]
+    plain = _first_match(text.where(~matches(text, r"\d{1,7}")), DAYS)
+    readings = [plain.fillna(_first_match(text, order)) for order in orders]
     if all(reading.hasnans for reading in readings):
         readings += _periods(text)
     best = max(readings, key=pd.Series.count)
@@ -199,12 +207,12 @@ def _simplify(cells: pd.Series) -> pd.Series:
 
 def _first_match(text: pd.Series, formats: tuple[str, ...]) -> pd.Series:
     """Each cell under the first format that fits it, or NaT."""
-    dates = pd.Series(pd.NaT, text.index, dtype="datetime64[us]")
+    dates = np.full(len(text), "NaT", "datetime64[us]")
     for spelling in formats:
-        if dates.hasnans:
-            parsed = pd.to_datetime(text[dates.isna()], format=spelling, errors="coerce")
-            dates = dates.fillna(parsed.dt.as_unit("us"))
-    return dates
+        shape = re.sub("%(.)", lambda field: _FIELDS.get(field[1], r"\d\d?"), spelling).replace(" ", r"\s+")
+        if (unread := np.isnat(dates)).any() and (likely := unread & matches(text, shape).to_numpy()).any():
+            dates[likely] = pd.to_datetime(text[likely], format=spelling, errors="coerce", cache=False)
+    return pd.Series(dates, text.index)
 
 
 def _periods(text: pd.Series) -> list[pd.Series]:
@@ -227,7 +235,7 @@ def _in_one_century(dates: pd.Series) -> pd.Series:
     Rows that are in order stay so, however long they run. Otherwise the history begins after the
     longest stretch of a century in which it has no date.
     """
-    within_century = (dates.dt.year % 100 + (dates.dt.dayofyear - 0.5) / 366).to_numpy()
+    within_century = (dates.dt.year % 100 + (dates.dt.day_of_year - 0.5) / 366).to_numpy()
     years = np.unwrap(within_century, period=100)
     if (np.diff(years) > 0).any() and (np.diff(years) < 0).any():
         distinct = np.unique(within_century)
