@@ -194,6 +194,7 @@ def pairs(option: str, words: list[str] | None) -> dict[str, float] | None:
 
 
 SHELL_WORDS: dict[str, Any] = {
+    r"(like returns\. Use) `ms\.log_returns\(prices\)`": r"\1 --prices with both in FILE, --join a file of returns",
     r"`ms\.log_returns\(prices\)`": "--prices",
     r"`ms\.log_returns\(prices\.dropna\(\)\)`": "one file of prices with --prices",
     r"`conditional=True`": "--conditional",
