@@ -108,8 +108,8 @@ def is_doubtful(likelihood: Likelihood, solution: Solution) -> bool:
     if solution.root is None:
         return False
     layout = likelihood.layout
-    roots = [root for root in (solution.root, solution.sandwich_root) if root is not None]
-    errors = np.sqrt(np.max([(root * root).sum(axis=1) for root in roots], axis=0))
+    sandwich_root = solution.root if solution.sandwich_root is None else solution.sandwich_root
+    errors = np.sqrt(np.maximum(np.vecdot(solution.root, solution.root), np.vecdot(sandwich_root, sandwich_root)))
     if not likelihood.model.has("doubtful"):
         is_scale = likelihood.free & (likelihood.problem.bounds(solution.x)[0] == 0)
         return likelihood.model.default_starts == 1 and bool((is_scale & (solution.x <= NEAR_ZERO * errors)).any())

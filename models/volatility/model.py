@@ -193,7 +193,7 @@ class Volatility(VarianceEquation, Model):
         def within(count: float, *names: str) -> bool:
             return all((abs(point[name]) <= count * errors[name]).all() for name in names)
 
-        few_rows = len(data) < ROWS_PER_PARAMETER * sum(map(np.size, point.values()))
+        few_rows = len(data) < ROWS_PER_PARAMETER * sum(value.size for value in point.values())
         if few_rows or within(2 if self.p == 1 else 3, *self.reactions) or (self.q and within(2, "beta")):
             return True
         if point.get("nu", np.inf) < WILD_TAILS or point.get("delta", 2) < 1:  # that power has a cusp at every return
