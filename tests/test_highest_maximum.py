@@ -84,11 +84,36 @@ def test_a_regressor_may_lower_the_variance_however_it_is_coded(index_returns):
 
 def test_a_price_limit_is_named_and_no_other_law_is_advised(index_returns):
     limited = (3 * index_returns).clip(-5, 5)
-    piles = f"{(limited < -4.95).sum()} at -5 and {(limited > 4.95).sum()} at 5"
-    with pytest.warns(ms.FitWarning, match=f"pile up on the extremes .{piles}"):
+    with pytest.warns(ms.FitWarning, match=r"pile up on the extremes \(3\d\d at -5 and 3\d\d at 5\)"):
         assert "normal errors" not in GARCH(dist="t").fit(limited).message
 
 
 def test_a_fixed_nu_is_not_blamed_on_ties(index_returns):
     stale = index_returns.where(np.random.default_rng(0).random(len(index_returns)) > 0.3, 0)
     assert StudentT().fit(stale, fixed={"nu": 2}).status == "ok"
+
+
+def test_a_price_limit_is_named_when_prices_are_rounded_to_cents(index_returns):
+    prices = [20.0]
+    for change in (3 * index_returns[:1000]).clip(-5, 5):
+        prices.append(round(prices[-1] * (1 + change / 100), 2))
+    with pytest.warns(ms.FitWarning, match="pile up on the extremes"):
+        GARCH(dist="t").fit(100 * ms.log_returns(pd.Series(prices)))
+
+
+def test_garch_names_weekends_that_were_filled_forward():
+    prices = sp500.load()["Adj Close"][:1500].asfreq("D").ffill()
+    with pytest.warns(ms.FitWarning, match="unbounded. 31% of the observations are ties at zero"):
+        GARCH(dist="t").fit(100 * ms.log_returns(prices))
+
+
+def test_what_the_data_do_not_determine_has_no_profile_interval(index_returns):
+    with pytest.warns(ms.FitWarning, match="not_identified"):
+        fit = GARCH().fit(index_returns["2017"])
+    assert fit.conf_int(method="profile").loc[["persistence", "half_life"]].isna().all(axis=None)
+
+
+def test_a_likelihood_ratio_test_does_not_ignore_robust_errors(index_returns):
+    null, full = (GARCH().fit(index_returns, fixed=fixed).with_cov("sandwich") for fixed in ({"mu": 0}, None))
+    with pytest.raises(ValueError, match="cannot use sandwich errors"):
+        ms.lr_test(null, full)

@@ -59,11 +59,11 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
     assert frame is not None
     if label not in likelihood.labels:
         if (
-            solution.status == "ok"
+            solution.status in ("ok", "not_identified")
             and np.isnan(fit.derived.loc[label, "se"])
             and np.isfinite(fit.derived.loc[label, "estimate"])
         ):
-            return None  # a constant has no profile
+            return None  # a constant, or what the data do not determine
         which = np.array(likelihood.derived_labels.index(label))
 
         def quantity(x: Array) -> tuple[float, Array]:

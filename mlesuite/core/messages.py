@@ -19,7 +19,7 @@ def message(likelihood: Likelihood, solution: Solution, errors: np.ndarray, advi
     )
     match solution.status:
         case "unbounded" if solution.reason:
-            return f"{oddities(likelihood.data, 0.2)} {solution.reason}".strip()
+            return f"{oddities(likelihood.data, 0.1)} {solution.reason}".strip()
         case _ if solution.reason:
             return solution.reason
         case "ok" if solution.kink:

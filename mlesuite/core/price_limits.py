@@ -4,8 +4,8 @@ import numpy as np
 
 from mlesuite.base.data import Data
 
-FEWEST_PILED, PILE_WIDTH = 8, 0.005
-"""So many values within this share of the range from an extreme, and few next to them, are no natural tail."""
+FEWEST_PILED, PILE_WIDTH = 8, 0.025
+"""A pile is within this share of the range from an extreme, which allows for prices that are rounded to ticks."""
 
 
 def pile_up(data: Data) -> str:
@@ -22,8 +22,9 @@ def pile_up(data: Data) -> str:
         return ""
     piles = []
     for extreme in low, high:
-        on, near = (np.count_nonzero(abs(y - extreme) < width) for width in (band, 6 * band))
-        if on >= max(FEWEST_PILED, 2 * (near - on)):
+        width = 2 * PILE_WIDTH * abs(extreme - np.median(y))
+        on, near = (np.count_nonzero(abs(y - extreme) < reach) for reach in (width, 2 * width))
+        if on >= FEWEST_PILED + 3 * (near - on):
             piles.append(f"{on:,} at {extreme:.4g}")
     if not piles:
         return ""

@@ -58,6 +58,11 @@ def lr_test(
         raise TypeError('`draws`, `seed` and `executor` apply only to method="bootstrap".')
     for fit in restricted, full:
         fit.require_maximum("a likelihood-ratio test")
+        if fit.cov_kind in ("sandwich", "hac"):
+            raise ValueError(
+                f"A likelihood-ratio test assumes that the model is right, and cannot use {fit.cov_kind} errors. "
+                'Use `wald_test`, or pass `fit.with_cov("hessian")`.'
+            )
     _require_comparable({"restricted": restricted, "full": full})
     statistic, df = 2 * (full.loglik - restricted.loglik), full.k - restricted.k
     if df <= 0:

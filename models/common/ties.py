@@ -5,8 +5,8 @@ import numpy as np
 from mlesuite.base.data import Data
 from mlesuite.core.definition import Objection
 
-LEAST_SHARE = 0.2
-"""With fewer ties than this in every column, fat tails are taken to be the data's own."""
+LEAST_SHARE, WILD_NU = 0.1, 3
+"""Ties are blamed for a `nu` of 2 or less if they are this share of a column, and for one of 3 at twice the share."""
 
 MATERIAL_WEIGHT = 0.05
 """A row at the centre counts 1 + d / nu times. Rows of zeros with less of all the weight hardly move the fit."""
@@ -25,13 +25,14 @@ def spike_on_holidays(nu: float, data: Data) -> Objection | None:
 
 
 def spike_on_ties(nu: float, data: Data) -> Objection | None:
-    """Object to a t without a variance if one value fills much of a column."""
-    if nu > 2:
+    """Object to wild tails if one value fills much of a column. Rounding is let pass: it ties many values alike."""
+    if nu > WILD_NU:
         return None
     for name, column in zip(data.names, data.y.reshape(len(data), -1).T):
         values, counts = np.unique(column, return_counts=True)
-        if counts.max() >= max(FEWEST_TIES, LEAST_SHARE * len(column)):
-            ties = f"In {name!r}, {counts.max() / len(column):.0%} of rows are ties at {values[counts.argmax()]:g}. "
+        second, most = np.sort(np.append(counts, 0))[-2:]
+        if most >= max(FEWEST_TIES, 2 * second, LEAST_SHARE * len(column) * max(nu - 1, 1)):
+            ties = f"In {name!r}, {most / len(column):.0%} of rows are ties at {values[counts.argmax()]:g}. "
             return Objection(
                 "unbounded",
                 f"{ties * (data.y.ndim > 1)}The scale collapses towards the ties and drags nu down to {nu:.2g}, which "

@@ -20,6 +20,7 @@ from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.laws import Law, robust_scale
+from mlesuite.models.common.ties import WILD_NU, spike_on_ties
 from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.arma import Mean
 from mlesuite.models.volatility.exogenous import declare_slopes, exogenous_term
@@ -39,9 +40,6 @@ OTHER_STARTS = (
     (0.02, 0.93, 0.9),
 )
 """The `alpha`, `beta` and `tilt` of each."""
-
-WILD_TAILS = 3
-"""With fewer degrees of freedom the variance is barely pinned, and a steady one may fit as well."""
 
 ROWS_PER_PARAMETER = 50
 OUTLIER = 50
@@ -196,7 +194,7 @@ class Volatility(VarianceEquation, Model):
         few_rows = len(data) < ROWS_PER_PARAMETER * sum(value.size for value in point.values())
         if few_rows or within(2 if self.p == 1 else 3, *self.reactions) or (self.q and within(2, "beta")):
             return True
-        if point.get("nu", np.inf) < WILD_TAILS or point.get("delta", 2) < 1:  # that power has a cusp at every return
+        if self._tail_index(point) < WILD_NU or point.get("delta", 2) < 1:  # that power has a cusp at every return
             return True
         squares = (data.y - data.y.sum() / len(data)) ** 2
         if within(3.5, *self.reactions):  # a long memory may have been fitted to what is a short one
@@ -205,9 +203,15 @@ class Volatility(VarianceEquation, Model):
                 return True
         return squares.max() > max(OUTLIER / len(data), 0.1) * squares.sum() or self.arma.cancels(point, data)
 
+    def _tail_index(self, point: Point) -> float:
+        """The order from which the law's moments are infinite. The GED's `nu` is no such thing."""
+        return point["nu"] if self.dist in ("t", "skewt") else np.inf
+
     def objection(self, point: Point, data: Data) -> Objection | None:
         if reason := stale.collapse(self, point, data):
             return Objection("unbounded", reason)
+        if ties := spike_on_ties(self._tail_index(point), data):
+            return ties
         if self.q and not any(point[name].any() for name in (*self.reactions, "variance_slope") if name in point):
             names = " and ".join(self.reactions)
             return Objection(
