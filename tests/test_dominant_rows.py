@@ -65,6 +65,13 @@ def test_batches_and_backtests_warn_too():
             call()
 
 
+@pytest.mark.filterwarnings("ignore:.* dominates the likelihood")
+def test_fat_tails_are_seldom_taken_for_errors():
+    """A tenth of these samples have a draw that is ten times its neighbours."""
+    samples = np.random.default_rng(0).standard_t(3, (300, 3000))
+    assert ms.fit_many(Normal(), samples.T).message.str.contains("dominates").mean() < 0.04
+
+
 @pytest.mark.parametrize("model", [GARCH(), GJR(dist="t"), Normal(), StudentT()], ids=repr)
 @pytest.mark.parametrize("rows", [slice(None), slice(800, 1805), slice(1500, 2200)], ids=["all", "up to it", "around"])
 @pytest.mark.filterwarnings("ignore:(?!.*dominates).* is boundary")

@@ -4,6 +4,7 @@ A true crash is told apart by its company: other large moves come with it, and t
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from mlesuite.base.data import Data
 from mlesuite.base.types import Array
@@ -64,7 +65,7 @@ def _outliers(column: Array) -> list[int]:
     return []
 
 
-def _beyond_a_gap(sizes: Array) -> list[int]:
+def _beyond_a_gap(sizes: Array, factor: float = GAP) -> list[int]:
     """The positions of the few largest sizes, if a tail like that of the rest would leave no such gap below them.
 
     Under a Pareto tail of index 1 / xi, k times the log of the ratio of the kth size to the next is exponential with
@@ -77,7 +78,7 @@ def _beyond_a_gap(sizes: Array) -> list[int]:
     count = int(gaps[: min(MOST_OUTLIERS, len(sizes) // 3)].argmax()) + 1
     tail = (gaps * np.arange(1, len(largest)))[count:]
     xi = min(tail.mean(), 0.5) if len(tail) < 10 else tail.mean()
-    apart = gaps[count - 1] > np.log(GAP) and count * gaps[count - 1] > 6 * xi
+    apart = gaps[count - 1] > np.log(factor) and count * gaps[count - 1] > 6 * xi
     matters = largest[0] ** 2 > LEAST_SHARE * (sizes @ sizes)
     return np.flatnonzero(sizes > largest[count]).tolist() if apart and matters else []
 
@@ -88,7 +89,12 @@ def _worst_term(terms: Array) -> int | None:
         return None
     shortfalls = (np.median(terms) - terms).clip(0)  # half the squared residual, were it normal
     worst = int(shortfalls.argmax())
-    nearby = np.sort(shortfalls[max(worst - NEIGHBOURS, 0) : worst + NEIGHBOURS + 1])
-    company = max(nearby[-3], np.quantile(shortfalls, 0.9))  # a wrong price spoils two returns
-    isolated = shortfalls[worst] > ISOLATION**2 * company
-    return worst if isolated or shortfalls[worst] > 0.75 * shortfalls.sum() else None
+    return worst if shortfalls[worst] > 0.75 * shortfalls.sum() or _is_isolated(np.sqrt(shortfalls), worst) else None
+
+
+def _is_isolated(residuals: Array, row: int) -> bool:
+    """Whether a residual stands far above its neighbours, and others do not. Under fat tails many do."""
+    nearby = sliding_window_view(np.pad(residuals, NEIGHBOURS), 2 * NEIGHBOURS + 1)
+    company = np.partition(nearby, -3)[:, -3].clip(np.quantile(residuals, 0.9))  # a wrong price spoils two returns
+    ratios = residuals / company.clip(1e-6 * residuals[row])
+    return ratios[row] > ISOLATION and row in _beyond_a_gap(ratios.clip(0.3), 2)  # half the residuals are zero
