@@ -64,11 +64,6 @@ def labelled_moments(fit: Estimates, mean: Array, covariance: Array) -> tuple[pd
     return pd.Series(mean, assets, name="mean"), pd.DataFrame(covariance, assets, assets)
 
 
-def scored_data(fit: Estimates) -> Data:
-    """The rows that were not held back."""
-    return fit.data.rows(slice(fit.likelihood.hold_back, None))
-
-
 def by_asset(fit: Estimates, *names: str) -> pd.DataFrame:
     """Parameters as text, a row for each asset, with their errors in brackets."""
     likelihood, assets, columns = fit.likelihood, list(fit.data.names), {}

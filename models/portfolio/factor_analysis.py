@@ -28,7 +28,7 @@ from mlesuite.likelihood.graph import Outputs, tie
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.laws import LOG_2PI, Independent, NormalLaw
 from mlesuite.models.portfolio.covariances import Blocks
-from mlesuite.models.portfolio.elliptical import blank_assets, by_asset, labelled_moments, observe_rows, scored_data
+from mlesuite.models.portfolio.elliptical import blank_assets, by_asset, labelled_moments, observe_rows
 from mlesuite.models.portfolio.factor_steps import Factors, bordered_inverse, information, principal_uniqueness, settle
 from mlesuite.models.portfolio.matrices import centred
 from mlesuite.models.portfolio.rotations import ROTATIONS
@@ -65,7 +65,7 @@ class FactorAnalysisFit(Fit):
         """
         if why := self._why_untestable:
             raise ValueError(f"The number of factors cannot be tested: {why}.")
-        y, (d, k) = centred(scored_data(self).y)[1], self.point["loading"].shape
+        y, (d, k) = centred(self.data.y)[1], self.point["loading"].shape
         n = len(y)
         saturated = -n / 2 * (d * LOG_2PI + np.linalg.slogdet(y.T @ y / n)[1] + d)
         statistic = (n - 1 - (2 * d + 5) / 6 - 2 * k / 3) / n * 2 * (saturated - self.loglik)

@@ -26,7 +26,7 @@ from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.laws import Independent, StudentLaw
 from mlesuite.models.portfolio.covariances import Blocks, affordable
-from mlesuite.models.portfolio.elliptical import blank_assets, labelled_moments, observe_rows, scored_data
+from mlesuite.models.portfolio.elliptical import blank_assets, labelled_moments, observe_rows
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
 from mlesuite.models.portfolio.robust import InfluenceFit
 from mlesuite.models.portfolio.t_information import (
@@ -107,7 +107,7 @@ class MultivariateTFit(InfluenceFit):
         free = self.likelihood.free
         if not isinstance(self.solution.closed_form, Blocks) or not free[:-1].all():
             return None
-        return sandwich_variances(scored_data(self).y, self.point, not free[-1] or self.status != "ok", self.lags or 0)
+        return sandwich_variances(self.data.y, self.point, not free[-1] or self.status != "ok", self.lags or 0)
 
     def remarks(self) -> list[str]:
         lines, nu, error = super().remarks(), self.values[-1], self.errors[-1]
