@@ -10,7 +10,6 @@ from mlesuite.models import SABR, Heston, LocalLevel, MarkovSwitching, Vasicek
 from tests import datasets
 from tests.test_every_model import CASES, cases, fitted
 
-pytestmark = pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 
 
 def after_first_row(y, named):
@@ -21,7 +20,8 @@ def after_first_row(y, named):
 def test_a_group_is_fitted_as_it_would_be_alone(name):
     (y, named), fit = CASES[name].sample(seed=0), fitted(name)
     groups = pd.concat({"good": y, "bad": y * np.nan if y.ndim == 1 else y[[]]}, names=["desk"])
-    batch = ms.fit_many(fit.model, groups, by="desk", **named)
+    with pytest.warns(ms.FitWarning, match="2 fits.* The first `error` is at bad"):
+        batch = ms.fit_many(fit.model, groups, by="desk", **named)
     assert batch.status.to_dict() == {"bad": "error", "good": fit.status}
     assert batch.loglik["good"] == pytest.approx(fit.loglik, abs=1e-6)
     assert_allclose(batch["good"].se, fit.se, rtol=1e-2)

@@ -13,7 +13,7 @@ from mlesuite.core.definition import _shared_graph
 from mlesuite.models import GARCH, Normal
 from tests import datasets
 
-pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.filterwarnings(r"ignore:GARCH\(\). [\d,]+ fits")]
+pytestmark = pytest.mark.xdist_group("dask")
 SP500 = datasets.index_returns()
 
 
@@ -47,7 +47,8 @@ def test_work_goes_in_chunks_and_each_worker_compiles_once(client):
 
 def many(**options):
     frame = pd.DataFrame(SP500[:5000].to_numpy().reshape(5, -1).T).assign(flat=0.0, words="x")
-    batch = ms.fit_many(GARCH(), frame, **options)
+    with pytest.warns(ms.FitWarning, match="7 fits.* 2 error"):
+        batch = ms.fit_many(GARCH(), frame, **options)
     return batch.params.join(batch.message)
 
 

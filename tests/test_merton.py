@@ -209,7 +209,7 @@ def test_plain_pymc_reaches_the_same_maximum(fit):
         (lambda f: f["equity"], "DataFrame"),
         (lambda f: f.assign(equity=f.equity.diff()), "'equity' must be positive.*2020-01"),
         (lambda f: f.assign(debt=0), "'debt' must be positive"),
-        (lambda f: f.assign(rate=3.5), "'rate' must be a decimal"),
+        (lambda f: f.assign(rate=3.5), "'rate' must be in decimals"),
         (lambda f: f.assign(debt=5e9), "units differed"),
         (lambda f: f.assign(equity=5), "constant"),
         (lambda f: f[:2], "Too few rows"),

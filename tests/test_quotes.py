@@ -76,7 +76,7 @@ def test_rows_with_gaps_are_dropped_and_a_date_with_them():
     dates = ["2024-01-03"] * 5 + ["2024-01-02"] * 3 + ["2024-01-04", None]
     data = Heston().prepare(GOOD.assign(date=dates, implied_vol=GOOD["implied_vol"].mask(GOOD.index == 8)))
     assert Heston().coords(data) == {"date": ("2024-01-02", "2024-01-03")}
-    assert data.notes == ("2 rows with missing values dropped.",)
+    assert data.notes == ("2 rows with missing values dropped. 'implied_vol' lacks the most: 1.",)
 
 
 def test_dates_from_a_file(tmp_path):

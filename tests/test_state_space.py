@@ -15,7 +15,7 @@ from mlesuite.models.state_space.model import StateSpace, System, parameter
 from tests.cases.rates import us_yields
 from tests.cases.state_space import NelsonSiegel, NoisyAR1, food_and_market, nile
 
-pytestmark = [pytest.mark.xdist_group("state space"), pytest.mark.filterwarnings("ignore:.* is boundary")]
+pytestmark = pytest.mark.xdist_group("state space")
 (NILE,) = nile()
 VARIANCES = np.array([15098.518, 1469.1764])  # a NumPy filter; Durbin and Koopman print 15099 and 1469.1
 
@@ -52,7 +52,8 @@ def test_the_nile_in_other_units(factor, shift):
 
 
 def test_a_constant_level_is_a_boundary():
-    fit = LocalLevel().fit(10 + np.random.default_rng(0).standard_normal(200))
+    with pytest.warns(ms.FitWarning, match="is boundary"):
+        fit = LocalLevel().fit(10 + np.random.default_rng(0).standard_normal(200))
     assert fit.status == "boundary" and "sigma_level" in fit.message
     assert fit.params["sigma_level"] == 0 and np.isnan(fit.se["sigma_level"])
     assert fit.params["sigma_obs"] ** 2 == pytest.approx(0.928507, abs=1e-6)
@@ -66,6 +67,7 @@ def concentrated(y, ratio):
     return -(n * np.log(2 * np.pi * np.e * (waves**2 / values).mean(axis=1)) + np.log(values).sum(axis=1)) / 2
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_the_best_of_rival_maxima_is_found():
     ratios, rivals = np.r_[0, np.geomspace(1e-6, 1e6, 600)], 0
     for seed in range(150):

@@ -16,7 +16,6 @@ SP500 = datasets.index_returns()
 INDICES = {"sp500": SP500, "nasdaq": datasets.index_returns("nasdaq"), **dict(datasets.eu_stocks().items())}
 ARMA_GED = CASES[3].model
 FAMILY = [GJR(dist="skewt"), EGARCH(dist="t"), APARCH()]
-pytestmark = pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 
 
 def test_aparch_matches_laurent():
@@ -36,6 +35,7 @@ def test_aparch_matches_laurent():
 
 
 @pytest.mark.parametrize("name", INDICES)
+@pytest.mark.filterwarnings("ignore:.* is (boundary|not_identified)")
 def test_no_year_of_egarch_t_ends_below_constant_variance(name):
     y = INDICES[name]
     for row in range(0, len(y) - 250, 125):
@@ -46,6 +46,7 @@ def test_no_year_of_egarch_t_ends_below_constant_variance(name):
 
 
 @pytest.mark.parametrize(("row", "constant"), [(750, -476.35), (1625, -246.01), (2500, -489.78)])
+@pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_egarch_t_converges_where_arch_only_says_so(row, constant):
     fit = EGARCH(dist="t").fit(SP500.iloc[row : row + 250])
     assert fit.status in ("ok", "boundary")
@@ -59,6 +60,7 @@ def test_gjr_names_its_bound():
     assert list(fit.se.index[fit.se.isna()]) == ["alpha[1]"]
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_newest_first_is_the_same_fit():
     fit = GJR().fit(SP500[::-1])
     assert fit.params.equals(GJR().fit(SP500).params)
@@ -68,7 +70,8 @@ def test_newest_first_is_the_same_fit():
 def test_gjr_names_its_cap():
     params = {"mu": 0, "omega": 0.05, "alpha[1]": 0.1, "gamma[1]": 0.1, "beta[1]": 0.85}
     y = GJR().simulate(params, 2000, seed=0) * np.exp(np.linspace(0, 6, 2000))
-    fit = GJR().fit(y)
+    with pytest.warns(ms.FitWarning, match="is boundary"):
+        fit = GJR().fit(y)
     assert fit.message.startswith("alpha[1] + gamma[1] / 2 + beta[1] = 1")
     assert list(fit.derived["estimate"]) == [pytest.approx(1), np.inf, np.inf]
 
@@ -101,6 +104,7 @@ def test_units_change_only_mu_and_omega(model, unit):
 
 
 @pytest.mark.parametrize(("case", "seed"), [(0, 52), (0, 107), (1, 11), (2, 43)])
+@pytest.mark.filterwarnings("ignore:.*(is boundary|dominates the likelihood)")
 def test_an_outlier_does_not_trap_the_search(case, seed):
     y, model = awkward_sample(CASES[case], seed, 100_000)[0], CASES[case].model
     assert model.fit(y).loglik > model.fit(y, method="newton", starts=30).loglik - 1e-3
@@ -112,15 +116,18 @@ def test_ordinary_windows_need_one_start():
 
 
 def test_white_noise_is_not_reported_as_clustering():
-    fit = APARCH().fit(np.random.default_rng(3).standard_normal(300), fixed={"alpha[1]": 0})
+    with pytest.warns(ms.FitWarning, match="is not_identified"):
+        fit = APARCH().fit(np.random.default_rng(3).standard_normal(300), fixed={"alpha[1]": 0})
     assert fit.status == "not_identified"
     assert "beta means nothing without alpha" in fit.message
 
 
 @pytest.mark.parametrize("model", [GARCH(), *FAMILY], ids=repr)
+@pytest.mark.filterwarnings("ignore:.* is (boundary|unbounded)")
 def test_stale_prices_give_no_quiet_forecast(model):
     live, stale = SP500.to_numpy()[:1500], np.r_[SP500[:1500], np.zeros(60)]
-    fit = model.fit(stale, starts=1)
+    with pytest.warns(ms.FitWarning, match="is unbounded"):
+        fit = model.fit(stale, starts=1)
     assert fit.status == "unbounded"
     assert "a run of 60 zeros from row 1500" in fit.message
     with pytest.raises(ValueError, match="run of 60 zeros"):
@@ -142,7 +149,8 @@ def test_stale_prices_give_no_quiet_forecast(model):
 @pytest.mark.parametrize("model", FAMILY[:2], ids=repr)
 def test_too_many_ties_are_unbounded(model):
     y = SP500[:1500] * (np.random.default_rng(0).uniform(size=1500) > 0.7)
-    fit = model.fit(y)
+    with pytest.warns(ms.FitWarning, match="is unbounded"):
+        fit = model.fit(y)
     assert fit.status == "unbounded"
     assert "ties at zero" in fit.message
 
@@ -156,6 +164,7 @@ def test_plain_find_map_reaches_the_same_maximum(model):
     assert model.loglik(params, y) == pytest.approx(fit.loglik, abs=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_news_impact_is_the_variance_equation():
     fit = GJR().fit(SP500)
     p, level = fit.params, fit.derived.loc["long_run_volatility", "estimate"] ** 2
