@@ -17,6 +17,7 @@ MODELS = [MarkovSwitching(), MarkovSwitching(3), MarkovSwitching(2, "mean", 4), 
 each_model = pytest.mark.parametrize(
     "model", [pytest.param(m, id=m.title, marks=pytest.mark.xdist_group(m.title)) for m in MODELS]
 )
+dominated = pytest.mark.filterwarnings("ignore:.* dominates the likelihood")
 
 
 def random_params(model, rng):
@@ -67,7 +68,7 @@ def check_against_every_path(model, params, y):
 
 
 @each_model
-@pytest.mark.parametrize("twist", ["plain", "gap", "outlier", "zero"])
+@pytest.mark.parametrize("twist", ["plain", "gap", pytest.param("outlier", marks=dominated), "zero"])
 def test_equals_every_path_listed(model, twist):
     for seed in range(3):
         rng = np.random.default_rng(seed)

@@ -107,6 +107,7 @@ def test_a_regression_that_does_not_drift_is_least_squares():
     assert Regression().fit(y, x).nobs == fit.nobs + 2
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_a_missing_regressor_skips_the_update():
     y, x = food_and_market()
     fit = DynamicRegression().fit(y, x.drop(100))
