@@ -87,7 +87,9 @@ def test_a_portfolio_has_the_risk_of_its_weights_and_the_joint_score():
 
 def test_the_right_model_passes_and_a_thin_tailed_one_fails():
     y = StudentT().simulate({"mu": 0, "sigma": 1, "nu": 3}, 8000, seed=1)
-    right, wrong = (ms.backtest(model, y, 1000, level=0.998, refit=500) for model in (StudentT(), Normal()))
+    right = ms.backtest(StudentT(), y, 1000, level=0.998, refit=500)
+    with pytest.warns(ms.FitWarning, match="row 761 dominates"):  # a draw of 54, which one window in 70 has
+        wrong = ms.backtest(Normal(), y, 1000, level=0.998, refit=500)
     assert right.tests["pvalue"].min() > 0.05
     assert wrong.tests["pvalue"].drop("independence").max() < 1e-6
     assert right.forecasts["log_score"].mean() > wrong.forecasts["log_score"].mean() + 0.1

@@ -124,6 +124,7 @@ def test_an_ar1_with_noise_is_the_arma_of_statsmodels():
     assert "phi" in str(NoisyAR1())
 
 
+@pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_nelson_siegel_equals_statsmodels_on_real_yields():
     yields = us_yields().iloc[-200:, [2, 4, 6, 7, 8, 9]]
     yields = yields.mask(np.random.default_rng(0).random(yields.shape) < 0.1)
@@ -205,6 +206,7 @@ def test_a_subclass_must_be_complete_and_keep_its_options_in_fields():
         (lambda y, x: DynamicRegression().fit(y, x).forecast(1, X={"other": [1]}), "columns rmrf"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_bad_input(call, message):
     with pytest.raises(ms.DataError, match=message):
         call(*food_and_market())
