@@ -11,7 +11,6 @@ from tests import datasets
 from tests.test_every_model import CASES, cases, fitted
 
 
-
 def after_first_row(y, named):
     return y[1:], {name: value[1:] for name, value in named.items()}
 

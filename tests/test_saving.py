@@ -3,7 +3,7 @@
 import json
 import stat
 import sys
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import arviz as az
@@ -92,7 +92,7 @@ def test_every_kind_of_fit_survives_unchanged(kind, path):
         pd.RangeIndex(5, 405, 2),
         pd.Index(np.linspace(0, 1, 200)),
         pd.Index([f"firm/{i}\0é" for i in range(200)], name="a/b"),
-        pd.MultiIndex.from_product([["x", "y"], pd.date_range("2020", periods=100)], names=["firm", None]),
+        pd.MultiIndex.from_product([["x", "y"], range(100)], names=["firm", None]),
     ],
     ids=lambda index: str(index.dtype),
 )
@@ -101,6 +101,14 @@ def test_the_index_survives(index, path):
     loaded = ms.load(path).data.index
     assert_index_equal(loaded, index, exact=True)
     assert getattr(loaded, "freq", None) == getattr(index, "freq", None)
+
+
+def test_a_saved_fit_that_pooled_several_firms_still_opens(path):
+    """Release 0.1.0 took such an index, which a fit now refuses."""
+    index = pd.MultiIndex.from_product([["x", "y"], pd.date_range("2020", periods=100)], names=["firm", None])
+    fit = Normal().fit(Y)
+    pooled = replace(fit, likelihood=fit.likelihood.on(replace(fit.data, index=index)))
+    assert_index_equal(reopened(pooled, path).data.index, index, exact=True)
 
 
 def test_the_posterior_comes_back_and_arviz_opens_the_file(path):
