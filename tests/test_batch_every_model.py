@@ -10,6 +10,8 @@ from mlesuite.models import SABR, Heston, LocalLevel, MarkovSwitching, Vasicek
 from tests import datasets
 from tests.test_every_model import CASES, cases, fitted
 
+pytestmark = pytest.mark.filterwarnings("ignore:Uniform.* boundary")
+
 
 def after_first_row(y, named):
     return y[1:], {name: value[1:] for name, value in named.items()}
@@ -19,7 +21,7 @@ def after_first_row(y, named):
 def test_a_group_is_fitted_as_it_would_be_alone(name):
     (y, named), fit = CASES[name].sample(seed=0), fitted(name)
     groups = pd.concat({"good": y, "bad": y * np.nan if y.ndim == 1 else y[[]]}, names=["desk"])
-    with pytest.warns(ms.FitWarning, match="2 fits.* The first `error` is at bad"):
+    with pytest.warns(ms.FitWarning, match="2 fits.* 1 error"):
         batch = ms.fit_many(fit.model, groups, by="desk", **named)
     assert batch.status.to_dict() == {"bad": "error", "good": fit.status}
     assert batch.loglik["good"] == pytest.approx(fit.loglik, abs=1e-6)

@@ -92,7 +92,7 @@ def test_every_kind_of_fit_survives_unchanged(kind, path):
         pd.RangeIndex(5, 405, 2),
         pd.Index(np.linspace(0, 1, 200)),
         pd.Index([f"firm/{i}\0é" for i in range(200)], name="a/b"),
-        pd.MultiIndex.from_product([["x", "y"], range(100)], names=["firm", None]),
+        pd.MultiIndex.from_product([["x", "y"], np.arange(100) ** 2], names=["firm", None]),
     ],
     ids=lambda index: str(index.dtype),
 )

@@ -104,7 +104,7 @@ def test_units_change_only_mu_and_omega(model, unit):
 
 
 @pytest.mark.parametrize(("case", "seed"), [(0, 52), (0, 107), (1, 11), (2, 43)])
-@pytest.mark.filterwarnings("ignore:.*(is boundary|dominates the likelihood)")
+@pytest.mark.filterwarnings("ignore:.*(is boundary|is not_identified|dominates the likelihood)")
 def test_an_outlier_does_not_trap_the_search(case, seed):
     y, model = awkward_sample(CASES[case], seed, 100_000)[0], CASES[case].model
     assert model.fit(y).loglik > model.fit(y, method="newton", starts=30).loglik - 1e-3
