@@ -182,7 +182,7 @@ def test_news_impact_is_the_variance_equation():
         ({"variance_x": np.ones(len(SP500))}, "is constant"),
         ({"X": pd.DataFrame({"a": SP500.abs(), "b": 2 * SP500.abs()})}, "'a', 'b' are collinear"),
         ({"X": SP500.rename("copy")}, "'copy', 'Adj Close' are collinear"),
-        ({"X": SP500.abs().rename("size").drop("2008-10-15")}, "'size' has no value at 2008-10-15"),
+        ({"X": SP500.abs().rename("size").drop("2008-10-15")}, "`X` has no row for 2008-10-15"),
     ],
 )
 def test_bad_regressors_are_refused(named, complaint):
