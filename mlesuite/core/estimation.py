@@ -112,7 +112,8 @@ def is_doubtful(likelihood: Likelihood, solution: Solution) -> bool:
     errors = np.sqrt(np.maximum(np.vecdot(solution.root, solution.root), np.vecdot(sandwich_root, sandwich_root)))
     if not likelihood.model.has("doubtful"):
         is_scale = likelihood.free & (likelihood.problem.bounds(solution.x)[0] == 0)
-        return likelihood.model.default_starts == 1 and bool((is_scale & (solution.x <= NEAR_ZERO * errors)).any())
+        unexplored = likelihood.free.sum() > 1 and likelihood.model.default_starts == 1
+        return unexplored and bool((is_scale & (solution.x <= NEAR_ZERO * errors)).any())
     errors *= abs(layout.slope(solution.x))
     return likelihood.model.doubtful(layout.unpack(solution.x), layout.split(errors), likelihood.data)
 

@@ -194,7 +194,7 @@ class Volatility(VarianceEquation, Model):
         few_rows = len(data) < ROWS_PER_PARAMETER * sum(value.size for value in point.values())
         if few_rows or within(2 if self.p == 1 else 3, *self.reactions) or (self.q and within(2, "beta")):
             return True
-        if self._tail_index(point) < WILD_NU or point.get("delta", 2) < 1:  # that power has a cusp at every return
+        if self._tail_index(point) < WILD_NU:
             return True
         squares = (data.y - data.y.sum() / len(data)) ** 2
         if within(3.5, *self.reactions):  # a long memory may have been fitted to what is a short one
