@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from arch.data import vix
+from arch.data import frenchdata, vix
 
 import mlesuite as ms
 from mlesuite.models import (
@@ -126,3 +126,12 @@ def test_a_fit_is_not_applied_on_another_scale():
             fit.apply(data)
     for data in NQ, SP["2017"], SP["2008-10"]:
         assert fit.apply(data).nobs == len(data)
+
+
+def test_a_power_that_swells_in_a_crisis_is_on_the_same_scale():
+    market = frenchdata.load()["Mkt-RF"]
+    power, calm, crisis = market.shift() ** 7, slice("2003", "2007"), slice("2008", "2012")
+    fit = ms.models.Regression().fit(market[calm], power[calm])
+    assert fit.apply(market[crisis], power[crisis]).nobs == 60
+    with pytest.raises(ms.DataError, match="times smaller"):
+        ms.models.Regression().fit(market[calm], market.shift()[calm]).apply(market[calm], market.shift()[calm] / 100)

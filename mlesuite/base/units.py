@@ -110,7 +110,9 @@ def require_same_scale(data: Data, fitted: Data) -> None:
                 np.clip(typical, sizes[1].min(), sizes[1].max()) if _is_persistent(sizes[1]) else np.median(sizes[1])
             )
             ratio = typical / reference
-            if not 1 / OTHER_SCALE < ratio < OTHER_SCALE:
+            # A regressor such as a power swings by more than returns do, but its samples still overlap.
+            overlap = name != data.variables[0] and typical < sizes[1].max() and reference < sizes[0].max()
+            if not overlap and not 1 / OTHER_SCALE < ratio < OTHER_SCALE:
                 raise DataError(
                     f"Column {column!r} is typically {max(ratio, 1 / ratio):,.0f} times "
                     f"{'larger' if ratio > 1 else 'smaller'} than in the data that were fitted, as percent is against "
