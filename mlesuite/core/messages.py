@@ -14,9 +14,9 @@ def message(likelihood: Likelihood, solution: Solution, errors: np.ndarray, advi
     """
     names = _names([likelihood.labels[j] for j in solution.culprits])
     remarks = [_bound(likelihood, solution, number) for number in solution.active[:6]]
-    bounds = " ".join(
-        dict.fromkeys(remark if advise else remark.split(". ")[0].rstrip(".") + "." for remark in remarks)
-    )
+    if not advise:  # the first sentence says what was seen, and the rest what to do
+        remarks = [remark.split(". ")[0].rstrip(".") + "." for remark in remarks]
+    bounds = " ".join(dict.fromkeys(remarks))
     match solution.status:
         case "unbounded" if solution.reason:
             return f"{oddities(likelihood.data, 0.1)} {solution.reason}".strip()

@@ -4,7 +4,10 @@ import numpy as np
 
 from mlesuite.base.data import Data
 
-FEWEST_PILED, PILE_WIDTH = 8, 0.025
+FEWEST_PILED = 8
+"""A pile has so many values, beyond three times the number in the band next to it."""
+
+PILE_WIDTH = 0.025
 """A pile is within this share of the range from an extreme, which allows for prices that are rounded to ticks."""
 
 

@@ -11,6 +11,9 @@ LEAST_SHARE, WILD_NU = 0.1, 3
 MATERIAL_WEIGHT = 0.05
 """A row at the centre counts 1 + d / nu times. Rows of zeros with less of all the weight hardly move the fit."""
 
+OVERWEIGHT = 1.5
+"""A row of zeros that counts for less than this is much like any other row."""
+
 FEWEST_TIES = 5
 DROP_HOLIDAYS = "Drop the rows of closed markets, as with `returns[returns.any(axis=1)]`."
 
@@ -18,7 +21,7 @@ DROP_HOLIDAYS = "Drop the rows of closed markets, as with `returns[returns.any(a
 def spike_on_holidays(nu: float, data: Data) -> Objection | None:
     """Object to the rows of zeros that prices carried over closed days leave, where they pull `nu` down."""
     closed, weight = np.count_nonzero(~data.y.any(axis=1)), 1 + len(data.names) / nu
-    if closed < FEWEST_TIES or weight < 1.5 or (share := weight * closed / len(data)) < MATERIAL_WEIGHT:
+    if closed < FEWEST_TIES or weight < OVERWEIGHT or (share := weight * closed / len(data)) < MATERIAL_WEIGHT:
         return None
     cause = f"{closed:,} rows of zeros hold {min(share, 1):.0%} of the weight, and drag nu down."
     return Objection("unbounded", f"{cause} {DROP_HOLIDAYS}", ("nu",))
@@ -33,9 +36,10 @@ def spike_on_ties(nu: float, data: Data) -> Objection | None:
         second, most = np.sort(np.append(counts, 0))[-2:]
         if most >= max(FEWEST_TIES, 2 * second, LEAST_SHARE * len(column) * max(nu - 1, 1)):
             ties = f"In {name!r}, {most / len(column):.0%} of rows are ties at {values[counts.argmax()]:g}. "
+            which_column = ties if data.y.ndim > 1 else ""  # the verdict's message counts the ties of one series
             return Objection(
                 "unbounded",
-                f"{ties * (data.y.ndim > 1)}The scale collapses towards the ties and drags nu down to {nu:.2g}, which "
+                f"{which_column}The scale collapses towards the ties and drags nu down to {nu:.2g}, which "
                 "says nothing of the tails. Leave out stale prices, or use returns over longer periods.",
                 ("nu",),
             )
