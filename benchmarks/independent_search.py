@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from mlesuite.estimate.maximise import maximise
+from mlesuite.optimize.maximise import maximise
 
 SPIKE = 5
 """A term this far above the fit's highest is on its way to infinity, and its point is no regular maximum."""
@@ -101,7 +101,7 @@ def highest_maximum(fit, starts, rng):
 def _is_spike(fit, end, guess, peak):
     problem = fit.likelihood.problem
     top = maximise(problem, end.x)  # only to tell whether SLSQP stopped on the way up
-    objection = fit.model.objection(fit.likelihood.layout.unpack(top.x), fit.data)
-    if top.status == "unbounded" or end.terms.max() > peak + SPIKE or (objection and objection.status == "unbounded"):
+    diagnosis = fit.model.diagnose(fit.likelihood.layout.unpack(top.x), fit.data)
+    if top.status == "unbounded" or end.terms.max() > peak + SPIKE or (diagnosis and diagnosis.status == "unbounded"):
         return True
     return slsqp(problem, end.x, own_sizes(problem, end.x, guess))[0].terms.max() > peak + SPIKE

@@ -18,8 +18,8 @@ def by_scipy(rates, dt):
     def loss(logs):
         kappa, theta, sigma = np.exp(logs)
         c = 4 * kappa / (sigma**2 * -np.expm1(-kappa * dt))
-        law = 4 * kappa * theta / sigma**2, c * rates[:-1] * np.exp(-kappa * dt)
-        return -stats.ncx2.logpdf(rates[1:], *law, scale=1 / c).sum()
+        distribution = 4 * kappa * theta / sigma**2, c * rates[:-1] * np.exp(-kappa * dt)
+        return -stats.ncx2.logpdf(rates[1:], *distribution, scale=1 / c).sum()
 
     found = optimize.minimize(loss, np.log(first_guess(CIR(dt), rates)), method="L-BFGS-B")
     _ = np.linalg.inv(approx_hess1(found.x, loss))

@@ -21,7 +21,7 @@ def by_statsmodels(k, y):
 
 
 def by_hmmlearn(k, y):
-    """It estimates the first regime's law too, so its log-likelihood is not comparable."""
+    """It estimates the first regime's distribution too, so its log-likelihood is not comparable."""
     GaussianHMM(k, implementation="scaling", tol=1e-6, n_iter=1000, random_state=0).fit(y.to_numpy()[:, None])
 
 

@@ -5,11 +5,11 @@ from functools import cached_property
 from pathlib import Path
 
 import mlesuite as ms
-from mlesuite.core.definition import Definition
+from mlesuite.model.specification import Specification
 
 # What model authors build on, and users do not call.
 INTERNAL = {
-    *vars(Definition),
+    *vars(Specification),
     "blank",
     "example",
     "by_row",
@@ -20,7 +20,7 @@ INTERNAL = {
     "disagreement",
     "warn",
 }
-INTERNAL |= {"values", "errors", "robust_errors", "root", "root_of", "require_maximum", "point", "data", "model"}
+INTERNAL |= {"values", "errors", "robust_errors", "root", "cov_root_of", "require_maximum", "point", "data", "model"}
 
 
 def call(name, function):

@@ -52,9 +52,9 @@ def _trouble(post, diverged):
 
 
 def assert_law(draws, cdf):
-    """Draws by chain have the centre and the spread of the law with this distribution function.
+    """Draws by chain have the centre and the spread of the distribution with this distribution function.
 
-    They are compared as normal scores, whose means have reliable errors however long the law's tails are.
+    They are compared as normal scores, whose means have reliable errors however long the distribution's tails are.
     """
     scores = stats.norm.ppf(cdf(np.asarray(draws)))
     assert np.isfinite(scores).all(), "A draw is outside the support."

@@ -22,10 +22,10 @@ def sp500():
 def test_normal_forecasts_are_those_of_the_window_before(sp500):
     y = sp500[:700]
     result = ms.backtest(Normal(), y, 100, level=0.95, warm=False)
-    law = stats.norm(y.rolling(100).mean().shift()[100:], y.rolling(100).std(ddof=0).shift()[100:])
-    shortfall = law.std() * stats.norm.pdf(stats.norm.ppf(0.05)) / 0.05 - law.mean()
-    expected = {"var": -law.ppf(0.05), "es": shortfall, "breach": y[100:] < law.ppf(0.05)}
-    assert_frame_equal(result.forecasts, pd.DataFrame(expected).assign(log_score=law.logpdf(y[100:])))
+    distribution = stats.norm(y.rolling(100).mean().shift()[100:], y.rolling(100).std(ddof=0).shift()[100:])
+    shortfall = distribution.std() * stats.norm.pdf(stats.norm.ppf(0.05)) / 0.05 - distribution.mean()
+    expected = {"var": -distribution.ppf(0.05), "es": shortfall, "breach": y[100:] < distribution.ppf(0.05)}
+    assert_frame_equal(result.forecasts, pd.DataFrame(expected).assign(log_score=distribution.logpdf(y[100:])))
     assert_frame_equal(result.tests, ms.var_tests(y, result.forecasts["var"], 0.95, result.forecasts["es"]))
     growing = ms.backtest(Normal(), y, 100, level=0.5, expanding=True).forecasts
     assert_allclose(growing["var"], -y.expanding().mean().shift()[100:], atol=1e-4)
@@ -136,10 +136,10 @@ def test_a_loss_equal_to_var_is_no_breach():
     assert ms.var_tests(losses_on([5]), 2.0, 0.99).equals(ms.var_tests(losses_on([]), 2.0, 0.99))
 
 
-@pytest.mark.parametrize("law", [stats.norm(), stats.t(4)])
-def test_the_es_test_has_its_size_and_power(law):
-    var, es = -law.ppf(0.025), -law.expect(ub=law.ppf(0.025), conditional=True)
-    samples = law.rvs((1000, 500), random_state=0)
+@pytest.mark.parametrize("distribution", [stats.norm(), stats.t(4)])
+def test_the_es_test_has_its_size_and_power(distribution):
+    var, es = -distribution.ppf(0.025), -distribution.expect(ub=distribution.ppf(0.025), conditional=True)
+    samples = distribution.rvs((1000, 500), random_state=0)
 
     def rejected(pnl, es):
         return np.mean([ms.var_tests(row, var, 0.975, es)["pvalue"].iloc[-1] < 0.05 for row in pnl])
@@ -168,5 +168,8 @@ def test_a_factor_regression_is_scored_without_the_days_factors():
     frame = datasets.capm()[:70]
     y = frame[["rfood", "rdur"]]
     result = ms.backtest(FactorRegression(), y, 60, weights=[0.5, 0.5], warm=False, factors=frame[["rmrf", "rf"]])
-    laws = [stats.multivariate_normal(y[t : t + 60].mean(), y[t : t + 60].cov(ddof=0)) for t in range(10)]
-    assert_allclose(result.forecasts["log_score"], [law.logpdf(row) for law, row in zip(laws, y[60:].to_numpy())])
+    distributions = [stats.multivariate_normal(y[t : t + 60].mean(), y[t : t + 60].cov(ddof=0)) for t in range(10)]
+    assert_allclose(
+        result.forecasts["log_score"],
+        [distribution.logpdf(row) for distribution, row in zip(distributions, y[60:].to_numpy())],
+    )

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 
 import mlesuite as ms
+from mlesuite.likelihood.distributions import HuberErrors, StudentErrors
 from mlesuite.models import GARCH, Exponential, Normal, Regression, StudentT, Uniform
-from mlesuite.models.common.laws import HuberLaw, StudentLaw
 from tests import datasets
 
 rng = np.random.default_rng
@@ -143,14 +143,16 @@ def test_huber_regression_matches_a_direct_search():
     assert fit.loglik == pytest.approx(-peer.fun, abs=1e-7)
 
 
-@pytest.mark.parametrize(("law", "shape"), [(HuberLaw(), ()), (StudentLaw(), (5.0,)), (StudentLaw(True), (5.0,))])
+@pytest.mark.parametrize(
+    ("distribution", "shape"), [(HuberErrors(), ()), (StudentErrors(), (5.0,)), (StudentErrors(True), (5.0,))]
+)
 @pytest.mark.parametrize("share", [0.01, 0.3])
-def test_tails_and_variances_match_quadrature(law, shape, share):
+def test_tails_and_variances_match_quadrature(distribution, shape, share):
     def mean(function, upto):
-        return integrate.quad(lambda u: function(law.quantile(u, *shape)), 0, upto, limit=200)[0] / upto
+        return integrate.quad(lambda u: function(distribution.quantile(u, *shape)), 0, upto, limit=200)[0] / upto
 
-    assert law.tail_mean(share, *shape) == pytest.approx(mean(lambda z: z, share), rel=1e-6)
-    assert law.variance(*shape) == pytest.approx(mean(np.square, 0.5), rel=1e-6)
+    assert distribution.tail_mean(share, *shape) == pytest.approx(mean(lambda z: z, share), rel=1e-6)
+    assert distribution.variance(*shape) == pytest.approx(mean(np.square, 0.5), rel=1e-6)
 
 
 def test_garch_outputs_lie_on_the_index_and_follow_the_recursion():

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import mlesuite as ms
-from mlesuite.core.definition import _shared_graph
+from mlesuite.model.specification import _shared_graph
 from mlesuite.models import GARCH, Normal
 from tests import datasets
 

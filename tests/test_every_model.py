@@ -12,8 +12,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
 
 import mlesuite as ms
-from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.lowering import lower
+from mlesuite.model.likelihood import Likelihood
 from tests.cases import all_cases
 from tests.monte_carlo import RARE, sample_well
 
@@ -49,7 +49,7 @@ def test_every_public_model_has_a_case():
 @cases(lambda case: case.regular)
 def test_gradient_equals_differences(name):
     problem, x = at_truth(name, seed=0)
-    moves = 1e-3 * fitted(name).root.T
+    moves = 1e-3 * fitted(name).cov_root.T
     differences = [(problem.at(x + move).value - problem.at(x - move).value) / 2 for move in moves]
     assert_allclose(moves @ problem.at(x).gradient, differences, rtol=1e-4, atol=1e-7)
 
@@ -64,7 +64,7 @@ def test_recovers_the_truth(name):
 @cases(lambda case: case.regular)
 def test_score_has_mean_zero_and_the_variance_of_the_information(name):
     """This fails if the simulator and the likelihood are not the same model."""
-    root = fitted(name).root
+    root = fitted(name).cov_root
     scores = np.array([problem.at(x).gradient @ root for problem, x in (at_truth(name, seed) for seed in range(60))])
     assert abs(scores.mean(axis=0) / scores.std(axis=0) * np.sqrt(60)).max() < 4
     assert 0.6 < np.median(scores.std(axis=0)) < 1.6
@@ -104,8 +104,8 @@ def test_pickles(name):
 
 @cases()
 def test_no_stock_scan_is_left(name):
-    laws = lower([rv for rv, _ in fitted(name).likelihood.graph.laws])
-    assert not any(isinstance(v.owner.op, Scan) for v in ancestors(laws) if v.owner)
+    distributions = lower([rv for rv, _ in fitted(name).likelihood.graph.observed])
+    assert not any(isinstance(v.owner.op, Scan) for v in ancestors(distributions) if v.owner)
 
 
 @cases()

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mlesuite as ms
-from mlesuite.core.fit import Fit
 from mlesuite.models import FactorRegression
+from mlesuite.results.fit import Fit
 from tests import datasets
 from tests.cases.portfolio import industries, market, measured_covariance
 
@@ -83,7 +83,7 @@ def test_grs_has_its_nominal_size():
 @pytest.mark.parametrize("fixed", [None, {"alpha": 0}, {"beta": 1}, {"alpha[rdur]": 0.3}])
 def test_errors_are_those_of_the_graphs_hessian(fixed):
     fit = FactorRegression().fit(*industries(), fixed=fixed)
-    assert_allclose(fit.root @ fit.root.T, measured_covariance(fit), rtol=1e-4, atol=1e-7)
+    assert_allclose(fit.cov_root @ fit.cov_root.T, measured_covariance(fit), rtol=1e-4, atol=1e-7)
 
 
 @pytest.mark.parametrize(("kind", "lags"), [("sandwich", None), ("hac", 6)])
@@ -129,8 +129,8 @@ def test_display_is_a_table_by_asset():
 def test_risk_is_that_of_the_portfolios_normal():
     y, factor = industries()
     weights = np.array([0.5, -0.2, 0.7])
-    law = stats.norm((y @ weights).mean(), (y @ weights).std(ddof=0))
-    assert FactorRegression().fit(y, factor).risk(weights=weights)["var"] == pytest.approx(-law.ppf(0.01))
+    distribution = stats.norm((y @ weights).mean(), (y @ weights).std(ddof=0))
+    assert FactorRegression().fit(y, factor).risk(weights=weights)["var"] == pytest.approx(-distribution.ppf(0.01))
 
 
 def test_few_rows_get_a_prior_that_makes_the_posterior_proper():

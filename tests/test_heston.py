@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mlesuite as ms
-from mlesuite.core.likelihood import Likelihood
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models import Bates, Heston
 from tests.cases.options import BATES, HESTON, dax
 from tests.test_option_prices import by_quantlib

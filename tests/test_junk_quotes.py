@@ -63,5 +63,5 @@ def test_no_part_of_a_clean_surface_is_named():
     quotes = dax()
     thinned = [quotes, *(quotes[quotes["strike"].isin(quotes["strike"].unique()[::step])] for step in (2, 3))]
     for part in thinned:
-        assert not Heston().fit(part, method="newton", starts=1).dominant_rows
-        assert not any(SABR().fit(smile, method="newton").dominant_rows for _, smile in part.groupby("days"))
+        assert not Heston().fit(part, method="newton", starts=1).data_warning
+        assert not any(SABR().fit(smile, method="newton").data_warning for _, smile in part.groupby("days"))

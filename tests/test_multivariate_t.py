@@ -63,8 +63,8 @@ def test_matches_the_reference(nu, method):
 
 def test_density_is_scipys():
     y, point = datasets.eu_stocks(), stocks().point
-    law = stats.multivariate_t(point["mu"], symmetric(point["scale"]), point["nu"])
-    assert stocks().loglik == pytest.approx(law.logpdf(y).sum(), abs=1e-8)
+    distribution = stats.multivariate_t(point["mu"], symmetric(point["scale"]), point["nu"])
+    assert stocks().loglik == pytest.approx(distribution.logpdf(y).sum(), abs=1e-8)
 
 
 def test_weights_are_the_e_step_and_reproduce_the_estimates():
@@ -91,12 +91,12 @@ def test_em_never_goes_downhill(nu, options):
 @pytest.mark.parametrize(("n", "nu"), [(40, 2.5), (3000, 60)])
 def test_errors_are_those_of_the_graphs_hessian(n, nu, fixed):
     fit = MultivariateT().fit(MultivariateT().simulate(TRUTH | {"nu": nu}, n, seed=3), fixed=fixed)
-    assert_allclose(fit.root @ fit.root.T, measured_covariance(fit), rtol=2e-3, atol=1e-7)
+    assert_allclose(fit.cov_root @ fit.cov_root.T, measured_covariance(fit), rtol=2e-3, atol=1e-7)
 
 
 def test_expected_information_is_the_variance_of_the_scores():
-    likelihood, x = MultivariateT().blank(TRUTH, 10)
-    slope = likelihood.layout.slope(x)
+    likelihood, x = MultivariateT().on_placeholder_data(TRUTH, 10)
+    slope = likelihood.layout.jacobian(x)
     closed = expected_covariance(likelihood.layout.unpack(x), 1, np.zeros(15, bool))
     simulated = np.linalg.inv(MultivariateT().information(TRUTH)) / np.outer(slope, slope)
     sizes = np.sqrt(np.outer(closed.diagonal(), closed.diagonal()))
@@ -199,8 +199,8 @@ def test_errors_of_weights_match_their_spread(kind):
 def test_risk_is_that_of_a_univariate_t():
     weights, point = pd.Series({"FTSE": 0.7, "DAX": 0.3}), stocks().point
     w = np.array([0.3, 0, 0, 0.7])
-    law = stats.t(point["nu"], w @ point["mu"], np.sqrt(w @ symmetric(point["scale"]) @ w))
-    expected = -law.ppf(0.01), -law.expect(ub=law.ppf(0.01), conditional=True)
+    distribution = stats.t(point["nu"], w @ point["mu"], np.sqrt(w @ symmetric(point["scale"]) @ w))
+    expected = -distribution.ppf(0.01), -distribution.expect(ub=distribution.ppf(0.01), conditional=True)
     assert_allclose(stocks().risk(0.99, weights=weights), expected, rtol=1e-7)
     with pytest.raises(ms.DataError, match="weights"):
         stocks().risk()

@@ -12,7 +12,7 @@ from scipy.special import rel_entr
 from statsmodels.stats.diagnostic import acorr_ljungbox, lilliefors
 
 import mlesuite as ms
-from mlesuite.core.likelihood import Likelihood
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models import (
     CIR,
     EGARCH,

@@ -119,8 +119,8 @@ def test_a_users_scan_is_lowered_and_gives_our_garch():
         pm.Normal("y", mu, pt.sqrt(h), observed=y)
     fit = ms.fit(model)
     assert_allclose(fit.summary(), GARCH().fit(y).summary(), rtol=1e-3, atol=1e-6)
-    laws = lower([rv for rv, _ in fit.likelihood.graph.laws])
-    assert not any(isinstance(v.owner.op, Scan) for v in ancestors(laws) if v.owner)
+    distributions = lower([rv for rv, _ in fit.likelihood.graph.observed])
+    assert not any(isinstance(v.owner.op, Scan) for v in ancestors(distributions) if v.owner)
     with pytest.raises(ValueError, match="no bootstrap"):
         fit.conf_int(method="bootstrap")
 

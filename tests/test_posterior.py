@@ -13,7 +13,7 @@ from pytensor.scan.op import Scan
 from scipy import integrate, stats
 
 import mlesuite as ms
-from mlesuite.core import posterior
+from mlesuite.bayes import posterior
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models import GARCH, Exponential, MultivariateT, Normal, Regression, StudentT
 from tests import datasets

@@ -42,7 +42,7 @@ def named(*values):
 
 
 def transition(model, kappa, theta, sigma, before, dt):
-    """The law of a later rate, from SciPy."""
+    """The distribution of a later rate, from SciPy."""
     kept = np.exp(-kappa * dt)
     if isinstance(model, Vasicek):
         return stats.norm(theta + (before - theta) * kept, sigma * np.sqrt((1 - kept**2) / (2 * kappa)))
@@ -73,11 +73,11 @@ def test_a_gap_is_a_longer_step(model):
     gappy = RATE.mask(np.random.default_rng(0).random(len(RATE)) < 0.3)
     fit, (rows,) = model.fit(gappy), np.nonzero(gappy.notna())
     seen = gappy.dropna().to_numpy()
-    law = transition(model, *fit.params, seen[:-1], np.diff(rows) * MONTH)
+    distribution = transition(model, *fit.params, seen[:-1], np.diff(rows) * MONTH)
     assert fit.nobs == len(rows) - 1
-    assert fit.loglik == pytest.approx(law.logpdf(seen[1:]).sum(), abs=1e-7)
-    assert_allclose(fit.pit.dropna(), law.cdf(seen[1:]), atol=1e-9)
-    assert_allclose(fit.residuals.dropna(), (seen[1:] - law.mean()) / law.std(), atol=1e-9)
+    assert fit.loglik == pytest.approx(distribution.logpdf(seen[1:]).sum(), abs=1e-7)
+    assert_allclose(fit.pit.dropna(), distribution.cdf(seen[1:]), atol=1e-9)
+    assert_allclose(fit.residuals.dropna(), (seen[1:] - distribution.mean()) / distribution.std(), atol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [0.01, 0.3, 1, 2.5, 20, 26, 400])
@@ -118,12 +118,14 @@ def test_cir_recovers_a_path_drawn_by_scipy(truth):
 @BOTH
 def test_forecasts_risk_and_paths_follow_the_exact_law(model):
     fit = model.fit(RATE)
-    law = transition(model, *fit.params, RATE.iloc[-1], np.arange(1, 61) * MONTH)
-    assert_allclose(fit.forecast(60), np.column_stack([law.mean(), law.var()]))
+    distribution = transition(model, *fit.params, RATE.iloc[-1], np.arange(1, 61) * MONTH)
+    assert_allclose(fit.forecast(60), np.column_stack([distribution.mean(), distribution.var()]))
     last = fit.paths(60, 50_000, seed=0).loc[60]
     assert stats.kstest(last, transition(model, *fit.params, RATE.iloc[-1], 5).cdf).pvalue > 1e-5
-    law = transition(model, *fit.params, RATE.iloc[-1], MONTH)
-    assert_allclose(-fit.risk(0.99), [law.ppf(0.01), law.expect(ub=law.ppf(0.01)) / 0.01], rtol=1e-6)
+    distribution = transition(model, *fit.params, RATE.iloc[-1], MONTH)
+    assert_allclose(
+        -fit.risk(0.99), [distribution.ppf(0.01), distribution.expect(ub=distribution.ppf(0.01)) / 0.01], rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("values", [(0.24, 0.053, 0.021), (0.004, 0.03, 0.01), (6.0, 0.02, 0.3)])

@@ -144,6 +144,6 @@ def test_a_forecast_needs_its_lags():
 @pytest.mark.parametrize("k", [2, 3, 4])
 def test_the_stationary_law_is_left_unchanged_by_the_chain(k):
     for p in np.random.default_rng(k).dirichlet(np.full(k, 0.3), (20, k)):
-        law = regime_filter.stationary(p)
-        assert_allclose(law @ p, law, rtol=1e-12)
-        assert law.sum() == pytest.approx(1)
+        distribution = regime_filter.stationary(p)
+        assert_allclose(distribution @ p, distribution, rtol=1e-12)
+        assert distribution.sum() == pytest.approx(1)

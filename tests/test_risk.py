@@ -93,8 +93,12 @@ def test_egarch_t_has_no_variance_or_shortfall_beyond_one_step():
 def test_one_step_risk_is_exact():
     fit = fitted(GARCH(dist="t"))
     (mu, variance), nu = fit.forecast(1).iloc[0], fit.params["nu"]
-    law = stats.t(nu, mu, np.sqrt(variance * (nu - 2) / nu))
-    assert_allclose(fit.risk(0.975), [-law.ppf(0.025), -law.expect(ub=law.ppf(0.025), conditional=True)], rtol=1e-7)
+    distribution = stats.t(nu, mu, np.sqrt(variance * (nu - 2) / nu))
+    assert_allclose(
+        fit.risk(0.975),
+        [-distribution.ppf(0.025), -distribution.expect(ub=distribution.ppf(0.025), conditional=True)],
+        rtol=1e-7,
+    )
 
 
 @pytest.mark.parametrize("model", [GJR(dist="skewt"), EGARCH(), APARCH()], ids=repr)
@@ -140,9 +144,9 @@ def posterior_of(**draws):
 
 def test_risk_under_a_posterior_is_that_of_the_mixture():
     fit = Normal().fit(SP500[:50])
-    laws = stats.norm(0, 1), stats.norm(-1, 3)
-    quantile = optimize.brentq(lambda x: sum(law.cdf(x) for law in laws) / 2 - 0.01, -20, 0)
-    shortfall = sum(law.expect(ub=quantile) for law in laws) / 0.02
+    distributions = stats.norm(0, 1), stats.norm(-1, 3)
+    quantile = optimize.brentq(lambda x: sum(distribution.cdf(x) for distribution in distributions) / 2 - 0.01, -20, 0)
+    shortfall = sum(distribution.expect(ub=quantile) for distribution in distributions) / 0.02
     found = fit.risk(post=posterior_of(mu=[0.0, -1.0], sigma=[1.0, 3.0]))
     assert_allclose(found, [-quantile, -shortfall], rtol=0.004)
     with pytest.raises(TypeError, match=r"fit\.sample"):

@@ -9,13 +9,14 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import mlesuite as ms
-from mlesuite.inference.outlook import Outlook
-from mlesuite.inference.risk import risk_of
-from mlesuite.inference.tail_sampling import Proposal
+from mlesuite.forecast.independent import Independent
+from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.forecast.risk import risk_of
+from mlesuite.forecast.tail_sampling import Proposal
+from mlesuite.likelihood.distributions import HuberErrors, NormalErrors
 from mlesuite.models import CIR, GJR, LocalLevel, Normal, StudentT
-from mlesuite.models.common.laws import HuberLaw, Independent, NormalLaw
-from mlesuite.models.regimes.outlook import RegimeOutlook
-from mlesuite.models.volatility.innovations import LAWS
+from mlesuite.models.regimes.forecasts import RegimeOutlook
+from mlesuite.models.volatility.innovations import DISTRIBUTIONS
 from tests import datasets
 from tests.cases.rates import MONTH, us_yields
 from tests.monte_carlo import ERRORS, assert_mean
@@ -70,11 +71,19 @@ def test_fat_tailed_sums_are_those_of_a_convolution(level, horizon):
 
 
 @pytest.mark.parametrize(
-    ("law", "shape"), [(LAWS["t"], [4]), (LAWS["skewt"], [5, -0.3]), (LAWS["ged"], [1.2]), (HuberLaw(), [])]
+    ("distribution", "shape"),
+    [
+        (DISTRIBUTIONS["t"], [4]),
+        (DISTRIBUTIONS["skewt"], [5, -0.3]),
+        (DISTRIBUTIONS["ged"], [1.2]),
+        (HuberErrors(), []),
+    ],
 )
-def test_tabulated_quantiles_are_the_exact_ones(law, shape):
+def test_tabulated_quantiles_are_the_exact_ones(distribution, shape):
     scores = np.linspace(-5, 5, 1001)
-    assert_allclose(law.from_normal(scores, *shape), law.quantile(stats.norm.cdf(scores), *shape), 1e-3, 1e-3)
+    assert_allclose(
+        distribution.from_normal(scores, *shape), distribution.quantile(stats.norm.cdf(scores), *shape), 1e-3, 1e-3
+    )
 
 
 @pytest.mark.parametrize("horizon", [1, 3, 50])
@@ -139,8 +148,8 @@ def test_cir_sums_are_those_of_its_paths(weights):
 
 def test_an_outlook_with_only_paths_is_simulated_plainly():
     class Plain(Independent):
-        follows_shocks, sums, tail_of_sum = False, Outlook.sums, Outlook.tail_of_sum
+        follows_shocks, sums, tail_of_sum = False, PredictiveDistribution.sums, PredictiveDistribution.tail_of_sum
 
-    *found, error = risk_of([Plain(NormalLaw(), (), 0.1, 2)], 0.99, 4, np.random.default_rng(0))
+    *found, error = risk_of([Plain(NormalErrors(), (), 0.1, 2)], 0.99, 4, np.random.default_rng(0))
     assert_allclose(found, normal_risk(0.4, 4), atol=ERRORS * error)
     assert error < PROMISED * found[0]

@@ -16,8 +16,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mlesuite as ms
-from mlesuite.estimate.problem import Problem
 from mlesuite.models import GARCH, Normal, StudentT
+from mlesuite.optimize.problem import Problem
 from tests import datasets
 
 SP500 = datasets.index_returns()

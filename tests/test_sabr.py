@@ -7,7 +7,7 @@ import QuantLib as ql
 from numpy.testing import assert_allclose
 
 import mlesuite as ms
-from mlesuite.core.likelihood import Likelihood
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models import SABR
 from tests.cases.options import SMILE, dax
 

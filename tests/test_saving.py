@@ -17,8 +17,8 @@ from pandas.testing import assert_frame_equal, assert_index_equal, assert_series
 
 import mlesuite as ms
 from mlesuite.base.data import Data
-from mlesuite.estimate.problem import Solution
 from mlesuite.models import GARCH, MultivariateT, Normal, Regression, StudentT
+from mlesuite.optimize.problem import Solution
 from tests.disk import full_after
 from tests.test_every_model import CASES, cases, fitted
 

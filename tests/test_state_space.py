@@ -165,7 +165,7 @@ class Written(StateSpace):
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
-        ({"transition": 1}, "no stationary law"),
+        ({"transition": 1}, "no stationary distribution"),
         ({"transition": ((1, 0), (1, 0.5)), "diffuse": (True, False)}, "follows a diffuse one"),
         ({"transition": (0.5, 0.5, 0.5)}, "`transition` has shape"),
         ({"design": 1}, "`design` has shape"),

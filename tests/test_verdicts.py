@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mlesuite as ms
-from mlesuite.estimate.maximise import maximise
-from mlesuite.estimate.problem import Problem, Solution
-from mlesuite.estimate.search import best_of
 from mlesuite.models import GARCH, Normal, Regression, StudentT
+from mlesuite.optimize.maximise import maximise
+from mlesuite.optimize.problem import Problem, Solution
+from mlesuite.optimize.search import best_of
 from tests import datasets
 
 rng = np.random.default_rng

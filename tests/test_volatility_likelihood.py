@@ -1,4 +1,4 @@
-"""The GARCH family's likelihoods and laws at fixed parameters, against `arch`, loops and quadrature."""
+"""The GARCH family's likelihoods and distributions at fixed parameters, against `arch`, loops and quadrature."""
 
 from itertools import pairwise
 
@@ -11,10 +11,10 @@ from arch.univariate import GeneralizedError, SkewStudent, StudentsT
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 
-from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.compiler import interpreted
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models import APARCH, EGARCH, GARCH, GJR
-from mlesuite.models.volatility.innovations import LAWS
+from mlesuite.models.volatility.innovations import DISTRIBUTIONS
 from tests import datasets
 from tests.volatility_loops import point_of, shocks, variances
 
@@ -33,7 +33,7 @@ ARCH_LAWS = {"t": StudentsT(), "skewt": SkewStudent(), "ged": GeneralizedError()
 def graph_loglik(likelihood, point):
     """The graph's own terms, interpreted, which spares compiling a kernel for each variant."""
     graph = likelihood.graph
-    terms = interpreted([*graph.data, graph.x], [pm.logp(*graph.laws[0])])
+    terms = interpreted([*graph.data, graph.x], [pm.logp(*graph.observed[0])])
     return terms(*likelihood.arrays, likelihood.layout.pack(point))[0].sum()
 
 
@@ -105,30 +105,36 @@ def area(function, lower, upper):
 @pytest.mark.filterwarnings("ignore::scipy.integrate.IntegrationWarning")
 @pytest.mark.parametrize(("dist", "shape"), SHAPED)
 def test_a_law_agrees_with_quadrature_of_the_density_in_arch(dist, shape):
-    law, pdf, symbols = LAWS[dist], density(dist, shape), [pt.constant(value, dtype="float64") for value in shape]
+    distribution, pdf, symbols = (
+        DISTRIBUTIONS[dist],
+        density(dist, shape),
+        [pt.constant(value, dtype="float64") for value in shape],
+    )
     for share in 0.001, 0.05, 0.5:
-        quantile = law.quantile(share, *shape)
+        quantile = distribution.quantile(share, *shape)
         assert area(pdf, -np.inf, quantile) == pytest.approx(share, rel=1e-5)
-        assert interpreted([], [law.cdf(pt.as_tensor(np.float64(quantile)), *symbols)])()[0] == pytest.approx(share)
-        assert law.tail_mean(share, *shape) * share == pytest.approx(
+        assert interpreted([], [distribution.cdf(pt.as_tensor(np.float64(quantile)), *symbols)])()[0] == pytest.approx(
+            share
+        )
+        assert distribution.tail_mean(share, *shape) * share == pytest.approx(
             area(lambda z: z * pdf(z), -np.inf, quantile), 1e-5
         )
     for power in 0.7, 2, 3.5:
         expected = [area(lambda z: abs(z) ** power * pdf(z), *ends) for ends in ((0, np.inf), (-np.inf, 0))]  # noqa: B023
-        halves = [pt.as_tensor(half) for half in law.half_moments(power, *symbols)]
+        halves = [pt.as_tensor(half) for half in distribution.half_moments(power, *symbols)]
         assert_allclose(interpreted([], halves)(), expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize(("dist", "shape"), SHAPED)
 def test_draws_follow_the_law(dist, shape):
     shares = np.array([0.01, 0.2, 0.5, 0.9, 0.99])
-    drawn = LAWS[dist].draw(np.random.default_rng(0), 200_000, *shape)
-    below = (drawn[:, None] < LAWS[dist].quantile(shares, *shape)).mean(axis=0)
+    drawn = DISTRIBUTIONS[dist].draw(np.random.default_rng(0), 200_000, *shape)
+    below = (drawn[:, None] < DISTRIBUTIONS[dist].quantile(shares, *shape)).mean(axis=0)
     assert (abs(below - shares) < 4 * np.sqrt(shares * (1 - shares) / len(drawn))).all()
 
 
 def test_persistence_allows_for_the_law():
-    """With a skew, falls do not hold half of the variance. In APARCH the weight of a shock is a moment of the law."""
+    """With a skew, falls do not hold half of the variance. In APARCH a shock weighs a moment of z."""
     pdf = density("skewt", (6.0, -0.2))
     for kind, impact in (
         (GJR, lambda z: (0.04 + 0.15 * (z < 0)) * z**2),

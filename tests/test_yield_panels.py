@@ -101,11 +101,11 @@ def test_hull_white_is_the_normal_density_about_quantlibs_curve():
     still, moved = (exact_curves(flat, 0.2, 0.03, TAU, [shock], 0.5) for shock in (0, 1))
     mean, loading = still.loc[1], (moved - still).loc[1]
     roll_error = (0.02 / 0.03) ** 2 * TAU * loading**2 / 2
-    law = stats.multivariate_normal(
+    distribution = stats.multivariate_normal(
         mean, np.outer(loading, loading) + np.outer(roll_error, roll_error) + 1e-6 * np.eye(10)
     )
     moved.loc[1] += np.linspace(-0.001, 0.002, 10)
-    assert HullWhite(MONTH).loglik(values, moved) == pytest.approx(law.logpdf(moved.loc[1]), abs=1e-6)
+    assert HullWhite(MONTH).loglik(values, moved) == pytest.approx(distribution.logpdf(moved.loc[1]), abs=1e-6)
     forecast = HullWhite(MONTH).fit(pd.concat([moved, still[::-1]], ignore_index=True), fixed=values).forecast(1)
     assert_allclose(forecast.to_numpy().reshape(2, -1), [mean, loading**2 + 0.001**2], rtol=1e-7)
 
@@ -153,8 +153,10 @@ def test_the_vasicek_panel_is_the_dense_density_of_the_cells_that_exist():
     memory = 0.02**2 / 0.6 * np.exp(-0.3 * MONTH * abs(np.subtract.outer(range(8), range(8))))
     cov = np.kron(memory, np.outer(higher - mean, higher - mean)) + 0.004**2 * np.eye(80)
     seen = table.notna().to_numpy().ravel()
-    law = stats.multivariate_normal(np.tile(mean, 8)[seen], cov[np.ix_(seen, seen)])
-    assert Vasicek(MONTH).loglik(params, table) == pytest.approx(law.logpdf(table.to_numpy().ravel()[seen]), abs=1e-7)
+    distribution = stats.multivariate_normal(np.tile(mean, 8)[seen], cov[np.ix_(seen, seen)])
+    assert Vasicek(MONTH).loglik(params, table) == pytest.approx(
+        distribution.logpdf(table.to_numpy().ravel()[seen]), abs=1e-7
+    )
 
 
 @ALL

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlesuite.core.likelihood import Likelihood
+from mlesuite.model.likelihood import Likelihood
 
 
 def point_of(model, params, *data, **named):

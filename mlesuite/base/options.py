@@ -1,6 +1,8 @@
 """Refusals of an option's value. Each raises `ValueError`, naming the option."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from math import prod
 from numbers import Real
 from typing import Any
@@ -27,6 +29,18 @@ LIMITS = {
 }
 """The largest value of each option, and of products of options. `docs/limits.md` states them."""
 
+_LIMITED = ContextVar("limited", default=True)
+
+
+@contextmanager
+def without_limits() -> Iterator[None]:
+    """No size is too large within this block, in this thread."""
+    token = _LIMITED.set(False)
+    try:
+        yield
+    finally:
+        _LIMITED.reset(token)
+
 
 def require_years(name: str, value: Any, most: float) -> None:
     """Refuse a length of time that is not in years."""
@@ -44,7 +58,7 @@ def require_count(name: str, value: Any, least: int = 1) -> None:
     """Refuse what is not a whole number from `least` up to the option's limit, if it has one."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
-    if value > LIMITS.get(name, value):
+    if value > LIMITS.get(name, value) and _LIMITED.get():
         raise ValueError(f"`{name}` is {value:,}, and the limit is {LIMITS[name]:,}. Choose a smaller value.")
 
 

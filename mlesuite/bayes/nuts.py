@@ -13,13 +13,13 @@ from mlesuite.base.options import LIMITS
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
 from mlesuite.base.work import is_watched
-from mlesuite.bayes.chart import Chart
-from mlesuite.bayes.straighten import Ridge, along_ridge, under_flat_bound
-from mlesuite.estimate.climb import NO_BOUNDS, climb
-from mlesuite.estimate.curvature import first_frame, or_own_size, scales, settle
-from mlesuite.estimate.problem import Problem
+from mlesuite.bayes.reparameterize import Ridge, along_ridge, under_flat_bound
+from mlesuite.bayes.unconstraining import UnconstrainingTransform
+from mlesuite.optimize.climb import NO_BOUNDS, climb
+from mlesuite.optimize.curvature import first_frame, or_own_size, scales, settle
+from mlesuite.optimize.problem import Problem
 
-CARE = (0.9, 0.98, 0.998)
+TARGET_ACCEPT_SCHEDULE = (0.9, 0.98, 0.998)
 """Target acceptance rates. The next is tried when over one draw in a thousand diverges."""
 
 MOST_THINNING = 5
@@ -49,7 +49,7 @@ class Sampler:
 
         options = {"progress_bar": is_watched(), "save_warmup": False, "cores": self.cores} | options
         options["seed"] = int(np.random.default_rng(seed).integers(2**62))
-        cares, every = [options.pop("target_accept")] if "target_accept" in options else list(CARE), 1
+        cares, every = [options.pop("target_accept")] if "target_accept" in options else list(TARGET_ACCEPT_SCHEDULE), 1
         most_thinning = min(MOST_THINNING, LIMITS["draws * chains"] // (draws * options["chains"]))
         diverged = inf
         while True:
@@ -122,7 +122,7 @@ def sampler_for(
     unlimited = ~np.isfinite(limits).any(axis=0)
     sheared, unshear = along_ridge(posterior, near, ridge, unlimited)
     problem, unstretch = under_flat_bound(sheared, near, sizes, unlimited)
-    chart = Chart(problem, near, sizes, limits)
+    chart = UnconstrainingTransform(problem, near, sizes, limits)
 
     def log_density(u: Array) -> tuple[float, Array]:
         x, jacobian, log_det, det_gradient = chart.forward(u)

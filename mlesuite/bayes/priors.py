@@ -17,9 +17,10 @@ from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.types import Array, Mask
-from mlesuite.likelihood.compiler import LOCK, compiled, interpreted
+from mlesuite.likelihood.compiler import compiled, interpreted
 from mlesuite.likelihood.graph import Graph, folded
 from mlesuite.likelihood.layout import Layout
+from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.parameters import support
 from mlesuite.likelihood.precision import rebuilt
 
@@ -68,7 +69,7 @@ def _check(name: str, dist: Any, entries: list[int], layout: Layout) -> None:
         raise ValueError(f"`{name}` is continuous, so its prior cannot be discrete.")
     if _size(dist) not in (1, len(entries)):
         raise ValueError(f"`{name}` has {len(entries)} value(s), and its prior has {_size(dist)}.")
-    if isinstance(op, FlatRV | HalfFlatRV) and layout.endless[entries].any():
+    if isinstance(op, FlatRV | HalfFlatRV) and layout.reciprocal[entries].any():
         raise ValueError(f"A flat prior on `{name}` gives no posterior: the likelihood levels off as it grows.")
 
 
@@ -113,7 +114,7 @@ def density(graph: Graph, priors: Sequence[Prior]) -> Callable[..., tuple[Array,
 
     Hyperparameters are arguments of the compiled code, so defaults that follow the data share it.
     """
-    endless = np.flatnonzero(graph.layout.endless)
+    endless = np.flatnonzero(graph.layout.reciprocal)
     if not priors and not len(endless):
         return None
     with LOCK:

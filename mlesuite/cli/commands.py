@@ -65,7 +65,7 @@ def fit(
     A model has options of its own, such as --dist, or --x for regressors. `mlesuite fit MODEL --help` lists them.
     """
     from mlesuite.cli.data import read
-    from mlesuite.core.storage import SAVED_FIT
+    from mlesuite.saving.write import SAVED_FIT
 
     targets.require_targets([job.source.file, job.source.join], [(plot, targets.PICTURE), (save, SAVED_FIT)], overwrite)
     if by and (sample or save):

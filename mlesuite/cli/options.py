@@ -16,7 +16,7 @@ from typer import Argument, Option
 from mlesuite import models
 
 if TYPE_CHECKING:
-    from mlesuite.core.model import Model
+    from mlesuite.results.model import Model
 
 
 @dataclass(frozen=True)

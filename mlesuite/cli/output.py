@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 if TYPE_CHECKING:
     from xarray import DataTree
 
-    from mlesuite.core.fit import Fit
-    from mlesuite.many.backtesting import Backtest
-    from mlesuite.many.batch import Batch
+    from mlesuite.batch.backtesting import Backtest
+    from mlesuite.batch.batch import Batch
+    from mlesuite.results.fit import Fit
 
 NOT_JSON = {"NaN": "null", "Infinity": "1e999"}
 """JSON has no words for these. A number too large for a float is read as infinity."""
@@ -38,7 +38,7 @@ def show_fit(fit: "Fit", post: "DataTree | None", as_json: bool) -> None:
 
 
 def show_batch(batch: "Batch", as_json: bool) -> None:
-    from mlesuite.many.batch import key_name
+    from mlesuite.batch.batch import key_name
 
     if not as_json:
         print(batch.report(len(batch)).text())

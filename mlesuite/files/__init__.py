@@ -1,1 +1,1 @@
-"""Reading market data and saved fits."""
+"""Reading market data."""

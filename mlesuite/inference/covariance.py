@@ -6,10 +6,10 @@ from typing import Literal, get_args
 import numpy as np
 
 from mlesuite.base.types import Array, Mask
-from mlesuite.estimate.curvature import eigen, scores
-from mlesuite.estimate.kinks import across_kinks
-from mlesuite.estimate.problem import Covariance, Problem, Solution
 from mlesuite.inference.bandwidth import bartlett_past
+from mlesuite.optimize.curvature import eigen, scores
+from mlesuite.optimize.kinks import across_kinks
+from mlesuite.optimize.problem import Covariance, Problem, Solution
 
 type Kind = Literal["hessian", "opg", "sandwich", "hac"]
 
@@ -22,7 +22,7 @@ def hessian_root(solution: Solution) -> Array:
     """A root of the inverse observed information. It is missing where there is no maximum."""
     size = len(solution.x)
     if solution.closed_form is None:
-        return np.full((size, 1), np.nan) if solution.root is None else solution.root
+        return np.full((size, 1), np.nan) if solution.cov_root is None else solution.cov_root
     return closed_form_root(solution.closed_form, np.ones(size, bool))
 
 

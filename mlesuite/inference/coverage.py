@@ -33,9 +33,11 @@ class Pattern(NamedTuple):
     last: Any
     """Whether the first day, and the last, is a breach."""
 
-    def kupiec(self, share: float) -> Array:
+    def kupiec(self, tail_probability: float) -> Array:
         """Are there as many breaches as promised?"""
-        return _likelihood_ratio([self.days - self.breaches, self.breaches], self.days * np.array([1 - share, share]))
+        return _likelihood_ratio(
+            [self.days - self.breaches, self.breaches], self.days * np.array([1 - tail_probability, tail_probability])
+        )
 
     def independence(self) -> Array:
         """Is a breach as likely after a breach as after a quiet day?"""
@@ -51,25 +53,31 @@ class Pattern(NamedTuple):
         return _log_cuts(self.breaches, runs) + _log_cuts(self.days - self.breaches, quiet_runs)
 
 
-def tests(breach: Mask, share: float) -> dict[str, tuple[float, float]]:
+def tests(breach: Mask, tail_probability: float) -> dict[str, tuple[float, float]]:
     """Each ratio and its p-value. That of independence is given the number of breaches, so it holds at any rate."""
     from scipy.stats import binom
 
     days, breaches = len(breach), int(breach.sum())
     seen = Pattern(days, breaches, int((breach[1:] & breach[:-1]).sum()), int(breach[0]), int(breach[-1]))
-    kupiec, independence = float(seen.kupiec(share)), float(seen.independence())
+    kupiec, independence = float(seen.kupiec(tail_probability)), float(seen.independence())
     both = kupiec + independence
 
     counts, alike = np.arange(days + 1), _patterns(days, np.array([breaches]), breaches)
-    kupiec_pvalue = _mid_p(kupiec, seen._replace(breaches=counts).kupiec(share), binom.logpmf(counts, days, share))
+    kupiec_pvalue = _mid_p(
+        kupiec, seen._replace(breaches=counts).kupiec(tail_probability), binom.logpmf(counts, days, tail_probability)
+    )
     independence_pvalue = _mid_p(independence, alike.independence(), alike.log_count())
-    if days * share**2 > MANY_REPEATS:
+    if days * tail_probability**2 > MANY_REPEATS:
         both_pvalue = chdtrc(2, both)
     else:
-        low, high = binom.interval(1 - NEGLIGIBLE, days, share)
+        low, high = binom.interval(1 - NEGLIGIBLE, days, tail_probability)
         every = _patterns(days, np.arange(int(low), int(high) + 1), int(min(high, 5 * MANY_REPEATS)))
-        log_chances = every.log_count() + xlogy(every.breaches, share) + xlogy(days - every.breaches, 1 - share)
-        both_pvalue = _mid_p(both, every.kupiec(share) + every.independence(), log_chances)
+        log_chances = (
+            every.log_count()
+            + xlogy(every.breaches, tail_probability)
+            + xlogy(days - every.breaches, 1 - tail_probability)
+        )
+        both_pvalue = _mid_p(both, every.kupiec(tail_probability) + every.independence(), log_chances)
     return {
         "kupiec": (kupiec, kupiec_pvalue),
         "independence": (independence, independence_pvalue),

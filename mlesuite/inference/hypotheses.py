@@ -1,7 +1,7 @@
 """Test statistics and their p-values."""
 
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtri
 
 
 def result(statistic: float, df: float, pvalue: float | None = None) -> pd.Series:
@@ -15,3 +15,10 @@ def mixture_pvalue(statistic: float, df: int) -> float:
     if statistic <= 0:
         return 1.0
     return (chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2
+
+
+def critical(level: float) -> float:
+    """How many standard errors a two-sided interval spans on each side."""
+    if not 0 < level < 1:
+        raise ValueError(f"`level` must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return float(ndtri((1 + level) / 2))

@@ -1,67 +1,131 @@
-"""What Wald and bootstrap intervals are made of."""
+"""Wald and profile-likelihood intervals, by label."""
+
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
-from mlesuite.base.types import Array, Mask
-from mlesuite.estimate.problem import Problem
+from mlesuite.base.types import Array
+from mlesuite.base.work import in_chunks
+from mlesuite.inference.estimates import Estimates
+from mlesuite.inference.profile import Profile, end_below_infinity, entry
+from mlesuite.model.estimation import undetermined
+from mlesuite.optimize.curvature import first_frame
+from mlesuite.optimize.maximise import DENSE, maximise
+from mlesuite.optimize.problem import runaways, within_support
 
-MILD_BIAS = 0.25
-"""The median bias, in standard errors, beyond which a 95% percentile interval needs the last 0.7% of the draws."""
+
+def wald(fit: Estimates, level: float) -> Array:
+    """The estimates plus and minus their errors, cut to the support. A row for each parameter.
+
+    That of a parameter which may be infinite is taken on its reciprocal, where the likelihood is nearer a parabola.
+    """
+    layout, x = fit.likelihood.layout, fit.solution.x
+    moves = fit.critical_values(level, fit.likelihood.labels).T * fit.errors / layout.jacobian(x)
+    return np.column_stack([layout.natural(reachable(fit, x + move)) for move in moves])
 
 
-def critical(level: float) -> float:
-    """How many standard errors a two-sided interval spans on each side."""
-    if not 0 < level < 1:
-        raise ValueError(f"`level` must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(ndtri((1 + level) / 2))
+def reachable(fit: Estimates, ends: Array) -> Array:
+    """Entries of the engine's vector, each cut to what it can reach while the others give way."""
+    problem, x = fit.likelihood.problem, fit.solution.x
+    joint = fit.likelihood.graph.bounds_read or problem.restricted
+    return within_support(problem, x, ends) if joint else ends.clip(*problem.bounds(x))
+
+
+def cut_to_support(fit: Estimates, values: Array) -> Array:
+    """Natural values, each cut to what its parameter can reach."""
+    layout = fit.likelihood.layout
+    ends = layout.to_internal(np.where(layout.reciprocal, np.maximum(values, 1e-300), values))
+    cut = reachable(fit, ends)
+    return np.where(cut == ends, values, layout.natural(cut))
+
+
+def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
+    """The profile of a free parameter or a derived quantity, and whether it is in the reciprocal."""
+    likelihood, solution = fit.likelihood, fit.solution
+    fit.require_maximum("a profile")
+    problem = likelihood.problem
+    if far := runaways(problem, solution):
+        problem = replace(problem, free=problem.free & ~np.isin(range(len(solution.x)), far))
+    with np.errstate(all="ignore"):
+        regular = solution.regular and solution.inverse_hessian_root is not None
+        frame = solution.inverse_hessian_root if regular else first_frame(problem, problem.at(solution.x))
+    assert frame is not None
+    if label not in likelihood.labels:
+        if (
+            solution.status in ("ok", "not_identified")
+            and np.isnan(fit.derived.loc[label, "se"])
+            and np.isfinite(fit.derived.loc[label, "estimate"])
+        ):
+            return None  # a constant, or what the data do not determine
+        which = np.array(likelihood.derived_labels.index(label))
+
+        def quantity(x: Array) -> tuple[float, Array]:
+            value, gradient = likelihood.graph.derived_gradient(*likelihood.arrays, which, x)
+            return float(value), gradient
+
+        return Profile(problem, solution.value, solution.x, frame, quantity), False
+    j = likelihood.labels.index(label)
+    if not problem.free[j]:
+        return None
+    return Profile(problem, solution.value, solution.x, frame, entry(j, len(solution.x)), linear=True), bool(
+        likelihood.layout.reciprocal[j]
+    )
+
+
+def profile(fit: Estimates, level: float, labels: list[str]) -> Array:
+    """The values that a likelihood-ratio test does not reject. A row for each label."""
+    return profile_ends(fit, labels, fit.critical_values(level, labels))
+
+
+def profile_ends(fit: Estimates, labels: list[str], critical_values: Array) -> Array:
+    """Where the signed root of the likelihood ratio reaches each label's two values."""
+    fit.require_maximum("a profile")
+    problem, roots = fit.likelihood.problem, dict(zip(labels, critical_values))
+    detours = _detours(fit, abs(critical_values).max(axis=1).min(initial=np.inf))
+    endless = {fit.likelihood.labels[j]: j for j in runaways(problem, fit.solution)}
+
+    def interval(chunk: list[str]) -> list[list[float]]:
+        (label,) = chunk
+        if label in endless:
+            return [[end_below_infinity(problem, fit.solution, endless[label], -roots[label][0]), np.inf]]
+        found = profile_of(fit, label)
+        if found is None:
+            return [[np.nan, np.nan]]
+        profiles = [found[0], *detours.get(label, [])]
+        if found[1]:
+            return [[_reciprocal(_furthest(profiles, -root)) for root in roots[label]]]
+        return [[_furthest(profiles, root) for root in roots[label]]]
+
+    return np.array(in_chunks(interval, [[label] for label in labels], "Profiling"))
+
+
+def _furthest(profiles: list[Profile], root: float) -> float:
+    sign = 1 if root > 0 else -1
+    return sign * np.max([sign * each.end(sign, abs(root)) for each in profiles])
 
 
 @np.errstate(all="ignore")
-def within_support(problem: Problem, x: Array, ends: Array) -> Array:
-    """Each entry's end, cut to what that entry can reach while the other free entries give way."""
-    cut = ends.copy()
-    for j in np.flatnonzero(np.isfinite(ends) & (ends != x)):
-        moved = np.where(np.arange(len(x)) == j, ends, x)
-        if not problem.contains(moved):
-            frame = problem.frame(x, np.where(moved == x, 1e4, 1) * abs(ends[j] - x[j]))
-            step = np.linalg.lstsq(frame[[j]], [ends[j] - x[j]])[0]
-            step, met = problem.step_inside(x, frame, step)
-            reached = problem.clip(x + frame @ step, met)[j]
-            cut[j] = ends[j] if abs(reached - ends[j]) < 1e-6 * abs(ends[j] - x[j]) else reached
-    return cut
+def _detours(fit: Estimates, depth: float) -> dict[str, list[Profile]]:
+    """Further profiles, from bounds that the data do not reject and on which some parameters stop mattering.
 
-
-@np.errstate(all="ignore")
-def centre_and_spread(draws: Array) -> tuple[Array, Array, Mask]:
-    """Each column's mean and standard deviation, and whether it is too wild to have them.
-
-    A ratio or a half-life has no mean. The median and half the central 68% range then stand in.
+    With no jumps, any jump size fits. The path from the maximum would never find that out.
     """
-    low, median, high = np.quantile(draws, [0.1587, 0.5, 0.8413], axis=0, method="closest_observation")
-    mean, sd, half = draws.mean(axis=0), draws.std(axis=0, ddof=1), (high - low) / 2
-    wild = ~np.isfinite(sd) | ((sd > 2.5 * half) & (half > 0))
-    return np.where(wild, median, mean), np.where(wild, half, sd), wild
+    likelihood, top = fit.likelihood, fit.solution
+    problem, size = likelihood.problem, len(top.x)
+    detours: dict[str, list[Profile]] = {}
+    for j in np.flatnonzero(problem.free & np.isfinite(problem.bounds(top.x)[0])) if size <= DENSE else ():
+        x = problem.clip(top.x, [j])
+        void = undetermined(likelihood, fit.model.diagnose(likelihood.layout.unpack(x), likelihood.data))
+        if void and j not in void:
+            held = replace(problem, free=problem.free & (np.arange(size) != j))
+            there = maximise(held, x)
+            if top.value - there.value < depth**2 / 2:
+                frame = first_frame(held, held.at(there.x))
+                for i in void:
+                    detour = Profile(held, top.value, there.x, frame, entry(i, size), linear=True)
+                    detours.setdefault(likelihood.labels[i], []).append(detour)
+    return detours
 
 
-def median_bias(draws: Array, estimates: Array) -> Array:
-    """Efron's `z0` of each column: the normal quantile of the share of draws below the estimate.
-
-    Draws that tie with the estimate, as on a bound, count on whichever side shows less bias.
-    """
-    below = np.clip(len(draws) / 2, (draws < estimates).sum(axis=0), len(draws) - (draws > estimates).sum(axis=0))
-    return ndtri((below + 0.5) / (len(draws) + 1))
-
-
-def bias_corrected(draws: Array, estimates: Array, level: float) -> Array:
-    """Efron's bias-corrected percentile interval of each column, as a row.
-
-    It is missing where it cannot be trusted: under a strong bias, on a bound, or at the outermost draw.
-    """
-    z0 = median_bias(draws, estimates)
-    shares = ndtr(2 * z0[:, None] + critical(level) * np.array([-1, 1]))
-    ranks = np.rint(shares * (len(draws) + 1)).astype(int).clip(1, len(draws)) - 1
-    ends = np.take_along_axis(np.sort(draws, axis=0).T, ranks, axis=1)
-    outermost = ((ranks == 0) | (ranks == len(draws) - 1)).any(axis=1)
-    ends[(abs(z0) > MILD_BIAS) | outermost | (draws == estimates).any(axis=0)] = np.nan
-    return ends
+def _reciprocal(value: float) -> float:
+    return np.inf if value < 1e-9 else 1 / value

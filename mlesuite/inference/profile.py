@@ -9,10 +9,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from mlesuite.base.types import Array
-from mlesuite.estimate.climb import climb
-from mlesuite.estimate.curvature import first_frame
-from mlesuite.estimate.maximise import maximise
-from mlesuite.estimate.problem import Problem, Solution, Trial
+from mlesuite.optimize.climb import climb
+from mlesuite.optimize.curvature import first_frame
+from mlesuite.optimize.maximise import maximise
+from mlesuite.optimize.problem import Problem, Solution, Trial
 
 STRIDES = 60
 CLOSE = 1e-4  # in standard errors

@@ -17,8 +17,9 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
-from mlesuite.likelihood.compiler import LOCK, compiled, interpreted
+from mlesuite.likelihood.compiler import compiled, interpreted
 from mlesuite.likelihood.layout import Block, Layout
+from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.lowering import lower
 from mlesuite.likelihood.parameters import INFINITY, Traits, describe_support, support, traits_of
 from mlesuite.likelihood.precision import in_double_precision, is_single_precision, rebuilt
@@ -83,7 +84,7 @@ class Graph:
             where = self.layout.slices[block.name]
             value = pt.specify_shape(self.x[where].reshape(block.shape), block.shape)
             value = value if block.shape else self.x[where.start]
-            self.values[block.name] = 1 / value if block.traits.endless else value
+            self.values[block.name] = 1 / value if block.traits.allow_infinite else value
 
     def express(self, expressions: Sequence[Any]) -> list[Variable]:
         """The model's expressions in terms of `self.data` and `self.x` alone."""
@@ -101,15 +102,15 @@ class Graph:
         return in_double_precision(found) if is_single_precision(self.model) else found
 
     @built_once
-    def laws(self) -> list[tuple[Variable, Variable]]:
+    def observed(self) -> list[tuple[Variable, Variable]]:
         """Each observed variable, as a random variable given the parameters, with its value."""
-        laws = []
+        distributions = []
         for rv in self.model.observed_RVs:
             value, *inputs = self.express([self.model.rvs_to_values[rv], *rv.owner.inputs])
             # PyMC's densities look for constant arguments, such as an infinite end of a truncation.
             inputs = [folded(v) for v in inputs]
-            laws.append((rebuilt(rv.owner, inputs)[rv.index], value))
-        return laws
+            distributions.append((rebuilt(rv.owner, inputs)[rv.index], value))
+        return distributions
 
     @built_once
     def kernel(self) -> Callable:
@@ -117,7 +118,7 @@ class Graph:
 
         The terms stand for the last rows of the data, and those with a weight of zero are left out.
         """
-        parts = [self._terms(*law) for law in self.laws] + self.express(self.model.potentials)
+        parts = [self._terms(*distribution) for distribution in self.observed] + self.express(self.model.potentials)
         terms = pt.concatenate([part.ravel() for part in parts]).astype("float64")
         weights = pt.dvector("weights")
         (terms,) = rewrite_pregrad(lower([terms]))
@@ -130,7 +131,7 @@ class Graph:
         lowers, uppers, ties = [], [], list(self.gauges.values())
         for rv, block in zip(self._free, self.layout.blocks):
             low, high, tie = support(rv, self.model.rvs_to_transforms[rv])
-            if block.traits.endless:
+            if block.traits.allow_infinite:
                 low, high = 1 / INFINITY, 1 / pt.as_tensor(low).astype("float64")
             lowers.append(pt.as_tensor(low).astype("float64"))
             uppers.append(pt.as_tensor(high).astype("float64"))
@@ -218,8 +219,8 @@ class Graph:
 
     @built_once
     def reads(self) -> set[str]:
-        """The data that the observed variables' laws depend on. None, for identical independent rows."""
-        arguments = [v for rv, _ in self.laws for v in rv.owner.inputs if getattr(v, "dtype", "") == "float64"]
+        """The data that the observed variables' distributions depend on. None, for identical independent rows."""
+        arguments = [v for rv, _ in self.observed for v in rv.owner.inputs if getattr(v, "dtype", "") == "float64"]
         return {v.name for v in graph_inputs(arguments) if v in self.data}
 
     @property
@@ -230,7 +231,7 @@ class Graph:
     @built_once
     def mean(self) -> Callable | None:
         """`(*data, x) -> [each observation's predictive mean]`."""
-        return self._of_the_law(lambda rv, value: pt.zeros_like(value, "float64") + mean(rv))
+        return self._of_the_distribution(lambda rv, value: pt.zeros_like(value, "float64") + mean(rv))
 
     @built_once
     def cdf(self) -> Callable | None:
@@ -243,20 +244,20 @@ class Graph:
             below = value - 1e-12 * abs(value) - 1e-300 if rv.dtype.startswith("float") else value - 1
             return pt.stack([pt.exp(pm.logcdf(rv, below)).ravel(), at])
 
-        return self._of_the_law(around)
+        return self._of_the_distribution(around)
 
-    def _of_the_law(self, expression: Callable[[Variable, Variable], Variable]) -> Callable | None:
-        if len(self.laws) != 1:
+    def _of_the_distribution(self, expression: Callable[[Variable, Variable], Variable]) -> Callable | None:
+        if len(self.observed) != 1:
             return None
         try:
-            return interpreted([*self.data, self.x], [expression(*self.laws[0])])
+            return interpreted([*self.data, self.x], [expression(*self.observed[0])])
         except (NotImplementedError, UndefinedMomentException):
             return None
 
     @built_once
     def draw(self) -> Callable:
-        """`(rng, *data, x) -> [a draw of each observed variable, given the data that its law reads]`."""
-        draws = [rv for rv, _ in self.laws]
+        """`(rng, *data, x) -> [a draw of each observed variable, given the data that its distribution reads]`."""
+        draws = [rv for rv, _ in self.observed]
         shared = [v for v in graph_inputs(draws) if isinstance(v.type, RandomType)]
         rngs = [rng.type() for rng in shared]
         function = interpreted([*rngs, *self.data, self.x], graph_replace(draws, dict(zip(shared, rngs))))

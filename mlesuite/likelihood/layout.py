@@ -39,7 +39,7 @@ class Layout:
         ends = [0, *accumulate(prod(block.shape) for block in blocks)]
         self.size = ends[-1]
         self.slices = {block.name: slice(a, b) for block, a, b in zip(blocks, ends, ends[1:])}
-        self._any_endless = any(block.traits.endless for block in blocks)
+        self._any_reciprocal = any(block.traits.allow_infinite for block in blocks)
 
     @cached_property
     def owners(self) -> list[Block]:
@@ -47,37 +47,41 @@ class Layout:
         return [block for block in self.blocks for _ in range(prod(block.shape))]
 
     @cached_property
-    def endless(self) -> Mask:
-        return np.array([block.traits.endless for block in self.owners], bool)
+    def reciprocal(self) -> Mask:
+        return np.array([block.traits.allow_infinite for block in self.owners], bool)
 
     def labels(self, coords: Coords) -> list[str]:
         return [label for block in self.blocks for label in block.labels(coords)]
 
-    def flip(self, values: Array) -> Array:
+    def to_internal(self, values: Array) -> Array:
         """From natural values to the engine's vector, or back."""
         flipped = np.array(values, float)
-        if self._any_endless:
+        if self._any_reciprocal:
             with np.errstate(divide="ignore"):
-                flipped[..., self.endless] = 1 / np.minimum(flipped[..., self.endless], INFINITY)
+                flipped[..., self.reciprocal] = 1 / np.minimum(flipped[..., self.reciprocal], INFINITY)
         return flipped
 
     def natural(self, x: Array) -> Array:
         """The values to show a user, with a true infinity for its stand-in."""
-        return np.where(self.endless & (x <= 1 / INFINITY), np.inf, self.flip(x)) if self._any_endless else x.copy()
+        return (
+            np.where(self.reciprocal & (x <= 1 / INFINITY), np.inf, self.to_internal(x))
+            if self._any_reciprocal
+            else x.copy()
+        )
 
-    def slope(self, x: Array) -> Array:
+    def jacobian(self, x: Array) -> Array:
         """The derivative of each natural value in its entry of the vector."""
-        return np.where(self.endless, -(self.flip(x) ** 2), 1.0) if self._any_endless else np.ones(len(x))
+        return np.where(self.reciprocal, -(self.to_internal(x) ** 2), 1.0) if self._any_reciprocal else np.ones(len(x))
 
     def pack(self, point: Point) -> Array:
         values = np.empty(self.size)
         for name, where in self.slices.items():
             value = point[name]
             values[where] = value.ravel() if isinstance(value, np.ndarray) else value
-        return self.flip(values)
+        return self.to_internal(values)
 
     def unpack(self, x: Array) -> Point:
-        return self.split(self.flip(x))
+        return self.split(self.to_internal(x))
 
     def split(self, values: Array) -> Point:
         """Cut the last axis into the blocks."""

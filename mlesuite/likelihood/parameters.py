@@ -23,7 +23,7 @@ INFINITY = 1e10
 class Traits:
     """What the engine should know of a parameter, beyond its support."""
 
-    endless: bool = False
+    allow_infinite: bool = False
     """Infinity is a legitimate value, as for `nu`. The engine then works with the reciprocal."""
 
     null: float = 0.0

@@ -11,38 +11,39 @@ from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
-from mlesuite.core.definition import Objection
-from mlesuite.core.model import Model
-from mlesuite.inference.outlook import Outlook
+from mlesuite.forecast.independent import Independent
+from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.likelihood.distributions import ErrorDistribution, NormalErrors, StudentErrors, robust_scale
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.laws import Independent, Law, NormalLaw, StudentLaw, robust_scale
+from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import spike_on_ties
+from mlesuite.results.model import Model
 
 
 @dataclass(frozen=True)
 class LocationScale(Model):
-    law: ClassVar[Law]
+    distribution: ClassVar[ErrorDistribution]
     independent_rows = True
 
     def graph(self, y: Variable) -> Outputs:
-        mu, sigma, shape = parameter("mu"), parameter("sigma", 0.0), self.law.declare()
-        pm.Deterministic("variance", sigma**2 * self.law.variance(*shape))
-        self.law.observe(y, mu, sigma**2, *shape)
+        mu, sigma, shape = parameter("mu"), parameter("sigma", 0.0), self.distribution.declare()
+        pm.Deterministic("variance", sigma**2 * self.distribution.variance(*shape))
+        self.distribution.observe(y, mu, sigma**2, *shape)
         return Outputs(fitted=pt.full_like(y, mu), residuals=(y - mu) / sigma)
 
     def priors(self, data: Data) -> dict[str, Variable]:
-        return self.law.priors()
+        return self.distribution.priors()
 
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> Outlook:
-        return Independent(self.law, self.law.shape(point), point["mu"], point["sigma"])
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> PredictiveDistribution:
+        return Independent(self.distribution, self.distribution.shape(point), point["mu"], point["sigma"])
 
 
 @dataclass(frozen=True)
 class Normal(LocationScale):
     """Independent normal observations. For a known variance, fit with `fixed={"sigma": ...}`."""
 
-    law = NormalLaw()
+    distribution = NormalErrors()
 
     def equations(self) -> list[str]:
         return ["y ~ Normal(mu, sigma)"]
@@ -55,7 +56,7 @@ class Normal(LocationScale):
 class StudentT(LocationScale):
     """Independent Student-t observations. `sigma` is the scale, which is below the standard deviation."""
 
-    law = StudentLaw()
+    distribution = StudentErrors()
 
     def equations(self) -> list[str]:
         return ["y = mu + sigma z,  z ~ t(nu)", "variance = sigma^2 nu / (nu - 2)"]
@@ -70,8 +71,8 @@ class StudentT(LocationScale):
             centre = np.quantile(data.y, share)
             yield {"mu": centre, "sigma": robust_scale(data.y - centre) / 3, "nu": 1.0}
 
-    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
         return len(data) < 100 or point["nu"] < 1
 
-    def objection(self, point: Point, data: Data) -> Objection | None:
+    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
         return spike_on_ties(point["nu"], data)

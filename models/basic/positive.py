@@ -12,9 +12,9 @@ from pytensor.graph import Variable
 from mlesuite.base.checks import require
 from mlesuite.base.data import Data
 from mlesuite.base.types import Point
-from mlesuite.core.fit import Fit
-from mlesuite.core.model import Model
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.results.fit import Fit
+from mlesuite.results.model import Model
 
 
 @dataclass(frozen=True)

@@ -17,15 +17,15 @@ from mlesuite.base.regress import centred_products, column_means, regress, solve
 from mlesuite.base.tables import match_columns
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_no_prices
-from mlesuite.core.definition import Objection
-from mlesuite.core.fit import Fit
-from mlesuite.core.model import Model
+from mlesuite.likelihood.distributions import ErrorDistribution, HuberErrors, NormalErrors, StudentErrors, robust_scale
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.laws import HuberLaw, Law, NormalLaw, StudentLaw, robust_scale
+from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import spike_on_ties
+from mlesuite.results.fit import Fit
+from mlesuite.results.model import Model
 
-LAWS: dict[str, Law] = {"normal": NormalLaw(), "t": StudentLaw(), "huber": HuberLaw()}
+DISTRIBUTIONS: dict[str, ErrorDistribution] = {"normal": NormalErrors(), "t": StudentErrors(), "huber": HuberErrors()}
 
 
 class RegressionFit(Fit):
@@ -51,12 +51,12 @@ class Regression(Model):
     independent_rows = True
 
     def __post_init__(self) -> None:
-        require_option("errors", self.errors, LAWS)
+        require_option("errors", self.errors, DISTRIBUTIONS)
         require_option("intercept", self.intercept, (True, False))
 
     def equations(self) -> list[str]:
-        law = {"normal": "Normal(0, 1)", "t": "t(nu)", "huber": "Huber(1.345)"}[self.errors]
-        return [f"y = {'intercept + ' * self.intercept}X beta + sigma z,  z ~ {law}"]
+        distribution = {"normal": "Normal(0, 1)", "t": "t(nu)", "huber": "Huber(1.345)"}[self.errors]
+        return [f"y = {'intercept + ' * self.intercept}X beta + sigma z,  z ~ {distribution}"]
 
     def prepare(self, y: Any, X: Any = None) -> Data:
         if X is None:
@@ -81,11 +81,11 @@ class Regression(Model):
         intercept = parameter("intercept") if self.intercept else 0.0
         mean = intercept + X @ parameter("beta", dims="regressor")
         sigma = parameter("sigma", 0.0)
-        LAWS[self.errors].observe(y, mean, sigma**2, *LAWS[self.errors].declare())
+        DISTRIBUTIONS[self.errors].observe(y, mean, sigma**2, *DISTRIBUTIONS[self.errors].declare())
         return Outputs(fitted=mean, residuals=(y - mean) / sigma)
 
     def priors(self, data: Data) -> dict[str, Variable]:
-        return LAWS[self.errors].priors()
+        return DISTRIBUTIONS[self.errors].priors()
 
     def start(self, data: Data) -> Point:
         point = self._least_squares(data.y, data["X"])
@@ -105,14 +105,14 @@ class Regression(Model):
             errors = data.y - point["intercept"] - data["X"] @ point["beta"]
             yield point | {"sigma": robust_scale(errors) / 2, "nu": 2.0}
 
-    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
         return self.errors == "t" and (len(data) < 100 or point["nu"] < 1)
 
-    def objection(self, point: Point, data: Data) -> Objection | None:
+    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
         if point["sigma"] > 1e-13 * np.sqrt(data.y @ data.y / len(data)):
             return spike_on_ties(point["nu"], data) if self.errors == "t" else None
         exact = "The regressors fit the data exactly, so sigma collapses to zero. Check that y is not among them."
-        return Objection("unbounded", exact)
+        return Diagnosis("unbounded", exact)
 
     def covariance(self, point: Point, data: Data, held: Mask) -> Array | None:
         if self.errors != "normal" or held.any():

@@ -9,7 +9,7 @@ from math import pi, sqrt
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.models.common.laws import normal_cdf, normal_pdf
+from mlesuite.likelihood.distributions import normal_cdf, normal_pdf
 
 
 def black(moneyness: Variable, deviation: Variable, side: Variable | int = 1) -> Variable:

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mlesuite.base.types import Array, Params
-from mlesuite.core.likelihood import Likelihood
-from mlesuite.core.model import Model
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.results.model import Model
 
 ABOVE_ANY_FLOOR = 1e12
 
@@ -21,10 +21,10 @@ class Calibration(Model):
 
     independent_rows = True
 
-    def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
+    def on_placeholder_data(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
         """Simulation, unlike a likelihood, can do with no noise at all."""
         noise = params.get("noise", np.inf)
         if not 0 <= noise < np.inf:
-            return super().blank(params, n, **given)
-        likelihood, x = super().blank(dict(params) | {"noise": ABOVE_ANY_FLOOR}, n, **given)
+            return super().on_placeholder_data(params, n, **given)
+        likelihood, x = super().on_placeholder_data(dict(params) | {"noise": ABOVE_ANY_FLOOR}, n, **given)
         return likelihood, np.append(x[:-1], noise)

@@ -13,10 +13,10 @@ from pytensor.graph import Variable
 from scipy.special import ndtr
 
 from mlesuite.base.errors import DataError
-from mlesuite.core.fit import Fit
-from mlesuite.inference.intervals import critical
+from mlesuite.inference.hypotheses import critical
+from mlesuite.likelihood.distributions import normal_cdf
 from mlesuite.models.common.black import black
-from mlesuite.models.common.laws import normal_cdf
+from mlesuite.results.fit import Fit
 
 MATURITIES = (0.5, 1, 2, 3, 5, 7, 10)
 

@@ -13,6 +13,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
 from mlesuite.base.checks import require, require_variation
+from mlesuite.base.clock import steps_since, with_times
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gaps import latest, previous
@@ -20,16 +21,15 @@ from mlesuite.base.gather import gather
 from mlesuite.base.options import require_years
 from mlesuite.base.types import Array, Mask, Point
 from mlesuite.base.units import INSIST, require_decimal_rates, require_time_step
-from mlesuite.core.likelihood import Likelihood
-from mlesuite.core.model import Model
+from mlesuite.likelihood.distributions import NormalErrors, normal_cdf
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lowering import recursion
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.black import black
-from mlesuite.models.common.clock import steps_since, with_times
 from mlesuite.models.common.columns import named_columns
-from mlesuite.models.common.laws import NormalLaw, normal_cdf
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
+from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -146,8 +146,8 @@ class Merton(Model):
         drift, spread = (mu - sigma**2 / 2) * dt, sigma * pt.sqrt(dt)
         invested = _after_borrowing(log_assets[:-1], equity[:-1], borrowed[1:])
         centre = pt.concatenate([log_assets[:1], invested]) + drift - pt.log(strike)
-        law = {"logp": _logp, "logcdf": _logcdf, "dist": _equity}
-        pm.CustomDist("observed", centre, spread, strike, deviation, seen, observed=equity, **law)
+        distribution = {"logp": _logp, "logcdf": _logcdf, "dist": _equity}
+        pm.CustomDist("observed", centre, spread, strike, deviation, seen, observed=equity, **distribution)
 
         above_debt, years = log_assets - pt.log(debt), pt.dvector("years")
         distances = distance(above_debt + mu * maturity, sigma, maturity)
@@ -179,7 +179,7 @@ class Merton(Model):
 
     # Simulation
 
-    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         """`debt`, `rate` and `maturity` are numbers or columns, and `equity` is the first row's."""
         if unknown := given.keys() - {"equity", "debt", "rate", "maturity"}:
             raise TypeError(f"`simulate` takes `equity`, `debt`, `rate` and `maturity`, and not `{unknown.pop()}`.")
@@ -251,15 +251,15 @@ def _equity(centre: Variable, spread: Variable, strike: Variable, deviation: Var
     return strike * black(pm.Normal.dist(centre, spread, size=size), deviation)
 
 
-def _logp(equity: Variable, *law: Variable) -> Variable:
+def _logp(equity: Variable, *distribution: Variable) -> Variable:
     """The normal density of the log of the assets, times the Jacobian of the map from equity to that."""
-    centre, spread, strike, deviation, seen = law
+    centre, spread, strike, deviation, seen = distribution
     cover = implied_cover(equity / strike, deviation)
-    return seen * (NormalLaw().logp(cover - centre, spread**2) - pt.log(strike * _slope(cover, deviation)))
+    return seen * (NormalErrors().logp(cover - centre, spread**2) - pt.log(strike * _slope(cover, deviation)))
 
 
-def _logcdf(equity: Variable, *law: Variable) -> Variable:
-    centre, spread, strike, deviation, _ = law
+def _logcdf(equity: Variable, *distribution: Variable) -> Variable:
+    centre, spread, strike, deviation, _ = distribution
     return pt.log(normal_cdf((implied_cover(equity / strike, deviation) - centre) / spread))
 
 

@@ -17,12 +17,12 @@ from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Point
 from mlesuite.base.units import INSIST, require_decimals, require_maturities_in_years
-from mlesuite.core.likelihood import Likelihood
+from mlesuite.likelihood.distributions import normal_cdf
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.common.columns import named_columns
-from mlesuite.models.common.laws import normal_cdf
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ class MertonSpreads(Calibration):
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
         return islice(self._valley(data), 1, None, 2)
 
-    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
         """A curve that is fitted loosely, or whose level alone is fitted, may have a rival."""
         return bool(point["noise"] > 0.1 * data.y.std())
 
@@ -119,7 +119,7 @@ class MertonSpreads(Calibration):
         for i in noises.argsort():
             yield {"leverage": np.exp(-covers[i, 0]), "sigma": SIGMAS[i], "noise": max(noises[i], self.least_noise)}
 
-    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         """The curve is drawn at each `maturity`, or else at `n` of them up to ten years."""
         maturity = given.pop("maturity", np.linspace(10 / n, 10, n) if n else None)
         if given:

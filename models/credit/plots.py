@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mlesuite.core.figures import BLUE, GREEN, ORANGE, RED, Figure, band, dots, panels, time_axis
-from mlesuite.core.plots import residual_quantiles
 from mlesuite.models.credit.firm import CreditFit
+from mlesuite.results.figures import BLUE, GREEN, ORANGE, RED, Figure, band, dots, panels, time_axis
+from mlesuite.results.plots import residual_quantiles
 
 
 def firm(fit: CreditFit) -> Figure:

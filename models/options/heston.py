@@ -10,8 +10,8 @@ from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
 from mlesuite.base.types import Point
-from mlesuite.core.definition import Objection
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.model.specification import Diagnosis
 from mlesuite.models.options import quotes
 from mlesuite.models.options.complex_pairs import Complex
 from mlesuite.models.options.surface import SurfaceModel
@@ -80,10 +80,10 @@ class Heston(SurfaceModel):
             kappa, theta, sigma = (first[name] * rng.lognormal(0, 1) for name in ("kappa", "theta", "sigma"))
             yield first | {"kappa": kappa, "theta": theta, "sigma": sigma, "rho": rng.uniform(-0.9, 0.5)}
 
-    def objection(self, point: Point, data: Data) -> Objection | None:
+    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
         if point["kappa"] > SLOWEST or not point["sigma"]:
             return None
-        return Objection(
+        return Diagnosis(
             "not_identified",
             "The quotes show no mean reversion, so they determine only the product of kappa and theta, the drift of "
             "the variance. The fit and its prices stand. Add longer maturities, or hold kappa with `fixed=`.",
@@ -133,15 +133,15 @@ class Bates(Heston):
         for point in Heston().other_starts(data, rng):
             yield _with_jumps(point, rng.lognormal(-0.5, 1.5), rng.uniform(0.1, 0.6), rng.uniform(-0.95, 0.7))
 
-    def objection(self, point: Point, data: Data) -> Objection | None:
-        hestons = super().objection(point, data)
+    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+        hestons = super().diagnose(point, data)
         if point["jump_rate"] > 0:
             return hestons
         message = "jump_rate is zero: the quotes show no jumps, so jump_mean and jump_sd mean nothing. Use `Heston`."
         sizes: tuple[str, ...] = ("jump_mean", "jump_sd")
         if hestons:
             message, sizes = f"{message} {hestons.message}", (*hestons.parameters, *sizes)
-        return Objection("not_identified", message, sizes)
+        return Diagnosis("not_identified", message, sizes)
 
 
 def _pace(data: Data) -> float:

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from mlesuite.base.types import Array, Mask
-from mlesuite.core.likelihood import Likelihood
-from mlesuite.estimate.curvature import STEP, eigen
-from mlesuite.estimate.problem import Trial
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.options import quotes
 from mlesuite.models.options.least_squares import by_entry, gram
+from mlesuite.optimize.curvature import STEP, eigen
+from mlesuite.optimize.problem import Trial
 
 FLATTEST = 1e-9
 """Below this curvature, in units of each parameter's own, the general verdict must decide."""

@@ -7,8 +7,8 @@ from scipy.special import stdtrit
 
 from mlesuite.base.data import Data
 from mlesuite.base.types import Array
-from mlesuite.core.likelihood import Likelihood
-from mlesuite.core.outliers import dominant_rows
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.outliers import dominant_rows
 from mlesuite.models.options import quotes
 from mlesuite.models.options.least_squares import by_entry, gram
 
@@ -82,7 +82,7 @@ def _without(fit: "QuoteFit", row: int) -> Deletion:
     kept = np.arange(len(data)) != row
     others = Likelihood(model, data.rows(kept), likelihood.fixed)
     start = np.where(likelihood.free, likelihood.layout.pack(model.start(others.data)), likelihood.held)
-    linearised = likelihood.output(model.approach(others, start), "linearised", fast=True)
+    linearised = likelihood.output(model.presolve(others, start), "linearised", fast=True)
     if not np.isfinite(linearised).all():
         return Deletion(row, np.nan, np.inf, False)
 

@@ -7,7 +7,7 @@ from scipy.linalg.lapack import dposv
 from scipy.sparse import csr_array
 
 from mlesuite.base.types import Array
-from mlesuite.core.likelihood import Likelihood
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.options import quotes
 
 type Linearised = Callable[[Array], tuple[float, Array, Array]]

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mlesuite.base.errors import DataError
-from mlesuite.core.figures import BLUE, GREY, ORANGE, Figure, dots, grid, text
 from mlesuite.models.options import quotes
+from mlesuite.results.figures import BLUE, GREY, ORANGE, Figure, dots, grid, text
 
 if TYPE_CHECKING:
     from mlesuite.models.options.quote_model import QuoteFit

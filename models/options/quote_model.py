@@ -14,14 +14,14 @@ from pytensor.graph import Variable
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
-from mlesuite.core.fit import Fit
-from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.options import quotes
 from mlesuite.models.options.junk import junk_quotes
 from mlesuite.models.options.least_squares import by_entry, gram, least_squares
+from mlesuite.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,7 +52,7 @@ class QuoteFit(Fit):
         return self._on_grid(grid, se, "price")
 
     @cached_property
-    def dominant_rows(self) -> str:
+    def data_warning(self) -> str:
         return junk_quotes(self)
 
     @property
@@ -145,7 +145,7 @@ class QuoteModel(Calibration):
         pm.Normal("observed", vol, scale, observed=y)
         return Outputs(vol, (y - vol) / scale, extra=extra)
 
-    def approach(self, likelihood: Likelihood, x: Array) -> Array:
+    def presolve(self, likelihood: Likelihood, x: Array) -> Array:
         """Whatever the noise, the other parameters minimise the sum of squares."""
         data, x, moving = likelihood.data, x.copy(), np.flatnonzero(likelihood.free[:-1])
         root = np.sqrt(self.trust(data) * likelihood.scored / likelihood.nobs)
@@ -169,7 +169,7 @@ class QuoteModel(Calibration):
         floor = self.least_noise * quotes.noise_unit(data)
         return 1 / (1 / quotes.weights(data) + (self.inputs(data).get("blur", 0) / floor) ** 2)
 
-    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         """The contracts are a frame `grid`, or its columns as keywords. Without them, `n` quotes are laid out."""
         frames = [given.pop(name) for name in ("grid", "quotes") if name in given]
         if unknown := given.keys() - {*quotes.CONTRACT, *quotes.OPTIONAL}:

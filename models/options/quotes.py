@@ -13,12 +13,13 @@ import pandas as pd
 
 from mlesuite.base.checks import require
 from mlesuite.base.data import Data
-from mlesuite.base.dates.index import as_dates, row_name
+from mlesuite.base.dates.index import as_dates
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.tables import to_pandas
 from mlesuite.base.types import Array
 from mlesuite.base.units import INSIST, require_decimals
+from mlesuite.base.wording import row_name
 from mlesuite.models.common.columns import named_columns, plain_name
 
 CONTRACT = ("maturity", "strike")

@@ -16,10 +16,10 @@ from mlesuite.base.checks import require
 from mlesuite.base.data import Data
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Point
+from mlesuite.likelihood.distributions import normal_cdf, normal_pdf
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.black import black
-from mlesuite.models.common.laws import normal_cdf, normal_pdf
 from mlesuite.models.common.rowwise import each, each_with_slopes
 from mlesuite.models.options import quotes
 from mlesuite.models.options.quote_model import QuoteModel

@@ -14,13 +14,13 @@ from pytensor.graph import Variable
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.core.fit import Fit
-from mlesuite.core.likelihood import Likelihood
-from mlesuite.core.report import rounded
 from mlesuite.likelihood.graph import Outputs
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.options import fourier, history, quotes
 from mlesuite.models.options.complex_pairs import Complex
 from mlesuite.models.options.quote_model import QuoteFit, QuoteModel
+from mlesuite.results.fit import Fit
+from mlesuite.results.report import rounded
 
 ACCURACY = 1e-6
 """The error in volatility, a hundredth of a basis point, beyond which a smile's quadrature is refined."""

@@ -13,10 +13,10 @@ from pytensor.graph import Variable
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
-from mlesuite.core.definition import Definition
-from mlesuite.core.estimates import Estimates
-from mlesuite.core.report import rounded
-from mlesuite.models.common.laws import LOG_2PI, t_constant
+from mlesuite.inference.estimates import Estimates
+from mlesuite.likelihood.distributions import LOG_2PI, t_constant
+from mlesuite.model.specification import Specification
+from mlesuite.results.report import rounded
 
 
 def observe_rows(y: Variable, mean: Variable, scale: Variable, *nu: Variable) -> Variable:
@@ -46,7 +46,7 @@ def _draw(mean: Array, root: Array, nu: Array | None = None, *, rng: np.random.G
     return mean + (normal if nu is None else normal * np.sqrt(nu / rng.chisquare(nu, size))[..., None])
 
 
-def blank_assets(model: Definition, n: int | None, labels: Iterable[str], block: str, **given: Any) -> Data:
+def placeholder_assets(model: Specification, n: int | None, labels: Iterable[str], block: str, **given: Any) -> Data:
     """Data to simulate into, with a column for each label of the parameter `block`."""
     names = tuple(label[len(block) + 1 : -1] for label in labels if label.startswith(f"{block}["))
     if not names:

@@ -18,20 +18,21 @@ from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_returns
-from mlesuite.core.fit import Fit
-from mlesuite.core.model import Model
-from mlesuite.estimate.maximise import DENSE
-from mlesuite.estimate.problem import Covariance
+from mlesuite.forecast.independent import Independent
+from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import result
-from mlesuite.inference.outlook import Outlook
+from mlesuite.likelihood.distributions import LOG_2PI, NormalErrors
 from mlesuite.likelihood.graph import Outputs, tie
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.laws import LOG_2PI, Independent, NormalLaw
 from mlesuite.models.portfolio.covariances import Blocks
-from mlesuite.models.portfolio.elliptical import blank_assets, by_asset, labelled_moments, observe_rows
+from mlesuite.models.portfolio.elliptical import by_asset, labelled_moments, observe_rows, placeholder_assets
 from mlesuite.models.portfolio.factor_steps import Factors, bordered_inverse, information, principal_uniqueness, settle
 from mlesuite.models.portfolio.matrices import centred
 from mlesuite.models.portfolio.rotations import ROTATIONS
+from mlesuite.optimize.maximise import DENSE
+from mlesuite.optimize.problem import Covariance
+from mlesuite.results.fit import Fit
+from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -184,7 +185,7 @@ class FactorAnalysis(Model):
         mu, sd, correlation = _standardised(data.y)
         best = settle(correlation, principal_uniqueness(correlation, self.k), self.k)
         rivals, unanimous = self._rivals(correlation, np.random.default_rng(0)), best.uniqueness.min() > 0
-        for tried, rival in enumerate(islice(rivals, MOST_RIVALS * best.is_doubtful), 1):
+        for tried, rival in enumerate(islice(rivals, MOST_RIVALS * best.may_have_local_optima), 1):
             unanimous &= abs(rival.misfit - best.misfit) < 1e-9
             best = rival if rival.misfit < best.misfit - 1e-9 else best
             if tried >= (FEWEST_RIVALS if unanimous else 2500 / len(sd)):
@@ -228,12 +229,12 @@ class FactorAnalysis(Model):
                 return Blocks((implied * ~held[0] / n, inverse), source)
         return None
 
-    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
-        return blank_assets(self, n, labels, "mu", **given)
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        return placeholder_assets(self, n, labels, "mu", **given)
 
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> Outlook:
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> PredictiveDistribution:
         assert weights is not None
-        return Independent(NormalLaw(), (), weights @ point["mu"], np.sqrt(weights @ _implied(point) @ weights))
+        return Independent(NormalErrors(), (), weights @ point["mu"], np.sqrt(weights @ _implied(point) @ weights))
 
 
 def _implied(point: Point) -> Array:

@@ -17,20 +17,21 @@ from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Mask, Params, Point
 from mlesuite.base.units import require_no_prices, require_returns
-from mlesuite.core.display import DISAGREE
-from mlesuite.core.model import Model
-from mlesuite.core.nulls import require_enough_rows, wald_statistic
-from mlesuite.estimate.maximise import DENSE
-from mlesuite.estimate.problem import Covariance
+from mlesuite.forecast.independent import Independent
+from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import result
-from mlesuite.inference.outlook import Outlook
+from mlesuite.inference.nulls import require_enough_rows, wald_statistic
+from mlesuite.likelihood.distributions import LOG_2PI, NormalErrors
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.laws import LOG_2PI, Independent, NormalLaw
 from mlesuite.models.portfolio.covariances import Blocks, Wishart, affordable, holding
-from mlesuite.models.portfolio.elliptical import blank_assets, by_asset, observe_rows
+from mlesuite.models.portfolio.elliptical import by_asset, observe_rows, placeholder_assets
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
 from mlesuite.models.portfolio.robust import InfluenceFit, of_products, of_scatter
+from mlesuite.optimize.maximise import DENSE
+from mlesuite.optimize.problem import Covariance
+from mlesuite.results.display import DISAGREE
+from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -200,15 +201,15 @@ class FactorRegression(Model):
         parts = holding(coefficients, first), holding(Wishart(residual_cov, len(data)), rest)
         return Blocks(parts) if exact else Blocks(parts, "the expected information")
 
-    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
-        return blank_assets(self, n, labels, "alpha", **given)
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        return placeholder_assets(self, n, labels, "alpha", **given)
 
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> Outlook:
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> PredictiveDistribution:
         """Future factors are taken as normal, with their sample's mean and covariance."""
         assert weights is not None
         explained = data["factors"] @ (weights @ point["beta"])
         variance = explained.var() + weights @ symmetric(point["residual_cov"]) @ weights
-        return Independent(NormalLaw(), (), weights @ point["alpha"] + explained.mean(), np.sqrt(variance))
+        return Independent(NormalErrors(), (), weights @ point["alpha"] + explained.mean(), np.sqrt(variance))
 
     def log_score(self, point: Point, data: Data) -> float:
         """As in the outlook, the last row's own factors are unknown. The likelihood's term is given them."""

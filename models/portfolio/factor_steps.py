@@ -28,7 +28,7 @@ class Factors(NamedTuple):
     vectors: Array
 
     @property
-    def is_doubtful(self) -> bool:
+    def may_have_local_optima(self) -> bool:
         """Rival maxima come with a uniqueness near zero, a weak last factor, or a strong one left out."""
         if not np.isfinite(self.misfit) or self.uniqueness.min() < 1e-4:
             return True

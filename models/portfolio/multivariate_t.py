@@ -15,19 +15,16 @@ from mlesuite.base.gather import gather
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_returns
-from mlesuite.core.definition import Objection
-from mlesuite.core.likelihood import Likelihood
-from mlesuite.core.model import Model
-from mlesuite.core.report import MOST_ROWS
-from mlesuite.estimate.maximise import DENSE
-from mlesuite.estimate.problem import Covariance
-from mlesuite.inference.outlook import Outlook
+from mlesuite.forecast.independent import Independent
+from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.likelihood.distributions import StudentErrors
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.laws import Independent, StudentLaw
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import DROP_HOLIDAYS, spike_on_holidays, spike_on_ties
 from mlesuite.models.portfolio.covariances import Blocks, affordable
-from mlesuite.models.portfolio.elliptical import blank_assets, labelled_moments, observe_rows
+from mlesuite.models.portfolio.elliptical import labelled_moments, observe_rows, placeholder_assets
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
 from mlesuite.models.portfolio.robust import InfluenceFit
 from mlesuite.models.portfolio.t_information import (
@@ -38,11 +35,15 @@ from mlesuite.models.portfolio.t_information import (
     sandwich_variances,
     whitened,
 )
+from mlesuite.optimize.maximise import DENSE
+from mlesuite.optimize.problem import Covariance
+from mlesuite.results.model import Model
+from mlesuite.results.report import MOST_ROWS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LAW = StudentLaw()
+STUDENT = StudentErrors()
 NO_COVARIANCE = "With nu = {:.3g}, at or below 2, the t has no covariance. `scale` and `risk(weights=)` still apply."
 
 
@@ -52,7 +53,7 @@ class MultivariateTFit(InfluenceFit):
         point = self.point
         if self.solution.regular and point["nu"] <= 2:
             raise ValueError(NO_COVARIANCE.format(point["nu"]))
-        return labelled_moments(self, point["mu"], symmetric(point["scale"]) * LAW.variance(point["nu"]))
+        return labelled_moments(self, point["mu"], symmetric(point["scale"]) * STUDENT.variance(point["nu"]))
 
     @property
     def weights(self) -> pd.Series:
@@ -120,7 +121,7 @@ class MultivariateTFit(InfluenceFit):
         return lines
 
     def plot(self) -> "Figure":
-        """Each row's weight, and its distance from the centre against the t's law and the normal's."""
+        """Each row's weight, and its distance from the centre against the t's distribution and the normal's."""
         from mlesuite.models.portfolio import plots
 
         return plots.distances(self)
@@ -161,13 +162,13 @@ class MultivariateT(Model):
         return {} if self.nu is None else {"nu": self.nu}
 
     def graph(self, y: Variable) -> Outputs:
-        mu, scale, (nu,) = parameter("mu", dims="asset"), positive_definite("scale", "pair"), LAW.declare()
+        mu, scale, (nu,) = parameter("mu", dims="asset"), positive_definite("scale", "pair"), STUDENT.declare()
         distance = observe_rows(y, mu, scale, nu)
         states = {"weight": (nu + y.shape[1]) / (nu + distance), "distance": distance}
         return Outputs(pt.full_like(y, mu), (y - mu) / pt.sqrt(pt.diag(scale)), states)
 
     def priors(self, data: Data) -> dict[str, Variable]:
-        return LAW.priors() | variance_priors("scale", data.names, data.y.var(axis=0), len(data) - 1)
+        return STUDENT.priors() | variance_priors("scale", data.names, data.y.var(axis=0), len(data) - 1)
 
     def start(self, data: Data) -> Point:
         """The sample moments."""
@@ -192,10 +193,10 @@ class MultivariateT(Model):
         shift, scatter, settled = _lengthened(shift, scatter, nu, n)
         mu, scale = point["mu"] + root @ shift, triangle(root @ scatter @ root.T)
         stepped = {"mu": mu, "scale": scale, "nu": nu}
-        collapsing = distances.min() < 1e-8 and self.objection(stepped, data) is not None
+        collapsing = distances.min() < 1e-8 and self.diagnose(stepped, data) is not None
         return stepped | {"settled": settled or collapsing}
 
-    def approach(self, likelihood: Likelihood, x: Array) -> Array:
+    def presolve(self, likelihood: Likelihood, x: Array) -> Array:
         """With few rows a column, outliers hide in the sample covariance, and a normal can be a lesser maximum.
 
         So EM runs from the start, and also from where a spell at `nu` = 4 leaves it.
@@ -206,7 +207,7 @@ class MultivariateT(Model):
         starts, held = [layout.unpack(x)], set() if free[-1] else {"nu"}
         starts += [self._by_em(starts[0] | {"nu": 4.0}, data, {"nu"}, 30)] if free[-1] else []
         ends = [self._by_em(start, data, held, 1000) for start in starts]
-        settled = [layout.pack(end) for end in ends if end["settled"] and not self.objection(end, data)]
+        settled = [layout.pack(end) for end in ends if end["settled"] and not self.diagnose(end, data)]
         return max([x, *settled], key=lambda end: likelihood.problem.at(end).value)
 
     @np.errstate(all="ignore")
@@ -228,7 +229,7 @@ class MultivariateT(Model):
         # Few rows can hold a saddle, which only the observed information tells from a maximum.
         return observed if n >= 50 + 5 * d or np.isfinite(observed.diagonal()).all() else None
 
-    def objection(self, point: Point, data: Data) -> Objection | None:
+    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
         """If over nu / (nu + d) of the rows sit at the centre, shrinking the scale gains without limit."""
         (n, d), mu, reach = data.y.shape, point["mu"], 1e-2 * np.sqrt(symmetric(point["scale"]).diagonal())
         candidates = data.y[abs(data.y[:, 0] - mu[0]) <= reach[0]]
@@ -236,17 +237,17 @@ class MultivariateT(Model):
             return spike_on_holidays(point["nu"], data) or spike_on_ties(point["nu"], data)
         cause = "The likelihood grows without limit as the scale collapses onto one point."
         if ties := oddities(data):
-            return Objection("unbounded", f"{cause} {ties} In {d} columns few ties are enough. {DROP_HOLIDAYS}")
-        return Objection("unbounded", f"{cause} Use more rows, or fix `nu` at a larger value.")
+            return Diagnosis("unbounded", f"{cause} {ties} In {d} columns few ties are enough. {DROP_HOLIDAYS}")
+        return Diagnosis("unbounded", f"{cause} Use more rows, or fix `nu` at a larger value.")
 
-    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
-        return blank_assets(self, n, labels, "mu", **given)
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        return placeholder_assets(self, n, labels, "mu", **given)
 
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> Outlook:
+    def outlook(self, point: Point, data: Data, weights: Array | None) -> PredictiveDistribution:
         """A portfolio of jointly t returns is t, with the same `nu`."""
         assert weights is not None
         scale = np.sqrt(weights @ symmetric(point["scale"]) @ weights)
-        return Independent(LAW, (point["nu"],), weights @ point["mu"], scale)
+        return Independent(STUDENT, (point["nu"],), weights @ point["mu"], scale)
 
 
 def _lengthened(shift: Array, scatter: Array, nu: float, n: int) -> tuple[Array, Array, bool]:

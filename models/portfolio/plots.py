@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axis import Axis
 from scipy.special import chdtri, fdtri
 
-from mlesuite.core.figures import BLUE, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
-from mlesuite.inference.intervals import critical
+from mlesuite.inference.hypotheses import critical
+from mlesuite.results.figures import BLUE, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
 
 if TYPE_CHECKING:
-    from mlesuite.core.fit import Fit
+    from mlesuite.results.fit import Fit
 
 MOST_NAMES = 40
 

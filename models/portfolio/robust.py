@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from mlesuite.base.types import Array
-from mlesuite.core.fit import Fit
 from mlesuite.inference.covariance import Kind
 from mlesuite.models.portfolio.matrices import triangle
+from mlesuite.results.fit import Fit
 
 MOST_PRODUCTS = 2e9
 """The most products, over lags, rows and pairs of assets, that `robust_se` takes unasked: under a second's work."""
@@ -30,7 +30,9 @@ class InfluenceFit(Fit):
         origin = self.source if isinstance(self.source, InfluenceFit) else self
         if (variances := origin.robust_variances()) is None:
             return None
-        return np.sqrt(np.where(variances > 0, variances, np.nan)) * abs(self.likelihood.layout.slope(self.solution.x))
+        return np.sqrt(np.where(variances > 0, variances, np.nan)) * abs(
+            self.likelihood.layout.jacobian(self.solution.x)
+        )
 
     @cached_property
     def errors(self) -> Array:

@@ -11,7 +11,7 @@ from pytensor.graph import Variable
 from mlesuite.base.checks import require
 from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
-from mlesuite.inference.inversion import REACH, tail_by_inversion
+from mlesuite.forecast.inversion import REACH, tail_by_inversion
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.rates import noncentral
 from mlesuite.models.rates.curves import loading
@@ -28,7 +28,7 @@ NO_FLOOR = (
 class CIR(ShortRate):
     """A positive rate or spread that reverts to `theta`, with a variance in proportion to its level.
 
-    One series is fitted by its exact transition law, and a frame of zero yields by the Kalman filter's
+    One series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter's
     quasi-likelihood. Feller's condition (a `feller_ratio` of at least one) is reported, never imposed.
     """
 
@@ -83,7 +83,7 @@ class CIR(ShortRate):
         kappa = max(drift / theta, 0.01)
         return {"kappa": kappa, "risk_premium": kappa - speed}
 
-    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
         """A filtered rate that keeps crossing zero puts kinks in the quasi-likelihood, with maxima between them."""
         hugs_zero = 4 * point["kappa"] * point["theta"] < point["sigma"] ** 2
         return bool("noise" in point and hugs_zero and np.nanmin(data.y) < point["noise"])
@@ -94,19 +94,21 @@ class CIR(ShortRate):
 
     def project(self, ahead: Projection, point: Point, years: float) -> Projection:
         faded = -np.expm1(-point["kappa"] * years)
-        return SquareRoot(**vars(ahead), law=_transition(faded, point["kappa"], point["theta"], point["sigma"]))
+        return SquareRoot(
+            **vars(ahead), distribution=_transition(faded, point["kappa"], point["theta"], point["sigma"])
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class SquareRoot(Projection):
-    """Draws of the rate by its exact transition law."""
+    """Draws of the rate by its exact transition distribution."""
 
-    law: tuple[float, float, float]
+    distribution: tuple[float, float, float]
 
     def state_paths(self, steps: int, count: int, rng: np.random.Generator) -> Array:
-        (c, shape, kept), mean, variance = self.law, max(self.mean[0], 0.0), self.cov[0, 0]
+        (c, shape, kept), mean, variance = self.distribution, max(self.mean[0], 0.0), self.cov[0, 0]
         size = None if count == 1 else count  # NumPy draws one number ten times faster than an array of one
-        # A gamma is the stationary law, and keeps a filtered rate positive.
+        # A gamma is the stationary distribution, and keeps a filtered rate positive.
         path = [
             rng.gamma(mean**2 / variance, variance / mean, size) if mean * variance > 0 else np.full(size or (), mean)
         ]
@@ -117,7 +119,7 @@ class SquareRoot(Projection):
     def tail(self, share: float) -> tuple[float, float]:
         if self.weights is not None or self.cov.any():
             return super().tail(share)
-        c, shape, kept = self.law
+        c, shape, kept = self.distribution
         quantile, mean = noncentral.tail(share, shape, kept * self.mean[0])
         return quantile / c, mean / c
 
@@ -125,7 +127,7 @@ class SquareRoot(Projection):
         """The model is affine, so the sum's characteristic function follows by a recursion from the last period."""
         if horizon == 1:
             return self.tail(share)
-        (c, shape, kept), mean, variance = self.law, max(self.mean[0], 0.0), self.cov[0, 0]
+        (c, shape, kept), mean, variance = self.distribution, max(self.mean[0], 0.0), self.cov[0, 0]
         weights = self._portfolio
         loading, offset = (weights @ self.design).item(), horizon * weights @ self.obs_intercept
         noise = np.sqrt(horizon * self.obs_cov @ weights**2)

@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from mlesuite.base.checks import require_variation
+from mlesuite.base.clock import with_times
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
@@ -20,10 +21,9 @@ from mlesuite.base.options import require_years
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Point
 from mlesuite.base.units import require_decimal_rates, require_maturities_in_years, require_time_step
-from mlesuite.core.definition import Objection
-from mlesuite.core.model import Model
-from mlesuite.models.common.clock import with_times
+from mlesuite.model.specification import Diagnosis
 from mlesuite.models.state_space.filtered import FilteredFit
+from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -195,10 +195,10 @@ class RateModel(Model):
     def priors(self, data: Data) -> dict[str, Variable]:
         return {"kappa": pm.HalfNormal.dist(1 / self.dt)}
 
-    def objection(self, point: Point, data: Data) -> Objection | None:
+    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
         """Below this `noise` the filter sees only its own rounding."""
         exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-5 or more."
-        return Objection("unbounded", exact) if point.get("noise", np.inf) < 1e-7 * np.nanmax(abs(data.y)) else None
+        return Diagnosis("unbounded", exact) if point.get("noise", np.inf) < 1e-7 * np.nanmax(abs(data.y)) else None
 
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
         """What `curve` takes as `now` at each of `tau`, and its standard deviation given the parameters."""

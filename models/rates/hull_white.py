@@ -11,14 +11,14 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+from mlesuite.base.clock import next_step, steps_since, times
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gaps import previous
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.clock import next_step, steps_since, times
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.rates.curves import (
     MATURITIES,
     RateModel,
@@ -138,7 +138,9 @@ class HullWhite(RateModel):
         first = self.start(data)
         return (first | {"kappa": kappa} for kappa in (0.0, 0.5, 3.0))
 
-    def template(self, n: int | None, labels: Iterable[str], maturities: Any = None, initial: Any = 0.04) -> Data:  # type: ignore[override]
+    def placeholder_data(
+        self, n: int | None, labels: Iterable[str], maturities: Any = None, initial: Any = 0.04
+    ) -> Data:  # type: ignore[override]
         """`initial` is the first curve: one number, a yield for each maturity, or a Series by maturity."""
         if isinstance(initial, pd.Series):
             maturities = initial.index if maturities is None else maturities
@@ -185,7 +187,7 @@ def _tau(data: Data) -> Array:
 
 
 def _given(ahead: Projection, curve: Array) -> Projection:
-    """The normal law of a curve, once some of its cells are seen."""
+    """The normal distribution of a curve, once some of its cells are seen."""
     seen = ~np.isnan(curve)
     gain = np.linalg.solve(ahead.cov[np.ix_(seen, seen)], ahead.cov[seen]).T
     mean, cov = ahead.mean + gain @ (curve - ahead.mean)[seen], ahead.cov - gain @ ahead.cov[seen]

@@ -1,4 +1,4 @@
-"""The noncentral gamma law: half a noncentral chi-square. Its density stays accurate where SciPy's underflows."""
+"""The noncentral gamma: half a noncentral chi-square. Its density stays accurate where SciPy's underflows."""
 
 from functools import reduce
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 
-from mlesuite.core.figures import BLUE, GREEN, GREY, ORANGE, RED, Figure, band, panels, text, time_axis
 from mlesuite.models.rates.curves import maturities_of
 from mlesuite.models.state_space.plots import residual_panels
+from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, RED, Figure, band, panels, text, time_axis
 
 if TYPE_CHECKING:
     from mlesuite.models.rates.curves import RatesFit

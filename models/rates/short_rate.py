@@ -1,4 +1,4 @@
-"""One mean-reverting factor, seen either directly or through a panel of yields. Vasicek and CIR fill in its law."""
+"""One mean-reverting factor, seen either directly or through a panel of yields. Vasicek and CIR fill it in."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -12,15 +12,15 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+from mlesuite.base.clock import next_step, steps_since, times
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gaps import latest, previous
 from mlesuite.base.types import Array, Coords, Mask, Params, Point
-from mlesuite.core.definition import Objection
-from mlesuite.core.likelihood import Likelihood
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.clock import next_step, steps_since, times
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Diagnosis
 from mlesuite.models.rates.curves import MATURITIES, RateModel, RatesFit, cross_section, maturities_of
 from mlesuite.models.rates.short_rate_fit import SLOWEST, ShortRateFit
 from mlesuite.models.state_space import kalman
@@ -52,7 +52,7 @@ class ShortRate(RateModel, ABC):
 
     @abstractmethod
     def observe(self, y: Variable, before: Variable, counts: Variable, faded: Variable, *parameters: Variable) -> None:
-        """Declare the observed variable, by the exact law of a rate given an earlier one."""
+        """Declare the observed variable, by the exact distribution of a rate given an earlier one."""
 
     @abstractmethod
     def yields(self, tau: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any) -> tuple[Variable, Variable]:
@@ -63,7 +63,7 @@ class ShortRate(RateModel, ABC):
         """`kappa` and `risk_premium` for a risk-neutral drift of `drift - speed r`."""
 
     def project(self, ahead: Projection, point: Point, years: float) -> Projection:
-        """The projection, with draws from the exact law over a step of so many years."""
+        """The projection, with draws from the exact distribution over a step of so many years."""
         return ahead
 
     # The data
@@ -120,7 +120,7 @@ class ShortRate(RateModel, ABC):
         step_index: Variable,
         lengths: Variable,
     ) -> Outputs:
-        """The rate itself is seen, and each value has its exact law given the one `before`."""
+        """The rate itself is seen, and each value has its exact distribution given the one `before`."""
         faded = -pt.expm1(-kappa * lengths)[step_index]
         self.observe(y, before, counts, faded, kappa, theta, sigma)
         mean, (shock, shock_slope) = before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)
@@ -179,17 +179,17 @@ class ShortRate(RateModel, ABC):
         for kappa in (0.5, 0.05, 2.0):
             yield self._by_cross_section(data, kappa) if data.y.ndim > 1 else self._by_autoregression(data, kappa)
 
-    def objection(self, point: Point, data: Data) -> Objection | None:
+    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
         if point["sigma"] ** (1 / (1 - self.power)) < 1e-15 * np.nanmax(abs(data.y)) and data.y.ndim == 1:
-            return Objection("unbounded", "The rate follows its drift exactly, so sigma collapses to zero.")
+            return Diagnosis("unbounded", "The rate follows its drift exactly, so sigma collapses to zero.")
         if data.y.ndim == 1 and point["kappa"] * self.dt > FORGOTTEN:
-            return Objection(
+            return Diagnosis(
                 "not_identified",
                 "One row tells nothing of the next, so kappa has no upper limit, and sigma grows with it. "
                 "Check that these are levels of a rate and not its changes, or use `Normal`.",
                 ("kappa", "sigma"),
             )
-        return super().objection(point, data)
+        return super().diagnose(point, data)
 
     def _by_autoregression(self, data: Data, kappa: float | None = None) -> Point:
         """Least squares of each rate on the last, weighted by its variance. For Vasicek without gaps, the maximum."""
@@ -228,19 +228,19 @@ class ShortRate(RateModel, ABC):
 
     # Simulation and forecasts
 
-    def blank(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
+    def on_placeholder_data(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
         """One series starts at `initial=`, by default `theta`. A panel takes `maturities=`."""
         is_panel = "maturities" in given or "noise" in params
         default = {"maturities": MATURITIES} if is_panel else {"initial": params.get("theta", 1.0)}
         if unknown := given.keys() - default.keys():
             raise TypeError(f"`{unknown.pop()}` does not apply. One series takes `initial`, and a panel `maturities`.")
-        return super().blank(params, n, **default | given)
+        return super().on_placeholder_data(params, n, **default | given)
 
-    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         return self._placeholder(n, given.get("initial", 0.01), given.get("maturities"))
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
-        """As the likelihood has it: one series from its first value, and a panel from the stationary law."""
+        """As the likelihood has it: one series from its first value, and a panel from the stationary distribution."""
         if data.y.ndim > 1:
             first = Projection.from_first_row(Likelihood(self, data), point)
         else:

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from mlesuite.base.clock import times
 from mlesuite.base.types import Array, Mask
-from mlesuite.inference.intervals import critical
-from mlesuite.models.common.clock import times
+from mlesuite.inference.hypotheses import critical
 from mlesuite.models.rates.curves import RatesFit
 
 SLOWEST = 1e-6
 """The floor of `kappa`. At zero the drift `kappa theta` would need an infinite `theta`."""
 
 QUASI = (
-    "This is a quasi-likelihood: the filter takes the rate's law for normal, with its exact mean and variance. "
+    "This is a quasi-likelihood: the filter takes the rate for normal, with its exact mean and variance. "
     "Prefer robust_se."
 )
 
@@ -64,7 +64,7 @@ class ShortRateFit(RatesFit):
         quantile = self.critical_values(level, ["theta"])[0, 1]
         if self._kappa_z <= quantile:
             return np.array([-np.inf, np.inf])
-        root = self.root[:2] / np.array([[self.point["kappa"]], [1]])
+        root = self.cov_root[:2] / np.array([[self.point["kappa"]], [1]])
         (of_log_kappa, crossed), (_, of_theta) = quantile**2 * root @ root.T
         reach = np.sqrt(crossed**2 + (1 - of_log_kappa) * of_theta)
         return self.point["theta"] + (np.array([-reach, reach]) - crossed) / (1 - of_log_kappa)

@@ -17,7 +17,7 @@ from mlesuite.models.state_space import kalman
 class Vasicek(ShortRate):
     """A rate or a spread that reverts to `theta` with normal shocks, seen every `dt` years.
 
-    One series is fitted by its exact transition law, and a frame of zero yields by the Kalman filter.
+    One series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter.
     """
 
     power = 0.0

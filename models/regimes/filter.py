@@ -1,4 +1,4 @@
-"""A hidden Markov chain: its filter and its one-step law, as graphs.
+"""A hidden Markov chain: its filter and its one-step distribution, as graphs.
 
 An observation may depend on several periods' regimes. The hidden state is then a *history*
 `(s(t), s(t-1), ...)`, numbered as the digits of a number in base `k`, with the newest first.
@@ -16,11 +16,11 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
 from mlesuite.base.types import Array
+from mlesuite.likelihood.distributions import NormalErrors
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lowering import recursion
-from mlesuite.models.common.laws import NormalLaw
 
-NORMAL = NormalLaw()
+NORMAL = NormalErrors()
 UNROLLED = 128
 """The most histories for which straight-line code is worth the wait for compiling it."""
 
@@ -32,7 +32,7 @@ def histories(k: int, length: int) -> np.ndarray:
 
 
 def stationary(p: Any) -> Any:
-    """The long-run share of each regime, in a graph or in numbers. Missing if there is no single such law.
+    """The long-run share of each regime, in a graph or in numbers. Missing if there is no single such distribution.
 
     By the Markov chain tree theorem, a share is proportional to the weight of the trees of moves that lead
     to its regime. Unlike a linear solve, this stays accurate and non-negative as probabilities reach zero.
@@ -61,8 +61,8 @@ def observe_regimes(y: Variable, p: Variable, means: Variable, sigmas: Variable,
     logs = _log_densities(y, means, sigmas, seen)
     densities = _rescaled(logs)[0]
     predicted = _hamilton_filter(p, densities, sigmas.type.shape[1])
-    law = {"logp": _logp, "logcdf": _logcdf, "random": _draw, "signature": "(h),(h),(h),()->()"}
-    pm.CustomDist("observed", predicted, means, sigmas, seen, observed=y, **law)
+    distribution = {"logp": _logp, "logcdf": _logcdf, "random": _draw, "signature": "(h),(h),(h),()->()"}
+    pm.CustomDist("observed", predicted, means, sigmas, seen, observed=y, **distribution)
 
     mean = pt.where(seen, (predicted * means).sum(axis=1), np.nan)
     variance = (predicted * (sigmas**2 + (means - mean[:, None]) ** 2)).sum(axis=1)
@@ -72,7 +72,7 @@ def observe_regimes(y: Variable, p: Variable, means: Variable, sigmas: Variable,
 
 
 def _hamilton_filter(p: Variable, densities: Variable, count: int) -> Variable:
-    """Each row's law of the `count` histories, given the rows before it."""
+    """Each row's distribution of the `count` histories, given the rows before it."""
     k = p.type.shape[0]
 
     def step(density: Variable, predicted: Variable, p: Variable) -> tuple[Variable, Variable]:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from mlesuite.core.fit import Fit
 from mlesuite.models.regimes.paths import smooth, viterbi
+from mlesuite.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,11 +34,11 @@ class RegimeFit(Fit):
     def _states(self) -> pd.DataFrame:
         p, lags = self.point["p"], len(self.point.get("phi", ()))
         predicted, filtered, logs = (rows[lags:] for rows in self.output("predicted", "filtered", "log_densities"))
-        laws = {"filtered": filtered, "smoothed": smooth(p, predicted, filtered)[0]}
+        distributions = {"filtered": filtered, "smoothed": smooth(p, predicted, filtered)[0]}
         columns = {
             f"{name}[{regime}]": part.sum(axis=1).clip(0, 1)
-            for name, law in laws.items()
-            for regime, part in enumerate(np.hsplit(law, len(p)))
+            for name, distribution in distributions.items()
+            for regime, part in enumerate(np.hsplit(distribution, len(p)))
         }
         with np.errstate(divide="ignore"):
             columns["viterbi"] = viterbi(np.log(p), np.log(predicted[0]), logs)
@@ -47,7 +47,7 @@ class RegimeFit(Fit):
 
     def plot(self) -> "Figure":
         """The data, shaded by the likeliest path of regimes, above each regime's probability."""
-        from mlesuite.core.figures import BLUE, GREEN, GREY, ORANGE, RED, panels, text, time_axis
+        from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, RED, panels, text, time_axis
 
         point, states, k = self.point, self.states, len(self.point["p"])
         colours = {2: (BLUE, RED), 3: (BLUE, ORANGE, RED), 4: (BLUE, GREEN, ORANGE, RED)}[k]

@@ -18,16 +18,16 @@ from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_returns
-from mlesuite.core.definition import Objection
-from mlesuite.core.likelihood import Likelihood
-from mlesuite.core.model import Model
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Diagnosis
 from mlesuite.models.regimes.filter import histories, observe_regimes, stationary
 from mlesuite.models.regimes.fit import RegimeFit
-from mlesuite.models.regimes.outlook import RegimeOutlook
+from mlesuite.models.regimes.forecasts import RegimeOutlook
 from mlesuite.models.regimes.paths import smooth
 from mlesuite.models.regimes.search import better_transitions, sorted_guess, weighted_least_squares
+from mlesuite.results.model import Model
 
 SWITCHES = ("mean", "variance")
 MOST_HISTORIES = 1024
@@ -153,7 +153,7 @@ class MarkovSwitching(Model):
         if "variance" not in self.switching:
             yield from (self._guess(data, shares, 1, by_level=True) for shares in (rare, rare[::-1]))
 
-    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
         """Regimes that are hard to tell apart leave the likelihood many low peaks."""
         return bool(errors["p"].max() > 0.04)
 
@@ -196,7 +196,7 @@ class MarkovSwitching(Model):
         moved = {name: point[name][order] for name in ("mu", "sigma") if np.ndim(point[name])}
         return point | moved | {"p": point["p"][order][:, order]}
 
-    def objection(self, point: Point, data: Data) -> Objection | None:
+    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
         """A variance has collapsed if it is nil, or if it is tiny and rests on a handful of rows."""
         mu, sigma = np.full(self.k, point["mu"]), np.full(self.k, point["sigma"])
         narrowest = sigma.argmin()
@@ -209,14 +209,14 @@ class MarkovSwitching(Model):
             collapsed, narrowest = narrow.any(), narrow.argmax()
         if collapsed:
             label = f"sigma[{narrowest}]" if "variance" in self.switching else "sigma"
-            return Objection(
+            return Diagnosis(
                 "unbounded",
                 f"{label} has collapsed onto a few or equal observations, where the likelihood grows without limit. "
                 f"{oddities(data)} Make stale values and errors missing, or use fewer regimes.".replace("  ", " "),
             )
         alike = np.argwhere(np.triu(abs(mu - mu[:, None]) + abs(sigma - sigma[:, None]) < 1e-4 * sigma, 1))
         if len(alike):
-            return Objection(
+            return Diagnosis(
                 "not_identified",
                 f"Regimes {alike[0, 0]} and {alike[0, 1]} are the same, so the moves between them in p mean nothing. "
                 "Use fewer regimes.",
@@ -227,13 +227,15 @@ class MarkovSwitching(Model):
     # Simulation and forecasts
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
-        """From the stationary law. An autoregression that has none starts at its mean."""
+        """From the stationary distribution. An autoregression that has none starts at its mean."""
         blocks = self._blocks(point)
         settles = self.ar and abs(np.roots(np.r_[1, -blocks[-1]])).max() < 1
         with np.errstate(invalid="ignore"):
             shares = stationary(point["p"])
         if np.isnan(shares).any():
-            raise DataError("`p` has regimes that never reach each other, so there is no stationary law to start from.")
+            raise DataError(
+                "`p` has regimes that never reach each other, so there is no stationary distribution to start from."
+            )
         outlook = RegimeOutlook(*blocks, shares, np.arange(self.k), np.zeros((self.k, self.ar)))
         return outlook.paths(len(data) + BURN_IN * bool(settles), 1, rng)[0, -len(data) :]
 

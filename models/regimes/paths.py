@@ -12,7 +12,7 @@ from mlesuite.likelihood.jit import jit
 
 @jit
 def smooth(p: Array, predicted: Array, filtered: Array) -> tuple[Array, Array]:
-    """Kim's (1994) smoother: each row's law of the history, and the expected count of each transition."""
+    """Kim's (1994) smoother: each row's distribution of the history, and the expected count of each transition."""
     k, (rows, count) = len(p), filtered.shape
     block = count // k
     smoothed, transitions = filtered.copy(), np.zeros((k, k))

@@ -34,7 +34,7 @@ def weighted_least_squares(X: Array, y: Array, weights: Array) -> Array:
 def better_transitions(p: Array, counts: Array, first: Array) -> Array:
     """Transition probabilities that raise the expected log-likelihood of the chain's path.
 
-    The textbook's shares of `counts` forget that the `first` regime is drawn from the stationary law,
+    The textbook's shares of `counts` forget that the `first` regime is drawn from the stationary distribution,
     which moves with `p`. They can lower the likelihood, and they settle beside its maximum. So the slope
     of that term is added to the counts, and the step is halved until it is an improvement.
     """

@@ -9,10 +9,10 @@ import pandas as pd
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option, require_product
 from mlesuite.base.types import Array
-from mlesuite.core import future
-from mlesuite.core.fit import Fit
-from mlesuite.inference.intervals import critical
+from mlesuite.forecast import tables as future
+from mlesuite.inference.hypotheses import critical
 from mlesuite.models.state_space.smoother import state_estimates
+from mlesuite.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

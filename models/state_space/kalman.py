@@ -15,12 +15,12 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
 from mlesuite.base.types import Array
+from mlesuite.likelihood.distributions import NormalErrors
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lowering import recursion
-from mlesuite.models.common.laws import NormalLaw
 from mlesuite.models.state_space.system import System, fixed
 
-TELLS = 1e-13
+DIFFUSE_TOLERANCE = 1e-13
 """A cell tells of a diffuse state if its diffuse variance is more than this share of what it could be."""
 
 MATRICES = ("design", "obs_intercept", "obs_cov", "transition", "state_intercept", "state_cov", "state_cov_slope")
@@ -94,7 +94,7 @@ def _diffuse_start(system: System, Z: Variable, seen: Variable, last: Variable) 
     The infinite part of the state's covariance is `A A'`, and each such cell takes one from its rank.
     """
     m = len(system.diffuse)
-    # No result depends on the size of `A`. Matching it to the design keeps `TELLS` free of units.
+    # No result depends on the size of `A`. Matching it to the design keeps `DIFFUSE_TOLERANCE` free of units.
     reach = disconnected_grad(abs(system.design).reshape((-1, m)).max(axis=0))
     scale = pt.specify_shape(1 / pt.switch(reach > 0, reach, 1.0), m)
     if not system.diffuse.any():
@@ -104,7 +104,7 @@ def _diffuse_start(system: System, Z: Variable, seen: Variable, last: Variable) 
     def step(A: Variable, rank: Variable, cell: SimpleNamespace) -> list[Variable]:
         w = _times(A.T, cell.Z)
         F_inf = (w * w).sum()
-        used = pt.switch(F_inf > TELLS * ((cell.Z * cell.scale) ** 2).sum(), cell.seen, 0.0)
+        used = pt.switch(F_inf > DIFFUSE_TOLERANCE * ((cell.Z * cell.scale) ** 2).sum(), cell.seen, 0.0)
         K_inf = _times(A, w) * (used / pt.switch(used, F_inf, 1.0))
         A = (A - pt.outer(K_inf, w)) * pt.minimum(rank - used, 1)  # exactly zero once no rank is left
         return [pt.switch(cell.last, cell.T @ A, A), rank - used, used, K_inf, F_inf, A]
@@ -126,9 +126,9 @@ def _first_state(system: System) -> tuple[Variable, Variable]:
     keep = np.flatnonzero(~system.diffuse)
     T, Q = (matrix[keep][:, keep] for matrix in (system.transition, system.state_cov))
     if not np.isnan(known := fixed(T)).any() and abs(np.linalg.eigvals(known)).max() > 1 - 1e-12:
-        raise ValueError("These states have no stationary law. Mark them `diffuse`, or give `initial_cov`.")
+        raise ValueError("These states have no stationary distribution. Mark them `diffuse`, or give `initial_cov`.")
     if np.nan_to_num(fixed(system.transition), nan=1)[np.ix_(keep, system.diffuse)].any():
-        raise ValueError("A state that follows a diffuse one has no stationary law. Mark it `diffuse` too.")
+        raise ValueError("A state that follows a diffuse one has no stationary distribution. Mark it `diffuse` too.")
 
     def double(_: Variable, T: Variable, c: Variable, Q: Variable) -> list[Variable]:
         """The state equation over twice as many periods. It overflows unless the state is stationary."""
@@ -174,10 +174,10 @@ def _mirrored(matrix: Variable, size: int) -> Variable:
 
 def observe_normal(y: Variable, mean: Variable, variance: Variable, weight: Variable) -> None:
     """The observed variable, with one term a row: the sum over the cells that count."""
-    law = NormalLaw()
+    distribution = NormalErrors()
 
     def logp(y: Variable, mean: Variable, variance: Variable, weight: Variable) -> Variable:
-        terms = weight * law.logp(y - mean, variance)
+        terms = weight * distribution.logp(y - mean, variance)
         return terms if y.ndim == 1 else terms.sum(axis=-1)
 
     pm.CustomDist(
@@ -186,7 +186,7 @@ def observe_normal(y: Variable, mean: Variable, variance: Variable, weight: Vari
         variance,
         weight,
         logp=logp,
-        logcdf=lambda y, mean, variance, _: pt.log(law.cdf((y - mean) / pt.sqrt(variance))),
+        logcdf=lambda y, mean, variance, _: pt.log(distribution.cdf((y - mean) / pt.sqrt(variance))),
         random=lambda mean, variance, weight, rng, size: rng.normal(mean, np.sqrt(variance * weight)),
         signature="(),(),()->()" if y.ndim == 1 else "(p),(p),(p)->(p)",
         observed=y,

@@ -18,7 +18,7 @@ from mlesuite.base.options import require_option
 from mlesuite.base.regress import regress
 from mlesuite.base.types import Coords, Mask, Point
 from mlesuite.base.units import require_no_prices
-from mlesuite.core.definition import Objection
+from mlesuite.model.specification import Diagnosis
 from mlesuite.models.state_space.model import StateSpace, System, parameter
 
 PROFILE = 'Use `conf_int(method="profile")` for its interval.'
@@ -119,10 +119,10 @@ class DynamicRegression(StateSpace):
         paces = 0.0, 3 / len(data), 0.5
         return self._guesses(data, product(paces, paces))
 
-    def objection(self, point: Point, data: Data) -> Objection | None:
+    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
         scales = point["sigma_obs"] + point.get("sigma_level", 0) + point["sigma_beta"] @ np.nanmax(abs(data["X"]), 0)
         exact = "The regressors fit the data exactly, so every scale collapses to zero. Check that y is not among them."
-        return Objection("unbounded", exact) if scales < 1e-12 * np.nanmax(abs(data.y)) else None
+        return Diagnosis("unbounded", exact) if scales < 1e-12 * np.nanmax(abs(data.y)) else None
 
     def _guesses(self, data: Data, drifts: Iterable[tuple[float, float]]) -> Iterator[Point]:
         """Least squares for the noise, with the level's and the slopes' drifts as multiples of it."""

@@ -16,15 +16,15 @@ from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.tables import is_table, match_columns
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.core.likelihood import Likelihood
-from mlesuite.core.model import Model
-from mlesuite.likelihood.compiler import LOCK
 from mlesuite.likelihood.graph import Outputs
+from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.state_space import kalman
 from mlesuite.models.state_space.filtered import FilteredFit
 from mlesuite.models.state_space.projection import Projection
 from mlesuite.models.state_space.system import System, as_tensor, shape_of
+from mlesuite.results.model import Model
 
 __all__ = ["StateSpace", "System", "parameter"]
 
@@ -88,9 +88,9 @@ class StateSpace(Model, ABC):
 
     def example(self) -> Any:
         given = {"X": np.linspace(0, 1, 60)} if self._has_regressors else {}
-        return np.random.default_rng(0).normal(size=self.template(60, (), **given).y.shape), *given.values()
+        return np.random.default_rng(0).normal(size=self.placeholder_data(60, (), **given).y.shape), *given.values()
 
-    def template(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         """`columns=` names the series, where the parameters' labels do not."""
         columns, X = given.pop("columns", None), given.get("X")
         if n is None and X is None:
@@ -104,7 +104,7 @@ class StateSpace(Model, ABC):
         )
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
-        """Diffuse states have no law to be drawn from, so they start where the first rows put them."""
+        """Diffuse states have no distribution to be drawn from, so they start where the first rows put them."""
         likelihood = Likelihood(self, data)
         ahead, diffuse = Projection.from_first_row(likelihood, point), likelihood.output(point, "diffuse")
         y, mean = data.y.reshape(len(data), -1), ahead.mean.copy()

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from mlesuite.core.figures import BLUE, GREY, ORANGE, Figure, dots, panels, text, time_axis
-from mlesuite.core.plots import residual_quantiles
+from mlesuite.results.figures import BLUE, GREY, ORANGE, Figure, dots, panels, text, time_axis
+from mlesuite.results.plots import residual_quantiles
 
 if TYPE_CHECKING:
     from mlesuite.models.state_space.filtered import FilteredFit

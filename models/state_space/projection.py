@@ -1,4 +1,4 @@
-"""A state-space model run forward from a known law of its state: forecasts, risk and simulated data."""
+"""A state-space model run forward from a known distribution of its state: forecasts, risk and simulated data."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,14 +8,15 @@ from typing import Self
 import numpy as np
 
 from mlesuite.base.types import Array, Point
-from mlesuite.core.likelihood import Likelihood
-from mlesuite.inference.outlook import Outlook
-from mlesuite.models.common.laws import Independent, NormalLaw
+from mlesuite.forecast.independent import Independent
+from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.likelihood.distributions import NormalErrors
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.state_space.kalman import MATRICES
 
 
 @dataclass(frozen=True)
-class Projection(Outlook):
+class Projection(PredictiveDistribution):
     """A `System` in numbers, with the mean and the covariance of its state now."""
 
     design: Array
@@ -93,8 +94,10 @@ class Projection(Outlook):
         return means @ self._portfolio, covs @ self._portfolio @ self._portfolio
 
     def tail(self, share: float) -> tuple[float, float]:
-        (mean,), (variance,), law = *self.moments(1), NormalLaw()
-        return mean + np.sqrt(variance) * law.quantile(share), mean + np.sqrt(variance) * law.tail_mean(share)
+        (mean,), (variance,), distribution = *self.moments(1), NormalErrors()
+        return mean + np.sqrt(variance) * distribution.quantile(share), mean + np.sqrt(
+            variance
+        ) * distribution.tail_mean(share)
 
     def paths(self, horizon: int, count: int, rng: np.random.Generator) -> Array:
         parts = np.array_split(range(count), min(count, len(self._portfolio)))  # no larger than one series' paths
@@ -129,7 +132,7 @@ class Projection(Outlook):
             variance += exposure @ self.state_cov @ exposure
             exposure = exposure @ self.transition
         variance += exposure @ self.cov @ exposure
-        return Independent(NormalLaw(), (), self.moments(horizon)[0].sum(), np.sqrt(max(variance, 0)))
+        return Independent(NormalErrors(), (), self.moments(horizon)[0].sum(), np.sqrt(max(variance, 0)))
 
     @property
     def _portfolio(self) -> Array:

@@ -38,7 +38,7 @@ class System:
 
     initial_mean: Any = None
     initial_cov: Any = None
-    """The law of the first state's other entries. By default it is the stationary one."""
+    """The distribution of the first state's other entries. By default it is the stationary one."""
 
     state_cov_slope: Any = 0.0
     """Each shock's variance grows by this times its state, where that is positive: a quasi-likelihood."""
@@ -51,7 +51,7 @@ class System:
             return _in_full(name, getattr(self, name), shape, by_row, may_vary)
 
         if (self.initial_mean is None) != (self.initial_cov is None):
-            raise ValueError("Give both `initial_mean` and `initial_cov`, or neither for the stationary law.")
+            raise ValueError("Give both `initial_mean` and `initial_cov`, or neither for the stationary distribution.")
         if np.shape(self.diffuse) not in ((), (m,)) or np.asarray(self.diffuse).dtype != bool:
             raise ValueError(f"`diffuse` must be True, False, or one of those for each of the {m} states.")
         noise = as_tensor(self.obs_cov)

@@ -9,10 +9,10 @@ from pytensor.graph import Variable
 
 from mlesuite.base.types import Array, Point
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.volatility.forecasts import Future
 from mlesuite.models.volatility.innovations import size_to_the
 from mlesuite.models.volatility.lags import Named
 from mlesuite.models.volatility.model import Volatility
-from mlesuite.models.volatility.outlook import Future
 from mlesuite.models.volatility.variance import Declared
 
 FIRST_DELTA = 1.3
@@ -37,7 +37,7 @@ class APARCH(Volatility):
         ends = {"at_lower": one_sided.format(-1, "rises"), "at_upper": one_sided.format(1, "falls")}
         gamma = parameter("gamma", -1.0, 1.0, dims="shock_lag", **ends)
         rise, fall = size_to_the(delta, 1 - gamma), size_to_the(delta, 1 + gamma)
-        above, below = (pt.minimum(half, 1e12) for half in self.law.half_moments(delta, *shape))
+        above, below = (pt.minimum(half, 1e12) for half in self.distribution.half_moments(delta, *shape))
         mean, term = rise * above + fall * below, "alpha[{i}] E(|z| - gamma[{i}] z)^delta"
         alpha = parameter("alpha", 0.0, dims="shock_lag", weights=mean, guess=0.1 / self.p, **self.capped(1.0, term))
         values = {"omega": omega, "delta": delta, "rise_weight": alpha * rise, "fall_weight": alpha * fall}
@@ -63,8 +63,8 @@ class APARCH(Volatility):
     def mean_variances(self, future: Future, horizon: int) -> Array:
         """Simulated, and corrected by the exact mean of the level. At `delta = 2` that leaves no error."""
         count = int(np.clip(2_000_000 // horizon, 2000, 100_000))
-        levels = future.run(self.law.draw(np.random.default_rng(0), (count, horizon), *future.shape))[1]
+        levels = future.run(self.distribution.draw(np.random.default_rng(0), (count, horizon), *future.shape))[1]
         # Under a t, the level's mean is out of a sample's reach as delta nears nu.
-        if self.law.decay(*future.shape) or future.point["delta"] <= max(2, future.point["nu"] / 2):
+        if self.distribution.decay(*future.shape) or future.point["delta"] <= max(2, future.point["nu"] / 2):
             levels = levels * future.mean_levels(horizon) / levels.mean(axis=0)
         return self.variance(levels, future.point).mean(axis=0)

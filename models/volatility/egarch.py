@@ -11,13 +11,13 @@ from scipy.special import ndtr
 from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.models.volatility.forecasts import Future
 from mlesuite.models.volatility.lags import Named
 from mlesuite.models.volatility.model import Volatility
-from mlesuite.models.volatility.outlook import Future
 from mlesuite.models.volatility.variance import Declared
 
 NORMAL_SIZE = np.sqrt(2 / np.pi)
-"""The mean of `|z|` for a normal. It centres the shock term whatever the law."""
+"""The mean of `|z|` for a normal. It centres the shock term whatever the distribution."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class EGARCH(Volatility):
         alpha = parameter("alpha", 0.0, dims="shock_lag", guess=0.5 / self.p)
         gamma = parameter("gamma", dims="shock_lag")
         values = {"omega": omega, "alpha": alpha, "gamma": gamma} | self.declare_beta(1.0, guess=0.8)
-        return Declared(values, pt.zeros(self.p), alpha * (sum(self.law.half_moments(1, *shape)) - NORMAL_SIZE))
+        return Declared(
+            values, pt.zeros(self.p), alpha * (sum(self.distribution.half_moments(1, *shape)) - NORMAL_SIZE)
+        )
 
     def level(self, variance: Any, at: Named) -> Any:
         return np.log(variance)
@@ -67,12 +69,12 @@ class EGARCH(Volatility):
     def explodes(self, future: Future, power: float) -> bool:
         """The variance is an exponential of innovations, which has no mean under a t."""
         steepest = (future.point["alpha"] + abs(future.point["gamma"])).max()
-        return bool(steepest > 0 and power * steepest >= self.law.decay(*future.shape))
+        return bool(steepest > 0 and power * steepest >= self.distribution.decay(*future.shape))
 
     def mean_variances(self, future: Future, horizon: int) -> Array:
         """Innovations add up in the log, so each multiplies the mean by a factor that quadrature gives."""
         scores = np.linspace(-8, 8, 2001)
-        nodes = np.r_[0, self.law.quantile(ndtr(scores), *future.shape)]
+        nodes = np.r_[0, self.distribution.quantile(ndtr(scores), *future.shape)]
         levels = future.after(nodes, horizon)[1]
         if self.explodes(future, 1):
             return np.r_[np.exp(levels[0, 0]), np.full(horizon - 1, np.inf)]

@@ -9,10 +9,10 @@ import pandas as pd
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array
-from mlesuite.core import future
-from mlesuite.core.fit import Fit
+from mlesuite.forecast import tables as future
 from mlesuite.models.volatility import stale
-from mlesuite.models.volatility.outlook import Past
+from mlesuite.models.volatility.forecasts import Past
+from mlesuite.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,13 +55,13 @@ class VolatilityFit(Fit):
 
     def plot(self) -> "Figure":
         """The returns within two volatilities of their mean, and the residuals."""
-        from mlesuite.core import plots
+        from mlesuite.results import plots
 
         return plots.through_time(self, 2 * self.states["volatility"], "mean ± 2 volatilities")
 
     def plot_news_impact(self, shocks: Any = None) -> "Figure":
         """The news impact curve, with a 95% band."""
-        from mlesuite.core.figures import BLUE, GREY, band, panels, text
+        from mlesuite.results.figures import BLUE, GREY, band, panels, text
 
         curve = self.news_impact(shocks, se=True).sort_index()
         figure, axes = panels("N", f"{self.model.title}: news impact", (7, 4.5))

@@ -47,7 +47,7 @@ class GJR(Volatility):
     reactions = "alpha", "gamma"
 
     def declare(self, shape: tuple[Variable, ...]) -> Declared:
-        _, falls = self.law.half_moments(2, *shape)  # the share of the variance that is due to falls
+        _, falls = self.distribution.half_moments(2, *shape)  # the share of the variance that is due to falls
         terms = "alpha[{i}]", "gamma[{i}] E[z^2; z < 0]" if self.dist == "skewt" else "gamma[{i}] / 2"
         ignored = "{label} cancels its alpha, so falls at that lag do not move the variance."
         omega = parameter("omega", 0.0)

@@ -1,4 +1,4 @@
-"""The laws of a volatility model's innovations. Each has a mean of zero and a variance of one."""
+"""The distributions of a volatility model's innovations. Each has a mean of zero and a variance of one."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +9,10 @@ from pytensor.graph import Variable
 from scipy import special
 
 from mlesuite.base.types import Array, Point
+from mlesuite.likelihood.distributions import ErrorDistribution, NormalErrors, StudentErrors
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.laws import Law, NormalLaw, StudentLaw
 
-T = StudentLaw(unit_variance=True)
+T = StudentErrors(unit_variance=True)
 
 
 def size_to_the(power: Any, value: Variable) -> Variable:
@@ -21,7 +21,7 @@ def size_to_the(power: Any, value: Variable) -> Variable:
 
 
 @dataclass(frozen=True)
-class SkewedLaw(Law):
+class SkewStudentErrors(ErrorDistribution):
     """Hansen's (1994) skewed t: `z = (w - a) / b`, where `w` is a t stretched by `1 ± skew` on either side of zero."""
 
     def declare(self) -> tuple[Variable, ...]:
@@ -46,22 +46,22 @@ class SkewedLaw(Law):
         stretch = pt.switch(w < 0, 1 - skew, 1 + skew)
         return stretch * T.cdf(w / stretch, nu) - skew * (w >= 0)
 
-    def quantile(self, share: Any, *shape: float) -> Any:
+    def quantile(self, probability: Any, *shape: float) -> Any:
         nu, skew = shape
-        side = np.where(share < (1 - skew) / 2, -1, 1)
+        side = np.where(probability < (1 - skew) / 2, -1, 1)
         stretch = 1 + side * skew
-        return _standardised(stretch * T.quantile((share + skew * (side > 0)) / stretch, nu), nu, skew)
+        return _standardised(stretch * T.quantile((probability + skew * (side > 0)) / stretch, nu), nu, skew)
 
-    def tail_mean(self, share: float, *shape: float) -> float:
+    def tail_mean(self, probability: float, *shape: float) -> float:
         nu, skew = shape
 
-        def below(share: float) -> float:
-            return share * T.tail_mean(share, nu)
+        def below(probability: float) -> float:
+            return probability * T.tail_mean(probability, nu)
 
-        total = (1 - skew) ** 2 * below(min(share / (1 - skew), 0.5))
-        if share > (1 - skew) / 2:
-            total += (1 + skew) ** 2 * (below((share + skew) / (1 + skew)) - below(0.5))
-        return _standardised(total / share, nu, skew)
+        total = (1 - skew) ** 2 * below(min(probability / (1 - skew), 0.5))
+        if probability > (1 - skew) / 2:
+            total += (1 + skew) ** 2 * (below((probability + skew) / (1 + skew)) - below(0.5))
+        return _standardised(total / probability, nu, skew)
 
     def half_moments(self, power: Any, *shape: Variable) -> tuple[Any, Any]:
         """Those of `w` are known, and hold all of the heavy tail. Quadrature adds the effect of the shift by `a`."""
@@ -106,7 +106,7 @@ def _standardised(w: Any, nu: float, skew: float) -> Any:
 
 
 @dataclass(frozen=True)
-class GeneralisedErrorLaw(Law):
+class GeneralisedErrors(ErrorDistribution):
     """The density `exp(-|z / scale|^nu)`: Laplace's at `nu = 1`, normal at 2, and uniform in the limit.
 
     Below 1 it has a cusp, and the likelihood a peak at every observation.
@@ -136,15 +136,15 @@ class GeneralisedErrorLaw(Law):
         beyond = pt.gammaincc(1 / nu, abs(z / self._scale(nu)) ** nu) / 2
         return pt.switch(z < 0, beyond, 1 - beyond)
 
-    def quantile(self, share: Any, *shape: float) -> Any:
+    def quantile(self, probability: Any, *shape: float) -> Any:
         (nu,) = shape
-        beyond = 2 * np.minimum(share, 1 - share)
-        return np.sign(share - 0.5) * self._scale(nu) * special.gammainccinv(1 / nu, beyond) ** (1 / nu)
+        beyond = 2 * np.minimum(probability, 1 - probability)
+        return np.sign(probability - 0.5) * self._scale(nu) * special.gammainccinv(1 / nu, beyond) ** (1 / nu)
 
-    def tail_mean(self, share: float, *shape: float) -> float:
+    def tail_mean(self, probability: float, *shape: float) -> float:
         (nu,) = shape
-        part = special.gammaincc(2 / nu, special.gammainccinv(1 / nu, 2 * share))
-        return -self._scale(nu) * special.poch(1 / nu, 1 / nu) * part / (2 * share)
+        part = special.gammaincc(2 / nu, special.gammainccinv(1 / nu, 2 * probability))
+        return -self._scale(nu) * special.poch(1 / nu, 1 / nu) * part / (2 * probability)
 
     def absolute_moment(self, power: Any, *shape: Variable) -> Variable:
         (nu,) = shape
@@ -158,4 +158,9 @@ class GeneralisedErrorLaw(Law):
         return self._scale(nu) * rng.uniform(-1, 1, size) * rng.gamma(1 + 1 / nu, size=size) ** (1 / nu)
 
 
-LAWS: dict[str, Law] = {"normal": NormalLaw(), "t": T, "skewt": SkewedLaw(), "ged": GeneralisedErrorLaw()}
+DISTRIBUTIONS: dict[str, ErrorDistribution] = {
+    "normal": NormalErrors(),
+    "t": T,
+    "skewt": SkewStudentErrors(),
+    "ged": GeneralisedErrors(),
+}

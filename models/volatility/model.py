@@ -1,4 +1,4 @@
-"""What the GARCH family shares: a mean, a variance equation and a law, joined in one graph."""
+"""What the GARCH family shares: a mean, a variance equation and a distribution, joined in one graph."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,21 +14,21 @@ from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_no_prices, require_returns
-from mlesuite.core.definition import Objection
-from mlesuite.core.likelihood import Likelihood
-from mlesuite.core.model import Model
+from mlesuite.likelihood.distributions import ErrorDistribution, robust_scale
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.common.laws import Law, robust_scale
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import WILD_NU, spike_on_ties
 from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.arma import Mean
 from mlesuite.models.volatility.exogenous import declare_slopes, exogenous_term
 from mlesuite.models.volatility.fit import VolatilityFit
-from mlesuite.models.volatility.innovations import LAWS
+from mlesuite.models.volatility.forecasts import Future, Past
+from mlesuite.models.volatility.innovations import DISTRIBUTIONS
 from mlesuite.models.volatility.lags import either
-from mlesuite.models.volatility.outlook import Future, Past
 from mlesuite.models.volatility.variance import VarianceEquation
+from mlesuite.results.model import Model
 
 OTHER_STARTS = (
     (0.9, 0.0, 0.0),
@@ -66,12 +66,12 @@ class Volatility(VarianceEquation, Model):
         for name in "q", "ar", "ma":
             require_count(name, getattr(self, name), 0)
         require_option("mean", self.mean, ("constant", "zero"))
-        require_option("dist", self.dist, LAWS)
+        require_option("dist", self.dist, DISTRIBUTIONS)
         require_option("stationary", self.stationary, (True, False))
 
     @property
-    def law(self) -> Law:
-        return LAWS[self.dist]
+    def distribution(self) -> ErrorDistribution:
+        return DISTRIBUTIONS[self.dist]
 
     @property
     def arma(self) -> Mean:
@@ -133,7 +133,7 @@ class Volatility(VarianceEquation, Model):
     def graph(
         self, y: Variable, X: Variable | None = None, variance_x: Variable | None = None, largest: Any = None
     ) -> Outputs:
-        arma, shape = self.arma, self.law.declare()
+        arma, shape = self.arma, self.distribution.declare()
         coefficients, declared = arma.declare(X is not None), self.declare(shape)
         pushes = pushes_ahead = None
         if variance_x is not None:
@@ -149,7 +149,7 @@ class Volatility(VarianceEquation, Model):
         observed = y[self.ar :] if self.ar else y
         mean_state, mean = arma.filter(coefficients, y, X)
         level_state, variance = self.filter(declared.values, observed - mean, pushes)
-        self.law.observe(observed, mean, variance, *shape)
+        self.distribution.observe(observed, mean, variance, *shape)
 
         # The same steps again, driven by innovations: from the end of the data, or from a past at rest.
         restart, rested = pt.vector("restart", dtype="bool"), pt.scalar("rested", dtype="bool")
@@ -157,14 +157,16 @@ class Volatility(VarianceEquation, Model):
         mean_state = either(rested, arma.at_rest(coefficients, pt.dscalar("centre")), mean_state)
         shocks, levels = self.generate(declared.values, level_state, pt.dvector("noise"), pushes_ahead, restart)
         path = arma.generate(coefficients, mean_state, shocks, None if X is None else pt.dmatrix("X_rows"), restart)
-        next_term = self.law.logp(pt.dscalar("value") - path[0], self.variance(levels[0], declared.values), *shape)
+        next_term = self.distribution.logp(
+            pt.dscalar("value") - path[0], self.variance(levels[0], declared.values), *shape
+        )
 
         fitted, volatility = pt.zeros_like(observed) + mean, pt.sqrt(variance)
         extra = {"path": path, "levels": levels, "next_term": next_term, "share": declared.share}
         return Outputs(fitted, (observed - mean) / volatility, {"volatility": volatility}, extra)
 
     def priors(self, data: Data) -> dict[str, Variable]:
-        return self.law.priors()
+        return self.distribution.priors()
 
     # The search
 
@@ -183,9 +185,9 @@ class Volatility(VarianceEquation, Model):
         variance = robust_scale(shocks) ** 2 / (1 - alpha - beta) if robust else shocks @ shocks / len(shocks)
         guess = self.guess(variance, alpha, beta if self.q else 0.0, tilt)
         guess["beta"] /= max(self.q, 1)
-        return point | guess | self.law.start() | {"variance_slope": 0.0}
+        return point | guess | self.distribution.start() | {"variance_slope": 0.0}
 
-    def doubtful(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
         """Rival maxima come with little evidence for alpha or for beta, and with one shock that outweighs the rest."""
 
         def within(count: float, *names: str) -> bool:
@@ -204,17 +206,17 @@ class Volatility(VarianceEquation, Model):
         return squares.max() > max(OUTLIER / len(data), 0.1) * squares.sum() or self.arma.cancels(point, data)
 
     def _tail_index(self, point: Point) -> float:
-        """The order from which the law's moments are infinite. The GED's `nu` is no such thing."""
+        """The order from which the distribution's moments are infinite. The GED's `nu` is no such thing."""
         return point["nu"] if self.dist in ("t", "skewt") else np.inf
 
-    def objection(self, point: Point, data: Data) -> Objection | None:
+    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
         if reason := stale.collapse(self, point, data):
-            return Objection("unbounded", reason)
+            return Diagnosis("unbounded", reason)
         if ties := spike_on_ties(self._tail_index(point), data):
             return ties
         if self.q and not any(point[name].any() for name in (*self.reactions, "variance_slope") if name in point):
             names = " and ".join(self.reactions)
-            return Objection(
+            return Diagnosis(
                 "not_identified",
                 f"{names} {'are' if self.reactions[1:] else 'is'} zero, so shocks do not move the variance, and beta "
                 "means nothing without alpha. There is no sign of volatility clustering: use `Normal` or `StudentT`.",
@@ -225,7 +227,7 @@ class Volatility(VarianceEquation, Model):
     # Simulation and forecasts
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
-        """From the stationary law, or where there is none, from the variance of the data."""
+        """From the stationary distribution, or where there is none, from the variance of the data."""
         return Past(self, Likelihood(self, data), point).simulate(rng)
 
     def outlook(self, point: Point, data: Data, weights: Array | None, **regressors: Any) -> Future:

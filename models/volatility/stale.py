@@ -5,8 +5,8 @@ import numpy as np
 from mlesuite.base.checks import longest_run, oddities
 from mlesuite.base.data import Data
 from mlesuite.base.types import Point
-from mlesuite.core.definition import Definition
-from mlesuite.core.likelihood import Likelihood
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Specification
 
 STALE = 10
 """A run of this many equal returns is taken for a stale price."""
@@ -32,7 +32,7 @@ def final(data: Data) -> str:
     return _spelled(data, *longest_run(np.logical_and.accumulate((y == y[-1])[::-1])[::-1]))
 
 
-def collapse(model: Definition, point: Point, data: Data) -> str:
+def collapse(model: Specification, point: Point, data: Data) -> str:
     """Why a point is no maximum, if its variance has followed a stale run down."""
     outcome = "omega and the variance collapse, and the likelihood grows without limit. Cut those rows."
     if run := final(data):

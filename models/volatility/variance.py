@@ -18,7 +18,7 @@ from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.volatility.lags import Ahead, Named, advance, follow, steady
 
 if TYPE_CHECKING:
-    from mlesuite.models.volatility.outlook import Future
+    from mlesuite.models.volatility.forecasts import Future
 
 NEWTON_STEPS = 7
 """Enough for the largest root to ten digits, with up to 22 lags."""
@@ -50,7 +50,7 @@ class VarianceEquation(ABC):
 
     @abstractmethod
     def declare(self, shape: tuple[Variable, ...]) -> Declared:
-        """The parameters, given those of the law."""
+        """The parameters, given those of the distribution."""
 
     @abstractmethod
     def news(self, e: Variable, at: Named) -> Named:

@@ -1,0 +1,1 @@
+"""Many fits: studies, batches and backtests."""

@@ -1,0 +1,129 @@
+"""How an estimator behaves, by simulation."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.options import require_count
+from mlesuite.base.types import Array, Params
+from mlesuite.base.work import replicate
+from mlesuite.inference import information
+from mlesuite.inference.covariance import delta
+from mlesuite.inference.hypotheses import critical
+from mlesuite.model import estimation
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Specification
+from mlesuite.optimize.problem import Solution
+from mlesuite.results.fit import Fit
+from mlesuite.results.model import Model
+
+LIMIT_ROWS = 2_000_000
+"""The size of the sample whose estimate stands for a wrong model's limit."""
+
+
+def study(
+    model: Model,
+    params: Params,
+    n: int,
+    reps: int,
+    truth: Model | None = None,
+    seed: int = 0,
+    *,
+    level: float = 0.95,
+    executor: Executor | None = None,
+    **given: Any,
+) -> pd.DataFrame:
+    """Fit `reps` simulated samples of `n` rows, and sum up the parameters and derived quantities.
+
+    The columns are `true`, `mean`, `bias`, `sd`, `mean_se`, `cramer_rao` (a standard deviation) and
+    the `coverage` of the default interval. With `truth`, the data come from that model at `params`,
+    and `true` is the pseudo-true value to which `model`'s estimates converge. Regressors go in as
+    keywords. `attrs` has each replication's `estimates`, and a count of the `verdicts`.
+    """
+    require_count("reps", reps, 2)
+    source, x = (truth or model).on_placeholder_data(params, n, **given)
+    rng = np.random.default_rng(seed)
+    # Derived quantities that read the data are all taken on this one sample.
+    example = _sample(model, source, x, given, rng)
+    if truth is None or truth == model:
+        limit, bound = x, _cramer_rao(example, x)
+    else:
+        rows_again = np.arange(LIMIT_ROWS // 10) % n
+        long = {name: pd.DataFrame(value).iloc[rows_again].reset_index(drop=True) for name, value in given.items()}
+        many = _sample(model, *truth.on_placeholder_data(params, LIMIT_ROWS // (10 if given else 1), **long), long, rng)
+        limit, bound = _fit(model, many).solution.x, np.nan
+    true = np.r_[example.layout.natural(limit), example.derived(limit)]
+
+    trial = partial(_replicate, model, example, source, x, given, level)
+    runs = [run or ("error", None) for run in replicate(trial, reps, seed, "Simulating", executor)]
+    rows = np.array([row for _, row in runs if row is not None])
+    verdicts = pd.Series([status for status, _ in runs]).value_counts().to_dict()
+    if len(rows) < 2:
+        raise ValueError(f"Too few samples had a maximum to sum up. Their verdicts were {verdicts}.")
+    estimates, errors, lower, upper = np.moveaxis(rows, 2, 0)
+    labels = [*example.labels, *example.derived_labels]
+    with np.errstate(all="ignore"):
+        has_interval = np.isfinite(errors).any(axis=0) | np.isfinite(lower).any(axis=0)
+        table = pd.DataFrame(
+            {
+                "true": true,
+                "mean": estimates.mean(axis=0),
+                "bias": estimates.mean(axis=0) - true,
+                "sd": estimates.std(axis=0, ddof=1),
+                "mean_se": pd.DataFrame(errors).mean().to_numpy(),
+                "cramer_rao": bound,
+                "coverage": np.where(has_interval, ((lower <= true) & (true <= upper)).mean(axis=0), np.nan),
+            },
+            labels,
+        )
+    table.attrs = {"estimates": dict(zip(labels, estimates.T.tolist())), "verdicts": verdicts}
+    return table
+
+
+def _sample(
+    model: Specification, source: Likelihood, x: Array, given: Mapping[str, Any], rng: np.random.Generator
+) -> Likelihood:
+    data = source.simulate(x, rng)
+    if model != source.model:
+        data = model.prepare(source.model.as_input(data), **{name: given[name] for name in given if model.takes(name)})
+    return Likelihood(model, data)
+
+
+def _fit(model: Model, likelihood: Likelihood) -> Fit:
+    estimation.check(likelihood)
+    return model.fit_class.best_of(likelihood, estimation.search(likelihood))
+
+
+def _replicate(
+    model: Model,
+    example: Likelihood,
+    source: Likelihood,
+    x: Array,
+    given: Mapping[str, Any],
+    level: float,
+    rng: np.random.Generator,
+) -> tuple[str, Array | None]:
+    """A sample's verdict, and a row of estimate, error and interval for each quantity."""
+    fit = _fit(model, _sample(model, source, x, given, rng))
+    if fit.solution.failed:
+        return fit.status, None
+    values, errors = delta(partial(example.derived, fast=True), fit.solution, fit.cov_root)
+    derived = np.column_stack([values, errors, values[:, None] + np.outer(errors, [-1, 1]) * critical(level)])
+    return fit.status, np.vstack([np.column_stack([fit.values, fit.errors, fit.conf_int(level)]), derived])
+
+
+@np.errstate(all="ignore")
+def _cramer_rao(likelihood: Likelihood, x: Array) -> Array | float:
+    """The least standard deviation of an unbiased estimator, where the information exists."""
+    try:
+        fisher = information.fisher(likelihood, x) * likelihood.nobs
+    except ValueError:
+        return np.nan
+    frame = likelihood.problem.basis(x, np.nan_to_num(abs(fisher.diagonal()) ** -0.5, posinf=0))
+    values, vectors = np.linalg.eigh(np.nan_to_num(frame.T @ fisher @ frame))
+    root = frame @ vectors / np.sqrt(values)
+    return delta(lambda x: np.r_[likelihood.layout.natural(x), likelihood.derived(x)], Solution(x, 0, "ok"), root)[1]

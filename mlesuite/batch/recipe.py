@@ -1,0 +1,115 @@
+"""How the samples of a batch are fitted, and what is kept of each fit. This is what runs on a worker."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count, require_option
+from mlesuite.base.types import Array, Params
+from mlesuite.model import estimation
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.optimize.climb import TOLERANCE
+from mlesuite.optimize.problem import Solution
+from mlesuite.results.fit import Fit
+from mlesuite.results.model import Model
+from mlesuite.saving.write import with_closed_form
+
+
+class Row(NamedTuple):
+    """One fit without its data."""
+
+    status: str
+    message: str
+    loglik: float = float("nan")
+    labels: Sequence[str] = ()
+    values: Array | tuple = ()
+    errors: Array | tuple = ()
+    solutions: Sequence[Solution] = ()
+    closed_form: bool = False
+    """The covariance was the model's own. That may hold data, so it is made anew when wanted."""
+
+    refined: Data | None = None
+    """The sample with finer numerics, if the model asked for them."""
+
+    dominated: bool = False
+    """A row that looks like an error in the data dominates the likelihood."""
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("error", "unbounded", "not_converged")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model and the options of its `fit`."""
+
+    model: Model
+    method: str = "newton"
+    fixed: Params | None = None
+    start: Params | None = None
+    starts: int | None = None
+    hold_back: int | None = None
+    seed: int = 0
+    check_units: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, Model):
+            raise TypeError(f"The first argument must be a model such as `GARCH()`, not {self.model!r:.60}.")
+        require_option("method", self.method, estimation.METHODS)
+        require_count("starts", 1 if self.starts is None else self.starts)
+
+    @classmethod
+    def read(cls, model: Model, keywords: dict[str, Any]) -> tuple["Recipe", dict[str, Any]]:
+        """The recipe in the keywords of a `fit`, and the keywords that are data."""
+        options = {f.name: keywords[f.name] for f in fields(cls) if f.name in keywords}
+        return cls(model, **options), {name: value for name, value in keywords.items() if name not in options}
+
+    @property
+    def plain(self) -> bool:
+        """Whether a search is one climb from the model's own start, which a warm start can stand in for."""
+        return self.method == "newton" and self.start is self.starts is None and self.model.default_starts == 1
+
+    def likelihood(self, data: Data) -> Likelihood:
+        return Likelihood(self.model, data, self.fixed, self.hold_back)
+
+    def run(self, samples: Sequence[Data | str], warm: bool = False) -> Iterator[Row]:
+        """Fit each sample. If `warm`, each starts from the one before, unless that failed."""
+        previous = None
+        labels: list[str] = []
+        for sample in samples:
+            try:
+                fit = self._fit(sample, previous)
+                labels = labels if fit.likelihood.labels == labels else fit.likelihood.labels  # held once
+                row = _row(fit, labels, sample)
+            except (ValueError, ArithmeticError) as error:
+                row = Row("error", str(error))
+            previous = fit if warm and not row.failed else None
+            yield row
+
+    def _fit(self, sample: Data | str, previous: Fit | None) -> Fit:
+        if isinstance(sample, str):
+            raise DataError(sample)
+        likelihood = self.likelihood(sample)
+        estimation.check(likelihood)
+        if self.check_units:
+            self.model.require_plausible(likelihood.data)
+        if previous is not None and previous.likelihood.coords == likelihood.coords:
+            return self.model.fit_class.best_of(likelihood, estimation.refit(likelihood, previous.solution, TOLERANCE))
+        return self.model.fit_class.best_of(
+            likelihood, estimation.search(likelihood, self.method, self.start, self.starts, self.seed)
+        )
+
+    def restore(self, row: Row, data: Data) -> Fit:
+        """The whole fit again, without a search."""
+        likelihood = self.likelihood(data)
+        fit = self.model.fit_class.best_of(likelihood.on(row.refined) if row.refined else likelihood, row.solutions)
+        return with_closed_form(fit) if row.closed_form else fit
+
+
+def _row(fit: Fit, labels: list[str], sample: Data | str) -> Row:
+    solutions = [s if s.closed_form is None else replace(s, closed_form=None) for s in fit.solutions]
+    closed_form, refined = fit.solution.closed_form is not None, None if fit.data is sample else fit.data
+    results = fit.status, fit.message, fit.loglik, labels, fit.values, fit.errors
+    return Row(*results, solutions, closed_form, refined, bool(fit.data_warning))

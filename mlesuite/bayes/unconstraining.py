@@ -1,0 +1,120 @@
+"""A map from unconstrained coordinates onto a support, for the sampler.
+
+Fixed parameters, ties, a prior's own support and bounds that depend on other parameters all come
+down to linear constraints. Each coordinate in turn is then squeezed into the interval that the
+earlier ones leave it. A bound that is not linear is a wall, which the sampler cannot cross.
+"""
+
+from math import exp, inf, log
+
+import numpy as np
+from numba.extending import register_jitable
+
+from mlesuite.base.types import Array
+from mlesuite.likelihood.jit import jit
+from mlesuite.optimize.problem import Problem, slopes
+
+
+class UnconstrainingTransform:
+    """`x = origin + basis @ y`, where `y` keeps `rows @ [y, 1] >= 0` and is a function of any `u`."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, problem: Problem, origin: Array, scales: Array, limits: Array) -> None:
+        """`limits` has further lower and upper bounds, as two rows."""
+        self.origin, self.basis = origin, np.diag(scales)[:, problem.free]
+        if problem.ties is not None:
+            self.basis = _eliminate(self.basis, slopes(problem.ties, origin, self.basis))
+        self.size = self.basis.shape[1]
+        slack = problem.slack(origin)
+        rows = np.column_stack([slopes(problem.slack, origin, self.basis), slack])
+        probe = 0.1 * np.cos(np.arange(self.size))
+        error = abs(problem.slack(origin + self.basis @ probe) - rows @ [*probe, 1])
+        finite = np.isfinite(slack)
+        linear = finite & (error <= 1e-8 * abs(rows).sum(axis=1))
+        self.walls = bool((finite & ~linear).any())
+        box = np.column_stack([np.vstack([self.basis, -self.basis]), np.r_[origin - limits[0], limits[1] - origin]])
+        self.rows, self.first = _by_last_entry(np.vstack([rows[linear], box[np.isfinite(box[:, -1])]]), self.size)
+
+    def forward(self, u: Array) -> tuple[Array, Array, float, Array]:
+        """The point, `dy/du`, and the log of its determinant with the gradient of that."""
+        y, jacobian, log_det, gradient = _forward(u, self.rows, self.first)
+        return self.origin + self.basis @ y, jacobian, log_det, gradient
+
+    def near_origin(self) -> Array:
+        """Coordinates of the origin, moved inside where it is on or beyond a bound."""
+        u, y = np.zeros(self.size), np.zeros(self.size)
+        for j in range(self.size):
+            lower, upper, _, _ = _interval(j, y, self.rows, self.first)
+            margin = min(0.5, (upper - lower) / 10)
+            if not margin > 0:
+                raise ValueError("The priors and the fixed values leave no room for the parameters.")
+            y[j] = min(max(0, lower + margin), upper - margin)
+            u[j] = (log(y[j] - lower) if lower > -inf else 0) - (log(upper - y[j]) if upper < inf else 0)
+        return u
+
+
+def _eliminate(basis: Array, ties: Array) -> Array:
+    """Let the last coordinate of each tie follow from the others."""
+    for i in range(len(ties)):
+        tie = ties[i]
+        if tie.any():
+            last = np.flatnonzero(abs(tie) > 1e-3 * abs(tie).max())[-1]
+            substitution = np.delete(np.eye(len(tie)) - np.outer(np.eye(len(tie))[last], tie / tie[last]), last, 1)
+            basis, ties = basis @ substitution, ties @ substitution
+    return basis
+
+
+def _by_last_entry(rows: Array, size: int) -> tuple[Array, np.ndarray]:
+    """Sort constraints by their last coordinate, adding what they imply of earlier ones (Fourier-Motzkin)."""
+    groups = []
+    for j in reversed(range(size)):
+        rows[:, :size][abs(rows[:, :size]) < 1e-7 * abs(rows[:, :size]).max(axis=1, keepdims=True)] = 0
+        own, rows = rows[rows[:, j] != 0], rows[rows[:, j] == 0]
+        own = own / abs(own[:, [j]])
+        groups.append(own[np.unique(own.round(8), axis=0, return_index=True)[1]])
+        implied = [a + b for a in groups[-1] if a[j] > 0 for b in groups[-1] if b[j] < 0]
+        rows = np.vstack([rows, *(row for row in implied if abs(row[:size]).max() > 1e-7)])
+    return np.vstack(groups[::-1]), np.cumsum([0, *map(len, groups[::-1])])
+
+
+@register_jitable
+def _interval(j: int, y: Array, rows: Array, first: np.ndarray) -> tuple[float, float, int, int]:
+    """The ends that earlier coordinates leave to coordinate `j`, and the rows that set them."""
+    lower, upper, below, above = -inf, inf, -1, -1
+    for r in range(first[j], first[j + 1]):
+        rest = rows[r, -1]
+        for i in range(j):
+            rest += rows[r, i] * y[i]
+        if rows[r, j] > 0 and -rest > lower:
+            lower, below = -rest, r
+        elif rows[r, j] < 0 and rest < upper:
+            upper, above = rest, r
+    return lower, upper, below, above
+
+
+@jit
+def _forward(u: Array, rows: Array, first: np.ndarray) -> tuple[Array, Array, float, Array]:
+    size = len(u)
+    y, jacobian, log_det, gradient = np.zeros(size), np.zeros((size, size)), 0.0, np.zeros(size)
+    for j in range(size):
+        lower, upper, below, above = _interval(j, y, rows, first)
+        share, widening = 0.0, 0.0  # how far y follows the upper end, and one over the width
+        if below >= 0 and above >= 0:
+            share, widening = 1 / (1 + exp(-u[j])), 1 / (upper - lower)
+            y[j], jacobian[j, j] = lower + share / widening, share / (1 + exp(u[j])) / widening
+            gradient[j] = 1 - 2 * share
+        elif below >= 0:
+            y[j], jacobian[j, j], gradient[j] = lower + exp(u[j]), exp(u[j]), 1.0
+        elif above >= 0:
+            y[j], jacobian[j, j], gradient[j], share = upper - exp(-u[j]), exp(-u[j]), -1.0, 1.0
+        else:
+            y[j], jacobian[j, j] = u[j], 1.0
+        log_det += np.log(jacobian[j, j])
+        for i in range(j):
+            of_lower = -rows[below, i] if below >= 0 else 0.0
+            of_upper = rows[above, i] if above >= 0 else 0.0
+            if of_lower or of_upper:
+                for k in range(i + 1):
+                    jacobian[j, k] += ((1 - share) * of_lower + share * of_upper) * jacobian[i, k]
+                    gradient[k] += (of_upper - of_lower) * widening * jacobian[i, k]
+    return y, jacobian, log_det, gradient

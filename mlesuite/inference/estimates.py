@@ -1,0 +1,221 @@
+"""The estimates of a fit, with their errors and its verdict."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import nan
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.options import require_count, require_option
+from mlesuite.base.types import Array, Mask
+from mlesuite.inference import bandwidth, covariance
+from mlesuite.inference.covariance import Kind
+from mlesuite.inference.hypotheses import critical
+from mlesuite.model.messages import message
+from mlesuite.model.outliers import dominant_rows, may_dominate
+from mlesuite.model.point_estimate import PointEstimate
+from mlesuite.model.price_limits import pile_up
+from mlesuite.optimize.curvature import scores
+from mlesuite.optimize.maximise import DENSE
+from mlesuite.optimize.problem import Solution
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+
+NEAR_UNIT_ROOT = 3.5
+"""Within so many standard errors of a unit root, a test at 5% rejects over 6.5% of true nulls, and up to 30%."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates(PointEstimate):
+    """A point estimate with its covariance and the account of its verdict."""
+
+    solutions: tuple[Solution, ...] = ()
+    """Where each start ended."""
+
+    cov_kind: Kind = "hessian"
+    lags: int | None = None
+    source: "Estimates | None" = None
+    """The fit whose parameters these are, if they were applied to other data."""
+
+    posterior: "DataTree | None" = None
+    """The draws that were saved with this fit, if it was loaded from a file that has them."""
+
+    @cached_property
+    def message(self) -> str:
+        """What the verdict means here, and what to do about it."""
+        if self.source:
+            verdict = self.source.message
+        else:
+            verdict = message(self.likelihood, self.solution, self.errors, advise=not self.data_warning)
+        return verdict if self.data_warning in verdict else f"{self.data_warning} {verdict}"
+
+    @cached_property
+    def data_warning(self) -> str:
+        """The part of `message` that names rows which look like errors in the data. Most often it is empty."""
+        likelihood, has_terms = self.likelihood, self.model.pointwise and not self.solution.failed
+        has_terms = has_terms and may_dominate(self.solution.lowest_term, self.solution.value, likelihood.nobs)
+        terms = likelihood.terms(self.solution.x) if has_terms else np.zeros(0)
+        return dominant_rows(self.data, terms, likelihood.scored) or pile_up(self.data)
+
+    @property
+    def se(self) -> pd.Series:
+        """Standard errors. Those of fixed, pinned and undetermined parameters are missing."""
+        return pd.Series(self.errors, self.likelihood.index, name="se", copy=True)
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of the estimates."""
+        root = (
+            self.cov_root
+            * np.where(np.isnan(self.errors), nan, self.likelihood.layout.jacobian(self.solution.x))[:, None]
+        )
+        return pd.DataFrame(root @ root.T, self.likelihood.index, self.likelihood.index)
+
+    @property
+    def derived(self) -> pd.DataFrame:
+        """The graph's named quantities, with errors by the delta method."""
+        return pd.DataFrame(self._derived, self.likelihood.derived_labels, ["estimate", "se"], copy=True)
+
+    def derive(self, fn: Callable[[pd.Series], float]) -> pd.Series:
+        """The estimate and the standard error of any function of `params`."""
+        layout, index = self.likelihood.layout, self.likelihood.index
+        found = self.delta(lambda x: np.asarray(fn(pd.Series(layout.natural(x), index)), float))
+        if len(found) != 1:
+            raise ValueError(f"The function must give one number, not {len(found)}.")
+        return found.iloc[0].rename(None)
+
+    def delta(self, function: Callable[[Array], Array], index: Any = None) -> pd.DataFrame:
+        """Estimates and errors of a function of the engine's vector, such as an output of the graph."""
+        values, errors = covariance.delta(function, self.solution, self.cov_root)
+        return pd.DataFrame({"estimate": values, "se": errors}, index)
+
+    def with_cov(self, kind: Kind, lags: int | None = None) -> Self:
+        """The same fit with errors from `"hessian"`, `"opg"`, `"sandwich"` or `"hac"` (Bartlett weights).
+
+        By default the `lags` of `"hac"` suit the persistence of the scores.
+        """
+        require_option("kind", kind, covariance.KINDS)
+        if kind != "hessian" and not self.model.pointwise:
+            raise ValueError(f"The {kind} covariance needs a term for each observation, and this likelihood has none.")
+        if kind == "hac":
+            nobs = (self.source or self).nobs
+            lags = (self.hac_lags or bandwidth.default_lags(nobs)) if lags is None else lags
+            require_count("lags", lags, 0)
+            if lags >= nobs:
+                raise ValueError(f"`lags` must be fewer than the {nobs} observations.")
+        elif lags is not None:
+            raise ValueError('`lags` applies only to kind="hac".')
+        return replace(self, cov_kind=kind, lags=lags, source=self.source and self.source.with_cov(kind, lags))
+
+    @cached_property
+    def hac_lags(self) -> int:
+        """The lags that the autocorrelation of the scores calls for. Zero where they show none."""
+        if self.source:
+            return self.source.hac_lags
+        influences = self._influences() if self.model.pointwise and not self.solution.failed else None
+        return 0 if influences is None else bandwidth.lags_needed(influences)
+
+    @np.errstate(all="ignore")
+    def _influences(self) -> Array | None:
+        """How far each row moves each estimate. None where that is unknown, or too costly for a display."""
+        if self.likelihood.free.sum() > DENSE:
+            return None
+        problem, root = self.likelihood.problem, covariance.hessian_root(self.solution)
+        if not root.size or not np.isfinite(root).all():
+            return None
+        found = scores(problem, problem.at(self.solution.x), root)
+        return found[found.any(axis=1)] @ root.T if found.any() else None
+
+    def critical_values(self, level: float, labels: Sequence[str]) -> Array:
+        """Where each interval ends, in standard errors or signed roots of the likelihood ratio: a row for each label.
+
+        They are the normal's, unless a model's fit knows better.
+        """
+        return np.tile([-critical(level), critical(level)], (len(labels), 1))
+
+    @property
+    def trace(self) -> pd.Series:
+        """The log-likelihood at each iteration of the winning start."""
+        values = [self.likelihood.problem.at(x).value for x in self.solution.path]
+        return pd.Series(values, name="loglik", dtype=float).rename_axis("iteration")
+
+    @property
+    def starts(self) -> pd.DataFrame:
+        """Where each start ended: its log-likelihood, its verdict, whether it won, and its parameters."""
+        layout, solutions = self.likelihood.layout, self.solutions
+        ends = pd.DataFrame([layout.natural(s.x) for s in solutions], columns=self.likelihood.index)
+        verdicts = [(s.value, s.status, s is self.solution) for s in solutions]
+        return pd.concat([pd.DataFrame(verdicts, columns=["loglik", "status", "chosen"]), ends], axis=1).rename_axis(
+            "start"
+        )
+
+    def require_maximum(self, what: str, applied: bool = False) -> None:
+        """Refuse `what` of a fit that failed, and unless it may be `applied`, of one that was made on other data."""
+        if self.solution.failed:
+            raise ValueError(f"This fit is {self.status}, with no maximum to give {what}. {self.message}")
+        if self.source is not None and not applied:
+            raise ValueError(f"These parameters were fitted to other data. Ask the original fit for {what}.")
+
+    def near_unit_root(self, null: Array) -> Mask:
+        """The entries of a null whose test a unit root upsets. A model's fit may add to them."""
+        layout, near = self.likelihood.layout, np.zeros(len(null), bool)
+        tested, null = ~np.isnan(null), np.where(self.likelihood.free, null, self.values)
+        for block in layout.blocks:
+            if (unit_root := block.traits.unit_root) is not None:
+                entries = layout.slices[block.name]
+                near[entries] = ~(abs(null[entries] - unit_root) > NEAR_UNIT_ROOT * self.errors[entries])
+                near[entries] |= abs(null[entries].sum() - unit_root) < NEAR_UNIT_ROOT * np.linalg.norm(
+                    self.cov_root[entries].sum(axis=0)
+                )
+        return near & tested
+
+    # The same as arrays
+
+    @cached_property
+    def robust_errors(self) -> Array:
+        """Sandwich errors, or HAC if chosen or if the scores are autocorrelated. Missing where there are no scores."""
+        kind: Kind = "hac" if self.cov_kind == "hac" or self.hac_lags else "sandwich"
+        return self.errors if kind == self.cov_kind else self._errors_if_affordable(kind)
+
+    def _errors_if_affordable(self, kind: Kind) -> Array:
+        affordable = self.model.pointwise and self.likelihood.free.sum() <= DENSE
+        return self.with_cov(kind).errors if affordable else np.full(len(self.errors), np.nan)
+
+    @cached_property
+    def errors(self) -> Array:
+        solution = self.solution
+        if solution.closed_form is not None and self.cov_kind == "hessian":
+            moves = np.sqrt(solution.closed_form.diagonal())[:, None]
+        else:
+            moves = self.cov_root
+        return covariance.errors_of(moves, solution.flat) * abs(self.likelihood.layout.jacobian(solution.x))
+
+    @cached_property
+    def cov_root(self) -> Array:
+        """The covariance of the engine's vector is `root @ root.T`."""
+        if self.source:
+            return self.source.cov_root
+        root = covariance.hessian_root(self.solution)
+        if self.cov_kind == "hessian":
+            return root
+        return covariance.score_root(self.cov_kind, self.likelihood.problem, self.solution, root, self.lags or 0)
+
+    def cov_root_of(self, entries: Mask) -> Array:
+        """A root for some entries only, which a closed form gives even where the whole is too large."""
+        if self.solution.closed_form is None or self.cov_kind != "hessian":
+            return self.cov_root[entries]
+        return covariance.closed_form_root(self.solution.closed_form, entries)
+
+    @cached_property
+    def _derived(self) -> Array:
+        if not self.likelihood.derived_labels:
+            return np.zeros((0, 2))
+        large = len(self.solution.x) > covariance.LARGEST
+        return np.column_stack(
+            covariance.delta(self.likelihood.derived, self.solution, np.array(nan) if large else self.cov_root)
+        )

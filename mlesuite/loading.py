@@ -1,0 +1,59 @@
+"""`load`: a saved fit again. Nothing in the file is run, imported or unpickled."""
+
+import json
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from mlesuite import models
+from mlesuite.base.errors import DataError
+from mlesuite.base.options import without_limits
+from mlesuite.results.fit import Fit
+from mlesuite.results.model import Model
+from mlesuite.saving.read import DAMAGED, read, restore
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """Open a file written by `fit.save`. Draws saved with the fit are in its `posterior`.
+
+    A model of your own must be defined or imported first, since the file holds only its name. It is
+    refused if it no longer gives the saved log-likelihood at the saved estimates.
+    """
+    try:
+        tree = read(Path(path).expanduser())
+        model = _model(**json.loads(tree.attrs["model"]))
+        return restore(model.fit_class, model, tree)
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from None
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise DataError(f"{path}: the file cannot be opened ({error.strerror}).") from None
+    except Exception as error:  # a damaged file can fail anywhere in three libraries
+        raise DataError(f"{path}: {DAMAGED}") from error
+
+
+def _model(name: str, module: str, options: dict[str, Any]) -> Model:
+    """One of ours by its name alone, or else the latest class of that name which the user has defined."""
+    if module.startswith("mlesuite.") and name in models.__all__:  # type: ignore[attr-defined]
+        kind = getattr(models, name)
+    else:
+        known = [k for k in _subclasses(Model) if k.__name__ == name and not k.__module__.startswith("mlesuite.")]
+        if not known:
+            remedy = "Upgrade mlesuite." if module.startswith("mlesuite.") else "Define or import that class first."
+            raise DataError(f"the fit is of the model {name!r}, from {module!r}, which is not known here. {remedy}")
+        kind = ([k for k in known if k.__module__ == module] or known)[-1]
+    try:
+        with without_limits():  # a release without them may have saved the fit
+            return kind(**{option: _hashable(value) for option, value in options.items()})
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} here does not take the saved options {options}: {error}") from None
+
+
+def _subclasses(kind: type[Model]) -> Iterator[type[Model]]:
+    for subclass in kind.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value

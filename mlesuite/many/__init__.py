@@ -1,1 +1,0 @@
-"""Many fits: comparisons, studies, batches and backtests."""

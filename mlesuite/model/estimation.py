@@ -1,0 +1,238 @@
+"""From a likelihood to a fit: starting points, the method, more starts when in doubt, and refits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count, require_option
+from mlesuite.base.types import Array, Params
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Diagnosis
+from mlesuite.optimize.climb import TOLERANCE, climb
+from mlesuite.optimize.maximise import DENSE, maximise
+from mlesuite.optimize.problem import Solution, within_support
+from mlesuite.optimize.search import best_of, distinct_maxima, iterate, scattered, starts_needed
+
+METHODS = ("find_map", "newton", "em")
+
+MISSPECIFIED = 6.0
+"""Rival maxima are common where a sandwich variance is this many times the Hessian's. Fat tails alone give 2 to 4."""
+
+NEAR_ZERO = 3
+"""Unless a model knows better, a positive parameter within so many errors of zero is a sign of a second maximum."""
+
+
+def check(likelihood: Likelihood) -> None:
+    """Refuse data that cannot be fitted."""
+    data, parameters = likelihood.data, int(np.count_nonzero(likelihood.free))
+    likelihood.model.check(data)
+    if likelihood.model.pointwise and likelihood.nobs * len(data.names) < max(parameters, 1):
+        raise DataError(
+            f"Too few rows: {likelihood.model.title} has {parameters} free parameters, and {data.names[0]!r} "
+            f"has {likelihood.nobs} rows to score. Pass more data, or fix some parameters."
+        )
+
+
+def search(
+    likelihood: Likelihood,
+    method: str = "newton",
+    start: Params | None = None,
+    starts: int | None = None,
+    seed: int = 0,
+) -> list[Solution]:
+    """Where each starting point leads. `find_MAP` climbs from the first, and Newton steps from the rest."""
+    require_option("method", method, METHODS)
+    if starts is not None:
+        require_count("starts", starts)
+    first = _first_point(likelihood, start)
+    solutions = [_solve(likelihood, first, method)]
+    others = _other_points(likelihood, first, seed, start is not None)
+
+    def try_another() -> bool:
+        x = next(others, None)
+        if x is not None:
+            solutions.append(
+                _solve(likelihood, x, "em" if method == "em" else "newton", known=distinct_maxima(solutions))
+            )
+        return x is not None
+
+    while len(solutions) < (starts or likelihood.model.default_starts) and try_another():
+        pass
+    if starts is None and len(first) <= DENSE and may_have_local_optima(likelihood, best_of(solutions)):
+        least = 4 * len(solutions)
+        while len(solutions) < max(least, starts_needed(solutions)) and try_another():
+            pass
+    return solutions
+
+
+def refit(likelihood: Likelihood, previous: Solution, tolerance: float = 1e-8) -> list[Solution]:
+    """Start where a fit to similar data ended. A result that would make a first fit search further does so here too."""
+    if previous.closed_form is not None or previous.inverse_hessian_root is None or not previous.regular:
+        return search(likelihood)
+    x = likelihood.problem.inside(previous.x)
+    if x is None:
+        return search(likelihood)
+    warm = _solve(likelihood, x, "newton", previous.inverse_hessian_root, tolerance)
+    return [*search(likelihood), warm] if may_have_local_optima(likelihood, warm) else [warm]
+
+
+def re_estimate(likelihood: Likelihood, previous: Solution) -> Array | None:
+    """Only the estimates, for data simulated from a previous fit. None if there is no maximum."""
+    problem, model = likelihood.problem, likelihood.model
+    if previous.status == "ok" and previous.inverse_hessian_root is not None and model.default_starts == 1:
+        with np.errstate(all="ignore"):
+            at, frame, converged = climb(problem, problem.at(previous.x), previous.inverse_hessian_root, 1e-5)
+        if converged and at.value > -np.inf and problem.slack(at.x)[np.tile(problem.free, 2)].min() > 0:
+            rough = _reviewed(likelihood, Solution(at.x, at.value, "ok", frame, frame))
+            if not may_have_local_optima(likelihood, rough):
+                return rough.x
+    best = best_of(refit(likelihood, previous))
+    return None if best.failed else best.x
+
+
+def refine(likelihood: Likelihood, solutions: Sequence[Solution]) -> tuple[Likelihood, Sequence[Solution]]:
+    """Resume every search for as long as the model finds its numerics too coarse at the best point."""
+    while likelihood.model.has("refined") and (finer := likelihood.refined(best_of(solutions).x)) is not likelihood:
+        likelihood, solutions = finer, [_solve(finer, solution.x, "newton") for solution in solutions]
+    return likelihood, solutions
+
+
+def may_have_local_optima(likelihood: Likelihood, solution: Solution) -> bool:
+    """Whether a maximum is of a kind that often has rivals. The model judges by the larger of its two errors."""
+    if not solution.regular or solution.misspecification > MISSPECIFIED:
+        return True
+    if solution.cov_root is None:
+        return False
+    layout = likelihood.layout
+    sandwich_root = solution.cov_root if solution.sandwich_root is None else solution.sandwich_root
+    errors = np.sqrt(
+        np.maximum(np.vecdot(solution.cov_root, solution.cov_root), np.vecdot(sandwich_root, sandwich_root))
+    )
+    if not likelihood.model.has("may_have_local_optima"):
+        is_scale = likelihood.free & (likelihood.problem.bounds(solution.x)[0] == 0)
+        unexplored = likelihood.free.sum() > 1 and likelihood.model.default_starts == 1
+        return unexplored and bool((is_scale & (solution.x <= NEAR_ZERO * errors)).any())
+    errors *= abs(layout.jacobian(solution.x))
+    return likelihood.model.may_have_local_optima(layout.unpack(solution.x), layout.split(errors), likelihood.data)
+
+
+def canonical(likelihood: Likelihood, x: Array) -> Array:
+    """The equivalent point that the model reports, unless that would move a fixed value."""
+    if not likelihood.model.has("canonical"):
+        return x
+    other = likelihood.layout.pack(likelihood.model.canonical(likelihood.layout.unpack(x), likelihood.data))
+    fixed = ~likelihood.free
+    moved = not np.allclose(other, x, rtol=1e-9, atol=0)
+    return other if moved and np.allclose(other[fixed], x[fixed], rtol=1e-12, atol=0) else x
+
+
+def undetermined(likelihood: Likelihood, diagnosis: Diagnosis | None) -> list[int]:
+    """The entries that an diagnosis calls unidentified. None of them, if one is fixed."""
+    names = diagnosis.parameters if diagnosis else ()
+    entries = [j for name in names for j in likelihood.layout.positions(name, likelihood.labels)]
+    return entries if likelihood.free[entries].all() else []
+
+
+def _solve(
+    likelihood: Likelihood,
+    x: Array,
+    method: str,
+    frame: Array | None = None,
+    tolerance: float = TOLERANCE,
+    known: Sequence[Solution] = (),
+) -> Solution:
+    problem, path = likelihood.problem, []
+    if method == "em":
+        path = _em(likelihood, x)
+        x = problem.clip(path.pop())
+    if frame is None and (nearer := likelihood.model.presolve(likelihood, x)) is not x:
+        path, x = [*path, x], nearer
+    solution = maximise(problem, x, frame=frame, by_find_map=method == "find_map", tolerance=tolerance, known=known)
+    for _ in range(8):  # under a gauge, a search keeps to a flat slice, and may go higher from the reported point
+        if solution.status == "unbounded" or (other := canonical(likelihood, solution.x)) is solution.x:
+            break
+        path, before, solution = [*path, *solution.path[:-1]], solution.value, maximise(problem, problem.clip(other))
+        if solution.value < before + 1e-9:
+            break
+    return _reviewed(likelihood, replace(solution, path=(*path, *solution.path)) if path else solution)
+
+
+def _em(likelihood: Likelihood, start: Array) -> list[Array]:
+    layout, model, free = likelihood.layout, likelihood.model, likelihood.free
+    held = {name for name, where in layout.slices.items() if not free[where].any()}
+
+    def step(x: Array) -> tuple[Array, bool]:
+        point = model.em_step(layout.unpack(x), likelihood.data, held)
+        x = np.where(free, layout.pack(point), start)
+        inside = x if free.all() or not np.isfinite(x).all() else likelihood.problem.inside(x)
+        return np.full_like(x, np.nan) if inside is None else inside, point.get("settled", False)
+
+    return iterate(step, start)
+
+
+def _reviewed(likelihood: Likelihood, solution: Solution) -> Solution:
+    """The solution after the model has had its say."""
+    if not likelihood.model.has("diagnose") or not np.isfinite(solution.value):
+        return solution
+    diagnosis = likelihood.model.diagnose(likelihood.layout.unpack(solution.x), likelihood.data)
+    if diagnosis is None or (diagnosis.parameters and not undetermined(likelihood, diagnosis)):
+        return solution
+    if diagnosis.status != "not_identified":
+        return Solution(solution.x, solution.value, diagnosis.status, reason=diagnosis.message, path=solution.path)
+    if solution.failed or not (entries := undetermined(likelihood, diagnosis)):
+        return solution
+    void = np.diag(1e6 * (1 + abs(solution.x)))[:, entries]
+    flat = void if solution.flat is None else np.hstack([solution.flat, void])
+    return replace(solution, status="not_identified", flat=flat, reason=diagnosis.message)
+
+
+def _first_point(likelihood: Likelihood, start: Params | None) -> Array:
+    layout = likelihood.layout
+    given = likelihood.held
+    if start is not None:
+        given = likelihood.read(start)
+        if clash := np.flatnonzero(~likelihood.free & ~np.isnan(given) & (given != likelihood.held)).tolist():
+            raise DataError(f"`{likelihood.labels[clash[0]]}` is fixed, so it cannot start elsewhere.")
+        given = np.where(likelihood.free, given, likelihood.held)
+    x = layout.pack(likelihood.model.start(likelihood.data))
+    open_ = np.isnan(given)
+    problem = likelihood.problem
+    if not open_.all():
+        x, problem = np.where(open_, x, layout.to_internal(given)), replace(problem, free=open_)
+    with np.errstate(all="ignore"):
+        inside = problem.inside(x)
+    if inside is None:
+        _refuse_unreachable(likelihood, given)
+        likelihood.require_support(x)
+        raise DataError("The values in `fixed` and `start` leave no room for the other parameters.")
+    edge = [] if open_.all() else np.flatnonzero(np.tile(~open_, 2) & (problem.slack(inside) <= 0)) % len(x)
+    if len(edge) and problem.at(inside).value == -np.inf:
+        label, value = likelihood.labels[edge[0]], given[edge[0]]
+        raise DataError(f"The data are impossible with `{label}` at {value:g}. Move it off its bound.")
+    return inside
+
+
+@np.errstate(all="ignore")
+def _refuse_unreachable(likelihood: Likelihood, given: Array) -> None:
+    """Refuse a value that no choice of the other parameters allows."""
+    layout, problem = likelihood.layout, replace(likelihood.problem, free=np.ones(len(given), bool))
+    guess, wanted = layout.pack(likelihood.model.start(likelihood.data)), layout.to_internal(given)
+    reached = within_support(problem, guess, wanted)
+    for j in np.flatnonzero(~np.isnan(given) & ~layout.reciprocal & (reached != wanted)):
+        traits, side = layout.owners[j].traits, "most" if reached[j] < given[j] else "least"
+        there = (traits.at_upper if side == "most" else traits.at_lower).replace("{label}", likelihood.labels[j])
+        remark = f" There, {there}" if there else ""
+        raise DataError(f"`{likelihood.labels[j]}` must be at {side} {reached[j]:.6g}, not {given[j]:g}.{remark}")
+
+
+def _other_points(likelihood: Likelihood, first: Array, seed: int, started: bool) -> Iterator[Array]:
+    rng, problem, model, data = (np.random.default_rng(seed), likelihood.problem, likelihood.model, likelihood.data)
+    guesses = map(likelihood.layout.pack, chain([model.start(data)] if started else [], model.other_starts(data, rng)))
+    for x in islice(chain(guesses, scattered(problem, first, rng)), 10_000):
+        with np.errstate(all="ignore"):
+            inside = problem.inside(np.where(problem.free, x, first))
+        if inside is not None:
+            yield inside

@@ -1,0 +1,170 @@
+"""A model bound to its data: the meeting point of labels and vectors."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count
+from mlesuite.base.types import Array, Mask, Params, Point
+from mlesuite.likelihood.layout import Layout
+from mlesuite.model.specification import Specification
+from mlesuite.optimize.problem import Covariance, Problem
+
+
+class Likelihood:
+    """A model, its data, and what is held fixed. Making one compiles nothing."""
+
+    def __init__(
+        self, model: Specification, data: Data, fixed: Params | None = None, hold_back: int | None = None
+    ) -> None:
+        if hold_back is not None:
+            require_count("hold_back", hold_back, 0)
+        self.rows_left_out = 0
+        if hold_back and model.independent_rows:
+            data, self.rows_left_out, hold_back = model.without_held_back(data, hold_back), hold_back, None
+        self.model, self.data, self.hold_back = model, data, hold_back
+        self.fixed = {} if fixed is None else dict(fixed)
+        inputs, self.coords = model.inputs(data), model.coords(data)
+        self.arrays = tuple(inputs.values())
+        self.graph = model.graph_for(inputs, self.coords)
+        self.layout = self.graph.layout
+        self.scored = model.scored(data)
+        if hold_back is not None:
+            self.scored = self.scored & (np.arange(len(data)) >= hold_back)
+        constants = model.constants()
+        if both := constants.keys() & self.fixed.keys():
+            raise DataError(f"`{both.pop()}` is already fixed by {model.title}.")
+        self.held = self.read(constants | self.fixed) if constants or self.fixed else np.full(self.layout.size, np.nan)
+        """The natural values of the fixed entries, with NaN for the free ones."""
+        self.free: Mask = np.isnan(self.held)
+
+    def __reduce__(self) -> tuple:
+        return Likelihood, (self.model, self.data, self.fixed, self.hold_back)
+
+    def on(self, data: Data) -> "Likelihood":
+        """The same question of other data."""
+        return Likelihood(self.model, data, self.fixed, self.hold_back)
+
+    def refined(self, x: Array) -> "Likelihood":
+        """The same likelihood, with numerics that are fine enough at `x`. Most often it is this very one."""
+        finer = self.model.refined(self.layout.unpack(x), self.data) if self.model.has("refined") else None
+        return self if finer is None else self.on(finer)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return self.layout.labels(self.coords)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return _index(self.layout, tuple(self.coords.items())).view()
+
+    @property
+    def derived_labels(self) -> list[str]:
+        return self.graph.derived_layout.labels(self.coords)
+
+    @property
+    def nobs(self) -> int:
+        return int(np.count_nonzero(self.scored))
+
+    def read(self, params: Params) -> Array:
+        return self.layout.read(params, self.labels)
+
+    def choose(self, names: Sequence[str], labels: list[str]) -> list[str]:
+        """The labels that a user picked, by label or by the name of a whole block."""
+        chosen = []
+        for name in [names] if isinstance(names, str) else names:
+            found = [label for label in labels if label.replace(" ", "") == name.replace(" ", "")]
+            found = found or [label for label in labels if label.startswith(f"{name}[")]
+            if not found:
+                raise DataError(f"There is no {name!r} among: {', '.join(labels[:20])}.")
+            chosen += found
+        return chosen
+
+    def vector(self, params: Params) -> Array:
+        """The engine's vector from a full map of parameters."""
+        given = self.read(params)
+        if clash := np.flatnonzero(~self.free & ~np.isnan(given) & (given != self.held)).tolist():
+            raise DataError(f"`{self.labels[clash[0]]}` is fixed at {self.held[clash[0]]:g} by {self.model.title}.")
+        values = np.where(self.free, given, self.held)
+        if absent := [label for label, value in zip(self.labels, values) if np.isnan(value)]:
+            raise DataError(f"No value was given for {', '.join(absent[:10])}.")
+        return self.layout.to_internal(values)
+
+    def require_support(self, x: Array) -> None:
+        """Refuse a vector outside the support, naming the first entry that is."""
+        problem = self.problem
+        if len(outside := np.flatnonzero(problem.slack(x) < -1e-9 * np.tile(abs(x), 2))):
+            j = outside[0] % len(x)
+            low, high = sorted(self.layout.natural(end)[j] for end in problem.bounds(x))
+            value = self.layout.natural(x)[j]
+            raise DataError(f"`{self.labels[j]}` must lie between {low:g} and {high:g} here, and {value:g} does not.")
+        if problem.ties is not None and not problem.gauged and abs(problem.ties(x)).max() > 1e-6:
+            raise DataError("The parameters break a constraint that ties them, such as a sum of one.")
+
+    @cached_property
+    def problem(self) -> Problem:
+        graph, arrays = self.graph, self.arrays
+        chosen_by_user = not all(self.free[self.layout.slices[name]].all() for name in graph.gauges)
+        return Problem(
+            partial(graph.kernel, *arrays, self.scored.astype(float)),
+            partial(graph.bounds, *arrays),
+            self.free,
+            None if chosen_by_user or graph.ties is None else partial(graph.ties, *arrays),
+            self._closed_form() if self.model.has("covariance") else None,
+            bool(graph.gauges),
+        )
+
+    def _closed_form(self) -> Callable[[Array, Mask], Covariance | None]:
+        model, layout, data = self.model, self.layout, self.data  # no cycle through `self`, which would outlive its use
+        return lambda x, held: model.covariance(layout.unpack(x), data, held)
+
+    def terms(self, x: Array) -> Array:
+        """The log-likelihood of each scored row."""
+        return self.scored_rows(self.problem.evaluate(x)[2])
+
+    def scored_rows(self, values: Array) -> Array:
+        """The scored rows of an array that ends at the data's last row."""
+        return values[self.scored[len(self.scored) - len(values) :]]
+
+    def derived(self, x: Array, fast: bool = False) -> Array:
+        """The graph's named quantities. To be `fast` they are compiled, which suits thousands of calls."""
+        if not self.graph.derived_layout.size:
+            return np.zeros(0)
+        return (self.graph.derived_fast if fast else self.graph.derived)(*self.arrays, x)[0]
+
+    def output(self, x: Array | Point, *names: str, fast: bool = False, **extra: Any) -> Any:
+        """One named output of the graph, or a list of several. See `Graph.output`."""
+        x = self.layout.pack(x) if isinstance(x, dict) else x
+        values = self.graph.output(names, fast)(*self.arrays, x, **extra)
+        return values[0] if len(names) == 1 else values
+
+    def one_step(self, x: Array, rng: np.random.Generator) -> Array:
+        """A draw of each observation given the observed past. Rows without a term keep their values."""
+        try:
+            drawn = np.concatenate([np.ravel(part) for part in self.graph.draw(rng, *self.arrays, x)])
+        except NotImplementedError:
+            raise ValueError(
+                "This distribution has no way to draw from it, so there is no bootstrap or simulation."
+            ) from None
+        y = self.data.y.copy()
+        y.reshape(-1)[y.size - drawn.size :] = drawn
+        return y
+
+    def simulate(self, x: Array, rng: np.random.Generator) -> Data:
+        """New data of the same shape, with the same gaps."""
+        y = self.model.draw(self.layout.unpack(x), self.data, rng)
+        if y is None:
+            if next(iter(self.data.arrays)) in self.graph.reads:
+                raise ValueError(f"{self.model.title} cannot simulate: it has no `draw`.")
+            y = self.one_step(x, rng)
+        return self.data.observing(np.where(np.isnan(self.data.y), np.nan, y))
+
+
+@lru_cache(maxsize=32)
+def _index(layout: Layout, coords: tuple) -> pd.Index:
+    return pd.Index(layout.labels(dict(coords)))

@@ -1,0 +1,135 @@
+"""A model bound to its data and to a solution, and what that gives without a covariance."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import log, nan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from mlesuite.base.data import Data
+from mlesuite.base.types import Array, Point, Status
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Specification
+from mlesuite.optimize.problem import Solution
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PointEstimate:
+    """The part of a `Fit` that inference, sampling and forecasts all start from. Each table is a fresh copy."""
+
+    likelihood: Likelihood
+    solution: Solution
+
+    @property
+    def model(self) -> Specification:
+        return self.likelihood.model
+
+    @property
+    def data(self) -> Data:
+        return self.likelihood.data
+
+    @property
+    def point(self) -> Point:
+        """The estimates by the graph's variable names."""
+        return self.likelihood.layout.unpack(self.solution.x)
+
+    @property
+    def status(self) -> Status:
+        """The verdict: `ok`, `boundary`, `not_identified`, `unbounded` or `not_converged`."""
+        return self.solution.status
+
+    @property
+    def values(self) -> Array:
+        likelihood = self.likelihood
+        return np.where(likelihood.free, likelihood.layout.natural(self.solution.x), likelihood.held)
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates, with the fixed parameters."""
+        return pd.Series(self.values, self.likelihood.index, name="estimate")
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood, constants included."""
+        return self.solution.value
+
+    @cached_property
+    def nobs(self) -> float:
+        """The number of terms in the likelihood. Missing if it is not a sum over observations."""
+        return self.likelihood.nobs if self.model.pointwise else nan
+
+    @cached_property
+    def k(self) -> int:
+        """The number of free parameters."""
+        problem = self.likelihood.problem
+        if problem.ties is None:
+            return int(problem.free.sum())
+        if problem.gauged:
+            return int(problem.free.sum()) - len(problem.ties(self.solution.x))
+        return problem.basis(self.solution.x, np.where(self.solution.x == 0, 1, abs(self.solution.x))).shape[1]
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion: lower is better."""
+        return 2 * self.k - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion: lower is better."""
+        return self.k * log(self.nobs) - 2 * self.loglik
+
+    # By row
+
+    @property
+    def fitted(self) -> pd.Series | pd.DataFrame:
+        """The one-step mean of each observation."""
+        graph = self.likelihood.graph
+        if graph.outputs.fitted is not None:
+            return self.by_row(self.output("fitted"), "fitted")
+        if graph.mean is None:
+            raise ValueError(f"{self.model.title} does not say what its observations' mean is.")
+        means = graph.mean(*self.likelihood.arrays, self.solution.x)[0]
+        return self.by_row(means.reshape(-1, *self.data.y.shape[1:]), "fitted")
+
+    @property
+    def residuals(self) -> pd.Series | pd.DataFrame:
+        """Standardised residuals. Where the model defines none, the normal quantiles of the PIT."""
+        if self.likelihood.graph.outputs.residuals is not None:
+            residuals = self.by_row(self.output("residuals"), "residuals")
+            same_shape = residuals.shape == self.data.y.shape
+            return residuals.mask(np.isnan(self.data.y)) if same_shape else residuals
+        if (pit := self.pit) is None:
+            raise ValueError(f"{self.model.title} has no distribution function to make residuals from.")
+        return ndtri(pit.clip(1e-16, 1 - 1e-16)).rename("residuals")
+
+    @property
+    def pit(self) -> pd.Series | None:
+        """Each observation's rank in its one-step distribution: uniform if the model is right. None if unknown."""
+        cdf = self.likelihood.graph.cdf
+        if cdf is None or self.data.y.ndim > 1:
+            return None
+        below, at = cdf(*self.likelihood.arrays, self.solution.x)[0]
+        # A value with a mass of its own, as a count has, is spread over its jump (Dunn and Smyth, 1996).
+        pit = self.by_row(below + np.random.default_rng(1996).uniform(size=len(at)) * (at - below), "pit")
+        return pit.where(self.model.scored(self.data))
+
+    @property
+    def states(self) -> pd.DataFrame:
+        """What the model tracks through time, such as `volatility`."""
+        columns = {name: self.by_row(self.output(name), name) for name in self.likelihood.graph.outputs.states}
+        return pd.DataFrame(columns, self.data.index)
+
+    def output(self, *names: str, **extra: Any) -> Any:
+        """Named outputs of the graph at the estimates."""
+        return self.likelihood.output(self.solution.x, *names, **extra)
+
+    def by_row(self, values: Array, name: str) -> pd.Series | pd.DataFrame:
+        """An array that ends at the last row, on the data's index."""
+        index = self.data.index
+        padded = np.concatenate([np.full((len(index) - len(values), *values.shape[1:]), np.nan), values])
+        if padded.ndim == 1:
+            return pd.Series(padded, index, name=name)
+        return pd.DataFrame(padded, index, self.data.headers)

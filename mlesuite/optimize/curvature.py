@@ -1,0 +1,174 @@
+"""Scales, scores and curvature, from differences of the exact gradient and of the pointwise terms.
+
+A second-derivative graph would take far longer to compile, and no less time to run.
+"""
+
+from math import isfinite, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dsyevd
+
+from mlesuite.base.types import Array
+from mlesuite.optimize.problem import Problem, Trial
+
+STEP = 1e-4  # in standard errors
+WELL_SCALED = 20  # how far from one the curvature in a frame may be, for its measurement to stand
+
+
+class Curvature(NamedTuple):
+    """A frame rescaled so that the information matrix along it is plus or minus the identity."""
+
+    frame: Array
+    eigenvalues: Array
+    """Of the information in the frame that was measured. Near one if that frame was already good."""
+
+    smooth: bool
+    """The gradient changed alike on both sides of the point."""
+
+    score_products: Array | None = None
+    """The sum of each score's products with itself and its neighbours. It is near the identity in a right model."""
+
+    @property
+    def settled(self) -> bool:
+        """The measurement can be trusted, and shows a maximum."""
+        values = self.eigenvalues
+        return self.smooth and (not len(values) or 1 / WELL_SCALED < values[0] <= values[-1] < WELL_SCALED)
+
+
+def eigen(symmetric: Array) -> tuple[Array, Array]:
+    """`np.linalg.eigh` without its overhead, which would be a tenth of a small fit."""
+    return dsyevd(symmetric)[:2] if symmetric.size else (np.zeros(0), symmetric)
+
+
+def nudge(problem: Problem, at: Trial, direction: Array, step: float) -> tuple[float, float, Trial]:
+    """Find a step along a direction that moves the likelihood slightly, whatever the units.
+
+    Gives the direction's scale (zero if it has no effect), the step and the trial there.
+    """
+    shrunk = False
+    for _ in range(24):
+        moved = problem.at(at.x + step * direction)
+        if not isfinite(moved.value):
+            step, shrunk = -0.1 * step, True
+            continue
+        change = moved.terms - at.terms
+        size = sqrt(max(change @ change, abs(step * (direction @ (moved.gradient - at.gradient)))))
+        if 1e-6 < size < 3e-2 or (shrunk and 1e-12 < size < 1e-6):
+            return abs(step) / size, step, moved
+        shrunk |= size > 1e-6
+        step *= 1e-4 / max(size, 1e-8)
+        if abs(step) > 1e40:
+            break
+    return 0.0, step, at
+
+
+def scales(problem: Problem, at: Trial) -> tuple[Array, Array]:
+    """Each free entry's rough standard error given the others, and the information in those units."""
+    found, size = np.zeros(len(at.x)), len(at.x)
+    hessian = np.zeros((size, size))
+    for j, direction in enumerate(np.eye(size)):
+        if problem.free[j]:
+            found[j], step, moved = nudge(problem, at, direction, 1e-5 * abs(at.x[j]) or 1e-6)
+            hessian[j] = (moved.gradient - at.gradient) / step
+    return found, -(hessian + hessian.T) / 2
+
+
+def or_own_size(sizes: Array, x: Array) -> Array:
+    """Scales, with a stand-in for entries that have no effect here but may have one elsewhere."""
+    return np.where(sizes > 0, sizes, np.where(x == 0, 1e-2, 1e-2 * abs(x)))
+
+
+def first_frame(problem: Problem, at: Trial) -> Array:
+    """A frame for a point that may be far from the maximum."""
+    sizes, information = scales(problem, at)
+    frame = problem.basis(at.x, or_own_size(sizes, at.x))
+    values, vectors = eigen(frame.T @ information @ frame)
+    if not len(values):
+        return frame
+    return frame @ (vectors / np.sqrt(np.maximum(abs(values), 1e-8 if values[0] > 0 else 1e-2)))
+
+
+def stencil(problem: Problem, at: Trial, frame: Array) -> tuple[Array, list[tuple[Trial, Trial]]]:
+    """A small step for each column of the frame, and the trials on either side."""
+    reaches = abs(frame).sum(axis=1).tolist()
+    rounding = 1e-11 * max((abs(x) / reach for x, reach in zip(at.x.tolist(), reaches) if reach), default=0)
+    steps, pairs = np.full(frame.shape[1], min(max(STEP, rounding), 0.1)), []
+    for j, column in enumerate(frame.T):
+        for _ in range(6):
+            move = steps[j] * column
+            pair = problem.at(at.x + move), problem.at(at.x - move)
+            if isfinite(pair[0].value + pair[1].value):
+                break
+            steps[j] /= 10
+        pairs.append(pair)
+    return steps, pairs
+
+
+def scores(problem: Problem, at: Trial, frame: Array) -> Array:
+    """The derivative of each term (rows) along each column of the frame."""
+    found = np.empty((len(at.terms), frame.shape[1]), order="F")
+    for j in range(frame.shape[1]):
+        (step,), ((ahead, behind),) = stencil(problem, at, frame[:, [j]])
+        found[:, j] = (ahead.terms - behind.terms) / (2 * step)
+    return found
+
+
+def measure(problem: Problem, at: Trial, frame: Array, active: Array) -> Curvature:
+    """The observed information along a frame that keeps the `active` constraints."""
+    if not frame.shape[1]:
+        return Curvature(frame, np.zeros(0), True)
+    steps, pairs = stencil(problem, at, frame)
+    gradients = np.array([[ahead.gradient, behind.gradient] for ahead, behind in pairs]) - at.gradient
+    changes = gradients @ frame / steps[:, None, None]
+    information = (changes[:, 1] - changes[:, 0]) / 2
+    if len(active):
+        information -= _bend(problem, at, frame, active)
+    if not isfinite(information.sum()):
+        return Curvature(frame, np.zeros(frame.shape[1]), False)
+    values, vectors = eigen((information + information.T) / 2)
+    # A kink may be all the curvature of the weakest direction, and so only a small share of each column's.
+    curves, lopsided = information.diagonal().tolist(), abs((changes[:, 0] + changes[:, 1]).diagonal()).tolist()
+    weakest, smooth = max(values[0], 1 / WELL_SCALED) / len(values), True
+    for step, (ahead, behind), column, curve, skew in zip(steps.tolist(), pairs, frame.T, curves, lopsided):
+        allowed = min(0.2 * weakest + (2e-3 + 3 * step) * abs(curve), 0.1 * abs(curve)) + 1e-6
+        # Exactly on a kink both sides look alike, but the value falls twice as far as on a parabola.
+        on_kink = (2 * at.value - ahead.value - behind.value) / step**2 - curve > allowed
+        smooth = (
+            smooth and skew <= allowed and not (on_kink and _along(problem, at, column, 10 * step) < curve - allowed)
+        )
+    rescaling = vectors / np.sqrt(np.maximum(abs(values), 1e-6))
+    differences, per_step = np.array([ahead.terms - behind.terms for ahead, behind in pairs]), rescaling.T / (2 * steps)
+    lagged = differences[:, 1:] @ differences[:, :-1].T
+    score_products = per_step @ (differences @ differences.T + lagged + lagged.T) @ per_step.T
+    return Curvature(frame @ rescaling, values, smooth, score_products)
+
+
+def settle(problem: Problem, at: Trial, frame: Array, active: Array) -> Curvature:
+    """Measure again in each rescaled frame, until an ill-conditioned Hessian is known accurately."""
+    for _ in range(4):
+        curvature = measure(problem, at, frame, active)
+        if curvature.settled or not curvature.smooth or curvature.eigenvalues[0] < -1e-3:
+            break
+        frame = curvature.frame
+    return curvature
+
+
+def _along(problem: Problem, at: Trial, direction: Array, step: float) -> float:
+    """The curvature over a step. That of a kink shrinks as the step grows."""
+    ahead, behind = problem.at(at.x + step * direction), problem.at(at.x - step * direction)
+    return (behind.gradient - ahead.gradient) @ direction / (2 * step)
+
+
+def _bend(problem: Problem, at: Trial, frame: Array, active: Array) -> Array:
+    """What curved constraints add to the Hessian along them."""
+    entries, step = active % len(at.x), 1e-2
+
+    def pull(move: Array) -> float:
+        return np.concatenate(problem.bounds(at.x + step * move))[active] @ at.gradient[entries]
+
+    base, sides = pull(0 * at.x), np.array([pull(column) for column in frame.T])
+    if abs(pull(frame.sum(axis=1)) + pull(-frame.sum(axis=1)) - 2 * base) < 1e-6 * step**2:
+        return np.zeros((len(sides), len(sides)))
+    corners = np.array([[pull(a + b) for b in frame.T] for a in frame.T])
+    return np.nan_to_num((corners - sides - sides[:, None] + base) / step**2)

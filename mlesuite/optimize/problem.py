@@ -1,0 +1,240 @@
+"""What is to be maximised, and what was found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import inf, isfinite
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import nnls
+
+from mlesuite.base.types import Array, Mask, Status
+
+
+class Trial(NamedTuple):
+    """A point with its log-likelihood (minus infinity where undefined), gradient and pointwise terms."""
+
+    x: Array
+    value: float
+    gradient: Array
+    terms: Array
+
+
+class Covariance(Protocol):
+    """An inverse information matrix, which may be too large to write out. An array is one.
+
+    It may have a `guide`, a cheaper approximation that steers the search, and a `source` for the display.
+    """
+
+    def __matmul__(self, vectors: Array, /) -> Array: ...
+
+    def diagonal(self) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A function of a vector, on a support.
+
+    The constraints are numbered: `i` is the lower bound of entry `i`, and `len(x) + i` its upper one.
+    A *frame* is a matrix whose columns span the moves allowed, each about one standard error long.
+    """
+
+    evaluate: Callable[[Array], tuple[Array, Array, Array]]
+    bounds: Callable[[Array], tuple[Array, Array]]
+    free: Mask
+    ties: Callable[[Array], Array] | None = None
+    """Values that every move must keep at zero."""
+
+    closed_form: Callable[[Array, Mask], Covariance | None] | None = None
+    """The inverse information at a point, with some entries held, where it is known."""
+
+    gauged: bool = False
+    """The ties only choose among points that fit equally well, so a point need not satisfy them."""
+
+    @property
+    def restricted(self) -> bool:
+        """Whether ties are part of the support."""
+        return self.ties is not None and not self.gauged
+
+    def at(self, x: Array) -> Trial:
+        value, gradient, terms = self.evaluate(x)
+        total = float(value)
+        return Trial(x, total if isfinite(total + gradient @ gradient) else -inf, gradient, terms)
+
+    def slack(self, x: Array) -> Array:
+        """The distance to each constraint: negative outside the support."""
+        lower, upper = self.bounds(x)
+        return np.concatenate([x - lower, upper - x])
+
+    def contains(self, x: Array) -> bool:
+        lower, upper = self.bounds(x)
+        return np.count_nonzero((lower <= x) & (x <= upper)) == len(x) and (self.ties is None or self._is_tied(x))
+
+    def _is_tied(self, x: Array) -> bool:
+        return self.ties is None or self.gauged or abs(self.ties(x)).max() < 1e-10
+
+    def constraints(self, x: Array, frame: Array) -> tuple[Array, Array, Array]:
+        """Those that moves can reach: their numbers, distances and inward unit normals, in the frame."""
+        slack = self.slack(x)
+        numbers = np.flatnonzero(np.isfinite(slack))
+        normals = slopes(self.slack, x, frame)[numbers]
+        lengths = np.sqrt((normals * normals).sum(axis=1))
+        reach = lengths > 0
+        return numbers[reach], slack[numbers[reach]] / lengths[reach], normals[reach] / lengths[reach, None]
+
+    def clip(self, x: Array, onto: ArrayLike = ()) -> Array:
+        """`x` within its bounds and ties, and exactly on the constraints numbered in `onto`."""
+        x = self._within_bounds(x, onto)
+        if self.ties is None or self._is_tied(x) or not np.isfinite(x).all():
+            return x
+        # Entries make up the gap in proportion to their room, so those on a bound stay there.
+        room = np.minimum(self.slack(x).reshape(2, -1).min(axis=0), 1 + abs(x))
+        return self._within_bounds(self._tie(x, np.sqrt(room.clip(0))), onto)
+
+    def _tie(self, x: Array, scales: Array) -> Array:
+        assert self.ties is not None
+        frame = np.diag(scales)[:, self.free]
+        return x - frame @ np.linalg.lstsq(slopes(self.ties, x, frame), self.ties(x), rcond=1e-9)[0]
+
+    def _within_bounds(self, x: Array, onto: ArrayLike) -> Array:
+        on = np.zeros(2 * len(x), bool)
+        on[np.asarray(onto, int)] = True
+        for _ in range(len(x) + 1):  # moving one entry may move the bounds of later ones
+            lower, upper = self.bounds(x)
+            moved = np.where(on[len(x) :], upper, np.minimum(x, upper))
+            moved = np.where(self.free, np.where(on[: len(x)], lower, np.maximum(moved, lower)), x)
+            if not np.count_nonzero(moved != x):
+                break
+            x = moved
+        return x
+
+    def step_inside(self, x: Array, frame: Array, step: Array) -> tuple[Array, Array]:
+        """The nearest step that keeps the linearised constraints, and the numbers of those it meets.
+
+        This is least-distance programming by NNLS (Lawson and Hanson, chapter 23).
+        """
+        numbers, distances, normals = self.constraints(x, frame)
+        excess = -(distances + normals @ step)
+        worst = excess.max(initial=0)
+        if not 0 < worst < inf:
+            return step, numbers[:0]
+        system = np.vstack([normals.T, np.maximum(excess / worst, -1e12)])
+        system /= np.linalg.norm(system, axis=0)
+        target = np.zeros(len(system))
+        target[-1] = 1
+        multipliers = nnls(system, target, maxiter=30 * len(numbers))[0]
+        residual = system @ multipliers - target
+        if residual[-1] > -1e-14:  # no step keeps them all
+            return np.zeros_like(step), numbers[:0]
+        return step - worst * residual[:-1] / residual[-1], numbers[multipliers > 0]
+
+    def basis(self, x: Array, scales: Array) -> Array:
+        """A frame that moves each free entry by its scale, and keeps the ties."""
+        frame = np.diag(scales)[:, self.free & (scales > 0)]
+        return frame if self.ties is None else frame @ split(slopes(self.ties, x, frame))[0]
+
+    def inside(self, x: Array) -> Array | None:
+        """A point of the support near `x`, reached by moving free entries, if there is one."""
+        if self.contains(x):
+            return x
+        scales = np.where(x == 0, 1.0, abs(x))
+        if self.restricted:
+            x = self._tie(x, scales)
+        for _ in range(10):
+            if self.slack(x).min() > -1e-12:
+                x = self.clip(x)
+                return x if self._is_tied(x) else None
+            frame = self.basis(x, scales)
+            x = x + frame @ self.step_inside(x, frame, np.zeros(frame.shape[1]))[0]
+        return None
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Where a search ended, and what could be shown of that point."""
+
+    x: Array
+    value: float
+    status: Status
+    inverse_hessian_root: Array | None = None
+    """All moves allowed, scaled by the curvature: a head start for a search nearby."""
+
+    cov_root: Array | None = None
+    """The covariance is `cov_root @ cov_root.T`: along the active constraints, without flat directions."""
+
+    closed_form: Covariance | None = None
+    """The covariance, in place of `cov_root`."""
+
+    active: tuple[int, ...] = ()
+    flat: Array | None = None
+    """Directions, as columns, in which the log-likelihood does not fall."""
+
+    culprits: tuple[int, ...] = ()
+    """The entries that the verdict is about, beyond the active constraints."""
+
+    kink: bool = False
+    reason: str = ""
+    """A model's own account of the verdict."""
+
+    path: tuple[Array, ...] = field(default=(), repr=False)
+
+    sandwich_root: Array | None = None
+    """A root of the sandwich covariance, where it came free with the verdict."""
+
+    misspecification: float = 1.0
+    """The largest ratio of a sandwich variance to the Hessian's, in any direction (White, 1982)."""
+
+    lowest_term: float = -inf
+    """The least of the pointwise terms, where it is known."""
+
+    @property
+    def failed(self) -> bool:
+        """The point is no maximum, so its values are no estimates."""
+        return self.status in ("unbounded", "not_converged")
+
+    @property
+    def regular(self) -> bool:
+        return self.status in ("ok", "boundary")
+
+
+def runaways(problem: Problem, solution: Solution) -> list[int]:
+    """The entries whose maximum lies at infinity, which a large value stands for."""
+    size, upper = len(solution.x), problem.bounds(solution.x)[1]
+    return [
+        n - size
+        for n in solution.active
+        if n >= size and upper[n - size] == inf and solution.inverse_hessian_root is None
+    ]
+
+
+def slopes(function: Callable[[Array], Array], x: Array, frame: Array) -> Array:
+    """The derivative of a cheap and nearly linear function along each column of the frame."""
+    base = function(x)
+    if not frame.size:
+        return np.zeros((len(base), frame.shape[1]))
+    steps = np.minimum(1e-3, 1e-3 * (1 + abs(x).max()) / (abs(frame).max(axis=0) + 1e-300))
+    return (np.array([function(x + move) for move in (steps * frame).T]) - base).T / steps
+
+
+def split(normals: Array) -> tuple[Array, Array]:
+    """Orthonormal bases, as columns, of the moves along some constraints and of those across them."""
+    lengths = np.linalg.norm(normals, axis=1)
+    _, singular, basis = np.linalg.svd(normals[lengths > 0] / lengths[lengths > 0, None])
+    rank = int((singular > 1e-8).sum())
+    return basis[rank:].T, basis[:rank].T
+
+
+@np.errstate(all="ignore")
+def within_support(problem: Problem, x: Array, ends: Array) -> Array:
+    """Each entry's end, cut to what that entry can reach while the other free entries give way."""
+    cut = ends.copy()
+    for j in np.flatnonzero(np.isfinite(ends) & (ends != x)):
+        moved = np.where(np.arange(len(x)) == j, ends, x)
+        if not problem.contains(moved):
+            frame = problem.basis(x, np.where(moved == x, 1e4, 1) * abs(ends[j] - x[j]))
+            step = np.linalg.lstsq(frame[[j]], [ends[j] - x[j]])[0]
+            step, met = problem.step_inside(x, frame, step)
+            reached = problem.clip(x + frame @ step, met)[j]
+            cut[j] = ends[j] if abs(reached - ends[j]) < 1e-6 * abs(ends[j] - x[j]) else reached
+    return cut

@@ -1,0 +1,223 @@
+"""Judge a point from the likelihood around it, whatever the optimiser claimed."""
+
+from math import isfinite, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from mlesuite.base.types import Array, Mask, Status
+from mlesuite.optimize.climb import NO_BOUNDS, climb
+from mlesuite.optimize.curvature import eigen, measure, nudge, or_own_size, scales, settle
+from mlesuite.optimize.kinks import kink_root, over_kinks
+from mlesuite.optimize.problem import Problem, Solution, Trial, slopes, split
+
+BETTER = 1e-6  # a rise in the log-likelihood that counts
+LEVEL = 2e-8  # a fall that does not
+SUSPECT = 1e-4  # a curvature, with that of each entry alone as the unit, which a ridge could be faking
+NEGLIGIBLE = 1e-8  # the squared length of a Newton step, in standard errors
+
+
+class Onward(NamedTuple):
+    """Not a maximum yet: go on from here, with a new frame if there is none."""
+
+    at: Trial
+    frame: Array | None = None
+
+
+class Peak(NamedTuple):
+    """A maximum along the directions in which the likelihood falls."""
+
+    at: Trial
+    root: Array
+    kink: bool
+    score_products: Array | None
+
+
+def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solution | Onward:
+    """The verdict on `at`, which a search reached from `origin`, or a better place to go on from."""
+    at, active, along, across = _land(problem, at, frame)
+    curvature = settle(problem, at, along, active)
+    root, kink, score_products = curvature.frame, False, curvature.score_products
+    flat: list[Array] = []
+
+    if not curvature.settled or _collinear(root):
+        fresh, idle = _fresh_frame(problem, at)
+        at, active, along, across = _land(problem, at, fresh)
+        found = _flat_directions(problem, at, along, active, origin)
+        if isinstance(found, Onward):
+            return found
+        root, flat = found
+        flat += list(np.diag(1 + abs(at.x))[idle])
+        peak = _smooth_or_kinked(problem, at, root, active)
+        if isinstance(peak, Onward):
+            return peak
+        at, root, kink, score_products = peak
+
+    frame = np.hstack([root, across]) if len(active) else root
+    step = at.gradient @ root
+    if not kink and step @ step > NEGLIGIBLE:
+        top = climb(problem, at, root)[0]
+        if top is not at or step @ step > 100 * NEGLIGIBLE:  # or else rounding hides what little is left
+            return Onward(top, None if flat else frame)
+
+    for inward in _inward(problem, at, frame, active):
+        level = _leave_bound(problem, at, inward, root)
+        if isinstance(level, Onward):
+            return level
+        flat += level
+
+    status: Status = "not_identified" if flat else "boundary" if len(active) else "ok"
+    directions = np.array(flat).T if flat else None
+    sandwich_root, misspecification = _sandwich(root, score_products)
+    return Solution(
+        at.x,
+        at.value,
+        status,
+        frame,
+        root,
+        active=tuple(active.tolist()),
+        flat=directions,
+        kink=kink,
+        sandwich_root=sandwich_root,
+        misspecification=misspecification,
+        lowest_term=at.terms.min(initial=np.inf),
+    )
+
+
+def _sandwich(root: Array, score_products: Array | None) -> tuple[Array | None, float]:
+    """A root of the sandwich covariance, and the most by which it exceeds the Hessian's."""
+    if score_products is None or not isfinite(score_products.sum()):
+        return None, 1.0
+    ratios, directions = eigen(score_products)
+    return root @ directions * np.sqrt(ratios.clip(0)), float(ratios[-1])
+
+
+def _fresh_frame(problem: Problem, at: Trial) -> tuple[Array, Mask]:
+    """A frame in units that owe nothing to the search, and the entries left out of it for having no effect."""
+    sizes = scales(problem, at)[0]
+    idle = problem.free & (sizes == 0)
+    sizes = or_own_size(sizes, at.x)
+    if problem.ties is not None:  # an entry may act only through the others
+        idle &= ~slopes(problem.ties, at.x, np.diag(sizes)).any(axis=0)
+    return problem.basis(at.x, np.where(idle, 0, sizes)), idle
+
+
+def _smooth_or_kinked(problem: Problem, at: Trial, frame: Array, active: Array) -> Peak | Onward:
+    curvature = settle(problem, at, frame, active)
+    if curvature.settled:
+        return Peak(at, curvature.frame, False, curvature.score_products)
+    root = kink_root(problem, at, frame)
+    if root is None:
+        return Onward(at)
+    top, is_maximum = over_kinks(problem, at, root)
+    return Peak(top, root, True, None) if is_maximum and top.value <= at.value + BETTER else Onward(top)
+
+
+def _land(problem: Problem, at: Trial, frame: Array) -> tuple[Trial, Array, Array, Array]:
+    """Put the point exactly on the bounds that it all but touches, and split the frame by them."""
+    lower, upper = problem.bounds(at.x)
+    reach = 1e-2 * abs(frame).sum(axis=1)
+    if not (np.minimum(at.x - lower, upper - at.x) <= reach).any():
+        return at, NO_BOUNDS, frame, frame[:, :0]
+    numbers, distances, normals = problem.constraints(at.x, frame)
+    on = distances <= 1e-12
+    for i in np.flatnonzero(distances < 1e-3):
+        x = problem.clip(at.x - distances[i] * (frame @ normals[i]), [*numbers[on], numbers[i]])
+        landed = at if (x == at.x).all() else problem.at(x)
+        if landed.value > at.value - BETTER / 2:
+            at, on[i] = landed, True
+    along, across = split(normals[on]) if on.any() else (np.eye(frame.shape[1]), normals[:0].T)
+    moves = frame @ along
+    moves[abs(moves).sum(axis=1) < 1e-5 * reach] = 0  # a pinned entry must not move by rounding
+    return at, numbers[on], moves, frame @ across
+
+
+def _collinear(root: Array) -> bool:
+    """Some estimates are so correlated that a ridge could be passing for a peak."""
+    if root.shape[1] < 2:
+        return False
+    unit = root / (np.sqrt((root * root).sum(axis=1)) + 1e-300)[:, None]
+    return bool(eigen(unit.T @ unit)[0][0] < 10 * SUSPECT)
+
+
+def _flat_directions(
+    problem: Problem, at: Trial, frame: Array, active: Array, origin: Array
+) -> tuple[Array, list[Array]] | Onward:
+    """Split a frame into the directions in which the likelihood falls and those in which it does not.
+
+    The Hessian only names suspects. Each is walked along while the other directions are maximised
+    anew, so a curved ridge counts as flat and a merely ill-conditioned peak does not.
+    """
+    curvature = measure(problem, at, frame, active)
+    values = curvature.eigenvalues
+    firm = curvature.frame[:, values > SUSPECT]
+    kept = list(firm.T)
+    flat: list[Array] = []
+    for value, column in zip(values[values <= SUSPECT], curvature.frame.T):
+        direction = column * sqrt(max(abs(value), 1e-6))
+        length = min(max(sqrt(2e-6 / (abs(value) + 1e-300)), 1), 300)
+        lengths = [side * min(length, 0.9 * _room(problem, at, side * direction)) for side in (1, -1)]
+        longest = max(map(abs, lengths))
+        ends = [_walk(problem, at, each * direction, firm) for each in lengths if abs(each) >= longest / 3]
+        best = max(ends, key=lambda end: end.value)
+        if best.value > at.value + BETTER:
+            return Onward(best)
+        (flat if best.value > at.value - LEVEL else kept).append(direction)
+
+    if not curvature.smooth and frame.size:
+        # A likelihood that levels off looks lopsided, and does not fall if the search is carried on.
+        journey = frame @ np.linalg.lstsq(frame, at.x - origin)[0]
+        beyond = problem.at(problem.clip(at.x + journey))
+        if beyond.value > at.value + BETTER:
+            return Onward(beyond)
+        far = abs(beyond.x - at.x) > 0.3 * abs(at.x)
+        if beyond.value > at.value - LEVEL and far.any():
+            rest = frame @ split(frame[far])[0]
+            return rest, [np.where(far, 1e6 * journey, 0)]
+    return np.array(kept).reshape(-1, len(at.x)).T, flat
+
+
+def _walk(problem: Problem, at: Trial, move: Array, others: Array) -> Trial:
+    """The best point after a move, over the other directions. A move to where nothing is defined is shortened."""
+    for length in 1, 0.25, 0.06:
+        moved = problem.at(problem.clip(at.x + length * move))
+        if isfinite(moved.value):
+            return climb(problem, moved, others, iterations=60)[0]
+    return moved
+
+
+def _room(problem: Problem, at: Trial, move: Array) -> float:
+    """How many times a move fits before it meets a bound that the point is not already on."""
+    _, distances, normals = problem.constraints(at.x, move[:, None])
+    return distances[(normals[:, 0] < 0) & (distances > 1e-9)].min(initial=np.inf)
+
+
+def _inward(problem: Problem, at: Trial, frame: Array, active: Array) -> list[Array]:
+    """For each active constraint, a direction that leaves it and keeps the others."""
+    if not len(active):
+        return []
+    numbers, _, normals = problem.constraints(at.x, frame)
+    normals = normals[np.isin(numbers, active)]
+    if len(normals) > np.linalg.matrix_rank(normals, 1e-8):  # a corner: more bounds than directions
+        moves = [problem.step_inside(at.x, frame, 1e-3 * normal)[0] * 1e3 for normal in normals]
+        return [frame @ move for move in moves if move @ move > 1e-12]
+    return list((frame @ np.linalg.pinv(normals)).T)
+
+
+def _leave_bound(problem: Problem, at: Trial, inward: Array, root: Array) -> list[Array] | Onward:
+    """Check that leaving a bound costs something. Gives the direction if it is flat instead.
+
+    The gradient cannot always tell: a scale of zero is a stationary point, maximum or not.
+    """
+    scale, step, moved = nudge(problem, at, inward, 1e-4)
+    if not scale:
+        return [inward]
+    size = step / scale
+    if size > 0 and at.value - moved.value > 0.01 * size + size**2:  # it falls at once, faster than a parabola
+        return []
+    most = 0.9 * _room(problem, at, inward)
+    ends = [_walk(problem, at, min(length * scale, most) * inward, root) for length in (0.03, 1, 5)]
+    best = max(ends, key=lambda end: end.value)
+    if best.value > at.value + BETTER:
+        return Onward(best)
+    return [ends[1].x - at.x] if ends[1].value > at.value - LEVEL else []

@@ -1,0 +1,173 @@
+"""Comparing fits of the same observations: information criteria and the likelihood-ratio test."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count, require_option
+from mlesuite.base.types import Array
+from mlesuite.inference.bootstrap import bootstrapped
+from mlesuite.inference.hypotheses import mixture_pvalue, result
+from mlesuite.inference.nulls import MOST_INFLATION, require_enough_rows
+from mlesuite.model.estimation import refit, search, undetermined
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.optimize.problem import Solution
+from mlesuite.optimize.search import best_of
+from mlesuite.results.fit import Fit
+
+BY_BOOTSTRAP = 'The chi-square does not apply: use method="bootstrap".'
+
+
+def rank(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """Fits by AIC, best first, with Akaike weights. They must score the same observations."""
+    if not isinstance(fits, Mapping) or not fits:
+        raise TypeError('Pass fits by name, as in `ms.rank({"normal": one, "t": another})`.')
+    for name, fit in fits.items():
+        fit.require_maximum(f"a rank for {name!r}", applied=True)
+    _require_comparable(fits)
+    rows = {name: (fit.loglik, fit.k, fit.aic, fit.bic) for name, fit in fits.items()}
+    table = pd.DataFrame.from_dict(rows, "index", columns=["loglik", "k", "aic", "bic"]).sort_values(
+        "aic", kind="stable"
+    )
+    odds = np.exp((table["aic"].min() - table["aic"]) / 2)
+    return table.assign(weight=odds / odds.sum())
+
+
+def lr_test(
+    restricted: Fit,
+    full: Fit,
+    method: str = "asymptotic",
+    *,
+    draws: int | None = None,
+    seed: int | None = None,
+    executor: Executor | None = None,
+) -> pd.Series:
+    """The likelihood-ratio test of a fit against a fuller one that nests it.
+
+    With one tested parameter on a bound, `"asymptotic"` uses the chi-square mixture. It refuses a null
+    with no such distribution, as near a unit root. `"bootstrap"` refits both models to `draws` samples
+    (499 by default) simulated from the restricted fit.
+    """
+    require_option("method", method, ("asymptotic", "bootstrap"))
+    if method == "asymptotic" and (draws, seed, executor) != (None, None, None):
+        raise TypeError('`draws`, `seed` and `executor` apply only to method="bootstrap".')
+    for fit in restricted, full:
+        fit.require_maximum("a likelihood-ratio test")
+        if fit.cov_kind in ("sandwich", "hac"):
+            raise ValueError(
+                f"A likelihood-ratio test assumes that the model is right, and cannot use {fit.cov_kind} errors. "
+                'Use `wald_test`, or pass `fit.with_cov("hessian")`.'
+            )
+    _require_comparable({"restricted": restricted, "full": full})
+    statistic, df = 2 * (full.loglik - restricted.loglik), full.k - restricted.k
+    if df <= 0:
+        raise ValueError(
+            f"The restricted fit comes first, and must have fewer parameters: it has {restricted.k} to {full.k}."
+        )
+    if statistic < -1e-3:
+        raise ValueError(
+            f"The full fit is {-statistic / 2:.3g} below the restricted one in log-likelihood. Either the models "
+            "are not nested (compare them with `ms.rank`), or the full fit needs more `starts=`."
+        )
+    statistic = statistic if statistic > 1e-6 else 0.0
+    if method == "asymptotic":
+        on_a_bound = _null_on_a_bound(restricted, full)
+        require_enough_rows(full, df, 2 * MOST_INFLATION)
+        return result(statistic, df, mixture_pvalue(statistic, df) if on_a_bound else None)
+    draws = 499 if draws is None else draws
+    require_count("draws", draws, 19)
+    trial = partial(_simulated_statistic, restricted.likelihood, restricted.solution, full.likelihood)
+    simulated = bootstrapped(trial, draws, seed or 0, executor)
+    return result(statistic, df, (1 + (simulated >= statistic - 1e-6).sum()) / (1 + len(simulated)))
+
+
+def _simulated_statistic(
+    null: Likelihood, solution: Solution, full: Likelihood, rng: np.random.Generator
+) -> float | None:
+    data, y = null.simulate(solution.x, rng), full.data.y.copy()
+    shared = min(len(y), len(data))
+    y[-shared:] = data.y[-shared:]
+    low, high = best_of(refit(null.on(data), solution)), best_of(search(full.on(full.data.observing(y))))
+    return None if low.failed or high.failed else max(2 * (high.value - low.value), 0)
+
+
+def _null_on_a_bound(restricted: Fit, full: Fit) -> bool:
+    """Whether the null puts one parameter on a bound. Refuses a null with no standard distribution."""
+    likelihood = full.likelihood
+    x, tested = _embedding(restricted, full)
+    if void := undetermined(likelihood, full.model.diagnose(likelihood.layout.unpack(x), likelihood.data)):
+        names = " and ".join(likelihood.labels[j] for j in void)
+        raise ValueError(f"This null leaves {names} unidentified. {BY_BOOTSTRAP}")
+    if restricted.status == "not_identified" and full.status != "not_identified":
+        raise ValueError(f"This null leaves a parameter unidentified. {restricted.message} {BY_BOOTSTRAP}")
+    if len(near := np.flatnonzero(full.near_unit_root(np.where(tested, likelihood.layout.natural(x), np.nan)))):
+        raise ValueError(
+            f"This null tests {likelihood.labels[near[0]]} at or near a unit root, or with no drift in a random walk. "
+            f"{BY_BOOTSTRAP}"
+        )
+    # A bound counts if a tested parameter alone keeps the null on it.
+    with np.errstate(all="ignore"):
+        sizes = np.where(x == 0, 1, abs(x))
+        on = likelihood.problem.slack(x) <= 1e-12 * np.tile(sizes, 2)
+        if not (on & np.tile(tested, 2)).any():
+            return False
+        held = replace(likelihood.problem, free=likelihood.free & ~tested)
+        on[held.constraints(x, held.basis(x, sizes))[0]] = False
+    bounded = (on & np.tile(tested, 2)).sum()
+    if bounded > 1:
+        raise ValueError(f"This null puts {bounded} parameters on bounds. {BY_BOOTSTRAP}")
+    return bool(bounded)
+
+
+def _embedding(restricted: Fit, full: Fit) -> tuple[Array, np.ndarray]:
+    """The point of the full model that is the restricted fit, and the entries that the null holds.
+
+    Parameters are matched by label, with one renaming allowed, and the likelihood confirms the match.
+    """
+    likelihood, known = full.likelihood, restricted.params.to_dict()
+    estimated = set(restricted.likelihood.index[restricted.likelihood.free])
+    blocks = {label: label.partition("[")[0] for label in likelihood.labels if label not in known}
+    shared = {label: name for label, name in blocks.items() if name in known}  # one value for a whole vector
+    spare = list(known.keys() - likelihood.labels - set(shared.values()))
+    new = [label for label in blocks if label not in shared]
+    for renamed in [{}] if len(spare) != 1 else [{label: spare[0]} for label in new]:
+        aliases = shared | renamed
+        sources = [aliases.get(label, label) for label in likelihood.labels]
+        values = [known.get(source, block.traits.null) for source, block in zip(sources, likelihood.layout.owners)]
+        x = likelihood.layout.to_internal(np.where(likelihood.free, values, likelihood.held))
+        with np.errstate(all="ignore"):
+            if abs(float(likelihood.problem.evaluate(x)[0]) - restricted.loglik) < 1e-3 + 1e-9 * abs(restricted.loglik):
+                return x, likelihood.free & np.array([source not in estimated for source in sources])
+    raise ValueError(
+        f"{restricted.model.title} cannot be found inside {full.model.title} by holding some of its parameters, so the "
+        f"null may leave others unidentified. {BY_BOOTSTRAP} Or state the null on the full model, with `fixed=`."
+    )
+
+
+def _require_comparable(fits: Mapping[str, Fit]) -> None:
+    # A likelihood that is all potential does not say what it observes, so only its count of terms can be checked.
+    if len({fit.nobs for fit in fits.values() if fit.model.pointwise}) > 1 and any(
+        not fit.likelihood.graph.observed for fit in fits.values()
+    ):
+        raise DataError("The fits score different numbers of observations.")
+    pointwise = {name: fit for name, fit in fits.items() if fit.model.pointwise and fit.likelihood.graph.observed}
+    observed = {name: fit.likelihood.scored_rows(fit.data.y).ravel() for name, fit in pointwise.items()}
+    for name, y in list(observed.items())[1:]:
+        first, reference = next(iter(observed.items()))
+        if not np.array_equal(y, reference, equal_nan=True):
+            shared = min(len(y), len(reference))
+            if not np.array_equal(y[-shared:], reference[-shared:], equal_nan=True):
+                raise DataError(f"{first!r} and {name!r} were fitted to different observations, or in different units.")
+            least = min(fit.likelihood.nobs for fit in pointwise.values())
+            needed = {
+                n: int(np.flatnonzero(fit.likelihood.scored)[-least]) + fit.likelihood.rows_left_out
+                for n, fit in pointwise.items()
+                if fit.nobs > least
+            }
+            advice = ", ".join(f"{n!r} with hold_back={k}" for n, k in needed.items())
+            raise DataError(f"The fits score different numbers of observations. To align them, refit {advice}.")

@@ -1,0 +1,79 @@
+"""What a fit shows of itself: the verdict, then the estimates, then the rest."""
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.inference.estimates import Estimates
+from mlesuite.model.estimation import canonical
+from mlesuite.model.specification import HELD_BACK
+from mlesuite.optimize.search import DISTINCT, distinct_maxima
+from mlesuite.results.report import rounded
+
+ESTIMATORS = {
+    "hessian": "the Hessian",
+    "opg": "the outer product of the scores",
+    "sandwich": "the sandwich estimator",
+    "hac": "the HAC estimator (Bartlett weights, {lags} lags)",
+}
+DISAGREE = 1.5
+"""The ratio of sandwich to Hessian error, or its inverse, that earns a remark."""
+
+
+def tables(fit: Estimates, summary: pd.DataFrame) -> list[pd.DataFrame]:
+    estimates = rounded(summary)
+    estimates.loc[estimates.index.isin(fit.likelihood.index[~fit.likelihood.free]), "se"] = "fixed"
+    derived = fit.derived
+    return [estimates, rounded(derived)] if len(derived) else [estimates]
+
+
+def remarks(fit: Estimates) -> list[str]:
+    facts = f"Log-likelihood {fit.loglik:,.3f}, AIC {fit.aic:,.2f}"
+    if fit.model.pointwise:
+        facts += f", BIC {fit.bic:,.2f}, on {fit.nobs:,} observations"
+    kind = "opg" if fit.solution.kink and fit.cov_kind == "hessian" else fit.cov_kind
+    source = ESTIMATORS[kind].format(lags=fit.lags)
+    if kind == "hessian" and fit.solution.closed_form is not None:
+        source = getattr(fit.solution.closed_form, "source", source)
+    lines = [f"{facts}. Errors from {source}.", *fit.data.notes]
+    if fit.source:
+        lines.append("The parameters, their errors and the verdict are those of a fit to other data.")
+    if fit.likelihood.hold_back:
+        lines.append(HELD_BACK.format(fit.likelihood.hold_back))
+    return lines + _rivals(fit)
+
+
+def _rivals(fit: Estimates) -> list[str]:
+    if len(fit.solutions) < 2:
+        return []
+    same = sum(abs(solution.value - fit.loglik) < DISTINCT for solution in fit.solutions)
+    notes = [f"{same} of {len(fit.solutions)} starts ended here; `fit.starts` lists them."]
+    rival = next((other for other in distinct_maxima(fit.solutions) if other.value < fit.loglik - DISTINCT), None)
+    if rival is not None and not fit.solution.failed:
+        values = fit.likelihood.layout.natural(canonical(fit.likelihood, rival.x))
+        with np.errstate(all="ignore"):
+            distances = np.nan_to_num(abs(values - fit.values) / fit.errors, posinf=0)
+        most = [j for j in np.argsort(-distances)[:3] if fit.likelihood.free[j]]
+        where = ", ".join(f"{fit.likelihood.labels[j]} = {values[j]:.3g}" for j in most)
+        notes.append(f"A rival maximum is {fit.loglik - rival.value:.3g} lower in log-likelihood, with {where}.")
+    return notes
+
+
+def disagreement(fit: Estimates) -> list[str]:
+    if fit.hac_lags and fit.cov_kind != "hac":
+        state = "is" if np.isfinite(fit.robust_errors).any() else "is left out. It would be"
+        return [
+            f"The scores are autocorrelated, a sign of a misspecified model, so robust_se {state} HAC with "
+            f'{fit.hac_lags} lags. Prefer `fit.with_cov("hac")`.'
+        ]
+    if fit.cov_kind != "hessian" or fit.nobs < 50:  # in a small sample the sandwich is mostly noise
+        return []
+    with np.errstate(all="ignore"):
+        ratios = fit.robust_errors / fit.errors
+        distances = np.nan_to_num(abs(np.log(ratios)))
+    if distances.max() <= np.log(DISAGREE):
+        return []
+    j = distances.argmax()
+    return [
+        f"The Hessian and sandwich errors disagree (robust_se is {ratios[j]:.1f} times se for "
+        f'{fit.likelihood.labels[j]}), a sign of a misspecified model. Prefer `fit.with_cov("sandwich")`.'
+    ]

@@ -1,0 +1,229 @@
+"""A fitted model. Each member is a few lines that call the layers below."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from mlesuite.base.errors import DataError, FitWarning
+from mlesuite.base.options import require_count, require_option
+from mlesuite.base.types import Params
+from mlesuite.base.units import require_same_scale
+from mlesuite.bayes import posterior
+from mlesuite.forecast import tables as future
+from mlesuite.inference import diagnostics, hypotheses, intervals, nulls
+from mlesuite.inference.bootstrap import bootstrap
+from mlesuite.inference.estimates import Estimates
+from mlesuite.model.estimation import refine
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.optimize.problem import Solution
+from mlesuite.optimize.search import best_of
+from mlesuite.results import display
+from mlesuite.results.report import Report
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from xarray import DataTree
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Estimates):
+    """The result of `model.fit`: immutable, picklable, and in the user's units."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)  # or else a subclass would take new attributes
+
+    @classmethod
+    def best_of(cls, likelihood: Likelihood, solutions: Sequence[Solution]) -> Self:
+        """The fit at the best of the solutions."""
+        likelihood, solutions = refine(likelihood, solutions)
+        return cls(likelihood, best_of(solutions), tuple(solutions))
+
+    def warn(self, stacklevel: int = 3) -> Self:
+        """Give a `FitWarning` unless the verdict is `ok` and no row dominates the likelihood."""
+        if self.status != "ok" or self.data_warning:
+            warnings.warn(f"{self.model.title} is {self.status}. {self.message}", FitWarning, stacklevel)
+        return self
+
+    # Tables, intervals and tests
+
+    def summary(self) -> pd.DataFrame:
+        """Estimates, errors, robust errors, z-tests against zero and 95% intervals.
+
+        There is no z-test where zero is on or beyond a bound, as for a scale, or is a unit root.
+        """
+        z = nulls.z_statistics(self)
+        columns = {"estimate": self.values, "se": self.errors, "robust_se": self.robust_errors, "z": z}
+        ends = self.conf_int()
+        columns |= {"pvalue": 2 * ndtr(-abs(z)), "lower": ends["lower"].to_numpy(), "upper": ends["upper"].to_numpy()}
+        return pd.DataFrame(columns, self.likelihood.index)
+
+    def conf_int(
+        self, level: float = 0.95, method: str = "wald", *, names: Sequence[str] | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Intervals by `"wald"`, `"profile"` or `"bootstrap"`, never outside the support.
+
+        The last two cover derived quantities as well. `names` picks rows, and the other options are
+        those of `bootstrap`.
+        """
+        require_option("method", method, ("wald", "profile", "bootstrap"))
+        if options and method != "bootstrap":
+            raise TypeError(f'`{next(iter(options))}` applies only to method="bootstrap".')
+        likelihood = self.likelihood
+        labels = likelihood.labels + ([] if method == "wald" else likelihood.derived_labels)
+        rows = labels if names is None else likelihood.choose(names, labels)
+        if method == "profile":
+            return pd.DataFrame(intervals.profile(self, level, rows), rows, ["lower", "upper"])
+        if method == "bootstrap":
+            return self.bootstrap(level=level, **options).loc[rows, ["lower", "upper"]]
+        table = pd.DataFrame(intervals.wald(self, level), likelihood.index, ["lower", "upper"])
+        return table if names is None else table.loc[rows]
+
+    def bootstrap(
+        self, draws: int = 1000, seed: int = 0, level: float = 0.95, executor: Executor | None = None
+    ) -> pd.DataFrame:
+        """The parametric bootstrap: `bias`, the `corrected` estimate, `se` and a bias-corrected interval.
+
+        Where the draws are too wild to have a mean, quantiles stand in. Under a strong bias or on a bound,
+        the interval is the profile's, corrected for the bias of the draws. It is missing with too few draws
+        for `level`. `attrs["failed"]` counts the simulated samples that had no maximum.
+        """
+        return bootstrap(self, level, draws, seed, executor)
+
+    def wald_test(self, null: Params) -> pd.Series:
+        """Test that some parameters have given values, with this fit's covariance.
+
+        A null on or beyond a bound, or near a unit root, is refused in favour of `ms.lr_test`.
+        """
+        statistic, df = nulls.wald_statistic(self, self.likelihood.read(null))
+        nulls.require_enough_rows(self, df)
+        return hypotheses.result(statistic, df)
+
+    def diagnostics(self, lags: int | None = None) -> pd.DataFrame:
+        """Ljung-Box on the residuals and their squares, ARCH-LM, and Kolmogorov-Smirnov on the PIT.
+
+        The p-values allow for the estimated parameters. With several columns of residuals there is a block
+        of rows for each.
+        """
+        lags = max(1, min(10, self.likelihood.nobs // 5)) if lags is None else lags
+        require_count("lags", lags)
+        if 2 * lags + 1 >= self.likelihood.nobs:
+            raise DataError(f"Too few rows for diagnostics with {lags} lags.")
+        return diagnostics.table(self, lags)
+
+    # Other data, and the future
+
+    def apply(self, *data: Any, check_units: bool = True, **named: Any) -> Self:
+        """The same parameters and errors on other or longer data, with no refit."""
+        prepared = self.model.read_data(*data, **named)
+        if check_units:
+            self.model.require_plausible(prepared)
+        other = self.likelihood.on(prepared.with_columns_of(self.data))
+        if other.labels != self.likelihood.labels:
+            raise DataError(
+                "The new data must have the same columns, and give the same parameters, as those that were fitted."
+            )
+        if check_units:
+            require_same_scale(other.data, self.data)
+        if not other.nobs:
+            raise DataError(f"Too few rows: none of the {len(prepared)} is left to score.")
+        other = other.refined(self.solution.x)
+        at = other.problem.at(self.solution.x)
+        solution = replace(self.solution, value=at.value, lowest_term=at.terms.min(initial=np.inf), path=())
+        return replace(
+            self, likelihood=other, solution=solution, solutions=(), source=self.source or self, posterior=None
+        )
+
+    def forecast(self, horizon: int, weights: Any = None) -> pd.DataFrame:
+        """The `mean` and `variance` of each of the next periods alone. Several columns need `weights`."""
+        return future.forecast(self, horizon, weights)
+
+    def risk(
+        self, level: float = 0.99, horizon: int = 1, weights: Any = None, seed: int = 0, post: "DataTree | None" = None
+    ) -> pd.Series:
+        """`var` and `es` of the sum of the next observations, as positive losses in the data's units.
+
+        Where they are simulated, `attrs["mc_error"]` is the larger of their Monte Carlo standard errors, and
+        `level` is at most 0.9999. Where they are exact it is zero.
+        With `post`, they allow for the posterior's uncertainty about the parameters.
+        """
+        return future.risk(self, level, horizon, weights, seed, post)
+
+    # The posterior
+
+    def sample(
+        self,
+        draws: int = 1000,
+        tune: int = 1000,
+        chains: int = 4,
+        priors: Mapping[str, Any] | str | None = None,
+        seed: int | None = None,
+        **sampler_options: Any,
+    ) -> "DataTree":
+        """The same graph under NUTS. `priors` override by name, and other options go to `nutpie.sample`."""
+        given = None if isinstance(priors, str) and priors == "default" else priors
+        return posterior.sample(self, given, seed, draws=draws, tune=tune, chains=chains, **sampler_options)
+
+    def predictive(self, post: "DataTree", kind: str = "paths", seed: int | None = None) -> "DataTree":
+        """`post` with `posterior_predictive`: free-running `"paths"`, or `"one_step"` given the observed past."""
+        return posterior.predictive(self, post, kind, seed)
+
+    def compare(self, post: "DataTree") -> pd.DataFrame:
+        """The MLE beside the posterior, under a reading in plain words, which is also in `.reading`."""
+        return posterior.compare(self, post, self.conf_int())
+
+    def save(self, path: str | PathLike, posterior: "DataTree | None" = None, *, overwrite: bool = False) -> None:
+        """Write the model, the data, the results and perhaps a posterior to one netCDF file, whole or not at all.
+
+        An earlier saved fit is replaced, and any other file only with `overwrite`. A read-only file never is.
+        """
+        from mlesuite.saving.write import write
+
+        write(self, path, posterior, overwrite)
+
+    # Pictures and text
+
+    def plot(self) -> "Figure":
+        """The data against the fitted model."""
+        from mlesuite.results import plots
+
+        return plots.overview(self)
+
+    def plot_profile(self, names: Sequence[str] | None = None) -> "Figure":
+        """Each profile likelihood against the parabola that its standard error assumes."""
+        from mlesuite.results import parameter_plots
+
+        return parameter_plots.profiles(self, names)
+
+    def plot_compare(self, post: "DataTree", names: Sequence[str] | None = None) -> "Figure":
+        """The posterior, the MLE's normal approximation and the profile likelihood, overlaid."""
+        from mlesuite.results import parameter_plots
+
+        return parameter_plots.comparison(self, post, names)
+
+    def tables(self) -> list[pd.DataFrame]:
+        """The display's tables, as text. A model's fit may show others."""
+        return display.tables(self, self.summary())
+
+    def remarks(self) -> list[str]:
+        """The display's sentences below the tables. A model's fit may add to them."""
+        return display.remarks(self) + self.disagreement()
+
+    def disagreement(self) -> list[str]:
+        """The display's remark, if the scores are autocorrelated or the Hessian and sandwich errors disagree."""
+        return display.disagreement(self)
+
+    def _report(self) -> Report:
+        return Report(self.model.title, self.status, [self.message], self.tables(), self.remarks())
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()

@@ -1,0 +1,140 @@
+"""What users call on a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_count, require_option
+from mlesuite.base.types import Array, Params
+from mlesuite.bayes.posterior import priors_of
+from mlesuite.bayes.priors import describe
+from mlesuite.inference import information
+from mlesuite.likelihood.lock import LOCK
+from mlesuite.model import estimation
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Specification
+from mlesuite.results.fit import Fit
+from mlesuite.results.report import Report
+
+
+@dataclass(frozen=True)
+class Model(Specification):
+    """An immutable value that holds no data. Subclasses write the hooks of `Specification`."""
+
+    fit_class: ClassVar[type[Fit]] = Fit
+    """The `Fit` subclass with what this model's fit adds."""
+
+    def fit(
+        self,
+        *data: Any,
+        method: str = "find_map",
+        fixed: Params | None = None,
+        start: Params | None = None,
+        starts: int | None = None,
+        hold_back: int | None = None,
+        seed: int = 0,
+        check_units: bool = True,
+        **named: Any,
+    ) -> Fit:
+        """Maximise the likelihood, and judge the result.
+
+        `method` is `"find_map"`, `"newton"` (faster, and what refits use) or `"em"`. `fixed` and
+        `start` map labels to values. `starts` is the number of starting points, which `seed` draws.
+        The first `hold_back` rows feed a recursion but are not scored. A model of independent rows drops them.
+        """
+        likelihood = Likelihood(self, self.read_data(*data, **named), fixed, hold_back)
+        estimation.check(likelihood)
+        if check_units:
+            self.require_plausible(likelihood.data)
+        return self.fit_class.best_of(likelihood, estimation.search(likelihood, method, start, starts, seed)).warn()
+
+    def loglik(self, params: Params, *data: Any, hold_back: int | None = None, **named: Any) -> float:
+        """The log-likelihood at given values, constants included. Minus infinity outside the support."""
+        likelihood = Likelihood(self, self.read_data(*data, **named), hold_back=hold_back)
+        x = likelihood.vector(params)
+        try:
+            likelihood.require_support(x)
+        except DataError:
+            return -np.inf
+        value = float(likelihood.refined(x).problem.evaluate(x)[0])
+        return -np.inf if np.isnan(value) else value
+
+    def simulate(self, params: Params, n: int | None = None, seed: int | None = None, **given: Any) -> Any:
+        """Data that `fit` accepts. Regressors or a grid of quotes go in as keywords."""
+        likelihood, x = self.on_placeholder_data(params, n, **given)
+        return self.as_input(likelihood.simulate(x, np.random.default_rng(seed)))
+
+    def information(self, params: Params, n: int | None = None, **given: Any) -> pd.DataFrame:
+        """The Fisher information of one observation.
+
+        By quadrature for one series of independent rows. Otherwise it is averaged over simulated
+        samples of `n` rows (1,000 by default), or of the keywords' length, and is good to about a percent. Where
+        parameters sum to one it is taken along that constraint, so it is singular: invert it with `pinv`.
+        """
+        likelihood, x = self.on_placeholder_data(params, 1000 if n is None and not given else n, **given)
+        slope, free = likelihood.layout.jacobian(x), likelihood.free
+        matrix = information.fisher(likelihood, x) / np.outer(slope, slope)
+        return pd.DataFrame(matrix, likelihood.index, likelihood.index).loc[free, free]
+
+    def on_placeholder_data(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
+        """A likelihood on placeholder data to simulate from, and the checked vector of `params`."""
+        if n is not None:
+            require_count("n", n)
+        likelihood = Likelihood(self, self.placeholder_data(n, list(params.keys()), **given))
+        x = likelihood.vector(params)
+        likelihood.require_support(x)
+        return likelihood.refined(x), x
+
+    def to_pymc(self, *data: Any, priors: str | Mapping[str, Any] = "flat", **named: Any) -> pm.Model:
+        """A plain PyMC model in the user's units: `"flat"` for `pm.find_MAP`, or with priors for `pm.sample`.
+
+        `"default"` gives the model's priors, and a dict overrides them by name.
+        """
+        if isinstance(priors, str):
+            require_option("priors", priors, ("flat", "default"))
+        likelihood = Likelihood(self, self.read_data(*data, **named))
+        estimation.check(likelihood)
+        chosen = [] if priors == "flat" else priors_of(likelihood, None if isinstance(priors, str) else priors)
+        with LOCK:
+            model = self.build(self.inputs(likelihood.data), likelihood.coords)[0]
+            with model:
+                values = pt.concatenate([model[block.name].ravel() for block in likelihood.layout.blocks])
+                for prior in chosen:
+                    pm.Potential(f"{prior.name}_prior", prior.logp(values))
+            return pm.do(model, self.constants()) if self.constants() else model
+
+    def example(self) -> Any:
+        """Arguments for `prepare` that show the model's parameters when it is printed."""
+        return (np.random.default_rng(0).uniform(0.01, 0.1, 60),)
+
+    def _report(self) -> Report:
+        likelihood = Likelihood(self, self.prepare(*self.example()))
+        with LOCK:
+            priors = {name: describe(dist) for name, dist in self.priors(likelihood.data).items()}
+            other = likelihood.data.observing(2 * likelihood.data.y)
+            scaled = {name for name, dist in self.priors(other).items() if describe(dist) != priors[name]}
+        rows = {}
+        for block in likelihood.layout.blocks:
+            prior = priors.get(block.name, "flat")
+            prior = f"{prior.partition('(')[0]}, scaled to the data" if block.name in scaled else prior
+            prior = f"fixed at {self.constants()[block.name]:g}" if block.name in self.constants() else prior
+            name = f"{block.name}[{', '.join(map(str, block.dims))}]" if block.shape else block.name
+            rows[name] = [likelihood.graph.supports[block.name], prior]
+        table = pd.DataFrame.from_dict(rows, "index", columns=["support", "prior for sampling"])
+        derived = ", ".join(block.name for block in likelihood.graph.derived_layout.blocks)
+        return Report(self.title, "", self.equations(), [table], [f"Derived: {derived}."] if derived else [])
+
+    def __str__(self) -> str:
+        return self._report().text()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": str(self)}
+
+    def _repr_html_(self) -> str:
+        return self._report().html()

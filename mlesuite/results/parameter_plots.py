@@ -1,0 +1,108 @@
+"""A panel for each parameter: its profile likelihood, its normal approximation and its posterior."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from mlesuite.base.types import Array
+from mlesuite.bayes import posterior
+from mlesuite.inference import intervals
+from mlesuite.inference.estimates import Estimates
+from mlesuite.inference.hypotheses import critical
+from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, Figure, bulk, grid, text
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+MOST_PANELS = 40
+DEPTH = 3.2  # how far a profile is followed, in standard errors
+
+
+def profiles(fit: Estimates, names: Sequence[str] | None) -> Figure:
+    table, figure, axes = _panels(fit, names, "profile likelihoods")
+    for (label, (estimate, error)), ax in zip(table.iterrows(), axes):
+        values, falls = _curve(fit, label, estimate)
+        ax.plot(values, -falls, color=GREEN, label="profile log-likelihood")
+        near = _around(estimate, error)
+        ax.plot(near, -(((near - estimate) / error) ** 2) / 2, color=ORANGE, ls="--", label="quadratic approximation")
+        ax.axhline(-(critical(0.95) ** 2) / 2, color=GREY, lw=0.8, label="95% cut-off")
+        ax.set_ylim(-4.5, 0.3)
+    return _with_legend(figure, axes)
+
+
+def comparison(fit: Estimates, post: "DataTree", names: Sequence[str] | None) -> Figure:
+    table, figure, axes = _panels(fit, names, "MLE and posterior")
+    draws = posterior.labelled_draws(fit, post)
+    for (label, (estimate, error)), ax in zip(table.iterrows(), axes):
+        column = draws[..., [*fit.likelihood.labels, *fit.likelihood.derived_labels].index(label)].ravel()
+        low, high = bulk(column)
+        ax.hist(column, 35, range=(low, high), density=True, color=BLUE, alpha=0.35, label="posterior")
+        values, falls = _curve(fit, label, estimate)
+        near = _around(estimate, error)
+        normal = np.exp(-(((near - estimate) / error) ** 2) / 2) / (error * np.sqrt(2 * np.pi))
+        ax.plot(near, normal, color=ORANGE, ls="--", label="MLE's normal approximation")
+        shown = [low - (high - low) / 12, high + (high - low) / 12, *[estimate] * int(np.isfinite(estimate))]
+        # The area in view, since a profile that levels off has no other.
+        area = np.trapezoid(np.exp(-falls), values.clip(min(shown), max(shown))) or np.nan
+        ax.plot(values, np.exp(-falls) / abs(area), color=GREEN, label="profile likelihood, of unit area")
+        ax.axvline(estimate if np.isfinite(estimate) else np.nan, color=ORANGE, lw=1, label="MLE")
+        ax.set(xlim=(min(shown), max(shown)), yticks=[])
+        ax.spines["left"].set_visible(False)
+    return _with_legend(figure, axes)
+
+
+def _panels(fit: Estimates, names: Sequence[str] | None, what: str) -> tuple[pd.DataFrame, Figure, list[Axes]]:
+    table = pd.concat([pd.concat([fit.params, fit.se], axis=1)[fit.likelihood.free], fit.derived])
+    chosen = (
+        list(fit.likelihood.index[fit.likelihood.free])
+        if names is None
+        else fit.likelihood.choose(names, list(table.index))
+    )
+    if not chosen:
+        raise ValueError("There is no free parameter to plot.")
+    if len(chosen) > MOST_PANELS:
+        chosen, what = (chosen[:MOST_PANELS], f"{what}, first {MOST_PANELS} of {len(chosen):,}; choose with names=")
+    figure, axes = grid(len(chosen), f"{fit.model.title}: {what}")
+    for label, ax in zip(chosen, axes):
+        ax.set_title(text(label), fontsize="medium")
+    return table.loc[chosen], figure, axes
+
+
+def _curve(fit: Estimates, label: str, estimate: float) -> tuple[Array, Array]:
+    """Values of a quantity, and how far its profile log-likelihood lies below the maximum there."""
+    from scipy.interpolate import PchipInterpolator
+
+    found = intervals.profile_of(fit, label)
+    if found is None:
+        return np.zeros(0), np.zeros(0)
+    profile, reciprocal = found
+    for sign, depth in product((-1, 1), (0.8, 1.6, 2.4, DEPTH)):
+        profile.end(sign, depth)
+    centre = 1 / estimate if reciprocal else estimate
+    points = {value: np.sign(value - centre) * depth for value, depth in profile.visited.items()} | {centre: 0.0}
+    values = np.array(sorted(value for value in points if np.isfinite(value)))
+    values = values[np.diff(values, prepend=-np.inf) > 1e-9 * np.ptp(values)] if len(values) else values
+    if len(values) < 2:
+        return np.zeros(0), np.zeros(0)
+    fine = np.unique(np.r_[np.linspace(values[0], values[-1], 300), values])
+    falls = PchipInterpolator(values, [points[value] for value in values])(fine) ** 2 / 2
+    keep = falls < DEPTH**2 / 2 + 0.5
+    if reciprocal:  # an infinite end cannot be drawn
+        keep &= fine > fine[keep].max() / 20
+    return (1 / fine[keep] if reciprocal else fine[keep]), falls[keep]
+
+
+def _around(estimate: float, error: float) -> Array:
+    """Where to draw the normal approximation. Nowhere, without a standard error."""
+    return estimate + error * np.linspace(-DEPTH, DEPTH, 200) if np.isfinite(error) else np.zeros(0)
+
+
+def _with_legend(figure: Figure, axes: list[Axes]) -> Figure:
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, fontsize="small"
+    )
+    return figure

@@ -1,0 +1,212 @@
+"""A PyMC model that the user wrote, fitted like any other."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import pymc as pm
+from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pytensor.graph import Constant, Variable
+from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.scan.op import Scan
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array, Coords, Params, Point
+from mlesuite.likelihood.compiler import interpreted
+from mlesuite.likelihood.graph import Graph
+from mlesuite.likelihood.lock import LOCK
+from mlesuite.likelihood.precision import initial_point
+from mlesuite.likelihood.reader import data_of, graph_of, refuse_what_has_no_mle
+from mlesuite.results.fit import Fit
+from mlesuite.results.model import Model
+
+
+def fit(
+    model: pm.Model,
+    *,
+    method: str = "find_map",
+    fixed: Params | None = None,
+    start: Params | None = None,
+    starts: int | None = None,
+    hold_back: int | None = None,
+    seed: int = 0,
+) -> Fit:
+    """Maximise the likelihood of a PyMC model: its observed variables and potentials.
+
+    Every free variable is a parameter, and ranges over its support. Priors and Jacobians play no
+    part, except that `fit.sample()` uses the model's priors. The options are those of `Model.fit`.
+    """
+    if not isinstance(model, pm.Model):
+        raise TypeError(f"`ms.fit` takes a `pm.Model`, not {type(model).__name__}. Ours have their own `.fit(data)`.")
+    with LOCK:
+        refuse_what_has_no_mle(model)
+        own = Own(model, tuple(np.array(_value(v), order="C") for v in data_of(model).values()))
+    return own.fit(method=method, fixed=fixed, start=start, starts=starts, hold_back=hold_back, seed=seed)
+
+
+@dataclass(frozen=True, eq=False)
+class Own(Model):
+    """A user's PyMC model, with the values that its data had when it was fitted."""
+
+    source: pm.Model = field(repr=False)
+    values: tuple[np.ndarray, ...] = field(repr=False)
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __reduce__(self) -> tuple:
+        return _unpickle, (cloudpickle.dumps(self.source), self.values)
+
+    @property
+    def title(self) -> str:
+        return f"PyMC model {self.source.name}".strip()
+
+    def equations(self) -> list[str]:
+        return self.source.str_repr().splitlines()
+
+    def example(self) -> Any:
+        return ()
+
+    @cached_property
+    def _graph(self) -> Graph:
+        shapes = tuple(value.shape for value in self.values)
+        return graph_of(self.source, tuple(self.source.named_vars.values()), shapes)
+
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {variable.name: value for variable, value in zip(self._graph.data, self.values)}
+
+    @cached_property
+    def _observed(self) -> list[np.ndarray]:
+        """The value of each observed variable."""
+        return interpreted(self._graph.data, [value for _, value in self._graph.observed])(*self.values)
+
+    @cached_property
+    def _term_counts(self) -> list[int]:
+        """Of the observed variables together, and then of each potential."""
+        rvs, potentials = self.source.observed_RVs, self._graph.express(self.source.potentials)
+        rows = sum(int(np.prod(y.shape[: y.ndim - _ndim_supp(rv)])) for rv, y in zip(rvs, self._observed))
+        x = self._graph.layout.pack(self.start(None))
+        return [
+            rows,
+            *(
+                int(value.size)
+                for value in interpreted([*self._graph.data, self._graph.x], potentials)(*self.values, x)
+            ),
+        ]
+
+    @property
+    def pointwise(self) -> bool:
+        rows, *potentials = self._term_counts
+        if potentials:
+            return not rows and len(potentials) == 1 and potentials[0] > 1
+        # A time series such as `pm.AR` has one term for all its values.
+        return not any(
+            y.size > 1 and y.ndim == _ndim_supp(rv) for rv, y in zip(self.source.observed_RVs, self._observed)
+        )
+
+    def prepare(self, *other: Any) -> Data:
+        if other:
+            raise ValueError(
+                "A PyMC model holds its own data. Change them with `pm.set_data`, and call `ms.fit` again."
+            )
+        count = sum(self._term_counts)
+        y = np.concatenate([np.zeros(0), *(value.ravel() for value in self._observed)])
+        if not np.isfinite(y).all():
+            raise DataError(f"Observation {np.isfinite(y).argmin()} is missing or infinite. Drop or correct it.")
+        if len(self._observed) == 1 and not self.source.potentials and y.size > count:
+            y = y.reshape(count, -1)
+        y = y if len(y) == count else np.zeros(count)
+        names = ("observed",) if y.ndim == 1 else tuple(map(str, range(y.shape[1])))
+        return Data({"observed": y}, {"observed": names}, self._index(count))
+
+    def _index(self, count: int) -> pd.Index:
+        """The coordinates of a lone observed vector, or else row numbers."""
+        dims = [dim for rv in self.source.observed_RVs for dim in self.source.named_vars_to_dims.get(rv.name, [None])]
+        labels = self.source.coords.get(dims[0]) if len(dims) == 1 else None
+        return pd.Index(labels) if labels is not None and len(labels) == count else pd.RangeIndex(count)
+
+    def check(self, data: Data) -> None:
+        """The user's model says what its data may be."""
+
+    def inputs(self, data: Data) -> dict[str, Array]:
+        if not self._can_simulate:
+            return self._arrays
+        parts = np.split(data.y.ravel(), np.cumsum([y.size for y in self._observed])[:-1])
+        new = {
+            name: part.reshape(y.shape).astype(self._arrays[name].dtype)
+            for name, part, y in zip(self._can_simulate, parts, self._observed)
+        }
+        return self._arrays | new
+
+    @cached_property
+    def _can_simulate(self) -> list[str]:
+        """The names of the observed data, if nothing but their own distributions reads them."""
+        graph = self._graph
+        leaves = [[v for v in graph_inputs([value]) if v in graph.data] for _, value in graph.observed]
+        names = [
+            leaf[0].name
+            for leaf, y in zip(leaves, self._observed)
+            if len(leaf) == 1 and np.array_equal(self._arrays[leaf[0].name], y)
+        ]
+        scans = any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(self.source.observed_RVs))
+        whole = len(set(names)) == len(leaves) and self.prepare().y.size == sum(y.size for y in self._observed)
+        return names if whole and not (self.source.potentials or scans or graph.reads.intersection(names)) else []
+
+    def coords(self, data: Data) -> Coords:
+        blocks = [*self._graph.layout.blocks, *self._graph.derived_layout.blocks]
+        return {dim: labels for block in blocks for dim in block.dims if dim and (labels := self.source.coords[dim])}
+
+    def graph_for(self, inputs: dict[str, Array], coords: Coords) -> Graph:
+        return self._graph
+
+    def priors(self, data: Data) -> dict[str, Variable]:
+        return {
+            rv.name: rv
+            for rv in self.source.free_RVs
+            if not isinstance(rv.owner.op, FlatRV | HalfFlatRV) and rv.owner.op.name != "flat"
+        }
+
+    def start(self, data: Data | None) -> Point:
+        return self._initial_point
+
+    @cached_property
+    def _initial_point(self) -> Point:
+        return initial_point(self.source)
+
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> None:
+        if not self._can_simulate:
+            raise ValueError(
+                "This model cannot simulate its data, since it has a potential or reads the observed values. "
+                'So there is no bootstrap: use method="profile".'
+            )
+
+    def to_pymc(self, *data: Any, priors: str | Mapping[str, Any] = "flat", **named: Any) -> pm.Model:
+        raise ValueError("This is your own PyMC model already. It is in `fit.model.source`.")
+
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+        if given or n not in (None, sum(self._term_counts)):
+            raise ValueError("A PyMC model simulates only data of the shape that it was built with.")
+        return self.prepare()
+
+
+def _unpickle(source: bytes, values: tuple[np.ndarray, ...]) -> Own:
+    return Own(_loaded(source), values)
+
+
+_loaded = lru_cache(maxsize=8)(cloudpickle.loads)
+
+
+def _value(variable: Variable) -> np.ndarray:
+    return variable.data if isinstance(variable, Constant) else variable.get_value()
+
+
+def _ndim_supp(rv: Variable) -> int:
+    return getattr(rv.owner.op, "ndim_supp", 0) or 0

@@ -1,0 +1,1 @@
+"""A fit as one netCDF file. `docs/saving.md` sets out the format."""

@@ -1,0 +1,138 @@
+"""Writing a fit."""
+
+import json
+import os
+from dataclasses import fields, replace
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import numpy as np
+import xarray as xr
+
+from mlesuite.base.writing import FileKind, writing
+from mlesuite.bayes.posterior import natural_draws
+from mlesuite.inference.estimates import Estimates
+from mlesuite.model.specification import Specification
+from mlesuite.saving.stored_data import pack_data
+
+FORMAT, VERSION = "mlesuite fit", 1
+ATTRIBUTES = ("format", "format_version", "mlesuite_version", "model", "sha256")
+GROUPS = ("mle", "mle_data", "source", "source_data")
+"""Every other group and attribute is the posterior's."""
+
+MATRICES = {"root": "cov_root", "frame": "inverse_hessian_root", "flat": "flat"}
+"""The file's name for each matrix of a `Solution`."""
+
+
+def _is_saved_fit(path: Path) -> bool:
+    try:
+        with path.open("rb") as file, h5netcdf.File(file, "r", phony_dims="access") as netcdf:
+            return netcdf.attrs.get("format") == FORMAT
+    except Exception:  # a foreign or damaged file can fail anywhere in HDF5
+        return False
+
+
+SAVED_FIT = FileKind("a saved fit", _is_saved_fit)
+
+
+def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None, overwrite: bool) -> None:
+    header = dict(zip(ATTRIBUTES, (FORMAT, VERSION, version("mlesuite"), _describe(fit.model))))
+    posterior = fit.posterior if posterior is None else posterior
+    if posterior is not None:
+        if not isinstance(posterior, xr.DataTree) or "posterior" not in posterior:
+            raise TypeError(f"`posterior` must be what `fit.sample()` gave, not a {type(posterior).__name__}.")
+        natural_draws(fit, posterior)  # refuses the draws of another model or of other data
+    tree = xr.DataTree() if posterior is None else posterior.drop_nodes(GROUPS, errors="ignore")
+    tree.attrs = tree.attrs | header
+    for name, estimates in ("mle", fit), ("source", fit.source):
+        if estimates is not None:
+            tree[name], tree[f"{name}_data"] = _results(estimates), pack_data(estimates.data)
+    tree.attrs["sha256"] = digest(tree)
+    with writing(Path(path).expanduser(), SAVED_FIT, overwrite) as draft:
+        draft.write_bytes(_netcdf(tree))
+
+
+def digest(tree: xr.DataTree) -> str:
+    """A checksum of the model, the results and the data. HDF5's own would not cover their text."""
+    total = sha256(tree.attrs["model"].encode())
+    for group in (tree[name].to_dataset() for name in GROUPS if name in tree):
+        for _, value in sorted(group.attrs.items()) + sorted(group.variables.items()):
+            array = np.asarray(value)
+            if array.dtype.kind in "OUT":
+                total.update(json.dumps(array.tolist()).encode())
+            else:
+                total.update(np.nan_to_num(array).astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
+    return total.hexdigest()
+
+
+def _describe(model: Specification) -> str:
+    """The model's name and options, which must be plain values: a file holds no code."""
+    options = {field.name: getattr(model, field.name) for field in fields(model) if field.init}
+    if odd := [name for name, value in options.items() if not _is_plain(value)]:
+        raise ValueError(
+            f"A fit of {model.title} cannot be saved: loading runs no code, so a file can hold a model's name and "
+            f"plain options, but not its `{odd[0]}`, a {type(options[odd[0]]).__name__}. Save the table with "
+            "`fit.summary().to_csv(path)` and the draws with `post.to_netcdf(path)`, or pickle the fit."
+        )
+    described = {"name": type(model).__name__, "module": type(model).__module__, "options": options}
+    return json.dumps(described, default=np.generic.item)
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float | np.integer | np.floating | np.bool_)
+
+
+def _results(fit: Estimates) -> xr.Dataset:
+    """Everything is by label. Users' text goes in values, never in the names of variables."""
+    likelihood, solution, size = fit.likelihood, fit.solution, len(fit.solution.x)
+    variables = {
+        "estimate": ("parameter", fit.values),
+        "se": ("parameter", fit.errors),
+        "fixed": ("parameter", likelihood.read(likelihood.fixed)),
+        "reciprocal": ("parameter", likelihood.layout.reciprocal),
+        "coordinate": ("parameter", solution.x),
+        "on_bound": (("side", "parameter"), np.isin(np.arange(2 * size), solution.active).reshape(2, size)),
+        "blamed": ("parameter", np.isin(np.arange(size), solution.culprits)),
+        "path": (("iteration", "parameter"), np.reshape(solution.path, (-1, size))),
+        "start_coordinate": (("start", "parameter"), np.reshape([s.x for s in fit.solutions], (-1, size))),
+        "start_loglik": ("start", np.array([s.value for s in fit.solutions], float)),
+    }
+    for name, field in MATRICES.items():
+        if (matrix := getattr(solution, field)) is not None:
+            variables[name] = ("parameter", f"{name}_column"), matrix
+    details = {
+        "hold_back": likelihood.hold_back,
+        "cov_kind": fit.cov_kind,
+        "lags": fit.lags,
+        "kink": solution.kink,
+        "reason": solution.reason,
+        "closed_form": solution.closed_form is not None,
+        "start_status": [s.status for s in fit.solutions],
+        "chosen_start": next((i for i, s in enumerate(fit.solutions) if s is solution), None),
+    }
+    facts = {"loglik": fit.loglik, "nobs": fit.nobs, "status": fit.status, "message": fit.message}
+    attributes = facts | {"details": json.dumps(details, default=np.generic.item)}
+    return xr.Dataset(variables, {"parameter": likelihood.labels}, attributes)
+
+
+def _netcdf(tree: xr.DataTree) -> memoryview:
+    """The file's bytes, made in memory: HDF5 crashes the process when one of its own writes fails."""
+    checksums = {
+        node.path: {name: {"fletcher32": True} for name, v in node.data_vars.items() if v.dtype == float and v.size > 1}
+        for node in tree.subtree
+        if node.name not in GROUPS
+    }
+    return tree.to_netcdf(engine="h5netcdf", encoding=checksums)
+
+
+def with_closed_form[F: Estimates](fit: F) -> F:
+    """The fit with the model's own covariance, which is never kept, since it can be made again."""
+    solution, held = fit.solution, ~fit.likelihood.free
+    held[np.array(solution.active, int) % len(held)] = True
+    whole = replace(solution, closed_form=fit.likelihood.problem.closed_form(solution.x, held))  # type: ignore[misc]
+    return replace(fit, solution=whole, solutions=tuple(whole if s is solution else s for s in fit.solutions))

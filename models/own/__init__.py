@@ -1,1 +1,0 @@
-"""A PyMC model that the user wrote."""
