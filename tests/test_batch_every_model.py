@@ -45,7 +45,7 @@ def test_a_window_is_fitted_as_it_would_be_alone(name):
     assert_allclose(batch.se.iloc[-1][cold.se.index], cold.se, rtol=1e-2)
 
 
-@cases(lambda case: case.model.has("outlook"))
+@cases(lambda case: has_future(case))
 def test_a_backtest_forecasts_as_a_fit_to_the_day_before_does(name):
     (y, named), model = CASES[name].sample(seed=0), CASES[name].model
     weights = None if y.ndim == 1 else np.ones(y.shape[1])
@@ -58,7 +58,7 @@ def test_a_backtest_forecasts_as_a_fit_to_the_day_before_does(name):
         assert forecast["log_score"] == pytest.approx(gain, abs=0.05)
 
 
-@cases(lambda case: case.model.has("outlook"))
+@cases(lambda case: has_future(case))
 def test_only_a_model_that_scores_its_own_forecasts_may_look_ahead_in_its_terms(name):
     fit = fitted(name)
     if not fit.model.has("log_score"):

@@ -1,6 +1,5 @@
 """The checks that every model must pass. Models join through `tests/cases/`."""
 
-import pickle
 from functools import cache
 
 import arviz as az
@@ -13,7 +12,6 @@ from pytensor.scan.op import Scan
 
 import mlesuite as ms
 from mlesuite.likelihood.lowering import lower
-from mlesuite.model.likelihood import Likelihood
 from tests.cases import all_cases
 from tests.monte_carlo import RARE, sample_well
 
@@ -33,25 +31,16 @@ def fitted(name):
     return CASES[name].model.fit(y, **named)
 
 
-def at_truth(name, seed):
-    case = CASES[name]
-    y, named = case.sample(seed)
-    likelihood = Likelihood(case.model, case.model.prepare(y, **named))
-    return likelihood.problem, likelihood.vector(case.truth)
-
-
 def test_every_public_model_has_a_case():
     public = {getattr(ms.models, name) for name in ms.models.__all__}
     concrete = {cls for cls in public if not getattr(cls, "__abstractmethods__", None)}
     assert concrete <= {type(case.model) for case in CASES.values()}
 
 
-@cases(lambda case: case.regular)
-def test_gradient_equals_differences(name):
-    problem, x = at_truth(name, seed=0)
-    moves = 1e-3 * fitted(name).cov_root.T
-    differences = [(problem.at(x + move).value - problem.at(x - move).value) / 2 for move in moves]
-    assert_allclose(moves @ problem.at(x).gradient, differences, rtol=1e-4, atol=1e-7)
+@cases()
+def test_conforms(name):
+    case = CASES[name]
+    ms.check_model(case.model, case.truth, case.n, **case.given(np.random.default_rng([0, 1]), case.n))
 
 
 @cases(lambda case: case.regular)
@@ -59,15 +48,6 @@ def test_recovers_the_truth(name):
     fit, truth = fitted(name), CASES[name].truth
     assert fit.status == "ok"
     assert max(abs(fit.params[label] - value) / fit.se[label] for label, value in truth.items()) < 4
-
-
-@cases(lambda case: case.regular)
-def test_score_has_mean_zero_and_the_variance_of_the_information(name):
-    """This fails if the simulator and the likelihood are not the same model."""
-    root = fitted(name).cov_root
-    scores = np.array([problem.at(x).gradient @ root for problem, x in (at_truth(name, seed) for seed in range(60))])
-    assert abs(scores.mean(axis=0) / scores.std(axis=0) * np.sqrt(60)).max() < 4
-    assert 0.6 < np.median(scores.std(axis=0)) < 1.6
 
 
 @cases(lambda case: case.powers is not None)
@@ -86,25 +66,8 @@ def test_units_change_only_what_the_maths_says(name, unit):
 
 
 @cases()
-def test_newton_agrees_with_find_map_and_with_loglik(name):
-    case, fit = CASES[name], fitted(name)
-    y, named = case.sample(seed=0)
-    assert case.model.fit(y, method="newton", **named).loglik == pytest.approx(fit.loglik, abs=1e-6)
-    assert case.model.loglik(fit.params, y, **named) == pytest.approx(fit.loglik, abs=1e-8)
-
-
-@cases()
-def test_pickles(name):
-    fit = fitted(name)
-    copy = pickle.loads(pickle.dumps(fit))
-    assert copy.model == fit.model
-    assert copy.summary().equals(fit.summary())
-    assert str(copy) == str(fit)
-
-
-@cases()
 def test_no_stock_scan_is_left(name):
-    distributions = lower([rv for rv, _ in fitted(name).likelihood.graph.observed])
+    distributions = lower(fitted(name).likelihood.graph.terms)
     assert not any(isinstance(v.owner.op, Scan) for v in ancestors(distributions) if v.owner)
 
 
@@ -121,9 +84,6 @@ def test_new_data_compiles_nothing(name):
 @cases()
 def test_shows_itself(name):
     fit = fitted(name)
-    assert str(fit).startswith(f"{fit.model.title}: {fit.status}\n")
-    assert fit.status in fit._repr_html_().partition("<table")[0]
-    assert fit.model.equations()[0] in str(fit.model)
     assert fit.residuals.index.equals(fit.data.index)
     assert fit.fitted.index.equals(fit.data.index)
     assert fit.diagnostics()["pvalue"].between(0, 1).all()

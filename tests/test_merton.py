@@ -12,6 +12,7 @@ from scipy.special import ndtr
 from scipy.stats import norm
 
 import mlesuite as ms
+from mlesuite.model.simulation import one_step
 from mlesuite.models import Merton, MertonSpreads
 from tests import datasets
 from tests.cases.credit import quoted_curve
@@ -144,7 +145,7 @@ def test_fitted_values_are_the_mean_of_next_equity(fit):
 
     assert fit.fitted.iloc[-1] == pytest.approx(quad(integrand, -9, 9)[0])
     assert_allclose(fit.pit, norm.cdf(fit.residuals))
-    drawn = fit.likelihood.one_step(fit.solution.x, np.random.default_rng(0))
+    drawn = one_step(fit.likelihood, fit.solution.x, np.random.default_rng(0))
     assert np.std((drawn - fit.fitted).iloc[1:]) == pytest.approx(np.std((fit.data.y - fit.fitted).iloc[1:]), rel=0.2)
 
 

@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 
 import mlesuite as ms
 from mlesuite.models import CIR, HullWhite, Vasicek
-from mlesuite.models.rates.curves import years
+from mlesuite.models.rates.maturities import years
 from tests.cases.rates import MONTH, us_yields
 from tests.monte_carlo import assert_mean
 

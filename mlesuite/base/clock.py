@@ -31,9 +31,7 @@ def steps_since(data: Data, earlier: np.ndarray) -> Array:
     return np.where(elapsed > 0, elapsed, 1.0)
 
 
-def next_step(data: Data, time: Array | None = None) -> float:
-    """The step to the next row: to its `time` where that is known, and else `dt`, or the usual step if none is `dt`."""
-    if time is not None:
-        return float(time[0] - data["time"][-1])
-    steps = np.diff(data["time"]).round(9) if "time" in data else np.ones(0)
+def next_step(data: Data) -> float:
+    """The step to a row that is yet to come: `dt`, or the usual step if none is `dt`."""
+    steps = np.diff(times(data)).round(9)
     return float(np.median(steps[steps > 0])) if steps.any() and 1 not in steps else 1.0

@@ -27,6 +27,12 @@ class Data:
     doubts: tuple[str, ...] = ()
     """Signs that the inputs do not belong together, with the remedy. Each refuses a fit, unless the user insists."""
 
+    dropped_inside: str = ""
+    """If rows with missing values were dropped from inside the sample, why a recursion must refuse these data."""
+
+    placeholder: bool = False
+    """Whether the observations only hold the place of ones that are yet to be simulated."""
+
     @property
     def y(self) -> Array:
         return next(iter(self.arrays.values()))
@@ -63,7 +69,14 @@ class Data:
 
     def observing(self, y: Array) -> "Data":
         """The same rows and regressors with other observations."""
-        return replace(self, arrays=self.arrays | {next(iter(self.arrays)): np.array(y, float, order="C")})
+        arrays = self.arrays | {next(iter(self.arrays)): np.array(y, float, order="C")}
+        return replace(self, arrays=arrays, placeholder=False)
+
+    @property
+    def latest(self) -> Array:
+        """The last value that was seen of each column of the observations."""
+        unseen = np.isnan(self.y[::-1]).argmin(axis=0)
+        return self.y[-1 - unseen] if self.y.ndim == 1 else self.y[-1 - unseen, range(self.y.shape[1])]
 
     def with_columns_of(self, other: "Data") -> "Data":
         """The same data with the columns of its tables in another's order, or with its names where they have none."""

@@ -32,11 +32,13 @@ def without_missing(data: Data, missing: Missing, unmatched: dict[str, Mask]) ->
     gaps = holes[:, :width].all(axis=1) | holes[:, width:].any(axis=1) if missing == "keep" else holes.any(axis=1)
     if gaps.all():
         raise DataError("No row has a value in every column. Leave out the columns with the fewest values.")
-    keep = ~gaps
-    if missing != "drop":
-        keep[keep.argmax() : len(keep) - keep[::-1].argmax()] = True
-    if missing == "refuse" and (inside := gaps & keep).any():
-        raise _refusal(data, inside, columns[holes[inside.argmax()].argmax()], unmatched)
+    span = np.logical_or.accumulate(~gaps) & np.logical_or.accumulate(~gaps[::-1])[::-1]
+    keep, inside = ~gaps if missing == "drop" else span, gaps & span
+    if missing != "keep" and inside.any():
+        refusal = _refusal(data, inside, columns[holes[inside.argmax()].argmax()], unmatched)
+        if missing == "refuse":
+            raise refusal
+        data = replace(data, dropped_inside=str(refusal))
 
     notes, dropped = [], ~keep
     for name, absent in unmatched.items():

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,14 +13,16 @@ import pandas as pd
 from mlesuite.base.data import Data
 from mlesuite.base.errors import ArgumentError, DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import Array
 from mlesuite.base.work import in_chunks, keeping_partial
 from mlesuite.batch.batch import Batch, key_name, roll
 from mlesuite.batch.breaches import coverage_tests
 from mlesuite.batch.look_ahead import require_known_ahead
 from mlesuite.batch.recipe import Recipe
 from mlesuite.batch.samples import Windows, windows
-from mlesuite.forecast.tables import portfolio_weights, require_level
+from mlesuite.forecast.origin import Origin, is_of_levels, portfolio_weights
+from mlesuite.forecast.risk import risk_of
+from mlesuite.forecast.tables import require_level
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.optimize.search import best_of
 from mlesuite.results.model import Model
@@ -29,6 +30,9 @@ from mlesuite.results.report import Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+type Position = tuple[Array | None, bool]
+"""The weights of a portfolio, and whether its outcome is a change in level."""
 
 DAYS = 250  # in a chunk of forecasts
 
@@ -58,18 +62,18 @@ def backtest(
     require_level(level)
     require_count("refit", refit)
     require_count("window", window)
-    if not model.has("outlook"):
-        raise ValueError(f"{model.title} makes no forecasts, so it cannot be backtested.")
     require_option("conditional", conditional, (None, True, False))
     if "horizon" in named and not model.takes("horizon"):
         raise ArgumentError("A backtest forecasts one step, and takes no `horizon`. Pass returns over longer periods.")
     data = model.read_data(returns, **named)
-    regressors = [name for name in _known_ahead(model, data) if model.takes(name)]
+    if reason := model.fit_class.why_no_future(Likelihood(model, data)):
+        raise ValueError(f"{reason} So it cannot be backtested.")
+    regressors = model.regressors(data)
     if conditional and not regressors:
         raise ArgumentError(f"`conditional` applies to forecasts from regressors, and {model.title} makes none here.")
     if conditional is None:
         require_known_ahead(data, regressors)
-    weights = portfolio_weights(data, weights)
+    position = portfolio_weights(data, weights), is_of_levels(Likelihood(model, data))
     if window >= len(data):
         raise DataError(f"A `window` of {window:,} rows leaves none of the {len(data):,} to forecast. Shorten it.")
 
@@ -78,10 +82,9 @@ def backtest(
     vectors = [vector for vector in _last_good(fits) for _ in range(refit)]
     chunks = [(days[i : i + DAYS], vectors[i : i + DAYS]) for i in range(0, len(days), DAYS)]
     with keeping_partial(lambda: fits):
-        found = in_chunks(partial(_forecast, recipe, 1 - level, weights), chunks, "Forecasting", executor)
-    var, es, log_score = np.array(found).T
+        found = in_chunks(partial(_forecast, recipe, level, position), chunks, "Forecasting", executor)
+    var, es, log_score, pnl = np.array(found).T
 
-    pnl = data.y[window:] if weights is None else data.y[window:, weights != 0] @ weights[weights != 0]
     table = pd.DataFrame({"var": var, "es": es, "breach": pnl < -var, "log_score": log_score}, days.keys)
     result = Backtest(table, pd.Series(pnl, days.keys, name="pnl"), level, fits, bool(conditional))
     if failures := result._failures():
@@ -101,37 +104,25 @@ def _last_good(fits: Batch) -> list[Array | None]:
 
 @np.errstate(all="ignore")
 def _forecast(
-    recipe: Recipe, tail_probability: float, weights: Array | None, chunk: tuple[Windows, Sequence[Array | None]]
-) -> list[tuple[float, float, float]]:
-    """Each day's VaR, ES and log score."""
-    model = recipe.model
-    found, known = [], _known_ahead(model, chunk[0].data)
+    recipe: Recipe, level: float, position: Position, chunk: tuple[Windows, Sequence[Array | None]]
+) -> list[tuple[float, float, float, float]]:
+    """Each day's VaR, ES, log score and outcome."""
+    model, found = recipe.model, []
     for data, x in zip(*chunk):
-        if x is None or np.isnan(data.y[-1]).all():
-            found.append((np.nan, np.nan, np.nan))
+        origin = _origin(model, model.without_held_back(data, recipe.hold_back), position)
+        outcome = origin.outcomes(data.y[None, -1:])[0]
+        if x is None or np.isnan(data.y[-1]).all() or not origin.extended.scored[-1]:
+            found.append((np.nan, np.nan, np.nan, outcome))
             continue
-        data = model.without_held_back(data, recipe.hold_back)
-        likelihood = Likelihood(model, data)
-        point = likelihood.layout.unpack(x)
-        given = {name: data[name][-1:] for name in known}
-        quantile, mean = model.outlook(point, data.rows(slice(-1)), weights, **given).tail(tail_probability)
-        found.append((-quantile, -mean, _log_score(likelihood, x, point)))
+        future = model.fit_class.predictive_distribution(origin, x)
+        var, es, _ = risk_of([future], level)
+        found.append((var, es, future.log_score(), outcome))
     return found
 
 
-def _known_ahead(model: Model, data: Data) -> list[str]:
-    """The data whose future rows the model's outlook asks for: regressors, or the time of the next row."""
-    taken = signature(model.outlook).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
-    return [name for name in list(data.arrays)[1:] if name in taken or (takes_any and model.takes(name))]
-
-
-def _log_score(likelihood: Likelihood, x: Array, point: Point) -> float:
-    """The log-density of the last row, given the rows before it."""
-    if not likelihood.scored[-1]:
-        return np.nan
-    own = likelihood.model.log_score(point, likelihood.data)
-    return likelihood.terms(x)[-1] if own is None else own
+def _origin(model: Model, data: Data, position: Position) -> Origin:
+    """The day before the last."""
+    return Origin(Likelihood(model, data.rows(slice(-1))), data, *position, fast=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,7 +133,7 @@ class Backtest:
     """`var`, `es`, `breach` and `log_score`, labelled by the day forecast."""
 
     pnl: pd.Series
-    """What happened on those days: the return of the series, or of the portfolio."""
+    """What happened on those days: the return of the series or of the portfolio, or the change in its level."""
 
     level: float
     fits: Batch

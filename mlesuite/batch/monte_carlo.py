@@ -16,6 +16,7 @@ from mlesuite.inference.covariance import delta
 from mlesuite.inference.hypotheses import critical
 from mlesuite.model import estimation
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.simulation import simulate
 from mlesuite.model.specification import Specification
 from mlesuite.optimize.problem import Solution
 from mlesuite.results.fit import Fit
@@ -87,7 +88,7 @@ def study(
 def _sample(
     model: Specification, source: Likelihood, x: Array, given: Mapping[str, Any], rng: np.random.Generator
 ) -> Likelihood:
-    data = source.simulate(x, rng)
+    data = simulate(source, x, rng)
     if model != source.model:
         data = model.prepare(source.model.as_input(data), **{name: given[name] for name in given if model.takes(name)})
     return Likelihood(model, data)

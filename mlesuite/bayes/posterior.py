@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from mlesuite.likelihood.layout import Layout
 from mlesuite.likelihood.lock import LOCK
 from mlesuite.model.estimation import canonical
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.simulation import one_step, simulate
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import within_support
 
@@ -97,7 +99,7 @@ def predictive(fit: Estimates, post: xr.DataTree, kind: str, seed: int | None) -
     likelihood, rng = fit.likelihood, np.random.default_rng(seed)
 
     def draw(x: Array) -> Array:
-        y = likelihood.simulate(x, rng).y if kind == "paths" else likelihood.one_step(x, rng)
+        y = simulate(likelihood, x, rng).y if kind == "paths" else one_step(likelihood, x, rng)
         return likelihood.scored_rows(y)
 
     group = _by_draw_and_row("posterior_predictive", likelihood, draw, vectors(fit, post), len(fit.data.names))
@@ -114,8 +116,8 @@ def natural_draws(fit: Estimates, post: xr.DataTree) -> Array:
     if posterior.attrs.get("fixed", _held(fit)) != _held(fit):
         raise ValueError(f"This posterior holds {posterior.attrs['fixed']} fixed, and the fit {_held(fit)}.")
     if "observed_data" in post and "model" in posterior.attrs:
-        observed, ours = post["observed_data"]["observed"].to_numpy(), likelihood.scored_rows(fit.data.y)
-        if not np.array_equal(observed, ours, equal_nan=True):
+        observed, ours = post["observed_data"].data_vars.values(), likelihood.scored_rows(fit.data.y).ravel()
+        if not np.array_equal(np.concatenate([np.ravel(array) for array in observed]), ours, equal_nan=True):
             raise ValueError("This posterior was sampled on other data than the fit's.")
     lead = posterior.sizes["chain"], posterior.sizes["draw"]
     draws = np.tile(likelihood.held, (*lead, 1))
@@ -222,6 +224,9 @@ def _variables(layout: Layout, values: Array, likelihood: Likelihood) -> dict[st
 
 
 def _by_row(likelihood: Likelihood, values: Array, **leading: Any) -> xr.Dataset:
+    """Observations or terms, after the `leading` dimensions."""
+    if named := _as_declared(likelihood, values, leading):
+        return xr.Dataset(named)
     index = likelihood.data.index[likelihood.scored]
     index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
     if isinstance(index, pd.DatetimeIndex) and index.is_unique:
@@ -233,6 +238,24 @@ def _by_row(likelihood: Likelihood, values: Array, **leading: Any) -> xr.Dataset
     columns = {"column": list(likelihood.data.names)} if values.ndim > len(leading) + 1 else {}
     coords = leading | rows | columns
     return xr.Dataset({"observed": (list(coords), values)}, coords)
+
+
+def _as_declared(likelihood: Likelihood, values: Array, leading: dict[str, Any]) -> dict[str, xr.DataArray]:
+    """The same under a PyMC model's own names and dimensions. Empty if they do not cover its observed variables."""
+    declared, flat = likelihood.model.observed_variables(), values.reshape(*values.shape[: len(leading)], -1)
+    for are_terms in False, True:
+        axes = [dict(list(v.coords.items())[: v.term_ndim if are_terms else None]) for v in declared]
+        shapes = [tuple(map(len, coords.values())) for coords in axes]
+        if sum(map(prod, shapes)) == flat.shape[-1]:
+            parts = np.split(flat, np.cumsum([prod(shape) for shape in shapes])[:-1], axis=-1)
+            return {
+                variable.name: xr.DataArray(
+                    part.reshape(*flat.shape[:-1], *shape),
+                    [(dim, list(labels)) for dim, labels in (leading | coords).items()],
+                )
+                for variable, coords, shape, part in zip(declared, axes, shapes, parts)
+            }
+    return {}
 
 
 def _by_draw_and_row(

@@ -18,11 +18,12 @@ from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.types import Array, Mask
 from mlesuite.likelihood.compiler import compiled, interpreted
-from mlesuite.likelihood.graph import Graph, folded
+from mlesuite.likelihood.graph import Graph
 from mlesuite.likelihood.layout import Layout
 from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.parameters import support
 from mlesuite.likelihood.precision import rebuilt
+from mlesuite.likelihood.reader import folded
 
 
 @dataclass(frozen=True)

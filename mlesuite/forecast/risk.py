@@ -1,4 +1,4 @@
-"""Value at risk and expected shortfall of the sum of the next periods: exact, or simulated to a known error."""
+"""Value at risk and expected shortfall over the next periods: exact, or simulated to a known error."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -45,36 +45,36 @@ class Risk(NamedTuple):
     """The larger of the two Monte Carlo standard errors."""
 
 
-def risk_of(outlooks: Sequence[PredictiveDistribution], level: float, horizon: int, rng: np.random.Generator) -> Risk:
-    """The risk of a future that follows any one of the outlooks, each as likely."""
-    if len(outlooks) == 1 and (exact := outlooks[0].tail_of_sum(1 - level, horizon)):
+def risk_of(futures: Sequence[PredictiveDistribution], level: float, seed: int = 0) -> Risk:
+    """The risk of an outcome that follows any one of the distributions, each as likely."""
+    if len(futures) == 1 and (exact := futures[0].exact_tail(1 - level)):
         return Risk(-exact[0], -exact[1], 0.0)
     if level > HIGHEST_LEVEL:
         raise DataError(
             f"`level` is {level!r}, beyond what simulated paths can resolve. Use at most {HIGHEST_LEVEL}, or one step "
             "without `post`, which is exact at any level."
         )
-    return _simulated(outlooks, 1 - level, horizon, rng)
+    return _simulated(futures, 1 - level, futures[0].origin.horizon, np.random.default_rng(seed))
 
 
 def _simulated(
-    outlooks: Sequence[PredictiveDistribution], tail_probability: float, horizon: int, rng: np.random.Generator
+    futures: Sequence[PredictiveDistribution], tail_probability: float, horizon: int, rng: np.random.Generator
 ) -> Risk:
     """Rounds of replicates, until the error is small enough."""
-    proposal = _aimed(outlooks, tail_probability, horizon, rng) if outlooks[0].follows_shocks else None
+    proposal = _aimed(futures, tail_probability, horizon, rng) if futures[0].follows_shocks else None
     wanted = PATHS if proposal else max(PATHS, 10 / tail_probability)  # each replicate needs some paths in the tail
-    each = 2 ** int(np.ceil(np.log2(max(wanted / len(outlooks), FEWEST_PATHS))))
-    has_shortfall = all(outlook.has_tail_mean(horizon) for outlook in outlooks)
+    each = 2 ** int(np.ceil(np.log2(max(wanted / len(futures), FEWEST_PATHS))))
+    has_shortfall = all(future.has_tail_mean() for future in futures)
     figures = slice(2 if has_shortfall else 1)
 
     rounds, estimates = [], []
     for _ in range(MOST_ROUNDS):
-        rounds.append(_round(outlooks, proposal, each, horizon, rng))
+        rounds.append(_round(futures, proposal, each, horizon, rng))
         estimates += [_estimate(losses, weights, tail_probability) for losses, weights in zip(*rounds[-1])]
         means, errors = np.mean(estimates, axis=0), np.std(estimates, axis=0, ddof=1) / np.sqrt(len(estimates))
         # A drift can bring a figure to zero, and then the depth of the tail is its scale.
         scales = np.maximum(abs(means), means[1] - means[0] if has_shortfall else 0)
-        paths = len(estimates) * each * len(outlooks)
+        paths = len(estimates) * each * len(futures)
         if (errors <= RELATIVE_ERROR * scales)[figures].all() or paths * horizon >= WORK:
             break
     losses, weights = np.concatenate(rounds, axis=1).reshape(2, -1)
@@ -83,36 +83,36 @@ def _simulated(
 
 
 def _aimed(
-    outlooks: Sequence[PredictiveDistribution], tail_probability: float, horizon: int, rng: np.random.Generator
+    futures: Sequence[PredictiveDistribution], tail_probability: float, horizon: int, rng: np.random.Generator
 ) -> Proposal:
     """The proposal that is fitted to the tail of a pilot run (the cross-entropy method)."""
     first = Proposal.even(tail_probability, horizon)
     if PILOT_PATHS * horizon > MOST_SHOCKS:
         return first
     shocks, weights = first.draw(PILOT_PATHS, rng)
-    losses = -outlooks[len(outlooks) // 2].sums(shocks, rng)
+    losses = -futures[len(futures) // 2].outcomes(shocks, rng)
     in_tail = losses > _estimate(losses, weights, tail_probability)[0]
     return first.fitted_to(shocks, weights * in_tail) if in_tail.any() else first
 
 
 def _round(
-    outlooks: Sequence[PredictiveDistribution],
+    futures: Sequence[PredictiveDistribution],
     proposal: Proposal | None,
     each: int,
     horizon: int,
     rng: np.random.Generator,
 ) -> Array:
-    """The losses and their weights, by replicate and path. A replicate has `each` paths from every outlook."""
-    if each > 1 and REPLICATES * each * len(outlooks) * horizon > MOST_SHOCKS:
-        return np.concatenate([_round(outlooks, proposal, each // 2, horizon, rng) for _ in range(2)], axis=2)
-    count = each * len(outlooks)
+    """The losses and their weights, by replicate and path. A replicate has `each` paths from every future."""
+    if each > 1 and REPLICATES * each * len(futures) * horizon > MOST_SHOCKS:
+        return np.concatenate([_round(futures, proposal, each // 2, horizon, rng) for _ in range(2)], axis=2)
+    count = each * len(futures)
     shocks, weights = np.zeros((REPLICATES, count, horizon)), np.ones((REPLICATES, count))
     if proposal:
         for i in range(REPLICATES):
             shocks[i], weights[i] = proposal.draw(count, rng)
-    parts = zip(outlooks, np.split(shocks, len(outlooks), axis=1))
-    sums = [outlook.sums(part.reshape(-1, horizon), rng).reshape(REPLICATES, each) for outlook, part in parts]
-    return np.stack([-np.hstack(sums), weights])
+    parts = zip(futures, np.split(shocks, len(futures), axis=1))
+    outcomes = [future.outcomes(part.reshape(-1, horizon), rng).reshape(REPLICATES, each) for future, part in parts]
+    return np.stack([-np.hstack(outcomes), weights])
 
 
 def _estimate(losses: Array, weights: Array, tail_probability: float) -> tuple[float, float]:

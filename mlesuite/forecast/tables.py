@@ -1,16 +1,17 @@
-"""A fit's forecasts and risk, by label."""
+"""A fit's forecasts, paths and risk, by label."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
-from mlesuite.base.options import require_count
-from mlesuite.base.types import Array, Point
+from mlesuite.base.options import require_count, require_product
+from mlesuite.base.types import Array
 from mlesuite.bayes import posterior
+from mlesuite.forecast.later_rows import require_start_forgotten
+from mlesuite.forecast.origin import Origin, is_of_levels, portfolio_weights, with_rows_ahead
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.forecast.risk import risk_of
 from mlesuite.inference.estimates import Estimates
@@ -19,63 +20,78 @@ MOST_DRAWS = 1000
 """How many of a posterior's draws stand behind a figure."""
 
 
-def forecast(fit: Estimates, horizon: int, weights: Any, **given: Any) -> pd.DataFrame:
-    """`given` is what else the model's `outlook` takes, such as future regressors."""
-    require_count("horizon", horizon)
-    mean, variance = _outlook(fit, fit.point, weights, given).moments(horizon)
-    return pd.DataFrame({"mean": mean, "variance": variance}, pd.RangeIndex(1, horizon + 1, name="horizon"))
-
-
-def risk(fit: Estimates, level: float, horizon: int, weights: Any, seed: int, post: Any, **given: Any) -> pd.Series:
-    require_count("horizon", horizon)
-    require_level(level)
-    outlooks = [_outlook(fit, point, weights, given) for point in ([fit.point] if post is None else _points(fit, post))]
-    found = risk_of(outlooks, level, horizon, np.random.default_rng(seed))
-    figures = pd.Series([found.var, found.es], ["var", "es"])
-    figures.attrs["mc_error"] = found.mc_error
-    return figures
-
-
 def require_level(level: float) -> None:
     if np.ndim(level) or not 0.5 <= level < 1:
         raise ValueError(f"`level` is one confidence from 0.5 up to 1, such as 0.99, not {level!r}.")
 
 
-def portfolio_weights(data: Data, weights: Any) -> Array | None:
-    """A weight for each column, matched by name where they have names. None for a single series."""
-    names = list(data.names)
-    if weights is None:
-        if len(names) > 1:
-            raise DataError(f"There are {len(names)} columns, so give `weights=` for a portfolio of them.")
-        return None if data.y.ndim == 1 else np.ones(1)
-    if data.y.ndim == 1:
-        raise DataError("`weights` apply to models of several columns, and this one has a single series.")
-    if isinstance(weights, pd.DataFrame) and "estimate" in weights:  # as `fit.portfolio` gives them
-        weights = weights["estimate"]
-    if isinstance(weights, Mapping | pd.Series):
-        named = {str(name): weight for name, weight in weights.items()}
-        if unknown := [name for name in named if name not in names]:
-            raise DataError(f"`weights` names {unknown[0]!r}, which is not a column of the data.")
-        weights = [named.get(name, 0.0) for name in names]
-    weights = np.asarray(weights, float)
-    if weights.shape != (len(names),) or not np.isfinite(weights).all() or not weights.any():
-        raise DataError(f"`weights` must be {len(names)} finite numbers, one for each column, and not all zero.")
-    return weights
-
-
-def _points(fit: Estimates, post: Any) -> list[Point]:
+def _posterior_vectors(fit: Estimates, post: Any) -> list[Array]:
     """Draws spread evenly over the chains. An applied fit takes the posterior of the fit that it came from."""
     if not hasattr(post, "children") or "posterior" not in post.children:
         raise TypeError("`post` must be the posterior that `fit.sample()` gave.")
     draws = posterior.vectors(fit.source or fit, post).reshape(-1, len(fit.values))
-    return [fit.likelihood.layout.unpack(x) for x in draws[:: -(-len(draws) // MOST_DRAWS)]]
+    return list(draws[:: -(-len(draws) // MOST_DRAWS)].copy())
 
 
-def require_forecasts(fit: Estimates) -> None:
+type Predict = Callable[[Origin, Array], PredictiveDistribution]
+
+
+def forecast(
+    fit: Estimates, predict: Predict, horizon: int, weights: Any, regressors: Mapping[str, Any]
+) -> pd.DataFrame:
+    origin, data = _origin(fit, horizon, regressors), fit.data
+
+    def moments(weights: Any) -> tuple[Array, Array]:
+        return predict(replace(origin, weights=portfolio_weights(data, weights)), fit.solution.x).moments()
+
+    if data.y.ndim == 1 or weights is not None:
+        return pd.DataFrame(dict(zip(("mean", "variance"), moments(weights))), _periods(horizon))
+    by_column = np.array([moments(alone) for alone in np.eye(len(data.names))])
+    columns = pd.MultiIndex.from_product([["mean", "variance"], data.headers])
+    return pd.DataFrame(by_column.T.reshape(horizon, -1), _periods(horizon), columns)
+
+
+def paths(
+    fit: Estimates, predict: Predict, horizon: int, count: int, seed: int | None, regressors: Mapping[str, Any]
+) -> pd.DataFrame:
+    require_product(count=count, horizon=horizon)
+    require_count("count * horizon", count * horizon * len(fit.data.names))
+    drawn = predict(_origin(fit, horizon, regressors), fit.solution.x).paths(count, np.random.default_rng(seed))
+    if fit.data.y.ndim == 1:
+        return pd.DataFrame(drawn.T, _periods(horizon), pd.RangeIndex(count, name="path"))
+    columns = pd.MultiIndex.from_product([fit.data.headers, range(count)], names=["series", "path"])
+    return pd.DataFrame(drawn.transpose(1, 2, 0).reshape(horizon, -1), _periods(horizon), columns)
+
+
+def risk(
+    fit: Estimates,
+    predict: Predict,
+    level: float,
+    horizon: int,
+    weights: Any,
+    seed: int,
+    post: Any,
+    regressors: Mapping[str, Any],
+) -> pd.Series:
+    require_level(level)
+    origin = _origin(fit, horizon, regressors)
+    origin = replace(
+        origin, weights=portfolio_weights(fit.data, weights), on_change=is_of_levels((fit.source or fit).likelihood)
+    )
+    vectors = [fit.solution.x] if post is None else _posterior_vectors(fit, post)
+    found = risk_of([predict(origin, x) for x in vectors], level, seed)
+    figures = pd.Series([found.var, found.es], ["var", "es"])
+    figures.attrs = {"mc_error": found.mc_error, "outcome": "change" if origin.on_change else "sum"}
+    return figures
+
+
+def _origin(fit: Estimates, horizon: int, regressors: Mapping[str, Any]) -> Origin:
     fit.require_maximum("forecasts", applied=True)
+    origin = Origin(fit.likelihood, with_rows_ahead(fit.likelihood, horizon, regressors))
+    if fit.source is not None:
+        require_start_forgotten(fit.likelihood, fit.source.likelihood, fit.solution.x)
+    return origin
 
 
-def _outlook(fit: Estimates, point: Point, weights: Any, given: dict[str, Any]) -> PredictiveDistribution:
-    require_forecasts(fit)
-    outlook: Callable[..., PredictiveDistribution] = fit.model.outlook
-    return outlook(point, fit.data, portfolio_weights(fit.data, weights), **given)
+def _periods(horizon: int) -> pd.Index:
+    return pd.RangeIndex(1, horizon + 1, name="horizon")

@@ -14,10 +14,10 @@ SOBOL_DIMENSIONS = 32
 
 SOBOL_BITS = 30
 
-JUMP_SHARES = 0.2, 0.8
+JUMP_PROBABILITIES = 0.2, 0.8
 """The least and the most of the paths that have a jump. Neither way to a loss may go unsampled."""
 
-RISE_SHARE = 0.2
+RISE_PROBABILITY = 0.2
 """The share of the jumps that go up. A rise leads to a loss only through the volatility that follows it."""
 
 DRIFT_SD = 0.75
@@ -38,7 +38,7 @@ class Proposal:
     direction: Array
     """A unit vector with an entry for each period."""
 
-    jump_share: float = 0.5
+    jump_probability: float = 0.5
 
     @classmethod
     def even(cls, tail_probability: float, horizon: int) -> Self:
@@ -49,15 +49,15 @@ class Proposal:
         basis = np.vander(np.linspace(-1, 1, len(self.direction)), 3)
         mean = basis @ np.linalg.lstsq(basis, weights @ shocks)[0]
         drifting, jumping = self._density_ratios(shocks)
-        jump_share = np.clip(np.average(jumping / (drifting + jumping), weights=weights), *JUMP_SHARES)
+        jump_probability = np.clip(np.average(jumping / (drifting + jumping), weights=weights), *JUMP_PROBABILITIES)
         direction = mean / np.linalg.norm(mean) if mean[0] < 0 else self.direction
-        return replace(self, direction=direction, jump_share=jump_share)
+        return replace(self, direction=direction, jump_probability=jump_probability)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Shocks by path and period, and each path's likelihood ratio. Every call is an independent replicate."""
         horizon = len(self.direction)
         points = _sobol_points(count, 1 + horizon, rng)
-        (jumps,) = np.nonzero(points[:, 0] < self.jump_share)
+        (jumps,) = np.nonzero(points[:, 0] < self.jump_probability)
         shocks = ndtri(points[:, 1:])
 
         # Sobol's leading coordinates are the most even, so a reflection turns the first onto the drift.
@@ -68,7 +68,10 @@ class Proposal:
         shocks -= np.outer(shocks @ mirror, 2 * mirror / (mirror @ mirror))
 
         sides, periods = np.divmod(
-            np.interp(points[jumps, 0] / self.jump_share, [0, 1 - RISE_SHARE, 1], [0, horizon, 2 * horizon]), horizon
+            np.interp(
+                points[jumps, 0] / self.jump_probability, [0, 1 - RISE_PROBABILITY, 1], [0, horizon, 2 * horizon]
+            ),
+            horizon,
         )
         shocks[jumps, periods.astype(int)] += np.where(sides, self._jump, -self._jump)
         return shocks, 1 / sum(self._density_ratios(shocks))
@@ -88,9 +91,9 @@ class Proposal:
         along, lean, jump = shocks @ self.direction, DRIFT_WITH_JUMP * self._drift, self._jump
         drifting = np.exp((along**2 - ((along - self._drift) / DRIFT_SD) ** 2) / 2) / DRIFT_SD
         rises, centres = np.exp(jump * shocks), np.exp(jump * lean * self.direction)
-        tilts = RISE_SHARE * (rises @ (1 / centres)) + (1 - RISE_SHARE) * ((1 / rises) @ centres)
+        tilts = RISE_PROBABILITY * (rises @ (1 / centres)) + (1 - RISE_PROBABILITY) * ((1 / rises) @ centres)
         jumping = np.exp(lean * along - (lean**2 + jump**2) / 2) * tilts / len(centres)
-        return (1 - self.jump_share) * drifting, self.jump_share * jumping
+        return (1 - self.jump_probability) * drifting, self.jump_probability * jumping
 
 
 def _sobol_points(count: int, dimension: int, rng: np.random.Generator) -> Array:

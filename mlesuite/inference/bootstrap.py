@@ -16,6 +16,7 @@ from mlesuite.inference.hypotheses import critical
 from mlesuite.inference.intervals import cut_to_support, profile_ends
 from mlesuite.model.estimation import re_estimate
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.simulation import simulate
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Solution
 
@@ -81,7 +82,7 @@ def bootstrapped(
 
 
 def _replicate(likelihood: Likelihood, solution: Solution, rng: np.random.Generator) -> Array | None:
-    x = re_estimate(likelihood.on(likelihood.simulate(solution.x, rng)), solution)
+    x = re_estimate(likelihood.on(simulate(likelihood, solution.x, rng)), solution)
     return None if x is None else np.concatenate([likelihood.layout.natural(x), likelihood.derived(x, fast=True)])
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 from mlesuite.base.data import Data
 from mlesuite.base.types import Array
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.simulation import simulate
 from mlesuite.optimize.curvature import scales, stencil
 
 ROWS = 400_000
@@ -18,7 +19,7 @@ def fisher(likelihood: Likelihood, x: Array) -> Array:
     graph, rng = likelihood.graph, np.random.default_rng(0)
     if next(iter(likelihood.data.arrays)) in graph.bounds_read:
         raise ValueError(f"{likelihood.model.title} has no Fisher information: its support moves with a parameter.")
-    sample = likelihood.on(likelihood.simulate(x, rng))
+    sample = likelihood.on(simulate(likelihood, x, rng))
     sizes = scales(sample.problem, sample.problem.at(x))[0]
     if not graph.reads and sample.data.y.ndim == 1:
         return _by_quadrature(sample, x, sizes * np.sqrt(sample.nobs))
@@ -28,7 +29,7 @@ def fisher(likelihood: Likelihood, x: Array) -> Array:
         for j, step, pair in zip(np.flatnonzero(sizes), *stencil(sample.problem, at, np.diag(sizes)[:, sizes > 0])):
             ahead, behind = (trial if trial.value > -np.inf else at for trial in pair)
             total[j] -= (ahead.gradient - behind.gradient) / (ahead.x[j] - behind.x[j] or step)
-        sample = likelihood.on(likelihood.simulate(x, rng))
+        sample = likelihood.on(simulate(likelihood, x, rng))
     along = sample.problem.basis(x, np.ones(len(x))) if sample.problem.restricted else np.eye(len(x))
     return along @ along.T @ (total + total.T) @ along @ along.T / (2 * count * sample.nobs)
 

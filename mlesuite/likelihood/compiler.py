@@ -1,6 +1,7 @@
 """Two ways to turn a graph into a function that any thread may call."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,7 +13,9 @@ from numba import typeof
 from numba.core import event
 from pytensor.compile.mode import NUMBA, Mode
 from pytensor.graph import Constant, Variable, clone_replace
+from pytensor.graph.basic import equal_computations
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.tensor.random.type import RandomType
 
 from mlesuite.likelihood.cache import checked_cache
 from mlesuite.likelihood.jit import interruptible
@@ -20,9 +23,10 @@ from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.lowering import lower
 
 CHECKS = "local_check_parameter_to_ninf_switch"  # an invalid parameter gives -inf, not an error
-PYTHON = Mode("py", RewriteDatabaseQuery(include=["minimum_compile", "merge"]))
+PYTHON = Mode("py", RewriteDatabaseQuery(include=["minimum_compile", "merge", "mlesuite_skip_unused_outputs"]))
 
 _ANNOUNCED: set[str] = set()
+_RECENT: deque[tuple[tuple, list[Variable], list[Variable], Callable]] = deque(maxlen=32)
 
 
 def compiled(inputs: Sequence[Variable], outputs: Sequence[Variable], what: str) -> Callable:
@@ -32,14 +36,32 @@ def compiled(inputs: Sequence[Variable], outputs: Sequence[Variable], what: str)
     names the model in the notice that a user sees while waiting.
     """
     with LOCK, checked_cache(), _announcing(what):
-        function = pytensor.function(
-            list(inputs), lower(outputs), mode=NUMBA.including(CHECKS), on_unused_input="ignore"
-        )
+        arguments = [pytensor.In(x, mutable=isinstance(x.type, RandomType)) for x in inputs]
+        function = pytensor.function(arguments, lower(outputs), mode=NUMBA.including(CHECKS), on_unused_input="ignore")
         function, large = _without_large_constants(function)
         jitted = function.vm.jit_fn  # unlike the function around it, this keeps no state
         jitted.targetoptions["nogil"] = True
-        jitted.compile((typeof(tuple(np.empty((1,) * x.ndim, x.dtype) for x in function.maker.fgraph.inputs)),))
+        jitted.compile((typeof(tuple(map(_example, function.maker.fgraph.inputs))),))
         return interruptible(jitted, *large)
+
+
+def shared(
+    kind: str, inputs: Sequence[Variable], outputs: Sequence[Variable], build: Callable[[], Callable]
+) -> Callable:
+    """The function of this `kind` that was lately built from an equal graph, as a rebuilt model has. Else a new one."""
+    key = kind, [variable.type for variable in inputs], len(outputs)
+    for known_key, known_inputs, known_outputs, function in _RECENT:
+        if known_key == key and equal_computations(list(outputs), known_outputs, list(inputs), known_inputs):
+            return function
+    function = build()
+    _RECENT.appendleft((key, list(inputs), list(outputs), function))
+    return function
+
+
+def _example(argument: Variable) -> np.ndarray | np.random.Generator:
+    if isinstance(argument.type, RandomType):
+        return np.random.default_rng(0)
+    return np.empty((1,) * argument.ndim, argument.dtype)
 
 
 def _without_large_constants(function: Any) -> tuple[Any, list[Any]]:

@@ -1,9 +1,7 @@
-"""Error distributions. Each is a density in the graph, and draws and tails in numbers.
-
-A distribution is stated for a scale of one. Models shift and stretch it with `observe`.
-"""
+"""Error distributions. Each is a density in the graph, and draws and tails in numbers, all for a scale of one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +9,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
+from pytensor.tensor.random.basic import NormalRV, StudentTRV
+from pytensor.tensor.random.op import RandomVariable
 from scipy import special
 
 from mlesuite.base.types import Array, Point
 from mlesuite.likelihood.parameters import INFINITY, parameter
+from mlesuite.likelihood.random import OwnRV
 
 LOG_2PI = np.log(2 * np.pi)
 
@@ -47,6 +48,14 @@ class ErrorDistribution(ABC):
     @abstractmethod
     def tail_mean(self, probability: float, *shape: float) -> float:
         """The mean below the quantile at `probability`, for one of at most a half."""
+
+    def tail(self, probability: float, location: Any, scale: Any, *shape: float) -> tuple[float, float]:
+        """The quantile and the mean below it, once the errors are shifted and stretched."""
+        quantile, mean = self.quantile(probability, *shape), self.tail_mean(probability, *shape)
+        return float(location + scale * quantile), float(location + scale * mean)
+
+    def has_mean(self, *shape: float) -> bool:
+        return bool(np.isfinite(self.tail_mean(0.5, *shape)))
 
     def variance(self, *shape: Any) -> Any:
         return 1.0
@@ -87,21 +96,16 @@ class ErrorDistribution(ABC):
     def shape(self, point: Point) -> tuple[float, ...]:
         return tuple(point[name] for name in self.start())
 
-    def observe(self, y: Variable, mean: Any, square: Any, *shape: Variable) -> Variable:
-        """Declare the observed variable, around a mean and with the square of a scale."""
+    def dist(self, location: Any, square: Any, *shape: Variable, size: Any = None) -> Variable:
+        """A variable with these errors around a location, given the square of their scale."""
+        return LocationScaleRV(self, signature=f"(),(){',()' * len(shape)}->()").dist(
+            location, square, *shape, size=size
+        )
 
-        def draw(mean: Array, square: Array, *shape: Array, rng: np.random.Generator, size: Any) -> Array:
-            return mean + np.sqrt(square) * self.draw(rng, size, *(np.ravel(value)[0] for value in shape))
-
-        return pm.CustomDist(
-            "observed",
-            mean,
-            square,
-            *shape,
-            logp=lambda y, mean, square, *shape: self.logp(y - mean, square, *shape),
-            logcdf=lambda y, mean, square, *shape: pt.log(self.cdf((y - mean) / pt.sqrt(square), *shape)),
-            random=draw,
-            observed=y,
+    def observe(self, y: Variable, location: Any, square: Any, *shape: Variable) -> Variable:
+        """Declare the observed variable."""
+        return pm.modelcontext(None).register_rv(
+            self.dist(location, square, *shape, size=y.shape), "observed", observed=y
         )
 
 
@@ -247,6 +251,66 @@ class HuberErrors(ErrorDistribution):
 
     def decay(self, *shape: float) -> float:
         return self.threshold
+
+
+class DrivenRV(OwnRV):
+    """A variable that is a function of draws which can be made beforehand, so that a simulation is a plain loop."""
+
+    errors: ErrorDistribution
+
+    def shape_of_errors(self, *parameters: Variable) -> Sequence[Variable]:
+        return ()
+
+    def driven_by(self, innovation: Variable, uniform: Variable, /, *parameters: Variable) -> Variable:
+        """Its value, given a draw of its `errors` and an independent uniform one."""
+        raise NotImplementedError
+
+
+class LocationScaleRV(DrivenRV):
+    """Its parameters are a location, the square of a scale, and the shape of its errors."""
+
+    name, dtype = "location_scale", "float64"
+    __props__ = (*RandomVariable.__props__, "errors")
+
+    def __init__(self, errors: ErrorDistribution, **properties: Any) -> None:
+        super().__init__(**properties)
+        self.errors = errors
+
+    def rng_fn(self, rng: np.random.Generator, location: Array, square: Array, *rest: Any) -> Array:
+        *shape, size = rest
+        size = np.broadcast(location, square, *shape).shape if size is None else size
+        return location + np.sqrt(square) * self.errors.draw(rng, size, *shape)
+
+    def logp(self, value: Variable, /, *parameters: Variable) -> Variable:
+        location, square, *shape = parameters
+        return self.errors.logp(value - location, square, *shape)
+
+    def logcdf(self, value: Variable, /, *parameters: Variable) -> Variable:
+        location, square, *shape = parameters
+        return pt.log(self.errors.cdf((value - location) / pt.sqrt(square), *shape))
+
+    def mean(self, *parameters: Variable) -> Variable:
+        return parameters[0]
+
+    def shape_of_errors(self, *parameters: Variable) -> Sequence[Variable]:
+        return parameters[2:]
+
+    def driven_by(self, innovation: Variable, uniform: Variable, /, *parameters: Variable) -> Variable:
+        return parameters[0] + pt.sqrt(parameters[1]) * innovation
+
+
+def in_own_form(rv: Variable) -> Variable:
+    """PyMC's normal or t as a `LocationScaleRV`, and any other variable as it is."""
+    if type(rv.owner.op) not in (NormalRV, StudentTRV):
+        return rv
+    *shape, location, scale = (parameter.astype("float64") for parameter in rv.owner.op.dist_params(rv.owner))
+    square = pt.switch(scale > 0, scale**2, np.nan)
+    return (StudentErrors() if shape else NormalErrors()).dist(location, square, *shape)
+
+
+def log_density(rv: Variable, value: Variable) -> Variable:
+    """PyMC's own, but for the t, where that is wrong at a very large `nu`."""
+    return pm.logp(in_own_form(rv) if isinstance(rv.owner.op, StudentTRV) else rv, value)
 
 
 def robust_scale(errors: Array) -> float:

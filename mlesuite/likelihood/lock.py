@@ -1,6 +1,9 @@
 """The lock around PyTensor, which changes global flags and reuses storage."""
 
+from collections.abc import Callable
+from functools import cached_property, wraps
 from threading import RLock
+from typing import Any
 
 from pytensor import config
 
@@ -25,3 +28,14 @@ class PyTensorLock:
 
 LOCK = PyTensorLock()
 """Held while PyTensor builds, compiles or interprets."""
+
+
+def built_once[T](build: Callable[[Any], T]) -> "cached_property[T]":
+    """A cached property that threads build one at a time."""
+
+    @wraps(build)
+    def locked(self: Any) -> T:
+        with LOCK:
+            return vars(self)[build.__name__] if build.__name__ in vars(self) else build(self)
+
+    return cached_property(locked)

@@ -23,17 +23,14 @@ NAME = "mlesuite"
 
 
 def recursion(
-    step: Callable, sequences: Sequence[Any], first: Sequence[Any], constants: Sequence[Any] = (), unroll: bool = True
+    step: Callable, sequences: Sequence[Any], first: Sequence[Any], constants: Sequence[Any] = ()
 ) -> list[Variable]:
     """`pytensor.scan` of `step(*rows, *states, *constants)`, giving a list of its stacked outputs.
 
     `first` has the first value of each state, and `None` for an output that is not fed back. The
     step may use small arrays of static shape, with arithmetic, products, sums and constant indices.
-    A step too large to compile quickly can decline to `unroll`, and keeps the stock loop.
     """
-    outputs = pytensor.scan(
-        step, list(sequences), list(first), list(constants), name=NAME if unroll else STOCK, return_updates=False
-    )
+    outputs = pytensor.scan(step, list(sequences), list(first), list(constants), name=NAME, return_updates=False)
     return outputs if isinstance(outputs, list) else [outputs]
 
 

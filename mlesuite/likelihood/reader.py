@@ -1,121 +1,208 @@
-"""Read a user's PyMC model: what is data, what is a parameter, and what has no maximum likelihood."""
+"""The one reader of a `pm.Model`, behind both a subclass and `ms.fit`: its parameters, data and observations."""
 
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pymc.data import MinibatchOp
-from pymc.distributions.dist_math import check_parameters
-from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pymc.pytensorf import constant_fold
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable, graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.random.basic import StudentTRV
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i
 
-from mlesuite.base.errors import DataError
 from mlesuite.likelihood.compiler import interpreted
-from mlesuite.likelihood.distributions import StudentErrors
-from mlesuite.likelihood.graph import Graph, Outputs
-from mlesuite.likelihood.lock import LOCK
-from mlesuite.likelihood.parameters import Traits, support, traits_of
-from mlesuite.likelihood.precision import initial_point
+from mlesuite.likelihood.distributions import log_density
+from mlesuite.likelihood.layout import Block, Layout
+from mlesuite.likelihood.lock import built_once
+from mlesuite.likelihood.parameters import support, traits_of
+from mlesuite.likelihood.precision import in_double_precision, is_single_precision, rebuilt
+from mlesuite.likelihood.process import ProcessRV, process_inputs
+from mlesuite.likelihood.tracing import static_shape
+
+FEWEST_ROWS = 20
+"""With no more rows than this, a `Deterministic` of their length is small enough to count as a derived quantity."""
 
 
-@lru_cache(maxsize=16)
-def graph_of(model: pm.Model, variables: tuple, shapes: tuple) -> Graph:
-    """Compiled once for a model, unless it has gained variables or its data have changed shape."""
-    with LOCK:
-        rows = {interpreted([], [model.rvs_to_values[rv].shape])()[0][:1].prod() for rv in model.observed_RVs}
-        shapes_of = dict(zip(model.deterministics, _shapes(model, model.deterministics)))
-        by_row = {
-            v.name: v
-            for v, shape in shapes_of.items()
-            if shape[:1] and np.prod(shape) > (20 if shape[0] in rows else 100)
+class Reading:
+    """A model's expressions in terms of its data and one parameter vector, `x`. Priors and Jacobians play no part.
+
+    `data` names the model's variables that become arguments, and `order` lists parameters in the order of their labels.
+    """
+
+    def __init__(self, model: pm.Model, data: Mapping[str, Variable], order: Sequence[str] = ()) -> None:
+        self.model = model
+        self.free = sorted(model.free_RVs, key=lambda rv: [*order, rv.name].index(rv.name))
+        may_be_infinite = {found for rv in model.observed_RVs for found in _degrees_of_freedom(model, rv)}
+        blocks = []
+        for rv in self.free:
+            traits = traits_of(rv)
+            traits = replace(traits, allow_infinite=True, null=np.inf) if rv in may_be_infinite else traits
+            blocks.append(replace(self._block(rv, _shape(rv)), traits=traits))
+        self.layout, self.x = Layout(blocks), pt.dvector("parameters")
+        self.data = [_argument(name, variable, self._row_count) for name, variable in data.items()]
+        self._arguments = dict(zip(data.values(), self.data))
+        self.values = {}
+        for block in self.layout.blocks:
+            where = self.layout.slices[block.name]
+            value = pt.specify_shape(self.x[where].reshape(block.shape), block.shape)
+            value = value if block.shape else self.x[where.start]
+            self.values[block.name] = 1 / value if block.traits.allow_infinite else value
+
+    def express(self, expressions: Sequence[Any]) -> list[Variable]:
+        """The model's expressions in terms of `self.data` and `self.x` alone."""
+        values = {rv: self.values[rv.name].astype(rv.dtype) for rv in self.free}
+        values |= {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
+        found = graph_replace(
+            [e if isinstance(e, Variable) else pt.as_tensor(e) for e in expressions], values, strict=False
+        )
+        frozen = {
+            v: pt.constant(v.get_value())
+            for v in graph_inputs(found)
+            if isinstance(v, SharedVariable) and not isinstance(v.type, RandomType)
         }
-        states = {name: v for name, v in by_row.items() if len(rows) == 1 and shapes_of[v] == (*rows,)}
-        outputs = Outputs(states=states, extra={name: v for name, v in by_row.items() if name not in states})
-        endless = _degrees_of_freedom(model)
-        return Graph(
-            model,
-            data_of(model),
-            outputs,
-            "your PyMC model",
-            terms=_terms,
-            traits=lambda rv: Traits(allow_infinite=True, null=np.inf) if rv in endless else traits_of(rv),
-        )
+        found = graph_replace(found, frozen | self._arguments, strict=False)
+        return in_double_precision(found) if is_single_precision(self.model) else found
+
+    @built_once
+    def observed(self) -> list[tuple[Variable, Variable]]:
+        """Each observed variable, as a random variable given the parameters, with its value."""
+        observed = []
+        for rv in self.model.observed_RVs:
+            value, *inputs = self.express([self.model.rvs_to_values[rv], *rv.owner.inputs])
+            # PyMC's densities look for constant arguments, such as an infinite end of a truncation.
+            inputs = [folded(v) for v in inputs]
+            observed.append((rebuilt(rv.owner, inputs)[rv.index], value))
+        return observed
+
+    @built_once
+    def reads(self) -> set[str]:
+        """The data that the observed variables' distributions depend on. None, for identical independent rows."""
+        nodes = [rv.owner for rv, _ in self.observed]
+        sizes = [node.op.size_param(node) for node in nodes if getattr(node.op, "signature", None)]
+        return self.data_behind([v for node in nodes for v in node.inputs if v not in sizes])
+
+    @built_once
+    def observations(self) -> set[str]:
+        """The data that hold the observed values."""
+        return self.data_behind([value for _, value in self.observed])
+
+    @property
+    def resizable(self) -> bool:
+        """Whether the functions take data of any length."""
+        return all(variable.type.shape[0] is None for variable in self.data if variable.ndim)
+
+    @cached_property
+    def _row_count(self) -> int:
+        """Of the first observed variable, as the model was built."""
+        values = [self.model.rvs_to_values[rv] for rv in self.model.observed_RVs[:1]]
+        return max((len(np.atleast_1d(value_of(leaf))) for leaf in graph_inputs(values)), default=0)
+
+    @built_once
+    def terms(self) -> list[Variable]:
+        """The log-densities of each observed variable, and then each potential."""
+        return [log_density(rv, value) for rv, value in self.observed] + self.express(self.model.potentials)
+
+    @built_once
+    def process(self) -> Variable | None:
+        """The observed variable, if it is a process and the model has nothing else."""
+        is_alone = len(self.observed) == 1 and not self.model.potentials
+        return self.observed[0][0] if is_alone and isinstance(self.observed[0][0].owner.op, ProcessRV) else None
+
+    @built_once
+    def reads_own_past(self) -> bool:
+        """Whether a distribution depends on the observations other than through the state of a process."""
+        return bool(self.regressors & self.observations)
+
+    @built_once
+    def regressors(self) -> set[str]:
+        """The data that each row's distribution reads, other than through the state of a process."""
+        return self.reads if self.process is None else self.values_behind(process_inputs(self.process).regressors)
+
+    @built_once
+    def uses_sample_statistics(self) -> bool:
+        """Whether the first state or a constant of the process is made from the observations."""
+        inputs = process_inputs(self.process)
+        return bool(self.values_behind([*inputs.initial, *inputs.constants]) & self.observations)
+
+    def values_behind(self, expressions: Sequence[Variable]) -> set[str]:
+        """As `data_behind`, without the arrays of which they read only the length."""
+        lengths = [v for v in ancestors(expressions) if v.owner and isinstance(v.owner.op, Shape | Shape_i)]
+        return {v.name for v in ancestors(expressions, lengths) if v in self.data and v.ndim}
+
+    def data_behind(self, expressions: Sequence[Variable]) -> set[str]:
+        """The names of the arrays that some expressions read."""
+        return {v.name for v in graph_inputs(expressions) if v in self.data and v.ndim}
+
+    @built_once
+    def deterministics(self) -> tuple[Layout, dict[str, Variable]]:
+        """The derived quantities, and the states, which have a value for each row."""
+        blocks, states = [], {}
+        for variable, expressed in zip(self.model.deterministics, self.express(self.model.deterministics)):
+            shape = static_shape(expressed)
+            is_by_row = None in shape or (len(shape) > 0 and shape[0] == self._row_count > FEWEST_ROWS)
+            if not is_by_row:
+                blocks.append(self._block(variable, shape))
+            elif len(shape) == 1:
+                states[variable.name] = variable
+            elif len(shape) == 2 and shape[1] is not None:
+                labels = self.model.coords.get(self._block(variable, (0, 0)).dims[1]) or range(shape[1])
+                states |= {f"{variable.name}[{label}]": variable[:, j] for j, label in enumerate(labels)}
+        return Layout(blocks), states
+
+    def _block(self, variable: Variable, shape: Sequence[Any]) -> Block:
+        dims = self.model.named_vars_to_dims.get(variable.name) or (None,) * len(shape)
+        return Block(variable.name, tuple(map(int, shape)), tuple(dims))
 
 
-def _shapes(model: pm.Model, variables: list[Variable]) -> list[tuple[int, ...]]:
-    point = initial_point(model)
-    values = {rv: pt.constant(point[rv.name]) for rv in model.free_RVs}
-    values |= {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-    return [value.shape for value in interpreted([], graph_replace(variables, values, strict=False))()]
+def _shape(rv: Variable) -> Sequence[int]:
+    """A free variable's, which may be that of its coordinates."""
+    if None not in rv.type.shape:
+        return rv.type.shape
+    (shape,) = constant_fold([rv.shape], raise_not_constant=False)
+    return shape if isinstance(shape, np.ndarray) else interpreted([], [shape])()[0]
 
 
-def data_of(model: pm.Model) -> dict[str, Variable]:
-    """What becomes an argument of the compiled code: data containers, observed values and long constants."""
-    observed = [model.rvs_to_values[rv] for rv in model.observed_RVs]
-    leaves = graph_inputs([*observed, *model.basic_RVs, *model.potentials, *model.deterministics])
-    chosen = [
-        v
-        for v in leaves
-        if hasattr(v, "dtype")
-        and (v.ndim or v not in model.dim_lengths.values())
-        and (isinstance(v, SharedVariable) or v in observed or (isinstance(v, Constant) and v.data.size > 64))
-    ]
-    return {f"data{i}": v for i, v in enumerate(dict.fromkeys(chosen))}
+def value_of(variable: Variable) -> np.ndarray:
+    return variable.data if isinstance(variable, Constant) else variable.get_value()
 
 
-def _terms(rv: Variable, value: Variable) -> Variable:
-    """PyMC's own log-density, but for the t, where that is wrong at a very large `nu`."""
-    if not isinstance(rv.owner.op, StudentTRV):
-        return pm.logp(rv, value)
-    nu, mu, sigma = (pt.cast(v, "float64") for v in rv.owner.op.dist_params(rv.owner))
-    return check_parameters(StudentErrors().logp(value - mu, sigma**2, nu), nu > 0, sigma > 0)
+def _argument(name: str, variable: Variable, rows: int) -> Variable:
+    """Only an array with a value for each row may change its length."""
+    shape = np.shape(value_of(variable))
+    is_open = shape[:1] == (rows,) and variable.type.shape[0] is None
+    return pt.tensor(name, dtype=variable.dtype, shape=(None, *shape[1:]) if is_open else shape)
 
 
-def _degrees_of_freedom(model: pm.Model) -> set[Variable]:
-    """The free variables that are a t's `nu`, up to a constant, and that have no upper bound."""
-    found = set()
-    for rv in model.observed_RVs:
-        if isinstance(rv.owner.op, StudentTRV):
-            steps = [v for v in ancestors(rv.owner.op.dist_params(rv.owner)[:1], model.free_RVs) if v.owner]
-            free = [v for v in steps if v in model.free_RVs]
-            plain = all(
-                isinstance(v.owner.op, DimShuffle) or getattr(v.owner.op, "scalar_op", None) in (ps.add, ps.identity)
-                for v in steps
-                if v not in free
-            )
-            if plain and len(free) == 1:
-                low, high, _ = support(free[0], model.rvs_to_transforms[free[0]])
-                found |= {free[0]} if np.inf in (high,) and -np.inf not in (low,) else set()
-    return found
+def _degrees_of_freedom(model: pm.Model, rv: Variable) -> list[Variable]:
+    """The free variable that is a t's `nu`, up to a constant, if it has a lower bound and no upper one."""
+    dynamics = getattr(rv.owner.op, "dynamics", None)
+    node = dynamics.distribution.owner if dynamics else rv.owner
+    if not isinstance(node.op, StudentTRV):
+        return []
+    nu = node.op.dist_params(node)[0]
+    if dynamics:
+        nu = dict(zip(dynamics.constants, process_inputs(rv).constants)).get(nu, nu)
+    steps = [v for v in ancestors([nu], model.free_RVs) if v.owner]
+    free = [v for v in steps if v in model.free_RVs]
+    operations = [getattr(v.owner.op, "scalar_op", v.owner.op) for v in steps if v not in free]
+    if len(free) != 1 or not all(isinstance(op, DimShuffle | ps.Add | ps.Identity) for op in operations):
+        return []
+    low, high = (folded(pt.as_tensor(end)) for end in support(free[0], model.rvs_to_transforms[free[0]])[:2])
+    is_half_line = np.all(getattr(high, "data", 0) == np.inf) and np.all(getattr(low, "data", 0) >= 0)
+    return free if is_half_line else []
 
 
-def refuse_what_has_no_mle(model: pm.Model) -> None:
-    if not model.free_RVs or not (model.observed_RVs or model.potentials):
-        raise ValueError("The model needs a free variable, and an observed variable or a potential.")
-    used = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
-    if any(v.owner and isinstance(v.owner.op, MinibatchOp | MinibatchRandomVariable) for v in used):
-        raise DataError(
-            "The model uses `pm.Minibatch` or `total_size`, so its likelihood is that of a random part of the data. "
-            "Maximum likelihood needs them all: pass the full arrays, and leave `total_size` out."
-        )
-    for rv in model.free_RVs:
-        if rv.name.endswith("_unobserved"):  # PyMC's name for values that it would impute
-            raise DataError(f"`{rv.name.removesuffix('_unobserved')}` has missing values. Drop those rows.")
-        if not rv.dtype.startswith("float"):
-            raise ValueError(f"`{rv.name}` is discrete, so it has no gradient. Sum it out, or fix it with `pm.do`.")
-        ends = [end for end in support(rv, model.rvs_to_transforms[rv])[:2] if isinstance(end, Variable)]
-        through_bounds = set(ancestors(ends, model.free_RVs)) - {rv}
-        arguments = [
-            v for v in rv.owner.inputs if getattr(v, "dtype", "").startswith("float") and v not in through_bounds
-        ]
-        if parents := [v.name for v in ancestors(arguments, model.free_RVs) if v in model.free_RVs]:
-            raise ValueError(
-                f"The prior of `{rv.name}` depends on `{parents[0]}`, which makes it a latent variable. Maximum "
-                "likelihood would have to integrate it out, and nothing is integrated here. Use `pm.sample`."
-            )
+def folded(variable: Variable) -> Variable:
+    """A number that is computed from constants alone as one constant. Anything else as it is."""
+    if not variable.owner or not hasattr(variable, "ndim") or any(n != 1 for n in variable.type.shape):
+        return variable
+    is_constant = all(isinstance(leaf, Constant) for leaf in graph_inputs([variable]))
+    return pt.constant(constant_fold([variable])[0]) if is_constant else variable

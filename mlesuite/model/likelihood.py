@@ -11,6 +11,7 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count
 from mlesuite.base.types import Array, Mask, Params, Point
+from mlesuite.likelihood.dynamics import ProcessInputs
 from mlesuite.likelihood.layout import Layout
 from mlesuite.model.specification import Specification
 from mlesuite.optimize.problem import Covariance, Problem
@@ -25,6 +26,7 @@ class Likelihood:
         if hold_back is not None:
             require_count("hold_back", hold_back, 0)
         self.rows_left_out = 0
+        self._process_inputs: tuple[bytes, ProcessInputs[Array]] | None = None
         if hold_back and model.independent_rows:
             data, self.rows_left_out, hold_back = model.without_held_back(data, hold_back), hold_back, None
         self.model, self.data, self.hold_back = model, data, hold_back
@@ -47,7 +49,7 @@ class Likelihood:
         return Likelihood, (self.model, self.data, self.fixed, self.hold_back)
 
     def on(self, data: Data) -> "Likelihood":
-        """The same question of other data."""
+        """The same model and fixed values, on new data."""
         return Likelihood(self.model, data, self.fixed, self.hold_back)
 
     def refined(self, x: Array) -> "Likelihood":
@@ -143,26 +145,13 @@ class Likelihood:
         values = self.graph.output(names, fast)(*self.arrays, x, **extra)
         return values[0] if len(names) == 1 else values
 
-    def one_step(self, x: Array, rng: np.random.Generator) -> Array:
-        """A draw of each observation given the observed past. Rows without a term keep their values."""
-        try:
-            drawn = np.concatenate([np.ravel(part) for part in self.graph.draw(rng, *self.arrays, x)])
-        except NotImplementedError:
-            raise ValueError(
-                "This distribution has no way to draw from it, so there is no bootstrap or simulation."
-            ) from None
-        y = self.data.y.copy()
-        y.reshape(-1)[y.size - drawn.size :] = drawn
-        return y
-
-    def simulate(self, x: Array, rng: np.random.Generator) -> Data:
-        """New data of the same shape, with the same gaps."""
-        y = self.model.draw(self.layout.unpack(x), self.data, rng)
-        if y is None:
-            if next(iter(self.data.arrays)) in self.graph.reads:
-                raise ValueError(f"{self.model.title} cannot simulate: it has no `draw`.")
-            y = self.one_step(x, rng)
-        return self.data.observing(np.where(np.isnan(self.data.y), np.nan, y))
+    def process_inputs(self, x: Array, fast: bool = False) -> ProcessInputs[Array]:
+        """What the model's process runs on. The last are kept, since a bootstrap asks for the same again and again."""
+        kept = self._process_inputs
+        if kept is None or kept[0] != x.tobytes():
+            arrays = [np.asarray(array, order="C") for array in self.graph.process_inputs(fast)(*self.arrays, x)]
+            kept = self._process_inputs = x.tobytes(), self.graph.simulator.dynamics.split(arrays)
+        return kept[1]
 
 
 @lru_cache(maxsize=32)

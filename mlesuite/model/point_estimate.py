@@ -111,7 +111,7 @@ class PointEstimate:
         cdf = self.likelihood.graph.cdf
         if cdf is None or self.data.y.ndim > 1:
             return None
-        below, at = cdf(*self.likelihood.arrays, self.solution.x)[0]
+        below, at = map(np.ravel, cdf(*self.likelihood.arrays, self.solution.x))
         # A value with a mass of its own, as a count has, is spread over its jump (Dunn and Smyth, 1996).
         pit = self.by_row(below + np.random.default_rng(1996).uniform(size=len(at)) * (at - below), "pit")
         return pit.where(self.model.scored(self.data))

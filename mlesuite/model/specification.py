@@ -1,6 +1,6 @@
 """What a model's author writes. Only `graph` and `start` are required; every other hook has a default."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property, lru_cache
 from inspect import signature
@@ -12,11 +12,10 @@ from pytensor.graph import Variable
 
 from mlesuite.base.checks import require_variation
 from mlesuite.base.data import Data
-from mlesuite.base.errors import ArgumentError, DataError
+from mlesuite.base.errors import ArgumentError, DataError, MissingRows
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Mask, Point, Status
 from mlesuite.base.units import INSIST
-from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.likelihood.graph import Graph, Outputs
 from mlesuite.likelihood.lock import LOCK
 from mlesuite.optimize.problem import Covariance
@@ -33,6 +32,15 @@ class Diagnosis(NamedTuple):
     """Those to blame, which lose their standard errors. If any of them is fixed, the diagnosis lapses."""
 
 
+class Observed(NamedTuple):
+    """An observed variable of a PyMC model."""
+
+    name: str
+    coords: Coords
+    term_ndim: int
+    """How many of its leading dimensions have a term of the likelihood each."""
+
+
 @dataclass(frozen=True)
 class Specification:
     """The hooks of a model, in the order in which a fit calls them."""
@@ -41,6 +49,9 @@ class Specification:
 
     order: ClassVar[tuple[str, ...]] = ()
     """The order of the labels, where the graph must declare its parameters in another."""
+
+    levels: ClassVar[bool | None] = None
+    """Whether the observations are levels, whose risk is that of their change. With None, a process's data decide."""
 
     # The data
 
@@ -63,6 +74,14 @@ class Specification:
         """The labels along the dimensions of parameters and derived quantities."""
         return {}
 
+    def regressors(self, data: Data) -> list[str]:
+        """The data of which a forecast needs the future rows."""
+        return [name for name in list(data.arrays)[1:] if self.takes(name)]
+
+    def takes_new_rows(self, inputs: set[str]) -> bool:
+        """Whether later rows of these arguments of `graph` can be made from later data."""
+        return True
+
     def scored(self, data: Data) -> Mask:
         """The rows that have a term in the likelihood."""
         return np.ones(len(data), bool)
@@ -74,7 +93,7 @@ class Specification:
         return (type(self).__doc__ or "").strip().splitlines()[:1]
 
     def graph(self, *args: Any, **inputs: Any) -> Outputs | None:
-        """Declare flat parameters, derived quantities, and one observed variable with a term a row."""
+        """Declare the parameters, any derived quantities or states, and one `process` or observed variable."""
         raise NotImplementedError
 
     def constants(self) -> dict[str, float]:
@@ -148,23 +167,16 @@ class Specification:
         return self.read_data(np.zeros(len(next(iter(given.values()))) if n is None else n), **given)
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array | None:
-        """New observations from a recursion. With None, they are drawn from the observed variable."""
+        """New observations, where the graph does not say how they arise. With None it does."""
         return None
+
+    def observed_variables(self) -> Sequence[Observed]:
+        """The observed variables that the draws name, where that is not the one array `observed`."""
+        return ()
 
     def as_input(self, data: Data) -> Any:
         """Simulated data in the form that `fit` takes."""
         return data.to_pandas()
-
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> PredictiveDistribution:
-        """What follows the data. With several columns, it is the outlook of a portfolio with these weights."""
-        raise ValueError(f"{self.title} makes no forecasts.")
-
-    def log_score(self, point: Point, data: Data) -> float | None:
-        """The log-density of the last row given only those before it. With None, it is the likelihood's last term.
-
-        A model needs this if its recursion starts from a statistic of all the rows.
-        """
-        return None
 
     # What the hooks add up to
 
@@ -194,7 +206,7 @@ class Specification:
     def read_data(self, *data: Any, **named: Any) -> Data:
         """`prepare`, with a message in the user's terms for an argument that it does not take."""
         try:
-            return self.prepare(*data, **named)
+            prepared = self.prepare(*data, **named)
         except TypeError:
             accepted = signature(self.prepare)
             try:
@@ -202,6 +214,11 @@ class Specification:
             except TypeError as mismatch:
                 raise ArgumentError(self._usage(list(accepted.parameters), len(data), named, mismatch)) from None
             raise
+        if prepared.dropped_inside and not self.independent_rows:
+            graph = self.graph_for(self.inputs(prepared), self.coords(prepared))
+            if graph.reads & graph.observations:
+                raise MissingRows(prepared.dropped_inside)
+        return prepared
 
     def _usage(self, names: list[str], count: int, named: dict[str, Any], mismatch: TypeError) -> str:
         takes = f"Its data are {', '.join(f'`{name}`' for name in names)}"

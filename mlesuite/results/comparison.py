@@ -16,6 +16,7 @@ from mlesuite.inference.hypotheses import mixture_pvalue, result
 from mlesuite.inference.nulls import MOST_INFLATION, require_enough_rows
 from mlesuite.model.estimation import refit, search, undetermined
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.simulation import simulate
 from mlesuite.optimize.problem import Solution
 from mlesuite.optimize.search import best_of
 from mlesuite.results.fit import Fit
@@ -89,7 +90,7 @@ def lr_test(
 def _simulated_statistic(
     null: Likelihood, solution: Solution, full: Likelihood, rng: np.random.Generator
 ) -> float | None:
-    data, y = null.simulate(solution.x, rng), full.data.y.copy()
+    data, y = simulate(null, solution.x, rng), full.data.y.copy()
     shared = min(len(y), len(data))
     y[-shared:] = data.y[-shared:]
     low, high = best_of(refit(null.on(data), solution)), best_of(search(full.on(full.data.observing(y))))

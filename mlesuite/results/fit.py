@@ -13,13 +13,18 @@ from scipy.special import ndtr
 
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Params
+from mlesuite.base.types import Array, Params
 from mlesuite.base.units import require_same_scale
 from mlesuite.bayes import posterior
 from mlesuite.forecast import tables as future
+from mlesuite.forecast.forecaster import from_graph, why_no_future
+from mlesuite.forecast.later_rows import with_later_rows
+from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference import diagnostics, hypotheses, intervals, nulls
 from mlesuite.inference.bootstrap import bootstrap
 from mlesuite.inference.estimates import Estimates
+from mlesuite.model import estimation
 from mlesuite.model.estimation import refine
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.optimize.problem import Solution
@@ -30,6 +35,24 @@ from mlesuite.results.report import Report
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import DataTree
+
+
+FOR_AUTHORS = frozenset(
+    {
+        *("likelihood", "solution", "solutions", "source", "data", "point", "values", "errors", "robust_errors"),
+        *("cov_root", "cov_root_of", "delta", "by_row", "output", "require_maximum", "best_of", "warn", "data_warning"),
+        *(
+            "critical_values",
+            "near_unit_root",
+            "predictive_distribution",
+            "why_no_future",
+            "tables",
+            "remarks",
+            "disagreement",
+        ),
+    }
+)
+"""What a subclass builds on. Tab completion leaves it out."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +143,7 @@ class Fit(Estimates):
     # Other data, and the future
 
     def apply(self, *data: Any, check_units: bool = True, **named: Any) -> Self:
-        """The same parameters and errors on other or longer data, with no refit."""
+        """The same parameters and standard errors on other data, with no refit. A recursion starts afresh."""
         prepared = self.model.read_data(*data, **named)
         if check_units:
             self.model.require_plausible(prepared)
@@ -132,7 +155,9 @@ class Fit(Estimates):
         if check_units:
             require_same_scale(other.data, self.data)
         if not other.nobs:
-            raise DataError(f"Too few rows: none of the {len(prepared)} is left to score.")
+            raise DataError(
+                f"Too few rows: none of the {len(prepared)} is left to score. For later rows, use `update`."
+            )
         other = other.refined(self.solution.x)
         at = other.problem.at(self.solution.x)
         solution = replace(self.solution, value=at.value, lowest_term=at.terms.min(initial=np.inf), path=())
@@ -140,20 +165,74 @@ class Fit(Estimates):
             self, likelihood=other, solution=solution, solutions=(), source=self.source or self, posterior=None
         )
 
-    def forecast(self, horizon: int, weights: Any = None) -> pd.DataFrame:
-        """The `mean` and `variance` of each of the next periods alone. Several columns need `weights`."""
-        return future.forecast(self, horizon, weights)
+    def update(self, *new_rows: Any, refit: bool = False, check_units: bool = True, **named: Any) -> Self:
+        """The fit on its data and these later rows, with the state carried on. `refit=True` estimates again.
+
+        Rows that it already has are ignored if they are unchanged, and refused if not. So are rows that
+        seem to skip some, unless `check_units=False`. Regressors go in as they did for `fit`.
+        """
+        require_option("refit", refit, (True, False))
+        whole, updated = with_later_rows(self.likelihood, new_rows, named, check_units), self
+        if whole is not None:
+            y = whole.pop(next(iter(whole)))
+            updated = self.apply(y, check_units=check_units, **whole)
+            if check_units:
+                require_same_scale(updated.data.rows(slice(len(self.data), None)), self.data)
+        if refit and updated.source is not None:
+            estimation.check(updated.likelihood)
+            updated = self.best_of(updated.likelihood, estimation.search(updated.likelihood))
+            return updated.with_cov(self.cov_kind, self.lags).warn()
+        if whole is not None and updated.data_warning not in ("", self.data_warning):
+            warnings.warn(updated.data_warning, FitWarning, 2)
+        return updated
+
+    def forecast(self, horizon: int, weights: Any = None, X: Any = None, **regressors: Any) -> pd.DataFrame:
+        """The `mean` and `variance` of each of the next periods alone: of each column, or of a portfolio's `weights`.
+
+        A model with regressors needs a row of each for every period, as in `X=`.
+        """
+        return future.forecast(self, self._forecaster(), horizon, weights, regressors | {"X": X})
+
+    def paths(
+        self, horizon: int, count: int = 1000, seed: int | None = 0, X: Any = None, **regressors: Any
+    ) -> pd.DataFrame:
+        """Simulated futures: a row for each period, and a column for each path (of each series)."""
+        return future.paths(self, self._forecaster(), horizon, count, seed, regressors | {"X": X})
 
     def risk(
-        self, level: float = 0.99, horizon: int = 1, weights: Any = None, seed: int = 0, post: "DataTree | None" = None
+        self,
+        level: float = 0.99,
+        horizon: int = 1,
+        weights: Any = None,
+        seed: int = 0,
+        post: "DataTree | None" = None,
+        X: Any = None,
+        **regressors: Any,
     ) -> pd.Series:
-        """`var` and `es` of the sum of the next observations, as positive losses in the data's units.
+        """`var` and `es` over the next `horizon` periods, as positive losses in the data's units.
 
-        Where they are simulated, `attrs["mc_error"]` is the larger of their Monte Carlo standard errors, and
-        `level` is at most 0.9999. Where they are exact it is zero.
-        With `post`, they allow for the posterior's uncertainty about the parameters.
+        The loss is on the sum of the observations. For a model of levels, such as a rate, it is the fall from
+        the last value. `attrs["outcome"]` says which: `"sum"` or `"change"`.
+
+        Where the figures are simulated, `attrs["mc_error"]` is the larger of their Monte Carlo standard errors,
+        and `level` is at most 0.9999. Where they are exact it is zero. With `post`, they allow for the
+        posterior's uncertainty about the parameters.
         """
-        return future.risk(self, level, horizon, weights, seed, post)
+        return future.risk(self, self._forecaster(), level, horizon, weights, seed, post, regressors | {"X": X})
+
+    @staticmethod
+    def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
+        """What follows an origin. The graph gives it, and a model's fit may add shortcuts such as exact moments."""
+        return from_graph(origin, x)
+
+    @classmethod
+    def why_no_future(cls, likelihood: Likelihood) -> str:
+        """Empty if there is one."""
+        return why_no_future(likelihood) if cls.predictive_distribution is Fit.predictive_distribution else ""
+
+    def _forecaster(self) -> future.Predict:
+        """A model's fit may first look at the data."""
+        return self.predictive_distribution
 
     # The posterior
 
@@ -221,6 +300,9 @@ class Fit(Estimates):
 
     def _report(self) -> Report:
         return Report(self.model.title, self.status, [self.message], self.tables(), self.remarks())
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in FOR_AUTHORS]
 
     def __repr__(self) -> str:
         return self._report().text()

@@ -1,7 +1,8 @@
 """What users call on a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from mlesuite.inference import information
 from mlesuite.likelihood.lock import LOCK
 from mlesuite.model import estimation
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.simulation import simulate
 from mlesuite.model.specification import Specification
 from mlesuite.results.fit import Fit
 from mlesuite.results.report import Report
@@ -68,7 +70,7 @@ class Model(Specification):
     def simulate(self, params: Params, n: int | None = None, seed: int | None = None, **given: Any) -> Any:
         """Data that `fit` accepts. Regressors or a grid of quotes go in as keywords."""
         likelihood, x = self.on_placeholder_data(params, n, **given)
-        return self.as_input(likelihood.simulate(x, np.random.default_rng(seed)))
+        return self.as_input(simulate(likelihood, x, np.random.default_rng(seed)))
 
     def information(self, params: Params, n: int | None = None, **given: Any) -> pd.DataFrame:
         """The Fisher information of one observation.
@@ -86,7 +88,7 @@ class Model(Specification):
         """A likelihood on placeholder data to simulate from, and the checked vector of `params`."""
         if n is not None:
             require_count("n", n)
-        likelihood = Likelihood(self, self.placeholder_data(n, list(params.keys()), **given))
+        likelihood = Likelihood(self, replace(self.placeholder_data(n, list(params.keys()), **given), placeholder=True))
         x = likelihood.vector(params)
         likelihood.require_support(x)
         return likelihood.refined(x), x
@@ -111,7 +113,8 @@ class Model(Specification):
 
     def example(self) -> Any:
         """Arguments for `prepare` that show the model's parameters when it is printed."""
-        return (np.random.default_rng(0).uniform(0.01, 0.1, 60),)
+        required = [p for p in signature(self.prepare).parameters.values() if p.default is p.empty]
+        return tuple(np.random.default_rng(0).uniform(0.01, 0.1, (len(required), 60)))
 
     def _report(self) -> Report:
         likelihood = Likelihood(self, self.prepare(*self.example()))
@@ -129,6 +132,19 @@ class Model(Specification):
         table = pd.DataFrame.from_dict(rows, "index", columns=["support", "prior for sampling"])
         derived = ", ".join(block.name for block in likelihood.graph.derived_layout.blocks)
         return Report(self.title, "", self.equations(), [table], [f"Derived: {derived}."] if derived else [])
+
+    def __dir__(self) -> list[str]:
+        """What users call, and the options. The hooks are for authors."""
+        shown = {
+            "fit",
+            "loglik",
+            "simulate",
+            "information",
+            "to_pymc",
+            "title",
+            *(f.name for f in fields(self) if f.repr),
+        }
+        return [name for name in super().__dir__() if name in shown or name.startswith("_")]
 
     def __str__(self) -> str:
         return self._report().text()

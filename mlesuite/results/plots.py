@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.information import on_grid
+from mlesuite.model.simulation import one_step
 from mlesuite.results.figures import (
     BLUE,
     GREY,
@@ -44,7 +45,7 @@ def against_draws(fit: Estimates) -> Figure:
     """All the observed values together, against draws from their distributions."""
     figure, axes = panels("DQ", fit.model.title, (10, 4))
     y, rng = fit.data.y.ravel(), np.random.default_rng(0)
-    drawn = np.ravel([fit.likelihood.one_step(fit.solution.x, rng) for _ in range(min(1 + 200_000 // y.size, 500))])
+    drawn = np.ravel([one_step(fit.likelihood, fit.solution.x, rng) for _ in range(min(1 + 200_000 // y.size, 500))])
     low, high = bulk(y)
     counts = (y == y.round()).all() and high - low < 100
     edges = np.arange(low - 0.5, high + 1) if counts else np.linspace(low, high, int(np.clip(y.size**0.5, 8, 60)))
@@ -68,8 +69,8 @@ def density(fit: Estimates) -> Figure:
     axes["D"].plot(values, np.exp(terms), color=ORANGE, label="fitted density")
     axes["D"].set(title="Density", xlabel=name)
     axes["D"].legend(frameon=False)
-    drawn = on_grid(fit.likelihood, np.zeros(max(400_000, 4 * len(y)))).one_step(
-        fit.solution.x, np.random.default_rng(0)
+    drawn = one_step(
+        on_grid(fit.likelihood, np.zeros(max(400_000, 4 * len(y)))), fit.solution.x, np.random.default_rng(0)
     )
     drawn.sort()
     quantile_plot(axes["Q"], lambda share: drawn[(share * len(drawn)).astype(int)], y, "quantile")

@@ -9,21 +9,26 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.scalar as ps
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
-from pytensor.graph import Constant, Variable
+from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.scan.op import Scan
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
+from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Params, Point
 from mlesuite.likelihood.compiler import interpreted
-from mlesuite.likelihood.graph import Graph
+from mlesuite.likelihood.graph import Graph, Outputs
 from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.precision import initial_point
-from mlesuite.likelihood.reader import data_of, graph_of, refuse_what_has_no_mle
+from mlesuite.likelihood.process import ProcessRV, process_inputs
+from mlesuite.likelihood.reader import value_of
+from mlesuite.model.specification import Observed
 from mlesuite.results.fit import Fit
 from mlesuite.results.model import Model
+from mlesuite.results.pymc_data import data_of, refuse_what_has_no_mle
 
 
 def fit(
@@ -45,12 +50,12 @@ def fit(
         raise TypeError(f"`ms.fit` takes a `pm.Model`, not {type(model).__name__}. Ours have their own `.fit(data)`.")
     with LOCK:
         refuse_what_has_no_mle(model)
-        own = Own(model, tuple(np.array(_value(v), order="C") for v in data_of(model).values()))
+        own = PyMCModel(model, tuple(np.array(value_of(v), order="C") for v in data_of(model).values()))
     return own.fit(method=method, fixed=fixed, start=start, starts=starts, hold_back=hold_back, seed=seed)
 
 
 @dataclass(frozen=True, eq=False)
-class Own(Model):
+class PyMCModel(Model):
     """A user's PyMC model, with the values that its data had when it was fitted."""
 
     source: pm.Model = field(repr=False)
@@ -77,7 +82,7 @@ class Own(Model):
     @cached_property
     def _graph(self) -> Graph:
         shapes = tuple(value.shape for value in self.values)
-        return graph_of(self.source, tuple(self.source.named_vars.values()), shapes)
+        return _graph_of(self.source, tuple(self.source.named_vars.values()), shapes)
 
     @cached_property
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -112,8 +117,11 @@ class Own(Model):
             y.size > 1 and y.ndim == _ndim_supp(rv) for rv, y in zip(self.source.observed_RVs, self._observed)
         )
 
-    def prepare(self, *other: Any) -> Data:
-        if other:
+    def prepare(self, observed: Any = None, **regressors: Any) -> Data:
+        if observed is not None and self._series:
+            frames = [name for name, leaf in self._series.items() if self._arrays[leaf].ndim > 1]
+            return gather({"observed": observed, **regressors}, frames=frames, missing="refuse")
+        if observed is not None or regressors:
             raise ValueError(
                 "A PyMC model holds its own data. Change them with `pm.set_data`, and call `ms.fit` again."
             )
@@ -124,19 +132,53 @@ class Own(Model):
         if len(self._observed) == 1 and not self.source.potentials and y.size > count:
             y = y.reshape(count, -1)
         y = y if len(y) == count else np.zeros(count)
-        names = ("observed",) if y.ndim == 1 else tuple(map(str, range(y.shape[1])))
-        return Data({"observed": y}, {"observed": names}, self._index(count))
+        arrays = {name: self._arrays[leaf].astype(float) for name, leaf in self._series.items()} | {"observed": y}
+        columns = {name: (name,) if a.ndim == 1 else tuple(map(str, range(a.shape[1]))) for name, a in arrays.items()}
+        return Data(arrays, columns, self._index(count))
+
+    @cached_property
+    def _series(self) -> dict[str, str]:
+        """The graph's data behind the observations and each regressor of a process, if it can take other rows."""
+        process = self._graph.process
+        if process is None:
+            return {}
+        inputs = process_inputs(process)
+        arrays = {"observed": inputs.observed} | dict(zip(process.owner.op.dynamics.regressors, inputs.regressors))
+        leaves = {name: _uncast(array) for name, array in arrays.items()}
+        by_row = {v.name for v in self._graph.data if v.ndim and len(self._arrays[v.name]) == sum(self._term_counts)}
+        is_open = all(leaf in self._graph.data and leaf.type.shape[0] is None for leaf in leaves.values())
+        names = {name: leaf.name for name, leaf in leaves.items()}
+        return names if is_open and by_row == set(names.values()) else {}
+
+    def takes(self, name: str) -> bool:
+        return name in self._series
+
+    def takes_new_rows(self, inputs: set[str]) -> bool:
+        return not inputs or bool(self._series)
+
+    def observed_variables(self) -> list[Observed]:
+        def labelled(rv: Variable, shape: tuple[int, ...]) -> Observed:
+            named = self.source.named_vars_to_dims.get(rv.name, [None] * len(shape))
+            dims = [dim or f"{rv.name}_dim_{i}" for i, dim in enumerate(named)]
+            coords = {dim: self.source.coords.get(dim) or tuple(range(size)) for dim, size in zip(dims, shape)}
+            return Observed(rv.name, coords, rv.ndim - _ndim_supp(rv))
+
+        return [labelled(rv, y.shape) for rv, y in zip(self.source.observed_RVs, self._observed)]
 
     def _index(self, count: int) -> pd.Index:
         """The coordinates of a lone observed vector, or else row numbers."""
         dims = [dim for rv in self.source.observed_RVs for dim in self.source.named_vars_to_dims.get(rv.name, [None])]
-        labels = self.source.coords.get(dims[0]) if len(dims) == 1 else None
+        labels = self.source.coords.get(dims[0]) if dims and len(self.source.observed_RVs) == 1 else None
         return pd.Index(labels) if labels is not None and len(labels) == count else pd.RangeIndex(count)
 
     def check(self, data: Data) -> None:
         """The user's model says what its data may be."""
 
     def inputs(self, data: Data) -> dict[str, Array]:
+        if self._series:
+            return self._arrays | {
+                leaf: data[name].astype(self._arrays[leaf].dtype) for name, leaf in self._series.items()
+            }
         if not self._can_simulate:
             return self._arrays
         parts = np.split(data.y.ravel(), np.cumsum([y.size for y in self._observed])[:-1])
@@ -158,7 +200,7 @@ class Own(Model):
         ]
         scans = any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(self.source.observed_RVs))
         whole = len(set(names)) == len(leaves) and self.prepare().y.size == sum(y.size for y in self._observed)
-        return names if whole and not (self.source.potentials or scans or graph.reads.intersection(names)) else []
+        return names if whole and not (self.source.potentials or scans or graph.reads_own_past) else []
 
     def coords(self, data: Data) -> Coords:
         blocks = [*self._graph.layout.blocks, *self._graph.derived_layout.blocks]
@@ -185,7 +227,7 @@ class Own(Model):
         if not self._can_simulate:
             raise ValueError(
                 "This model cannot simulate its data, since it has a potential or reads the observed values. "
-                'So there is no bootstrap: use method="profile".'
+                'So there is no bootstrap: use method="profile", or state a recursion with `ms.process`.'
             )
 
     def to_pymc(self, *data: Any, priors: str | Mapping[str, Any] = "flat", **named: Any) -> pm.Model:
@@ -197,16 +239,25 @@ class Own(Model):
         return self.prepare()
 
 
-def _unpickle(source: bytes, values: tuple[np.ndarray, ...]) -> Own:
-    return Own(_loaded(source), values)
+@lru_cache(maxsize=16)
+def _graph_of(model: pm.Model, variables: tuple, shapes: tuple) -> Graph:
+    """Read once for a model, unless it has gained variables or its data have changed shape."""
+    with LOCK:
+        return Graph(model, data_of(model), Outputs(), "your PyMC model")
+
+
+def _unpickle(source: bytes, values: tuple[np.ndarray, ...]) -> PyMCModel:
+    return PyMCModel(_loaded(source), values)
 
 
 _loaded = lru_cache(maxsize=8)(cloudpickle.loads)
 
 
-def _value(variable: Variable) -> np.ndarray:
-    return variable.data if isinstance(variable, Constant) else variable.get_value()
+def _uncast(array: Variable) -> Variable:
+    is_cast = array.owner and isinstance(getattr(array.owner.op, "scalar_op", None), ps.Cast)
+    return _uncast(array.owner.inputs[0]) if is_cast else array
 
 
 def _ndim_supp(rv: Variable) -> int:
-    return getattr(rv.owner.op, "ndim_supp", 0) or 0
+    """How many trailing dimensions share a term of the likelihood."""
+    return rv.ndim - 1 if isinstance(rv.owner.op, ProcessRV) else getattr(rv.owner.op, "ndim_supp", 0) or 0

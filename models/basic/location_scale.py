@@ -10,9 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
-from mlesuite.base.types import Array, Point
-from mlesuite.forecast.independent import Independent
-from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.base.types import Point
 from mlesuite.likelihood.distributions import ErrorDistribution, NormalErrors, StudentErrors, robust_scale
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
@@ -34,9 +32,6 @@ class LocationScale(Model):
 
     def priors(self, data: Data) -> dict[str, Variable]:
         return self.distribution.priors()
-
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> PredictiveDistribution:
-        return Independent(self.distribution, self.distribution.shape(point), point["mu"], point["sigma"])
 
 
 @dataclass(frozen=True)

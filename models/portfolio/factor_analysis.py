@@ -18,15 +18,16 @@ from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_returns
-from mlesuite.forecast.independent import Independent
+from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import result
-from mlesuite.likelihood.distributions import LOG_2PI, NormalErrors
+from mlesuite.likelihood.distributions import LOG_2PI
 from mlesuite.likelihood.graph import Outputs, tie
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.portfolio.covariances import Blocks
 from mlesuite.models.portfolio.elliptical import by_asset, labelled_moments, observe_rows, placeholder_assets
 from mlesuite.models.portfolio.factor_steps import Factors, bordered_inverse, information, principal_uniqueness, settle
+from mlesuite.models.portfolio.forecasts import EllipticalRows
 from mlesuite.models.portfolio.matrices import centred
 from mlesuite.models.portfolio.rotations import ROTATIONS
 from mlesuite.optimize.maximise import DENSE
@@ -105,6 +106,11 @@ class FactorAnalysisFit(Fit):
         statistic, df, pvalue = self.factor_test()
         test = f"Test that these factors are enough: {statistic:.2f} on {df:.0f} degrees of freedom"
         return [*super().remarks(), f"{test}, p = {pvalue:.3g} after scaling for the rows' kurtosis."]
+
+    @staticmethod
+    def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
+        point = origin.past.layout.unpack(x)
+        return EllipticalRows.of(origin, x, point["mu"], _implied(point))
 
     def plot(self) -> "Figure":
         """The loadings on the correlation scale, and the eigenvalues of the sample's correlations and the model's."""
@@ -231,10 +237,6 @@ class FactorAnalysis(Model):
 
     def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         return placeholder_assets(self, n, labels, "mu", **given)
-
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> PredictiveDistribution:
-        assert weights is not None
-        return Independent(NormalErrors(), (), weights @ point["mu"], np.sqrt(weights @ _implied(point) @ weights))
 
 
 def _implied(point: Point) -> Array:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import Variable
-from scipy.linalg import solve_triangular
 from scipy.special import fdtrc
 
 from mlesuite.base.checks import require_independent, require_variation
@@ -17,15 +16,15 @@ from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Mask, Params, Point
 from mlesuite.base.units import require_no_prices, require_returns
-from mlesuite.forecast.independent import Independent
+from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import result
 from mlesuite.inference.nulls import require_enough_rows, wald_statistic
-from mlesuite.likelihood.distributions import LOG_2PI, NormalErrors
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.portfolio.covariances import Blocks, Wishart, affordable, holding
 from mlesuite.models.portfolio.elliptical import by_asset, observe_rows, placeholder_assets
+from mlesuite.models.portfolio.forecasts import WithUnknownFactors
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
 from mlesuite.models.portfolio.robust import InfluenceFit, of_products, of_scatter
 from mlesuite.optimize.maximise import DENSE
@@ -125,6 +124,14 @@ class FactorRegressionFit(InfluenceFit):
             ', a sign of changing variance. Prefer `fit.with_cov("sandwich")`, or "hac" for Newey-West.'
         ]
 
+    @staticmethod
+    def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
+        """Future factors are taken as normal, with their sample's mean and covariance."""
+        point, (premia, deviations) = origin.past.layout.unpack(x), centred(origin.past.data["factors"])
+        factor_cov, beta = deviations.T @ deviations / len(deviations), point["beta"]
+        covariance = beta @ factor_cov @ beta.T + symmetric(point["residual_cov"])
+        return WithUnknownFactors.of(origin, x, point["alpha"] + beta @ premia, covariance)
+
     def plot(self) -> "Figure":
         """The alphas with their intervals, and each mean return against the one that the factors explain."""
         from mlesuite.models.portfolio import plots
@@ -204,20 +211,9 @@ class FactorRegression(Model):
     def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         return placeholder_assets(self, n, labels, "alpha", **given)
 
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> PredictiveDistribution:
-        """Future factors are taken as normal, with their sample's mean and covariance."""
-        assert weights is not None
-        explained = data["factors"] @ (weights @ point["beta"])
-        variance = explained.var() + weights @ symmetric(point["residual_cov"]) @ weights
-        return Independent(NormalErrors(), (), weights @ point["alpha"] + explained.mean(), np.sqrt(variance))
-
-    def log_score(self, point: Point, data: Data) -> float:
-        """As in the outlook, the last row's own factors are unknown. The likelihood's term is given them."""
-        means, deviations = centred(data["factors"][:-1])
-        factor_cov, beta = deviations.T @ deviations / len(deviations), point["beta"]
-        root = np.linalg.cholesky(beta @ factor_cov @ beta.T + symmetric(point["residual_cov"]))
-        z = solve_triangular(root, data.y[-1] - point["alpha"] - beta @ means, lower=True)
-        return -(len(z) * LOG_2PI + z @ z) / 2 - np.log(root.diagonal()).sum()
+    def regressors(self, data: Data) -> list[str]:
+        """A forecast takes the factors as unknown."""
+        return []
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from mlesuite.base.gather import gather
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_returns
-from mlesuite.forecast.independent import Independent
+from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.likelihood.distributions import StudentErrors
 from mlesuite.likelihood.graph import Outputs
@@ -25,6 +25,7 @@ from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import DROP_HOLIDAYS, spike_on_holidays, spike_on_ties
 from mlesuite.models.portfolio.covariances import Blocks, affordable
 from mlesuite.models.portfolio.elliptical import labelled_moments, observe_rows, placeholder_assets
+from mlesuite.models.portfolio.forecasts import EllipticalRows
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
 from mlesuite.models.portfolio.robust import InfluenceFit
 from mlesuite.models.portfolio.t_information import (
@@ -119,6 +120,11 @@ class MultivariateTFit(InfluenceFit):
         if nu <= 2:
             lines.append(NO_COVARIANCE.format(nu))
         return lines
+
+    @staticmethod
+    def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
+        point = origin.past.layout.unpack(x)
+        return EllipticalRows.of(origin, x, point["mu"], symmetric(point["scale"]), point["nu"])
 
     def plot(self) -> "Figure":
         """Each row's weight, and its distance from the centre against the t's distribution and the normal's."""
@@ -242,12 +248,6 @@ class MultivariateT(Model):
 
     def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         return placeholder_assets(self, n, labels, "mu", **given)
-
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> PredictiveDistribution:
-        """A portfolio of jointly t returns is t, with the same `nu`."""
-        assert weights is not None
-        scale = np.sqrt(weights @ symmetric(point["scale"]) @ weights)
-        return Independent(STUDENT, (point["nu"],), weights @ point["mu"], scale)
 
 
 def _lengthened(shift: Array, scatter: Array, nu: float, n: int) -> tuple[Array, Array, bool]:

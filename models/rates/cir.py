@@ -1,22 +1,25 @@
 """The square-root short rate of Cox, Ingersoll and Ross (1985)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from mlesuite.base.checks import require
+from mlesuite.base.clock import times
 from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.inversion import REACH, tail_by_inversion
+from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.rates import noncentral
-from mlesuite.models.rates.curves import loading
+from mlesuite.models.rates.loadings import loading
 from mlesuite.models.rates.short_rate import ShortRate
-from mlesuite.models.state_space.projection import Projection
+from mlesuite.models.state_space.forecasts import KalmanForecaster
 
 NO_FLOOR = (
     "theta is zero: the rate only decays over this sample, and nothing holds it off zero. "
@@ -56,19 +59,14 @@ class CIR(ShortRate):
     def variance(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> tuple[Any, Any]:
         return sigma**2 * theta * faded**2 / (2 * kappa), sigma**2 * faded * (1 - faded) / kappa
 
-    def observe(self, y: Variable, before: Variable, counts: Variable, faded: Variable, *parameters: Variable) -> None:
-        c, shape, kept = _transition(faded, *parameters)
-        pm.CustomDist(
-            "observed",
-            c,
-            shape,
-            kept * before,
-            counts,
-            logp=lambda y, c, shape, u, counts: counts * noncentral.logp(y, c, shape.flatten()[0], u),
-            logcdf=lambda y, c, shape, u, _: pt.log(noncentral.cdf_in_graph(c * y, shape * pt.ones_like(u), u)),
-            random=lambda c, shape, u, _, rng, size: rng.gamma(shape + rng.poisson(u)) / c,
-            observed=y,
-        )
+    def transition(self, before: Variable, faded: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
+        c, shape, kept = _transition(faded, {"kappa": kappa, "theta": theta, "sigma": sigma})
+        return noncentral.NoncentralGammaRV().dist(c, shape, kept * before)
+
+    def tail(self, probability: float, before: float, faded: float, point: Point) -> tuple[float, float]:
+        c, shape, kept = _transition(faded, point)
+        quantile, mean = noncentral.tail(probability, shape, kept * before)
+        return quantile / c, mean / c
 
     def yields(self, tau: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any) -> tuple[Variable, Variable]:
         """The paper's equation 23, arranged so that it neither overflows nor cancels."""
@@ -92,66 +90,78 @@ class CIR(ShortRate):
         """A panel pins the risk-neutral speed, `kappa - risk_premium`, far better than its parts."""
         return ("risk_premium", point["kappa"], {"kappa": 1.0}) if "risk_premium" in point else None
 
-    def project(self, ahead: Projection, point: Point, years: float) -> Projection:
-        faded = -np.expm1(-point["kappa"] * years)
-        return SquareRoot(
-            **vars(ahead), distribution=_transition(faded, point["kappa"], point["theta"], point["sigma"])
-        )
+    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array | None:
+        """A panel's process is a normal approximation, so its curves are drawn from the rate's true distribution."""
+        if data.y.ndim == 1:
+            return None
+        stationary = point["theta"], self.variance(point["kappa"], point["theta"], point["sigma"], 1.0)[0]
+        rates = _rates(point, *stationary, self.dt * np.diff(times(data)), 1, rng)[0]
+        return _curves(point, rates, *Likelihood(self, data).output(point, "design", "obs_intercept"), rng)
+
+    def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
+        return PanelForecaster(origin, x, self.dt) if origin.whole.y.ndim > 1 else super().forecaster(origin, x)
 
 
-@dataclass(frozen=True, kw_only=True)
-class SquareRoot(Projection):
-    """Draws of the rate by its exact transition distribution."""
+@dataclass(frozen=True, eq=False)
+class PanelForecaster(KalmanForecaster):
+    """The filter's moments are exact. Tails and paths take the filtered rate as a gamma, and its true transitions."""
 
-    distribution: tuple[float, float, float]
+    dt: float
 
-    def state_paths(self, steps: int, count: int, rng: np.random.Generator) -> Array:
-        (c, shape, kept), mean, variance = self.distribution, max(self.mean[0], 0.0), self.cov[0, 0]
-        size = None if count == 1 else count  # NumPy draws one number ten times faster than an array of one
-        # A gamma is the stationary distribution, and keeps a filtered rate positive.
-        path = [
-            rng.gamma(mean**2 / variance, variance / mean, size) if mean * variance > 0 else np.full(size or (), mean)
-        ]
-        for _ in range(steps):
-            path.append(rng.gamma(shape + rng.poisson(kept * path[-1])) / c)
-        return np.array(path).T.reshape(count, -1, 1)
+    follows_shocks = False
 
-    def tail(self, share: float) -> tuple[float, float]:
-        if self.weights is not None or self.cov.any():
-            return super().tail(share)
-        c, shape, kept = self.distribution
-        quantile, mean = noncentral.tail(share, shape, kept * self.mean[0])
-        return quantile / c, mean / c
+    @property
+    def _now(self) -> tuple[float, float, Array]:
+        """The filtered rate's mean and variance, and the years from each period to the next."""
+        years = self.dt * np.diff(times(self.origin.whole))[-self.origin.horizon :]
+        return max(self.projection.mean[0], 0.0), self.projection.cov[0, 0], years
 
-    def tail_of_sum(self, share: float, horizon: int) -> tuple[float, float] | None:
-        """The model is affine, so the sum's characteristic function follows by a recursion from the last period."""
-        if horizon == 1:
-            return self.tail(share)
-        (c, shape, kept), mean, variance = self.distribution, max(self.mean[0], 0.0), self.cov[0, 0]
-        weights = self._portfolio
-        loading, offset = (weights @ self.design).item(), horizon * weights @ self.obs_intercept
-        noise = np.sqrt(horizon * self.obs_cov @ weights**2)
+    def paths(self, count: int, rng: np.random.Generator) -> Array:
+        rates = _rates(self.point, *self._now, count, rng)[:, 1:]
+        return _curves(self.point, rates, self.projection.design, self.projection.obs_intercept, rng)
+
+    def outcomes(self, shocks: Array, rng: np.random.Generator) -> Array:
+        return PredictiveDistribution.outcomes(self, shocks, rng)
+
+    def exact_tail(self, probability: float) -> tuple[float, float] | None:
+        """The model is affine, so the log of the characteristic function is linear in the rate now."""
+        (mean, variance, years), (loadings, intercepts, noises) = self._now, self.portfolio
+        c, shape, kept = _transition(-np.expm1(-self.point["kappa"] * years.sum()), self.point)
+        loading, offset, noise = loadings[-1, 0], intercepts[-1] - self.origin.baseline, np.sqrt(noises[-1])
 
         def characteristic(u: Array) -> Array:
-            constant, slope = 1j * u * offset - (u * noise) ** 2 / 2, 0j * u  # its log is constant + slope * rate
-            for _ in range(horizon):
-                slope = slope + 1j * u * loading
-                constant, slope = constant - shape * np.log1p(-slope / c), kept * slope / (c - slope)
-            if mean * variance > 0:
-                return np.exp(constant - mean**2 / variance * np.log1p(-slope * variance / mean))
-            return np.exp(constant + slope * mean)
+            on_rate = kept * 1j * u * loading / (c - 1j * u * loading)
+            of_rate = (
+                -(mean**2) / variance * np.log1p(-on_rate * variance / mean) if mean * variance > 0 else on_rate * mean
+            )
+            return np.exp(1j * u * offset - (u * noise) ** 2 / 2 - shape * np.log1p(-1j * u * loading / c) + of_rate)
 
-        means, covs = replace(self, mean=np.array([mean])).state_moments(horizon)
-        total, sd = means[1:].sum(), np.sqrt(covs[1:]).sum()  # no correlation makes the sum's deviation larger
-        highest = total + REACH * sd + (REACH * sd) ** 2 / total  # a gamma's tail falls off on the scale of sd^2 / mean
-        low, high = sorted(loading * np.array([max(total - REACH * sd, 0), highest]))
-        return tail_by_inversion(characteristic, offset + low - REACH * noise, offset + high + REACH * noise, share)
+        centre, sd = (shape + kept * mean) / c, np.sqrt(shape + 2 * kept * mean + kept**2 * variance) / c
+        highest = (
+            centre + REACH * sd + (REACH * sd) ** 2 / centre
+        )  # a gamma's tail falls off on the scale of sd^2 / mean
+        low, high = offset + np.sort(loading * np.array([max(centre - REACH * sd, 0), highest]))
+        return tail_by_inversion(characteristic, low - REACH * noise, high + REACH * noise, probability)
 
 
-def _transition(faded: Any, kappa: Any, theta: Any, sigma: Any) -> tuple[Any, Any, Any]:
+def _rates(point: Point, mean: float, variance: float, years: Array, count: int, rng: np.random.Generator) -> Array:
+    """By path: a rate from the gamma with these moments, and the rate after each step."""
+    size = None if count == 1 else count  # NumPy draws one number ten times faster than an array of one
+    path = [rng.gamma(mean**2 / variance, variance / mean, size) if mean * variance > 0 else np.full(size or (), mean)]
+    for step in years:
+        c, shape, kept = _transition(-np.expm1(-point["kappa"] * step), point)
+        path.append(noncentral.draw(rng, c, shape, kept * path[-1]) if step else path[-1])
+    return np.array(path).T.reshape(count, -1)
+
+
+def _curves(point: Point, rates: Array, design: Array, intercept: Array, rng: np.random.Generator) -> Array:
+    return rng.normal(intercept + rates[..., None] * design[:, 0], point["noise"])
+
+
+def _transition(faded: Any, point: Point) -> tuple[Any, Any, Any]:
     """`c r` is a gamma, of `shape` plus a Poisson count whose mean is `kept` times the earlier rate."""
-    c = 2 * kappa / (sigma**2 * faded)
-    return c, 2 * kappa * theta / sigma**2, c * (1 - faded)
+    c = 2 * point["kappa"] / (point["sigma"] ** 2 * faded)
+    return c, 2 * point["kappa"] * point["theta"] / point["sigma"] ** 2, c * (1 - faded)
 
 
 def _require_positive(data: Data, remedy: str) -> None:

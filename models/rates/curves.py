@@ -1,15 +1,11 @@
-"""What the rate models share: panels labelled by maturity, the Gaussian bond loadings, and their fit."""
+"""What the rate models share: their data, and the curves that their fit gives."""
 
-import re
 from dataclasses import dataclass
-from functools import lru_cache
-from math import factorial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from mlesuite.base.checks import require_variation
@@ -21,66 +17,24 @@ from mlesuite.base.options import require_years
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Point
 from mlesuite.base.units import require_decimal_rates, require_maturities_in_years, require_time_step
+from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.model.specification import Diagnosis
+from mlesuite.models.rates.maturities import MATURITIES, TENOR, maturities_of, years
 from mlesuite.models.state_space.filtered import FilteredFit
 from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MATURITIES = (0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 7.0, 10.0)
-"""Those of a simulated panel, unless others are given."""
-
-A_YEAR = {"d": 365, "w": 52, "m": 12, "y": 1}
-TENOR = re.compile(r"[a-z_ ]*?(\d+\.?\d*)[ _-]?(d|days?|w|wks?|weeks?|m|mos?|mths?|months?|y|yrs?|years?)")
-
-
-def years(label: Any) -> float:
-    """A maturity from a number of years, or from text such as "0.25", "3M" or "10 Yr". NaN if it is neither."""
-    if tenor := TENOR.fullmatch(text := str(label).strip().lower()):
-        return float(tenor[1]) / A_YEAR[tenor[2][0]]
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
-
-
-@lru_cache(maxsize=64)
-def maturities_of(names: tuple[str, ...]) -> tuple[float, ...]:
-    found = tuple(map(years, names))
-    for name, maturity in zip(names, found):
-        if not 0 < maturity <= 100:
-            raise DataError(
-                f"Column {name!r} is no maturity. Label each column in years, above 0 and up to 100, "
-                'as in 0.25, "3M" or "10Y". To fit a short rate, pass that column alone.'
-            )
-        if (first := names[found.index(maturity)]) != name:
-            raise DataError(f"Columns {first!r} and {name!r} have the same maturity. Leave one out.")
-    return found
-
-
-def loading(x: Any) -> Variable:
-    """`(1 - exp(-x)) / x`: how far a yield moves with the short rate, at `x = kappa tau`."""
-    return pt.switch(x < 0.1, 1 - x * drift_loading(x), -pt.expm1(-x) / pt.maximum(x, 0.1))
-
-
-def drift_loading(x: Any) -> Variable:
-    """`(x - 1 + exp(-x)) / x^2`, by its series where that would cancel. A drift adds `tau` times this to a yield."""
-    return _series_below(x, [1 / factorial(k + 2) for k in range(10)], lambda x: (x + pt.expm1(-x)) / x**2)
-
-
-def convexity(x: Any) -> Variable:
-    """The variance of a rate's average over `tau`, in units of `sigma^2 tau`."""
-    series = [(2 ** (k + 2) - 2) / factorial(k + 3) for k in range(10)]
-    return _series_below(x, series, lambda x: (x + 2 * pt.expm1(-x) - pt.expm1(-2 * x) / 2) / x**3)
-
-
-def _series_below(x: Variable, coefficients: list[float], direct: Any) -> Variable:
-    powers = (-pt.minimum(x, 0.1))[..., None] ** np.arange(1.0, len(coefficients))
-    return pt.switch(x < 0.1, coefficients[0] + (powers * coefficients[1:]).sum(-1), direct(pt.maximum(x, 0.1)))
-
 
 class RatesFit(FilteredFit):
+    @staticmethod
+    def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
+        model = origin.past.model
+        assert isinstance(model, RateModel)
+        return model.forecaster(origin, x)
+
     @property
     def model(self) -> "RateModel":
         return cast(RateModel, super().model)
@@ -127,7 +81,9 @@ class RatesFit(FilteredFit):
         """Fitted against observed curves, or one rate with its forecast and its residuals."""
         from mlesuite.models.rates import plots
 
-        return plots.curves(self) if self.data.y.ndim > 1 else plots.short_rate(self)
+        if self.data.y.ndim > 1:
+            return plots.curves(self, self.fitted_curves)
+        return plots.short_rate(self, self.zero_curve(np.linspace(0, 10, 41), se=True))
 
     def _curve(self, name: str, result: Any, maturities: Any, rate: Any, scale: float, se: bool) -> Any:
         if maturities is None:
@@ -166,6 +122,7 @@ class RateModel(Model):
     dt: float
 
     fit_class: ClassVar[type[RatesFit]] = RatesFit
+    levels = True
     order = ("kappa", "theta", "sigma", "risk_premium", "noise")
 
     def __post_init__(self) -> None:
@@ -200,6 +157,9 @@ class RateModel(Model):
         exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-5 or more."
         return Diagnosis("unbounded", exact) if point.get("noise", np.inf) < 1e-7 * np.nanmax(abs(data.y)) else None
 
+    def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
+        raise NotImplementedError
+
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
         """What `curve` takes as `now` at each of `tau`, and its standard deviation given the parameters."""
         raise NotImplementedError
@@ -213,16 +173,3 @@ class RateModel(Model):
         if np.ndim(maturities) != 1 or len(maturities) < 2:
             raise DataError(f"`maturities` must list two or more, not {maturities!r}.")
         return self.prepare(pd.DataFrame(np.full((n, len(maturities)), first, float), columns=maturities))
-
-
-def cross_section(table: Array, tau: Array) -> tuple[Point, Array, Array]:
-    """The `kappa` whose loadings best fit some rows with one factor, its `noise`, the factor, and the loadings."""
-    seen, table = ~np.isnan(table), np.nan_to_num(table)
-    x = np.geomspace(0.005, 10, 34)[:, None] * tau
-    loadings = -np.expm1(-x) / x
-    products, squares = table @ loadings.T, seen @ loadings.T**2 + 1e-300
-    best = (products**2 / squares).sum(axis=0).argmax()
-    factor = products[:, best] / squares[:, best]
-    errors = (table - np.outer(factor, loadings[best]))[seen]
-    noise = np.sqrt(errors @ errors / max(seen.sum() - seen.any(axis=1).sum(), 1))
-    return {"kappa": x[best, 0] / tau[0], "noise": noise}, factor[seen.any(axis=1)], loadings[best]

@@ -11,25 +11,21 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.clock import next_step, steps_since, times
+from mlesuite.base.clock import steps_since, times
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gaps import previous
 from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.models.rates.curves import (
-    MATURITIES,
-    RateModel,
-    RatesFit,
-    convexity,
-    cross_section,
-    loading,
-    maturities_of,
-)
+from mlesuite.models.rates.curves import RateModel, RatesFit
+from mlesuite.models.rates.loadings import convexity, cross_section, loading
+from mlesuite.models.rates.maturities import MATURITIES, maturities_of
 from mlesuite.models.state_space import kalman
-from mlesuite.models.state_space.projection import Projection
+from mlesuite.models.state_space.forecasts import KalmanForecaster, Projection
 from mlesuite.models.state_space.system import System
 
 HO_LEE = (
@@ -148,10 +144,25 @@ class HullWhite(RateModel):
         return self._placeholder(n, initial, MATURITIES if maturities is None else maturities)
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
-        over = partial(self._from_curve, point, data, np.isnan(data.y).all(axis=1).argmin(), None)
-        return over(1.0).sample_at(times(data), over, rng)
+        """The filter takes each forward curve as data, so a path rolls the curve forward itself."""
+        over = cache(partial(self._from_curve, point, data, int(np.isnan(data.y).all(axis=1).argmin())))
+        curves = [over(1.0).mean]
+        for step in np.diff(times(data)).round(9):
+            curves.append(over(step).next_state(curves[-1], rng) if step else curves[-1])
+        return np.array(curves)
 
-    def outlook(self, point: Point, data: Data, weights: Array | None, time: Array | None = None) -> Projection:
+    def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
+        step = np.diff(times(origin.whole))[-origin.horizon]
+        return CurveForecaster(origin, x, self._last_curve(origin.past.layout.unpack(x), origin.past.data, step))
+
+    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
+        if rate is not None:
+            raise ValueError("`rate` does not apply to HullWhite, whose curve is the last one observed.")
+        now, quoted = self._last_curve(fit.likelihood.layout.unpack(x), fit.data, 1.0), _tau(fit.data)
+        weights = _interpolation(tau.clip(quoted.min(), quoted.max()), quoted)
+        return now.mean @ weights, np.sqrt((now.cov @ weights * weights).sum(axis=0).clip(0))
+
+    def _last_curve(self, point: Point, data: Data, next_step: float) -> Projection:
         """The last complete curve, rolled forward through the later rows, given the cells that they have."""
         (complete,) = np.nonzero(~np.isnan(data.y).any(axis=1))
         if not len(complete):
@@ -159,39 +170,47 @@ class HullWhite(RateModel):
                 "No row has every maturity, so there is no curve to roll forward to the last date. "
                 f"Leave out the columns with the most gaps, such as {data.names[np.isnan(data.y).sum(0).argmax()]!r}."
             )
-        over = cache(partial(self._from_curve, point, data, complete[-1], weights))
-        now = ahead = over(next_step(data, time))
+        over = cache(partial(self._from_curve, point, data, complete[-1]))
+        now = ahead = over(next_step)
         for curve, step in zip(data.y[complete[-1] + 1 :], np.diff(times(data)[complete[-1] :])):
-            now = _given(replace(over(step), mean=now.mean, cov=now.cov).later(1), curve) if step else now
+            now = _given(replace(over(step), mean=now.mean, cov=now.cov), curve) if step else now
         return replace(ahead, mean=now.mean, cov=now.cov)
 
-    def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
-        if rate is not None:
-            raise ValueError("`rate` does not apply to HullWhite, whose curve is the last one observed.")
-        now, quoted = self.outlook(fit.likelihood.layout.unpack(x), fit.data, None), _tau(fit.data)
-        shares = _shares(tau.clip(quoted.min(), quoted.max()), quoted)
-        return now.mean @ shares, np.sqrt((now.cov @ shares * shares).sum(axis=0).clip(0))
-
-    def _from_curve(self, point: Point, data: Data, row: int, weights: Array | None, step: float) -> Projection:
+    def _from_curve(self, point: Point, data: Data, row: int, step: float) -> Projection:
         """The state is the whole curve, which rolls forward by `step` times `dt`."""
         tau = _tau(data)
-        one_step = Data({"y": data.y[[row, row]], "time": np.array([0, step])}, data.columns, pd.RangeIndex(2))
-        design, drift = (values[1] for values in Likelihood(self, one_step).output(point, "design", "drift"))
+        two_rows = Data({"y": data.y[[row, row]], "time": np.array([0, step])}, data.columns, pd.RangeIndex(2))
+        design, drift = (values[1] for values in Likelihood(self, two_rows).output(point, "design", "drift"))
         shock, eye, zeros = design[:, :1], np.eye(len(tau)), np.zeros(len(tau))
-        moves = _roll(tau, step * self.dt), drift, shock @ shock.T + step * point["noise"] ** 2 * eye, zeros
-        return Projection(eye, zeros, zeros, *moves, _interpolate(tau, tau, data.y[row]), 0 * eye, weights)
+        moves = drift, _roll(tau, step * self.dt), shock @ shock.T + step * point["noise"] ** 2 * eye, zeros
+        return Projection(eye, zeros, zeros, *moves, _interpolate(tau, tau, data.y[row]), 0 * eye)
+
+
+@dataclass(frozen=True, eq=False)
+class CurveForecaster(KalmanForecaster):
+    curve: Projection
+
+    @property
+    def projection(self) -> Projection:
+        return self.curve
+
+    def paths(self, count: int, rng: np.random.Generator) -> Array:
+        curves = [rng.multivariate_normal(self.curve.mean, self.curve.cov, count, method="eigh")]
+        for _ in range(self.origin.horizon):
+            curves.append(self.curve.next_state(curves[-1], rng))
+        return np.stack(curves[1:], axis=1)
 
 
 def _tau(data: Data) -> Array:
     return np.array(maturities_of(data.names))
 
 
-def _given(ahead: Projection, curve: Array) -> Projection:
-    """The normal distribution of a curve, once some of its cells are seen."""
-    seen = ~np.isnan(curve)
-    gain = np.linalg.solve(ahead.cov[np.ix_(seen, seen)], ahead.cov[seen]).T
-    mean, cov = ahead.mean + gain @ (curve - ahead.mean)[seen], ahead.cov - gain @ ahead.cov[seen]
-    return replace(ahead, mean=np.where(seen, curve, mean), cov=cov * np.outer(~seen, ~seen))
+def _given(before: Projection, curve: Array) -> Projection:
+    """The normal distribution of the next curve, once some of its cells are seen."""
+    seen, ((mean,), (cov,)) = ~np.isnan(curve), before.state_moments(1)
+    gain = np.linalg.solve(cov[np.ix_(seen, seen)], cov[seen]).T
+    mean, cov = mean + gain @ (curve - mean)[seen], cov - gain @ cov[seen]
+    return replace(before, mean=np.where(seen, curve, mean), cov=cov * np.outer(~seen, ~seen))
 
 
 def _interpolate(at: Array, tau: Array, curve: Array) -> Array:
@@ -205,11 +224,11 @@ def _interpolate(at: Array, tau: Array, curve: Array) -> Array:
     return np.interp(at / (at + BEND), knots, yields)
 
 
-def _shares(at: Array, tau: Array) -> Array:
+def _interpolation(at: Array, tau: Array) -> Array:
     """Interpolation as a matrix, with a row for each of `tau`."""
     return np.array([_interpolate(at, tau, unit) for unit in np.eye(len(tau))])
 
 
 def _roll(tau: Array, dt: float) -> Array:
     """The matrix from a zero curve to the one that it implies for `dt` later."""
-    return (((tau + dt) * _shares(tau + dt, tau) - dt * _shares(np.array([dt]), tau)) / tau).T
+    return (((tau + dt) * _interpolation(tau + dt, tau) - dt * _interpolation(np.array([dt]), tau)) / tau).T

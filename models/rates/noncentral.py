@@ -1,21 +1,47 @@
 """The noncentral gamma: half a noncentral chi-square. Its density stays accurate where SciPy's underflows."""
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from numpy.polynomial import Polynomial
 from pytensor.compile.ops import wrap_py
 from pytensor.graph import Variable
+from pytensor.link.numba.dispatch.basic import numba_njit
+from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from scipy import special
 
 from mlesuite.base.types import Array
 from mlesuite.likelihood.lowering import recursion
+from mlesuite.likelihood.random import OwnRV
 
 FAR = 25.0
 """Beyond this length of (order, argument), Debye's expansion of the Bessel function replaces its series."""
 
 SERIES_TERMS, DEBYE_TERMS = 36, 8
+
+
+class NoncentralGammaRV(OwnRV):
+    """Its parameters are the `c`, `shape` and `u` of `logp`."""
+
+    name, signature, dtype = "noncentral_gamma", "(),(),()->()", "float64"
+    needs_rows = True
+
+    def logp(self, value: Variable, /, *parameters: Variable) -> Variable:
+        c, shape, u = parameters
+        return logp(value, c, shape.flatten()[0], u)
+
+    def logcdf(self, value: Variable, /, *parameters: Variable) -> Variable:
+        c, shape, u = parameters
+        return pt.log(cdf_in_graph(c * value, shape * pt.ones_like(u), u))
+
+
+def draw(rng: np.random.Generator, c: Any, shape: Any, u: Any) -> Any:
+    return rng.gamma(shape + rng.poisson(u), 1.0) / c
+
+
+numba_core_rv_funcify.register(NoncentralGammaRV, lambda op, node: numba_njit(draw))
 
 
 def logp(x: Variable, c: Variable, shape: Variable, u: Variable) -> Variable:
@@ -44,10 +70,10 @@ def cdf_in_graph(v: Array, shape: Array, u: Array) -> Array:
     return cdf(v, shape, u)
 
 
-def tail(share: float, shape: float, u: float) -> tuple[float, float]:
-    """The quantile at `share`, and the mean below it."""
-    v = special.chndtrix(share, 2 * max(shape, 1e-100), 2 * u) / 2
-    return v, (shape * cdf(v, shape + 1, u) + u * cdf(v, shape + 2, u)) / share
+def tail(probability: float, shape: float, u: float) -> tuple[float, float]:
+    """The quantile at `probability`, and the mean below it."""
+    v = special.chndtrix(probability, 2 * max(shape, 1e-100), 2 * u) / 2
+    return v, (shape * cdf(v, shape + 1, u) + u * cdf(v, shape + 2, u)) / probability
 
 
 def _series(w: Variable, ratios: Variable) -> Variable:

@@ -1,19 +1,16 @@
 """Fitted against observed rates and curves."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from mlesuite.models.rates.curves import maturities_of
+from mlesuite.models.rates.maturities import maturities_of
 from mlesuite.models.state_space.plots import residual_panels
 from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, RED, Figure, band, panels, text, time_axis
-
-if TYPE_CHECKING:
-    from mlesuite.models.rates.curves import RatesFit
+from mlesuite.results.fit import Fit
 
 
-def short_rate(fit: "RatesFit") -> Figure:
+def short_rate(fit: Fit, curve: pd.DataFrame) -> Figure:
     """The rate about its long-run mean, the curve that it implies, and the residuals."""
     figure, axes = panels("SSC;RRQ", fit.model.title, (11, 6.5), height_ratios=[3, 2])
     axes["S"].plot(time_axis(axes["S"], fit.data.index), fit.data.y, color=BLUE, lw=0.8, label="observed")
@@ -24,7 +21,6 @@ def short_rate(fit: "RatesFit") -> Figure:
         axes["S"].axhspan(*shown, color=ORANGE, alpha=0.12, lw=0, label="its 95% interval")
     axes["S"].legend(frameon=False, ncols=3, loc="upper left")
 
-    curve = fit.zero_curve(np.linspace(0, 10, 41), se=True)
     band(axes["C"], curve.index, curve["estimate"], curve["se"])
     axes["C"].plot(curve["estimate"], color=BLUE)
     axes["C"].set(title="Last zero curve, with no risk premium", xlabel="maturity, years")
@@ -35,11 +31,11 @@ def short_rate(fit: "RatesFit") -> Figure:
     return figure
 
 
-def curves(fit: "RatesFit") -> Figure:
+def curves(fit: Fit, curves: pd.DataFrame) -> Figure:
     """The curves of a few dates, the errors by maturity, and the two ends of the curve through time."""
     figure, axes = panels("CCE;TTT", fit.model.title, (11, 7))
     order = np.argsort(tau := np.array(maturities_of(fit.data.names)))
-    tau, observed, fitted = tau[order], fit.data.y[:, order], fit.fitted_curves.to_numpy()[:, order]
+    tau, observed, fitted = tau[order], fit.data.y[:, order], curves.to_numpy()[:, order]
 
     rows = np.flatnonzero(fit.model.scored(fit.data))
     for row, color in zip(np.unique(rows[np.linspace(0, len(rows) - 1, 4).astype(int)]), (GREEN, RED, ORANGE, BLUE)):

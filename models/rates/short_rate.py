@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,19 +11,25 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.clock import next_step, steps_since, times
+from mlesuite.base.clock import steps_since, times
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gaps import latest, previous
 from mlesuite.base.types import Array, Coords, Mask, Params, Point
+from mlesuite.forecast.forecaster import Forecaster
+from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
+from mlesuite.likelihood.process import process
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Diagnosis
-from mlesuite.models.rates.curves import MATURITIES, RateModel, RatesFit, cross_section, maturities_of
+from mlesuite.models.rates.curves import RateModel, RatesFit
+from mlesuite.models.rates.loadings import cross_section
+from mlesuite.models.rates.maturities import MATURITIES, maturities_of
 from mlesuite.models.rates.short_rate_fit import SLOWEST, ShortRateFit
 from mlesuite.models.state_space import kalman
-from mlesuite.models.state_space.projection import Projection
+from mlesuite.models.state_space.forecasts import KalmanForecaster
 from mlesuite.models.state_space.system import System
 
 NO_REVERSION = (
@@ -51,8 +56,12 @@ class ShortRate(RateModel, ABC):
         """The variance of the rate, as an intercept and a slope in an earlier rate of which a share has `faded`."""
 
     @abstractmethod
-    def observe(self, y: Variable, before: Variable, counts: Variable, faded: Variable, *parameters: Variable) -> None:
-        """Declare the observed variable, by the exact distribution of a rate given an earlier one."""
+    def transition(self, before: Variable, faded: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
+        """The exact distribution of the rate, given an earlier one."""
+
+    @abstractmethod
+    def tail(self, probability: float, before: float, faded: float, point: Point) -> tuple[float, float]:
+        """That distribution's quantile, and its mean below that."""
 
     @abstractmethod
     def yields(self, tau: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any) -> tuple[Variable, Variable]:
@@ -61,10 +70,6 @@ class ShortRate(RateModel, ABC):
     @abstractmethod
     def real_world(self, speed: float, drift: float, theta: float, sigma: float) -> Point:
         """`kappa` and `risk_premium` for a risk-neutral drift of `drift - speed r`."""
-
-    def project(self, ahead: Projection, point: Point, years: float) -> Projection:
-        """The projection, with draws from the exact distribution over a step of so many years."""
-        return ahead
 
     # The data
 
@@ -76,7 +81,7 @@ class ShortRate(RateModel, ABC):
         y, earlier, counts = data.y[latest(seen)], previous(seen), self.scored(data).astype(float)
         step_index, lengths = pd.factorize(self.dt * steps_since(data, earlier))  # so that no row costs an exponential
         steps = {"step_index": step_index.astype(np.int32), "lengths": lengths}
-        return {"y": y, "before": data.y[earlier], "counts": counts} | steps
+        return {"y": y, "first": y[:1], "counts": counts} | steps
 
     def coords(self, data: Data) -> Coords:
         return {"state": ("short_rate",)} if data.y.ndim > 1 else {}
@@ -108,21 +113,18 @@ class ShortRate(RateModel, ABC):
             outputs = self._series(y, kappa, theta, sigma, **inputs)
         return replace(outputs, extra={**outputs.extra, "curve": intercept + slope * scale * now})
 
-    def _series(
-        self,
-        y: Variable,
-        kappa: Variable,
-        theta: Variable,
-        sigma: Variable,
-        *,
-        before: Variable,
-        counts: Variable,
-        step_index: Variable,
-        lengths: Variable,
-    ) -> Outputs:
-        """The rate itself is seen, and each value has its exact distribution given the one `before`."""
-        faded = -pt.expm1(-kappa * lengths)[step_index]
-        self.observe(y, before, counts, faded, kappa, theta, sigma)
+    def _series(self, y: Variable, kappa: Variable, theta: Variable, sigma: Variable, **inputs: Variable) -> Outputs:
+        """The rate itself is seen, and the state is the last value that was."""
+        faded, counts = -pt.expm1(-kappa * inputs["lengths"])[inputs["step_index"]], inputs["counts"]
+        before = process(
+            lambda before, faded: self.transition(before, faded, kappa, theta, sigma),
+            lambda before, y, seen: pt.switch(seen, y, before),
+            initial=inputs["first"][0],
+            observed=y,
+            scored=counts,
+            faded=faded,
+            seen=counts,
+        )
         mean, (shock, shock_slope) = before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)
         return Outputs(mean, pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan))
 
@@ -239,31 +241,8 @@ class ShortRate(RateModel, ABC):
     def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
         return self._placeholder(n, given.get("initial", 0.01), given.get("maturities"))
 
-    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
-        """As the likelihood has it: one series from its first value, and a panel from the stationary distribution."""
-        if data.y.ndim > 1:
-            first = Projection.from_first_row(Likelihood(self, data), point)
-        else:
-            first = _known_rate(data.y[np.isnan(data.y).argmin()])
-        over = partial(self._over, first, point)
-        return over(1.0).sample_at(times(data), over, rng).reshape(data.y.shape)
-
-    def outlook(self, point: Point, data: Data, weights: Array | None, time: Array | None = None) -> Projection:
-        if data.y.ndim > 1:
-            now = Projection.from_last_row(Likelihood(self, data), point, weights)
-        else:
-            last = -1 - np.isnan(data.y[::-1]).argmin()
-            now = _known_rate(data.y[last])
-            if unseen := times(data)[-1] - times(data)[last]:
-                since = self._over(now, point, unseen).later(1)
-                now = replace(now, mean=since.mean, cov=since.cov)
-        return self._over(now, point, next_step(data, time))
-
-    def _over(self, now: Projection, point: Point, step: float) -> Projection:
-        """A projection whose periods are `step` times `dt`."""
-        years = np.float64(step * self.dt)
-        moves = self._state_equation(point["kappa"], point["theta"], point["sigma"], -np.expm1(-point["kappa"] * years))
-        return self.project(replace(now, **moves), point, years)
+    def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
+        return KalmanForecaster(origin, x) if origin.whole.y.ndim > 1 else RateForecaster(origin, x, self)
 
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
         y, variance = fit.data.y, 0.0
@@ -280,7 +259,24 @@ class ShortRate(RateModel, ABC):
         return np.full(len(tau), rate), np.full(len(tau), np.sqrt(max(variance, 0)))
 
 
-def _known_rate(rate: float) -> Projection:
-    """A rate that is seen without noise, and as yet stands still."""
-    one, zero = np.ones(1), np.zeros(1)
-    return Projection(one[None], zero, zero, one[None], zero, zero[None], zero, rate * one, zero[None])
+@dataclass(frozen=True, eq=False)
+class RateForecaster(Forecaster):
+    """Any later value of a rate that is seen is one exact transition from the last."""
+
+    model: ShortRate
+
+    @property
+    def _faded(self) -> Array:
+        """The part of the last rate's distance from `theta` that is gone by each period."""
+        time, (seen,) = times(self.origin.whole), np.nonzero(~np.isnan(self.origin.past.data.y))
+        return -np.expm1(-self.point["kappa"] * self.model.dt * (time[-self.origin.horizon :] - time[seen[-1]]))
+
+    def moments(self) -> tuple[Array, Array]:
+        point, rate, faded = self.point, self.origin.past.data.latest, self._faded
+        shock, shock_slope = self.model.variance(point["kappa"], point["theta"], point["sigma"], faded)
+        return rate + (point["theta"] - rate) * faded, shock + shock_slope * rate
+
+    def exact_tail(self, probability: float) -> tuple[float, float]:
+        rate = self.origin.baseline
+        quantile, mean = self.model.tail(probability, rate, self._faded[-1], self.point)
+        return quantile - rate, mean - rate

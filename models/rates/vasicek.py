@@ -7,10 +7,10 @@ from pytensor.graph import Variable
 
 from mlesuite.base.data import Data
 from mlesuite.base.types import Point
+from mlesuite.likelihood.distributions import NormalErrors
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.rates.curves import convexity, drift_loading, loading
+from mlesuite.models.rates.loadings import convexity, drift_loading, loading
 from mlesuite.models.rates.short_rate import ShortRate
-from mlesuite.models.state_space import kalman
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,12 @@ class Vasicek(ShortRate):
     def variance(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> tuple[Any, Any]:
         return sigma**2 * faded * (2 - faded) / (2 * kappa), 0.0
 
-    def observe(self, y: Variable, before: Variable, counts: Variable, faded: Variable, *parameters: Variable) -> None:
-        kappa, theta, sigma = parameters
-        kalman.observe_normal(
-            y, before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)[0], counts
-        )
+    def transition(self, before: Variable, faded: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
+        return NormalErrors().dist(before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)[0])
+
+    def tail(self, probability: float, before: float, faded: float, point: Point) -> tuple[float, float]:
+        variance, _ = self.variance(point["kappa"], point["theta"], point["sigma"], faded)
+        return NormalErrors().tail(probability, before + (point["theta"] - before) * faded, variance**0.5)
 
     def yields(self, tau: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any) -> tuple[Variable, Variable]:
         x, drift = kappa * tau, kappa * theta + premium * sigma

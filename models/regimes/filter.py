@@ -4,25 +4,22 @@ An observation may depend on several periods' regimes. The hidden state is then 
 `(s(t), s(t-1), ...)`, numbered as the digits of a number in base `k`, with the newest first.
 """
 
+from collections.abc import Sequence
 from functools import cache, reduce
 from itertools import product
 from operator import mul
 from typing import Any
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
-from mlesuite.base.types import Array
-from mlesuite.likelihood.distributions import NormalErrors
+from mlesuite.likelihood.distributions import DrivenRV, NormalErrors
 from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.lowering import recursion
+from mlesuite.likelihood.process import process
 
 NORMAL = NormalErrors()
-UNROLLED = 128
-"""The most histories for which straight-line code is worth the wait for compiling it."""
 
 
 @cache
@@ -53,57 +50,74 @@ def _trees(k: int) -> np.ndarray:
     return np.moveaxis(trees, -1, 0)
 
 
-def observe_regimes(y: Variable, p: Variable, means: Variable, sigmas: Variable, seen: Variable) -> Outputs:
-    """Declare `y` as a normal mixture, whose weights the filter carries from row to row.
+def observe_regimes(
+    y: Variable, seen: Variable, p: Variable, means: Variable, sigmas: Variable, phi: Variable | None
+) -> Outputs:
+    """Declare `y` as a normal mixture, whose weights Hamilton's filter carries from row to row.
 
-    `means` and `sigmas` are by row and history. A row that is not `seen` teaches nothing.
+    `means` and `sigmas` are by history, and `phi` adds the last observations. A row that is not `seen` teaches nothing.
     """
-    logs = _log_densities(y, means, sigmas, seen)
-    densities = _rescaled(logs)[0]
-    predicted = _hamilton_filter(p, densities, sigmas.type.shape[1])
-    distribution = {"logp": _logp, "logcdf": _logcdf, "random": _draw, "signature": "(h),(h),(h),()->()"}
-    pm.CustomDist("observed", predicted, means, sigmas, seen, observed=y, **distribution)
+    k, count, lags = p.type.shape[0], sigmas.type.shape[0], 0 if phi is None else phi.type.shape[0]
 
-    mean = pt.where(seen, (predicted * means).sum(axis=1), np.nan)
-    variance = (predicted * (sigmas**2 + (means - mean[:, None]) ** 2)).sum(axis=1)
-    filtered = predicted * densities / (predicted * densities).sum(axis=1, keepdims=True)
-    extra = {"predicted": predicted, "filtered": filtered, "log_densities": logs}
-    return Outputs(mean, (y - mean) / pt.sqrt(variance), extra=extra)
+    def mixture(state: Sequence[Variable], seen: Variable) -> tuple[Variable, ...]:
+        predicted, *past = state
+        carried = pt.shape_padright(sum(phi[i] * value for i, value in enumerate(past))) if past else 0.0
+        return predicted, means + carried, sigmas, seen
 
-
-def _hamilton_filter(p: Variable, densities: Variable, count: int) -> Variable:
-    """Each row's distribution of the `count` histories, given the rows before it."""
-    k = p.type.shape[0]
-
-    def step(density: Variable, predicted: Variable, p: Variable) -> tuple[Variable, Variable]:
-        joint = predicted * density
+    def update(state: Sequence[Variable], y: Variable, seen: Variable) -> list[Variable]:
+        joint = _joint(y, *mixture(state, seen))[0]
         extended = p.T[:, :, None] * joint.reshape((k, -1))  # a new regime in front
-        return extended.reshape((-1, k)).sum(axis=1) * (1 / joint.sum()), predicted  # the oldest summed out
+        predicted = extended.reshape((-1, k)).sum(axis=1) * (1 / joint.sum(axis=-1))  # the oldest summed out
+        return [predicted, *[y, *state[1:]][:lags]]
 
-    # The regimes before the sample are arbitrary: they have left the history by the first row that is seen.
+    # The regimes and the values before the sample are arbitrary: they are gone by the first row that is seen.
     first = pt.specify_shape(stationary(p)[np.arange(count) // (count // k)] / (count // k), count)
-    return recursion(step, [densities], [first, None], [p], unroll=count <= UNROLLED)[1]
+    states = process(
+        lambda state, seen: MIXTURE.dist(*mixture(state, seen)),
+        update,
+        initial=[first, *[y[0]] * lags],
+        observed=y,
+        scored=seen,
+        seen=seen,
+    )
+    predicted, centres, *_ = by_row = mixture(states, seen)
+    mean, joint = pt.where(seen, (predicted * centres).sum(axis=1), np.nan), _joint(y, *by_row)[0]
+    variance = (predicted * (sigmas**2 + (centres - mean[:, None]) ** 2)).sum(axis=1)
+    extra = {"predicted": predicted, "filtered": joint / joint.sum(axis=1, keepdims=True)}
+    return Outputs(
+        mean, (y - mean) / pt.sqrt(variance), extra=extra | {"log_densities": _log_densities(y, *by_row[1:])}
+    )
+
+
+class NormalMixtureRV(DrivenRV):
+    """Its parameters are the weights, the means, the standard deviations, and whether the value is seen."""
+
+    name, signature, dtype, errors = "normal_mixture", "(h),(h),(h),()->()", "float64", NORMAL
+
+    def logp(self, value: Variable, /, *parameters: Variable) -> Variable:
+        joint, log_factor = _joint(value, *parameters)
+        return pt.log(joint.sum(axis=-1)) + log_factor
+
+    def logcdf(self, value: Variable, /, *parameters: Variable) -> Variable:
+        weights, means, sigmas, _ = parameters
+        return pt.log((weights * NORMAL.cdf((value - means) / sigmas)).sum())
+
+    def driven_by(self, innovation: Variable, uniform: Variable, /, *parameters: Variable) -> Variable:
+        weights, means, sigmas, _ = parameters
+        passed = (uniform * weights.sum() >= weights.cumsum()[:-1]).astype("float64")
+        values = means + sigmas * innovation
+        return values[0] + (passed * (values[1:] - values[:-1])).sum()
+
+
+MIXTURE = NormalMixtureRV()
 
 
 def _log_densities(y: Variable, means: Variable, sigmas: Variable, seen: Variable) -> Variable:
-    return seen[:, None] * NORMAL.logp(y[:, None] - means, sigmas**2)
+    return seen[..., None] * NORMAL.logp(y[..., None] - means, sigmas**2)
 
 
-def _rescaled(logs: Variable) -> tuple[Variable, Variable]:
-    """Densities over the largest of their row, so that no outlier can underflow them all, and the log of that."""
-    largest = disconnected_grad(logs.max(axis=1))
-    return pt.exp(logs - largest[:, None]), largest
-
-
-def _logp(y: Variable, weights: Variable, means: Variable, sigmas: Variable, seen: Variable) -> Variable:
-    densities, largest = _rescaled(_log_densities(y, means, sigmas, seen))
-    return pt.log((weights * densities).sum(axis=1)) + largest
-
-
-def _logcdf(y: Variable, weights: Variable, means: Variable, sigmas: Variable, _: Variable) -> Variable:
-    return pt.log((weights * NORMAL.cdf((y[:, None] - means) / sigmas)).sum(axis=1))
-
-
-def _draw(weights: Array, means: Array, sigmas: Array, _: Array, rng: np.random.Generator, size: Any) -> Array:
-    chosen = rng.multinomial(1, weights.clip(0, 1))
-    return rng.normal((chosen * means).sum(axis=-1), (chosen * sigmas).sum(axis=-1), size)
+def _joint(y: Variable, weights: Variable, *components: Variable) -> tuple[Variable, Variable]:
+    """Weights times densities, over the largest density so that no outlier can underflow them all, and its log."""
+    logs = _log_densities(y, *components)
+    largest = disconnected_grad(logs.max(axis=-1))
+    return weights * pt.exp(logs - largest[..., None]), largest

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mlesuite.models.regimes.forecasts import RegimeForecaster
 from mlesuite.models.regimes.paths import smooth, viterbi
 from mlesuite.results.fit import Fit
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class RegimeFit(Fit):
+    predictive_distribution = RegimeForecaster
+
     @property
     def transitions(self) -> pd.DataFrame:
         """The probability of moving from the row's regime to the column's."""

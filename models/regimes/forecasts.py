@@ -1,94 +1,79 @@
-"""The future of a regime-switching autoregression."""
+"""The exact moments and tails of a regime-switching autoregression. Its paths come from the process."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.signal import lfilter
 from scipy.special import ndtr, ndtri
 
+from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
+from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.forecast.inversion import REACH, tail_by_inversion
-from mlesuite.forecast.predictive import PredictiveDistribution
-from mlesuite.models.regimes.paths import run_on
+from mlesuite.models.regimes.filter import histories
 
 
-@dataclass(frozen=True)
-class RegimeOutlook(PredictiveDistribution):
-    """`mu` and `sigma` have an entry for each regime, and the last three fields one for each history."""
+class RegimeForecaster(Forecaster):
+    @cached_property
+    def _parameters(self) -> tuple[Array, Array, Array, Array]:
+        """`p`, `mu`, `sigma` and `phi` in full, whatever switches."""
+        point, k = self.point, len(self.point["p"])
+        return point["p"], np.full(k, point["mu"]), np.full(k, point["sigma"]), point.get("phi", np.zeros(0))
 
-    p: Array
-    mu: Array
-    sigma: Array
-    phi: Array
-    odds: Array
-    """The distribution of the history at the last row."""
+    @cached_property
+    def _histories(self) -> tuple[Array, np.ndarray, Array]:
+        """For each history of the next row: its probability, its regime, and the last deviations, newest first."""
+        (p, mu, _, phi), data = self._parameters, self.origin.past.data
+        recent = data.y[::-1][: len(phi)]
+        if np.isnan(recent).any():
+            raise DataError(
+                f"A forecast with ar={len(phi)} needs the last {len(phi)} rows, and {data.names[0]!r} has no value at "
+                f"{data.where(-1 - int(np.isnan(recent).argmax()))}. Fill or drop that row, and use `fit.apply`."
+            )
+        probabilities = self.origin.extended.output(self.x, "predicted")[len(data)]
+        regimes = histories(len(p), len(phi) + 1 if np.ndim(self.point["mu"]) else 1)
+        return probabilities, regimes[:, 0], recent - (mu[regimes[:, 1:]] if regimes.shape[1] > 1 else mu[:, None])
 
-    regimes: np.ndarray
-    deviations: Array
-    """Of the last observations from their regimes' means, newest first."""
-
-    def moments(self, horizon: int) -> tuple[Array, Array]:
+    def moments(self) -> tuple[Array, Array]:
         """Given the history, a future value is a regime's mean, plus a known deviation, plus later shocks."""
-        means, variances, shocks, responses = np.empty((4, horizon))
-        ahead, deviations = self.p[self.regimes], self.deviations
-        impulse = np.zeros(len(self.phi))
-        for h in range(horizon):
-            carried = deviations @ self.phi
-            odds, centres = self.odds[:, None] * ahead, self.mu + carried[:, None]
-            means[h] = (odds * centres).sum()
-            shocks[h], responses[h] = (odds * self.sigma**2).sum(), impulse @ self.phi if h else 1
-            variances[h] = (odds * (centres - means[h]) ** 2).sum() + responses[: h + 1] ** 2 @ shocks[h::-1]
-            ahead = ahead @ self.p
-            deviations, impulse = np.c_[carried, deviations][:, :-1], np.r_[responses[h], impulse][:-1]
+        (p, mu, sigma, phi), (probabilities, regimes, deviations) = self._parameters, self._histories
+        means, variances, shocks = np.empty((3, self.origin.horizon))
+        responses = lfilter([1], np.r_[1, -phi], np.arange(self.origin.horizon) == 0)
+        joint = probabilities[:, None] * np.eye(len(p))[regimes]
+        for h in range(self.origin.horizon):
+            carried = deviations @ phi
+            centres = mu + carried[:, None]
+            means[h], shocks[h] = (joint * centres).sum(), (joint * sigma**2).sum()
+            variances[h] = (joint * (centres - means[h]) ** 2).sum() + responses[: h + 1] ** 2 @ shocks[h::-1]
+            joint, deviations = joint @ p, np.c_[carried, deviations][:, :-1]
         return means, variances
 
-    def tail(self, share: float) -> tuple[float, float]:
-        odds, centres = self.odds[:, None] * self.p[self.regimes], self.mu + (self.deviations @ self.phi)[:, None]
-        own, size = centres + self.sigma * ndtri(share), self.sigma.min()
-
-        def excess(value: float) -> float:
-            return (odds * ndtr((value - centres) / self.sigma)).sum() - share
-
-        quantile = brentq(excess, own.min() - size, own.max() + size, xtol=1e-13 * size, maxiter=500)
-        z = (quantile - centres) / self.sigma
-        below = centres * ndtr(z) - self.sigma * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
-        return quantile, (odds * below).sum() / share
-
-    def paths(self, horizon: int, count: int, rng: np.random.Generator) -> Array:
-        history = rng.choice(len(self.odds), count, p=self.odds)
-        return self._run(history, rng.random((count, horizon)), rng.standard_normal((count, horizon)))
-
-    @property
-    def follows_shocks(self) -> bool:
-        return True
-
-    def sums(self, shocks: Array, rng: np.random.Generator) -> Array:
-        history = rng.choice(len(self.odds), len(shocks), p=self.odds)
-        return self._run(history, rng.random(shocks.shape), shocks).sum(axis=1)
-
-    def tail_of_sum(self, share: float, horizon: int) -> tuple[float, float] | None:
+    def exact_tail(self, probability: float) -> tuple[float, float] | None:
         """Given the regimes the sum is normal, so its characteristic function is a product of transition matrices."""
+        (p, mu, sigma, phi), (probabilities, regimes, deviations) = self._parameters, self._histories
+        horizon = self.origin.horizon
         if horizon == 1:
-            return self.tail(share)
-        carried, responses = self._echoes(horizon)
+            return _tail_of_mixture(probability, probabilities, mu[regimes] + deviations @ phi, sigma[regimes])
+        responses = lfilter([1], np.r_[1, -phi], np.ones(horizon))[::-1]  # of the sum, to each period's unit shock
+        carried = deviations @ np.array([phi[lag:][:horizon] @ responses[: len(phi) - lag] for lag in range(len(phi))])
 
         def characteristic(u: Array) -> Array:
-            by_regime = (self.odds * np.exp(1j * np.outer(u, carried))) @ np.eye(len(self.p))[self.regimes]
-            shifts, spreads = 1j * np.outer(u, self.mu), np.outer(u, self.sigma) ** 2 / 2
+            by_regime = (probabilities * np.exp(1j * np.outer(u, carried))) @ np.eye(len(p))[regimes]
+            shifts, decays = 1j * np.outer(u, mu), np.outer(u, sigma) ** 2 / 2
             for response in responses:
-                by_regime = by_regime @ self.p * np.exp(shifts - response**2 * spreads)
+                by_regime = by_regime * np.exp(shifts - response**2 * decays) @ p
             return by_regime.sum(axis=1)
 
-        means, reach = np.add.outer(carried, horizon * self.mu), REACH * self.sigma.max() * np.linalg.norm(responses)
-        return tail_by_inversion(characteristic, means.min() - reach, means.max() + reach, share)
+        means, reach = np.add.outer(carried, horizon * mu), REACH * sigma.max() * np.linalg.norm(responses)
+        return tail_by_inversion(characteristic, means.min() - reach, means.max() + reach, probability)
 
-    def _echoes(self, horizon: int) -> tuple[Array, Array]:
-        """What the autoregression adds to the sum from each history's deviations, and for each period's unit shock."""
-        responses = lfilter([1], np.r_[1, -self.phi], np.ones(horizon))[::-1]
-        by_lag = [self.phi[lag:][:horizon] @ responses[: len(self.phi) - lag] for lag in range(len(self.phi))]
-        return self.deviations @ np.array(by_lag), responses
 
-    def _run(self, history: np.ndarray, uniforms: Array, normals: Array) -> Array:
-        last = self.regimes[history], self.deviations[history]
-        return run_on(self.p, self.mu, self.sigma, self.phi, *last, uniforms, normals)
+def _tail_of_mixture(probability: float, weights: Array, means: Array, sigmas: Array) -> tuple[float, float]:
+    def excess(value: float) -> float:
+        return weights @ ndtr((value - means) / sigmas) - probability
+
+    own, size = means + sigmas * ndtri(probability), sigmas.min()
+    quantile = brentq(excess, own.min() - size, own.max() + size, xtol=1e-13 * size, maxiter=500)
+    z = (quantile - means) / sigmas
+    return quantile, weights @ (means * ndtr(z) - sigmas * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)) / probability

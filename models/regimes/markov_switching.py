@@ -13,7 +13,6 @@ from pytensor.graph import Variable
 
 from mlesuite.base.checks import oddities
 from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
@@ -24,14 +23,12 @@ from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Diagnosis
 from mlesuite.models.regimes.filter import histories, observe_regimes, stationary
 from mlesuite.models.regimes.fit import RegimeFit
-from mlesuite.models.regimes.forecasts import RegimeOutlook
 from mlesuite.models.regimes.paths import smooth
 from mlesuite.models.regimes.search import better_transitions, sorted_guess, weighted_least_squares
 from mlesuite.results.model import Model
 
 SWITCHES = ("mean", "variance")
 MOST_HISTORIES = 1024
-BURN_IN = 1000
 NIL = 1e-6
 """A `sigma` below this share of the data's standard deviation has collapsed."""
 
@@ -51,6 +48,7 @@ class MarkovSwitching(Model):
     ar: int = 0
 
     fit_class = RegimeFit
+    levels = False
 
     def __post_init__(self) -> None:
         require_count("k", self.k)
@@ -103,8 +101,8 @@ class MarkovSwitching(Model):
         return ~np.isnan(self._lagged(data).sum(axis=1))
 
     def inputs(self, data: Data) -> dict[str, Array]:
-        values = np.nan_to_num(self._lagged(data))
-        return {"y": values[:, 0].copy(), "lags": values[:, 1:].copy(), "seen": self.scored(data).astype(float)}
+        seen = np.ones(len(data)) if data.placeholder else self.scored(data).astype(float)
+        return {"y": np.nan_to_num(data.y), "seen": seen}
 
     def coords(self, data: Data) -> Coords:
         regimes = tuple(range(self.k))
@@ -112,7 +110,7 @@ class MarkovSwitching(Model):
 
     # The model
 
-    def graph(self, y: Variable, lags: Variable, seen: Variable) -> Outputs:
+    def graph(self, y: Variable, seen: Variable) -> Outputs:
         mu = parameter("mu", dims="regime" if "mean" in self.switching else ())
         sigma = parameter("sigma", 0.0, dims="regime" if "variance" in self.switching else ())
         p = parameter("p", 0.0, 1.0, dims=("regime", "next_regime"), transform=simplex, null=1 / self.k, at_lower=NEVER)
@@ -120,12 +118,10 @@ class MarkovSwitching(Model):
         pm.Deterministic("duration", 1 / (p * (1 - np.eye(self.k))).sum(axis=1), dims="regime")
         pm.Deterministic("share", stationary(p), dims="regime")
 
-        levels, sigmas = pt.full(self.k, mu)[self._histories], pt.full(self.k, sigma)[self._histories[:, 0]]
-        means = levels[None, :, 0]
-        if self.ar:
-            phi = parameter("phi", dims="lag", unit_root=1.0)
-            means = means - (levels[:, 1:] * phi).sum(axis=1) + (lags * phi).sum(axis=1)[:, None]
-        return observe_regimes(y, p, means, sigmas[None], seen)
+        centres, sigmas = pt.full(self.k, mu)[self._histories], pt.full(self.k, sigma)[self._histories[:, 0]]
+        phi = parameter("phi", dims="lag", unit_root=1.0) if self.ar else None
+        means = centres[:, 0] if phi is None else centres[:, 0] - (centres[:, 1:] * phi).sum(axis=1)
+        return observe_regimes(y, seen, p, *(pt.specify_shape(v, len(self._histories)) for v in (means, sigmas)), phi)
 
     def priors(self, data: Data) -> dict[str, Variable]:
         centre, spread = np.nanmean(data.y), np.nanstd(data.y)
@@ -175,9 +171,9 @@ class MarkovSwitching(Model):
         """ECM (Meng and Rubin, 1993): given the smoothed histories, each block is maximised in turn."""
         smoothed, transitions = smooth(point["p"], *Likelihood(self, data).output(point, "predicted", "filtered"))
         scored, new = self.scored(data), dict(point)
-        rows, odds = self._lagged(data)[scored], smoothed[scored]
+        rows, probabilities = self._lagged(data)[scored], smoothed[scored]
         member = np.eye(self.k)[self._histories]  # by history, lag and regime
-        precisions = odds / np.full(self.k, point["sigma"])[self._histories[:, 0]] ** 2
+        precisions = probabilities / np.full(self.k, point["sigma"])[self._histories[:, 0]] ** 2
         if "mu" not in held:
             whitener = np.r_[1, -point.get("phi", np.zeros(0))]
             design = whitener @ member if "mean" in self.switching else np.full(1, whitener.sum())
@@ -185,9 +181,9 @@ class MarkovSwitching(Model):
         deviations = rows[:, None] - member @ np.full(self.k, new["mu"])
         if self.ar and "phi" not in held:
             new["phi"] = weighted_least_squares(deviations[..., 1:], deviations[..., 0], precisions)
-        squares = (odds * (deviations @ np.r_[1, -new.get("phi", np.zeros(0))]) ** 2).sum(axis=0)
+        squares = (probabilities * (deviations @ np.r_[1, -new.get("phi", np.zeros(0))]) ** 2).sum(axis=0)
         pool = member[:, 0] if "variance" in self.switching else np.ones(len(member))
-        new["sigma"] = np.sqrt(squares @ pool / (odds.sum(axis=0) @ pool)).clip(NIL / 10 * np.nanstd(data.y))
+        new["sigma"] = np.sqrt(squares @ pool / (probabilities.sum(axis=0) @ pool)).clip(NIL / 10 * np.nanstd(data.y))
         new["p"] = better_transitions(point["p"], transitions, smoothed[0] @ member[:, 0])
         return new
 
@@ -223,33 +219,3 @@ class MarkovSwitching(Model):
                 ("p",),
             )
         return None
-
-    # Simulation and forecasts
-
-    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
-        """From the stationary distribution. An autoregression that has none starts at its mean."""
-        blocks = self._blocks(point)
-        settles = self.ar and abs(np.roots(np.r_[1, -blocks[-1]])).max() < 1
-        with np.errstate(invalid="ignore"):
-            shares = stationary(point["p"])
-        if np.isnan(shares).any():
-            raise DataError(
-                "`p` has regimes that never reach each other, so there is no stationary distribution to start from."
-            )
-        outlook = RegimeOutlook(*blocks, shares, np.arange(self.k), np.zeros((self.k, self.ar)))
-        return outlook.paths(len(data) + BURN_IN * bool(settles), 1, rng)[0, -len(data) :]
-
-    def outlook(self, point: Point, data: Data, weights: Array | None) -> RegimeOutlook:
-        recent = self._lagged(data)[-1, : self.ar]
-        if np.isnan(recent).any():
-            raise DataError(
-                f"A forecast with ar={self.ar} needs the last {self.ar} rows, and {data.names[0]!r} has no value at "
-                f"{data.where(-1 - np.isnan(recent).argmax())}. Fill or drop that row, and use `fit.apply`."
-            )
-        p, mu, sigma, phi = self._blocks(point)
-        odds = Likelihood(self, data).output(point, "filtered")[-1]
-        return RegimeOutlook(p, mu, sigma, phi, odds, self._histories[:, 0], recent - mu[self._histories[:, :-1]])
-
-    def _blocks(self, point: Point) -> tuple[Array, Array, Array, Array]:
-        """`p`, `mu`, `sigma` and `phi` in full, whatever switches."""
-        return point["p"], np.full(self.k, point["mu"]), np.full(self.k, point["sigma"]), point.get("phi", np.zeros(0))

@@ -1,6 +1,6 @@
-"""Paths of a hidden chain: what the whole sample says of them, the likeliest one, and random ones.
+"""Paths of a hidden chain: what the whole sample says of them, and the likeliest one.
 
-These start from the graph's filter. Histories are numbered as in `regime_filter`, so of `h` in all,
+These start from the graph's filter. Histories are numbered as in `filter.py`, so of `h` in all,
 history `z` is in regime `z // (h // k)`, and regime `j` takes it to `j * (h // k) + z // k`.
 """
 
@@ -47,24 +47,3 @@ def viterbi(log_p: Array, log_first: Array, log_densities: Array) -> np.ndarray:
     for t in range(rows - 1, -1, -1):
         path[t], z = z // block, sources[t, z]
     return path
-
-
-@jit
-def run_on(
-    p: Array, mu: Array, sigma: Array, phi: Array, regimes: np.ndarray, lags: Array, uniforms: Array, normals: Array
-) -> Array:
-    """Observations by path and period, from each path's last regime and its deviations, newest first."""
-    paths, periods = normals.shape
-    y = np.empty((paths, periods))
-    for path in range(paths):
-        regime, past = regimes[path], lags[path].copy()
-        for t in range(periods):
-            odds, left, regime = p[regime], uniforms[path, t], 0
-            while regime < len(p) - 1 and left >= odds[regime]:
-                left, regime = left - odds[regime], regime + 1
-            deviation = sigma[regime] * normals[path, t]
-            for i in range(len(phi) - 1, -1, -1):
-                deviation += phi[i] * past[i]
-                past[i] = past[i - 1] if i else deviation
-            y[path, t] = mu[regime] + deviation
-    return y

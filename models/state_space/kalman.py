@@ -4,12 +4,10 @@ It takes the table one cell at a time. So nothing is inverted, a missing cell is
 and the step is the same size however many series there are.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
@@ -18,13 +16,15 @@ from mlesuite.base.types import Array
 from mlesuite.likelihood.distributions import NormalErrors
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lowering import recursion
-from mlesuite.models.state_space.system import System, fixed
+from mlesuite.likelihood.process import process
+from mlesuite.likelihood.tracing import fixed, follow, static_shape
+from mlesuite.models.state_space.system import System
 
 DIFFUSE_TOLERANCE = 1e-13
 """A cell tells of a diffuse state if its diffuse variance is more than this share of what it could be."""
 
-MATRICES = ("design", "obs_intercept", "obs_cov", "transition", "state_intercept", "state_cov", "state_cov_slope")
-STATE_EQUATION = {"T": "transition", "c": "state_intercept", "Q": "state_cov", "G": "state_cov_slope"}
+STATE_EQUATION = ("state_intercept", "transition", "state_cov", "state_cov_slope")
+MATRICES = ("design", "obs_intercept", "obs_cov", *STATE_EQUATION)
 
 
 def cells(y: Array) -> dict[str, Array]:
@@ -33,26 +33,42 @@ def cells(y: Array) -> dict[str, Array]:
     return {"y": np.where(seen, y, 0.0), "seen": seen.astype(float)}
 
 
-def _step(a: Variable, P: Variable, cell: SimpleNamespace) -> list[Variable]:
-    """Update the state's mean `a` and covariance `P` by one cell. After a row's `last` cell, move on a period."""
-    m = cell.T.type.shape[0]
-    P = _mirrored(P, m)
-    v = cell.y - (cell.Z * a).sum()  # the surprise
-    M = _times(P, cell.Z)  # its covariance with the state
-    F = (cell.Z * M).sum() + cell.H  # its variance
-    K = M * (cell.counts / pt.switch(cell.counts, F, 1.0)) + cell.K_inf  # the gain: usual, diffuse, or none
-    a_new = a + K * v
-    P_new = _mirrored(P - pt.outer(K, M) + pt.outer(cell.K_inf * F - M, cell.K_inf), m)
+class Cell(NamedTuple):
+    """The system at one cell, or with a leading axis at every cell."""
 
-    a_next = cell.c + _times(cell.T, a_new)
-    P_next = _mirrored(cell.T @ P_new @ cell.T.T + cell.Q + cell.G * pt.maximum(a_new, 0) * np.eye(m), m)
-    return [pt.switch(cell.last, a_next, a_new), pt.switch(cell.last, P_next, P_new), v, F, M, K, a, a_new, P_new]
+    d: Variable
+    Z: Variable
+    H: Variable
+    c: Variable
+    T: Variable
+    Q: Variable
+    G: Variable
+    counts: Variable
+    K_inf: Variable
+    last: Variable
 
 
-def observe(system: System, y: Variable, seen: Variable, uneven: Mapping[str, Variable] | None = None) -> Outputs:
+def _predict(a: Variable, P: Variable, cell: Cell) -> tuple[Variable, Variable, Variable]:
+    """A cell's mean, its covariance `M` with the state, and its variance `F`."""
+    M = _times(_mirrored(P), cell.Z)
+    return cell.d + (cell.Z * a).sum(axis=-1), M, (cell.Z * M).sum(axis=-1) + cell.H
+
+
+def _filter(a: Variable, P: Variable, y: Variable, cell: Cell) -> tuple[Variable, Variable, Variable]:
+    """The state's mean and covariance given a cell, and the gain `K`: usual, diffuse, or none."""
+    mean, M, F = _predict(a, P, cell)
+    K = M * (cell.counts / pt.switch(cell.counts, F, 1.0))[..., None] + cell.K_inf
+    P = _mirrored(P) - _outer(K, M) + _outer(cell.K_inf * F[..., None] - M, cell.K_inf)
+    return a + K * (y - mean)[..., None], _mirrored(P), K
+
+
+def observe(
+    system: System, y: Variable, seen: Variable, uneven: Mapping[str, Variable] | None = None, is_diffuse: Any = 1.0
+) -> Outputs:
     """Declare `y` as observed under a system in full shapes. Each cell is normal, given those before it.
 
     Where rows are unevenly spaced, `uneven` has the parts of the state equation from each row to the next.
+    Unless the start `is_diffuse`, the diffuse states begin at zero.
     """
     n, (p, m) = y.shape[0], system.design.type.shape[-2:]
 
@@ -62,29 +78,37 @@ def observe(system: System, y: Variable, seen: Variable, uneven: Mapping[str, Va
         return pt.specify_shape(pt.broadcast_to(array, (n, p, *core)).reshape((-1, *core)), (None, *core))
 
     Z, last = by_cell(system.design, m), by_cell(pt.constant(np.eye(p)[-1]))
-    used, vague = _diffuse_start(system, Z, seen.ravel(), last)
-    counts = seen.ravel() - used
-    mean, cov = _first_state(system)
-    table = y if y.ndim == 2 else y[:, None]
-    given = {"y": (table - system.obs_intercept).ravel(), "Z": Z, "H": by_cell(system.obs_cov), "counts": counts}
-    for letter, name in STATE_EQUATION.items():
-        matrix = getattr(system, name)
-        given[letter] = by_cell(uneven[name][:, None], *matrix.type.shape) if uneven else matrix
-    first = [pt.specify_shape(mean, m), pt.specify_shape(cov, (m, m)), *[None] * 7]
-    _, _, v, F, M, K, before, a, P = _recursion(_step, first, given | {"last": last, "K_inf": vague["K_inf"]})
+    used, diffuse = _diffuse_start(system, Z, seen.ravel() * is_diffuse, last)
+    counts, matrices = seen.ravel() - used, {name: getattr(system, name) for name in MATRICES}
+    moves = {name: by_cell(rows[:, None], *matrices[name].type.shape) for name, rows in (uneven or {}).items()}
+    c, T, Q, G = ((matrices | moves)[name] for name in STATE_EQUATION)
+    d, H = by_cell(system.obs_intercept), by_cell(system.obs_cov)
+    every_cell = Cell(d, Z, H, c, T, Q, G, counts, diffuse["K_inf"], last)
 
-    weight, error = (values.reshape(y.shape) for values in (counts, v))
-    variance = pt.switch(counts, F, 1.0).reshape(y.shape)
-    observe_normal(y, y - error, variance, weight)
-    ahead = (system.obs_intercept + (system.design * before[::p, None]).sum(-1)).reshape(y.shape)
-    known = pt.eq(used.reshape((n, p)).sum(axis=1), 0)
+    def distribution(state: tuple[Variable, Variable], **row: Variable) -> Variable:
+        mean, _, F = _predict(*state, every_cell._replace(**row))
+        return NormalErrors().dist(mean, pt.switch(row["counts"], F, 1.0))
+
+    def update(state: tuple[Variable, Variable], y: Variable, **row: Variable) -> tuple[Variable, Variable]:
+        """After a row's last cell, move on a period."""
+        cell = every_cell._replace(**row)
+        a, P, _ = _filter(*state, y, cell)
+        P_next = _mirrored(cell.T @ P @ cell.T.T + cell.Q + cell.G * pt.maximum(a, 0) * np.eye(m))
+        return pt.switch(cell.last, cell.c + _times(cell.T, a), a), pt.switch(cell.last, P_next, P)
+
+    mean, cov = _first_state(system)
+    initial, rows = (pt.specify_shape(mean, m), pt.specify_shape(cov, (m, m))), _by_row(every_cell._asdict())
+    a_before, P_before = process(distribution, update, initial=initial, observed=y, scored=counts, **rows)
+    predicted, M, F = _predict(a_before, P_before, every_cell)
+    a, P, K = _filter(a_before, P_before, y.ravel(), every_cell)
+
+    ahead = (system.obs_intercept + (system.design * a_before[::p, None]).sum(-1)).reshape(y.shape)
+    known, v = pt.eq(used.reshape((n, p)).sum(axis=1), 0), y.ravel() - predicted
+    filtered = {"counts": counts, "used": used, "v": v, "F": F, "M": M, "K": K, "a": a[p - 1 :: p], "P": P[p - 1 :: p]}
     return Outputs(
         fitted=pt.switch(known if y.ndim == 1 else known[:, None], ahead, np.nan),
-        residuals=pt.switch(weight, error / pt.sqrt(variance), np.nan),
-        extra={name: getattr(system, name) for name in MATRICES}
-        | {"counts": weight, "used": used, "diffuse": pt.constant(system.diffuse), "first_mean": mean, "first_cov": cov}
-        | {"transitions": uneven["transition"] if uneven else system.transition}
-        | {"v": v, "F": F, "M": M, "K": K, "a": a[p - 1 :: p], "P": P[p - 1 :: p], **vague},
+        residuals=pt.switch(counts, v / pt.sqrt(F), np.nan).reshape(y.shape),
+        extra={**matrices, **(uneven or {}), **diffuse, **filtered},
     )
 
 
@@ -100,18 +124,19 @@ def _diffuse_start(system: System, Z: Variable, seen: Variable, last: Variable) 
     if not system.diffuse.any():
         nothing = {"K_inf": pt.zeros(m), "F_inf": pt.zeros_like(seen), "A": pt.zeros((seen.shape[0], m, 0))}
         return pt.zeros_like(seen), nothing | {"scale": scale}
+    given = {"seen": seen, "Z": Z, "last": last}
 
-    def step(A: Variable, rank: Variable, cell: SimpleNamespace) -> list[Variable]:
-        w = _times(A.T, cell.Z)
+    def step(state: list[Variable], *row: Variable) -> tuple[list[Variable], list[Variable]]:
+        (A, rank), (seen, Z, last) = state, (given | dict(zip(_by_row(given), row))).values()
+        w = _times(A.T, Z)
         F_inf = (w * w).sum()
-        used = pt.switch(F_inf > DIFFUSE_TOLERANCE * ((cell.Z * cell.scale) ** 2).sum(), cell.seen, 0.0)
+        used = pt.switch(F_inf > DIFFUSE_TOLERANCE * ((Z * scale) ** 2).sum(), seen, 0.0)
         K_inf = _times(A, w) * (used / pt.switch(used, F_inf, 1.0))
-        A = (A - pt.outer(K_inf, w)) * pt.minimum(rank - used, 1)  # exactly zero once no rank is left
-        return [pt.switch(cell.last, cell.T @ A, A), rank - used, used, K_inf, F_inf, A]
+        A = (A - _outer(K_inf, w)) * pt.minimum(rank - used, 1)  # exactly zero once no rank is left
+        return [pt.switch(last, system.transition @ A, A), rank - used], [used, K_inf, F_inf, A]
 
-    first = [scale[:, None] * np.eye(m)[:, system.diffuse], np.float64(system.diffuse.sum()), *[None] * 4]
-    given = {"seen": seen, "Z": Z, "last": last, "scale": scale, "T": system.transition}
-    _, _, used, K_inf, F_inf, A = _recursion(step, first, given)
+    first = [scale[:, None] * np.eye(m)[:, system.diffuse], pt.constant(np.float64(system.diffuse.sum()))]
+    used, K_inf, F_inf, A = follow(step, first, *_by_row(given).values())
     return disconnected_grad(used), {"K_inf": K_inf, "F_inf": F_inf, "A": A, "scale": scale}
 
 
@@ -132,7 +157,7 @@ def _first_state(system: System) -> tuple[Variable, Variable]:
 
     def double(_: Variable, T: Variable, c: Variable, Q: Variable) -> list[Variable]:
         """The state equation over twice as many periods. It overflows unless the state is stationary."""
-        return [T @ T, c + _times(T, c), _mirrored(Q + T @ Q @ T.T, len(keep))]
+        return [T @ T, c + _times(T, c), _mirrored(Q + T @ Q @ T.T)]
 
     first = [pt.specify_shape(part, (len(keep),) * part.ndim) for part in (T, system.state_intercept[keep], Q)]
     _, means, covs = recursion(double, [pt.zeros(60)], first)
@@ -141,53 +166,19 @@ def _first_state(system: System) -> tuple[Variable, Variable]:
     return pt.zeros(m)[keep].set(means[-1]), pt.zeros((m, m))[np.ix_(keep, keep)].set(covs[-1])
 
 
-def _recursion(step: Callable, first: Sequence[Any], given: dict[str, Variable]) -> list[Variable]:
-    """`recursion` of a step that takes its states, and then what is `given` as one record.
-
-    Arrays of open length are taken by row. The entries of the others that no parameter moves are
-    written into the step, where zeros and ones cost nothing.
-    """
-    rows = {name: array for name, array in given.items() if array.type.shape[:1] == (None,)}
-    known = {name: fixed(array) for name, array in given.items() if name not in rows}
-    moving = {name: np.flatnonzero(np.isnan(entries)) for name, entries in known.items() if np.isnan(entries).any()}
-
-    def named_step(*arguments: Variable) -> list[Variable]:
-        states = arguments[len(rows) : len(arguments) - len(moving)]
-        named = dict(zip(rows, arguments)) | {name: pt.constant(np.nan_to_num(known[name])) for name in known}
-        for (name, where), values in zip(moving.items(), arguments[len(rows) + len(states) :]):
-            whole = len(where) == known[name].size
-            named[name] = values if whole else named[name].ravel()[where].set(values).reshape(known[name].shape)
-        return step(*states, SimpleNamespace(**named))
-
-    constants = [given[name] if len(at) == known[name].size else given[name].ravel()[at] for name, at in moving.items()]
-    return recursion(named_step, list(rows.values()), first, constants)
+def _by_row(arrays: dict[str, Variable]) -> dict[str, Variable]:
+    """Those of open length. The others are the same at every cell."""
+    return {name: array for name, array in arrays.items() if array.type.shape[:1] == (None,)}
 
 
 def _times(matrix: Variable, vector: Variable) -> Variable:
-    return (matrix * vector).sum(axis=-1)
+    return (matrix * vector[..., None, :]).sum(axis=-1)
 
 
-def _mirrored(matrix: Variable, size: int) -> Variable:
+def _outer(left: Variable, right: Variable) -> Variable:
+    return left[..., :, None] * right[..., None, :]
+
+
+def _mirrored(matrix: Variable) -> Variable:
     """A symmetric matrix from its lower triangle alone, so that the other half is never computed."""
-    return pt.where(np.tri(size, dtype=bool), matrix, matrix.T)
-
-
-def observe_normal(y: Variable, mean: Variable, variance: Variable, weight: Variable) -> None:
-    """The observed variable, with one term a row: the sum over the cells that count."""
-    distribution = NormalErrors()
-
-    def logp(y: Variable, mean: Variable, variance: Variable, weight: Variable) -> Variable:
-        terms = weight * distribution.logp(y - mean, variance)
-        return terms if y.ndim == 1 else terms.sum(axis=-1)
-
-    pm.CustomDist(
-        "observed",
-        mean,
-        variance,
-        weight,
-        logp=logp,
-        logcdf=lambda y, mean, variance, _: pt.log(distribution.cdf((y - mean) / pt.sqrt(variance))),
-        random=lambda mean, variance, weight, rng, size: rng.normal(mean, np.sqrt(variance * weight)),
-        signature="(),(),()->()" if y.ndim == 1 else "(p),(p),(p)->(p)",
-        observed=y,
-    )
+    return pt.where(np.tri(static_shape(matrix)[-1], dtype=bool), matrix, matrix.mT)

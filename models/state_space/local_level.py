@@ -31,6 +31,7 @@ class LocalLevel(StateSpace):
     """A random walk seen with noise. Its first value is unknown, and uses up one observation."""
 
     states = ("level",)
+    levels = True
 
     def equations(self) -> list[str]:
         return ["y(t) = level(t) + sigma_obs e(t)", "level(t+1) = level(t) + sigma_level u(t),  e, u ~ Normal(0, 1)"]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from inspect import signature
 from typing import Any, ClassVar
 
@@ -14,16 +14,15 @@ from pytensor.graph import Variable
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
-from mlesuite.base.tables import is_table, match_columns
+from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.model.likelihood import Likelihood
+from mlesuite.likelihood.tracing import static_shape
 from mlesuite.models.state_space import kalman
 from mlesuite.models.state_space.filtered import FilteredFit
-from mlesuite.models.state_space.projection import Projection
-from mlesuite.models.state_space.system import System, as_tensor, shape_of
+from mlesuite.models.state_space.system import System, as_tensor
 from mlesuite.results.model import Model
 
 __all__ = ["StateSpace", "System", "parameter"]
@@ -65,7 +64,8 @@ class StateSpace(Model, ABC):
         return data.observing(np.where(incomplete, np.nan, data.y.T).T)
 
     def inputs(self, data: Data) -> dict[str, Array]:
-        return kalman.cells(data.y) | ({"X": np.nan_to_num(data["X"])} if "X" in data else {})
+        start = {"is_diffuse": np.array([0.0 if data.placeholder else 1.0])}
+        return kalman.cells(data.y) | start | ({"X": np.nan_to_num(data["X"])} if "X" in data else {})
 
     def coords(self, data: Data) -> Coords:
         return {"state": tuple(self.states), "series": data.names, "regressor": data.columns.get("X", ())}
@@ -79,12 +79,12 @@ class StateSpace(Model, ABC):
 
     # The model
 
-    def graph(self, y: Variable, seen: Variable, **regressors: Variable) -> Outputs:
+    def graph(self, y: Variable, seen: Variable, is_diffuse: Variable, **regressors: Variable) -> Outputs:
         coords = pm.modelcontext(None).coords
         system = self.system(**regressors).in_full(len(coords["series"]), len(coords["state"]), [*regressors.values()])
-        return kalman.observe(system, y, seen)
+        return kalman.observe(system, y, seen, is_diffuse=is_diffuse[0])
 
-    # Simulation and forecasts
+    # Simulation
 
     def example(self) -> Any:
         given = {"X": np.linspace(0, 1, 60)} if self._has_regressors else {}
@@ -103,27 +103,6 @@ class StateSpace(Model, ABC):
             pd.DataFrame(0.0, index, self._series(one, labels) if columns is None else columns), **given
         )
 
-    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
-        """Diffuse states have no distribution to be drawn from, so they start where the first rows put them."""
-        likelihood = Likelihood(self, data)
-        ahead, diffuse = Projection.from_first_row(likelihood, point), likelihood.output(point, "diffuse")
-        y, mean = data.y.reshape(len(data), -1), ahead.mean.copy()
-        errors = y - ahead.obs_intercept - ahead.design @ mean
-        design = np.broadcast_to(ahead.design, (*y.shape, len(mean)))[~np.isnan(y)]
-        if np.nan_to_num(y).any():
-            early = slice(10 * len(mean))
-            mean[diffuse] = np.linalg.lstsq(design[early, diffuse], errors[~np.isnan(y)][early])[0]
-        return replace(ahead, mean=mean).sample(len(data), rng).reshape(data.y.shape)
-
-    def outlook(self, point: Point, data: Data, weights: Array | None, X: Any = None) -> Projection:
-        ahead = Projection.from_last_row(Likelihood(self, data), point, weights)
-        if "X" not in data:
-            return ahead
-        if X is None:
-            raise DataError("What follows depends on the regressors. Pass them, as in `fit.forecast(horizon, X=...)`.")
-        future = Projection.from_first_row(Likelihood(self, _rows_ahead(data, X)), point)
-        return replace(future, mean=ahead.mean, cov=ahead.cov, weights=weights)
-
     @property
     def _has_regressors(self) -> bool:
         return "X" in signature(self.system).parameters
@@ -132,19 +111,10 @@ class StateSpace(Model, ABC):
         """The names of the series: from the labels of a parameter by series, or else one for each row of the design."""
         with LOCK, pm.Model(coords=dict(self.coords(one)), model=None) as model:
             X = [pm.Data("X", one["X"], shape=(None, one["X"].shape[1]))] if "X" in one else []
-            shape = shape_of(as_tensor(self.system(*X).design))
+            shape = static_shape(as_tensor(self.system(*X).design))
         for name in [name for name, dims in model.named_vars_to_dims.items() if dims == ("series",)]:
             if found := [label[len(name) + 1 : -1] for label in labels if label.startswith(f"{name}[")]:
                 return found
         sizes = [size for size in shape if size is not None]
         count = int(np.prod(sizes)) // len(self.coords(one)["state"])
         return ["y"] if count <= 1 else list(map(str, range(count)))
-
-
-def _rows_ahead(data: Data, X: Any) -> Data:
-    """Placeholder rows for future regressors, whose columns are matched by name where they have names."""
-    names = data.columns["X"]
-    future = gather({"X": match_columns("X", X, names)}, frames=["X"], missing="refuse")
-    if len(future.names) != len(names):
-        raise DataError(f"`X` must have a row for each period ahead, and the columns {', '.join(names)}.")
-    return Data({"y": np.zeros((len(future), *data.y.shape[1:])), "X": future.y}, data.columns, future.index)

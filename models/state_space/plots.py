@@ -1,20 +1,17 @@
 """Hidden states over the data."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from mlesuite.results.figures import BLUE, GREY, ORANGE, Figure, dots, panels, text, time_axis
+from mlesuite.results.fit import Fit
 from mlesuite.results.plots import residual_quantiles
-
-if TYPE_CHECKING:
-    from mlesuite.models.state_space.filtered import FilteredFit
 
 MOST_STATES, MOST_SERIES = 6, 12
 
 
-def states(fit: "FilteredFit") -> Figure:
+def states(fit: Fit, smoothed: pd.DataFrame, filtered: pd.DataFrame) -> Figure:
     """The data, each state within its band, and the residuals. A state that is the signal lies over the data."""
     names, index = fit.likelihood.coords["state"][:MOST_STATES], fit.data.index
     design, intercept = fit.output("design", "obs_intercept")
@@ -32,22 +29,21 @@ def states(fit: "FilteredFit") -> Figure:
         if y.shape[1] > 1:
             ax.legend(ax.lines, map(text, fit.data.names[:MOST_SERIES]), frameon=False, ncols=6, fontsize="small")
     for i, name in enumerate(names):
-        band(axes[f"state {i}"], fit, name, legend=i == 0)
+        band(axes[f"state {i}"], name, smoothed[name], filtered[name]["estimate"], legend=i == 0)
     residual_panels(axes["R"], axes["Q"], fit)
     return figure
 
 
-def residual_panels(through_time: Axes, quantiles: Axes, fit: "FilteredFit") -> None:
+def residual_panels(through_time: Axes, quantiles: Axes, fit: Fit) -> None:
     through_time.plot(time_axis(through_time, fit.data.index), fit.residuals.to_numpy(), color=GREY, lw=0.5)
     through_time.set(title="Standardised one-step errors")
     residual_quantiles(quantiles, fit)
 
 
-def band(ax: Axes, fit: "FilteredFit", name: str, legend: bool = True) -> None:
-    time, smoothed = time_axis(ax, fit.data.index), fit.bands()[name]
+def band(ax: Axes, name: str, smoothed: pd.DataFrame, filtered: pd.Series, legend: bool) -> None:
+    time = time_axis(ax, smoothed.index)
     ax.fill_between(time, smoothed["lower"], smoothed["upper"], color=BLUE, alpha=0.2, lw=0, label="95% band")
     ax.plot(time, smoothed["estimate"], color=BLUE, lw=1.4, label="smoothed", zorder=3)
-    filtered = fit.bands(kind="filtered")[name]["estimate"]
     # The first filtered values rest on a row or two, and would set the scale.
     ax.update_datalim(np.column_stack([np.full(2, ax.dataLim.x0), filtered.quantile([0.03, 0.97])]))
     ax.autoscale_view()

@@ -12,7 +12,7 @@ def state_estimates(output: Callable[..., list[Array]]) -> dict[str, tuple[Array
 
     Where the rows do not determine a diffuse state, its mean is missing and its deviation infinite.
     """
-    names = "design", "transitions", "counts", "used", "v", "F", "M", "K", "a", "P", "F_inf", "A", "scale"
+    names = "design", "transition", "counts", "used", "v", "F", "M", "K", "a", "P", "F_inf", "A", "scale"
     design, T, counts, used, v, F, M, K, a, P, F_inf, A, scale = output(*names)
     (n, m), p = a.shape, design.shape[-2]
     Z = np.broadcast_to(design, (n, p, m)).reshape(-1, m)

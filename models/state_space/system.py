@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.basic import infer_static_shape
 
 from mlesuite.base.errors import DataError
-from mlesuite.likelihood.unroll import fixed_entries
+from mlesuite.likelihood.tracing import fixed, static_shape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,15 +99,6 @@ def as_tensor(value: Any) -> Variable:
     return value.astype("float64") if isinstance(value, Variable) else pt.constant(np.array(value, float))
 
 
-def shape_of(array: Variable) -> tuple[int | None, ...]:
-    return tuple(infer_static_shape(list(array.shape))[1]) if None in array.type.shape else array.type.shape
-
-
-def fixed(array: Variable) -> np.ndarray:
-    """The entries of an array that no parameter moves, with NaN for the others."""
-    return fixed_entries(array, pm.modelcontext(None).free_RVs)
-
-
 def _varies(array: Variable, by_row: Sequence[Variable]) -> bool:
     return not set(by_row).isdisjoint(ancestors([array]))
 
@@ -121,7 +110,7 @@ def _in_full(name: str, value: Any, shape: tuple[int, ...], by_row: Sequence[Var
     varies = _varies(array, by_row)
     if varies and not may_vary:
         raise ValueError(f"`{name}` cannot depend on the regressors. Only the observation equation may.")
-    lead, given = [array.shape[0]] * varies, shape_of(array)[varies:]
+    lead, given = [array.shape[0]] * varies, static_shape(array)[varies:]
     if None in given:
         raise ValueError(f"The shape of `{name}` is not known in advance. State it with `pt.specify_shape`.")
     if name != "design" and len(shape) == 2 and given in ((), (1,), shape[:1]):

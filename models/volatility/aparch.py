@@ -8,8 +8,8 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from mlesuite.base.types import Array, Point
+from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.volatility.forecasts import Future
 from mlesuite.models.volatility.innovations import size_to_the
 from mlesuite.models.volatility.lags import Named
 from mlesuite.models.volatility.model import Volatility
@@ -60,11 +60,10 @@ class APARCH(Volatility):
         omega = variance ** (FIRST_DELTA / 2) * (1 - 0.85 * alpha - beta)
         return {"omega": omega, "alpha": alpha / self.p, "gamma": tilt, "beta": beta, "delta": FIRST_DELTA}
 
-    def mean_variances(self, future: Future, horizon: int) -> Array:
+    def mean_variances(self, future: Forecaster) -> Array:
         """Simulated, and corrected by the exact mean of the level. At `delta = 2` that leaves no error."""
-        count = int(np.clip(2_000_000 // horizon, 2000, 100_000))
-        levels = future.run(self.distribution.draw(np.random.default_rng(0), (count, horizon), *future.shape))[1]
+        levels = self.level(future.conditional_moments()[1], future.point)
         # Under a t, the level's mean is out of a sample's reach as delta nears nu.
         if self.distribution.decay(*future.shape) or future.point["delta"] <= max(2, future.point["nu"] / 2):
-            levels = levels * future.mean_levels(horizon) / levels.mean(axis=0)
+            levels = levels * self.mean_levels(future) / levels.mean(axis=0)
         return self.variance(levels, future.point).mean(axis=0)

@@ -11,7 +11,8 @@ from mlesuite.base.data import Data
 from mlesuite.base.regress import regress
 from mlesuite.base.types import Array, Point
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.volatility.lags import Ahead, Named, advance, follow, steady
+from mlesuite.likelihood.tracing import follow
+from mlesuite.models.volatility.lags import Ahead, Named, advance
 
 
 @dataclass(frozen=True)
@@ -43,44 +44,32 @@ class Mean:
             values["theta"] = parameter("theta", -invertible, invertible, dims="ma_lag")
         return values | ({"slope": parameter("slope", dims="regressor")} if regressors else {})
 
-    def filter(self, values: Named, y: Variable, X: Variable | None) -> tuple[Ahead, Any]:
-        """The state after the observations, and the one-step mean of each after the first `ar`."""
-        if not self.lags:
-            return [], _drift(values, X)
+    def first_state(self, values: Named, y: Variable) -> Ahead:
+        """After the rows that are taken as given."""
         ahead = [pt.zeros(())] * self.lags
         for i in range(self.ar):
-            ahead = advance(ahead, *self._effects(values, y[i], 0.0))
-        ahead, (carried,) = self._run(values, ahead, {"y": y[self.ar :], "net": (y - _drift(values, X))[self.ar :]})
-        return ahead, _drift(values, None if X is None else X[self.ar :]) + carried
+            ahead = self.next_state(values, ahead, y[i], 0.0)
+        return ahead
 
-    def generate(self, values: Named, first: Ahead, shocks: Variable, X: Variable | None, restart: Variable) -> Any:
-        """The observations that some shocks give."""
-        fresh = _drift(values, X) + shocks
+    def next_state(self, values: Named, ahead: Ahead, y: Any, shock: Any) -> Ahead:
+        effects = [values[name] * past for name, past in (("phi", y), ("theta", shock)) if name in values]
+        return advance(ahead, *effects) if self.lags else []
+
+    def mean(self, values: Named, ahead: Ahead, regression: Any = 0.0) -> Any:
+        """Of the next observation, given what its regressors add."""
+        return values.get("mu", 0.0) + regression + (ahead[0] if self.lags else 0.0)
+
+    def shocks(self, values: Named, first: Ahead, y: Variable, regression: Variable | None) -> Variable:
+        """Those of the whole sample, from whose mean square the variance starts."""
+        rows = [] if regression is None else [regression]
         if not self.lags:
-            return fresh
-        return fresh + self._run(values, first, {"e": shocks, "fresh": fresh, "restart": restart})[1][0]
+            return y - self.mean(values, [], *rows)
 
-    def at_rest(self, values: Named, centre: Variable) -> Ahead:
-        """The state after a past that stayed at `centre`."""
-        return steady(self.lags, *self._effects(values, centre, 0.0))
+        def step(ahead: Ahead, y: Variable, *regression: Variable) -> tuple[Ahead, list[Variable]]:
+            shock = y - self.mean(values, ahead, *regression)
+            return self.next_state(values, ahead, y, shock), [shock]
 
-    def _run(self, values: Named, first: Ahead, rows: Named) -> tuple[Ahead, list[Variable]]:
-        def step(ahead: Ahead, at: Named) -> tuple[Ahead, list[Variable]]:
-            y, e = (at["y"], at["net"] - ahead[0]) if "y" in at else (at["fresh"] + ahead[0], at["e"])
-            return advance(ahead, *self._effects(at, y, e)), [ahead[0].copy()]
-
-        return follow(step, first, rows, {name: values[name] for name in ("phi", "theta") if name in values}, 1)
-
-    @staticmethod
-    def _effects(values: Named, y: Any, e: Any) -> list[Variable]:
-        return [values[name] * past for name, past in (("phi", y), ("theta", e)) if name in values]
-
-    def centre(self, point: Point, data: Data) -> float | None:
-        """The long-run mean. None if the AR terms never settle."""
-        phi = point.get("phi", np.zeros(0))
-        if self.ar and abs(np.roots([1, *-phi])).max(initial=0) >= 1:
-            return None
-        return _drift(point, data["X"].mean(axis=0) if "X" in data else None) / (1 - phi.sum())
+        return follow(step, first, y, *rows)[0]
 
     def start(self, data: Data) -> tuple[Point, Array]:
         """Least squares, and its residuals."""
@@ -104,8 +93,3 @@ class Mean:
         """A start with no MA terms, given a root that the AR and MA terms share."""
         phi, theta = np.r_[root, np.zeros(self.ar - 1)], np.r_[-root, np.zeros(self.ma - 1)]
         return point | {"mu": point["mu"] * (1 - root) / (1 - point["phi"].sum()), "phi": phi, "theta": theta}
-
-
-def _drift(values: Named, X: Any) -> Any:
-    mu = values.get("mu", 0.0)
-    return mu if X is None else mu + (X * values["slope"]).sum(-1)

@@ -10,8 +10,8 @@ from scipy.special import ndtr
 
 from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
+from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.volatility.forecasts import Future
 from mlesuite.models.volatility.lags import Named
 from mlesuite.models.volatility.model import Volatility
 from mlesuite.models.volatility.variance import Declared
@@ -66,17 +66,17 @@ class EGARCH(Volatility):
         beta, alpha = (alpha + beta) * bool(beta), min(1.5 * alpha, 0.5) / self.p
         return {"omega": np.log(variance) * (1 - beta), "alpha": alpha, "gamma": -alpha * tilt, "beta": beta}
 
-    def explodes(self, future: Future, power: float) -> bool:
+    def explodes(self, future: Forecaster, power: float) -> bool:
         """The variance is an exponential of innovations, which has no mean under a t."""
         steepest = (future.point["alpha"] + abs(future.point["gamma"])).max()
         return bool(steepest > 0 and power * steepest >= self.distribution.decay(*future.shape))
 
-    def mean_variances(self, future: Future, horizon: int) -> Array:
+    def mean_variances(self, future: Forecaster) -> Array:
         """Innovations add up in the log, so each multiplies the mean by a factor that quadrature gives."""
         scores = np.linspace(-8, 8, 2001)
         nodes = np.r_[0, self.distribution.quantile(ndtr(scores), *future.shape)]
-        levels = future.after(nodes, horizon)[1]
+        variances = future.run(np.outer(nodes, np.arange(future.origin.horizon) == 0))[2]
         if self.explodes(future, 1):
-            return np.r_[np.exp(levels[0, 0]), np.full(horizon - 1, np.inf)]
-        factors = np.average(np.exp(levels[1:] - levels[0]), axis=0, weights=np.exp(-(scores**2) / 2))
-        return np.exp(levels[0]) * factors.cumprod()
+            return np.r_[variances[0, 0], np.full(future.origin.horizon - 1, np.inf)]
+        factors = np.average(variances[1:] / variances[0], axis=0, weights=np.exp(-(scores**2) / 2))
+        return variances[0] * factors.cumprod()

@@ -1,4 +1,4 @@
-"""What a fit of the GARCH family adds: the news impact curve, and forecasts given future regressors."""
+"""What a fit of the GARCH family adds: the news impact curve, and a guard against stale prices."""
 
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -9,46 +9,42 @@ import pandas as pd
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array
-from mlesuite.forecast import tables as future
+from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.forecast.tables import Predict
 from mlesuite.models.volatility import stale
-from mlesuite.models.volatility.forecasts import Past
+from mlesuite.models.volatility.forecasts import VolatilityForecaster
+from mlesuite.models.volatility.variance import VarianceEquation
 from mlesuite.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-    from xarray import DataTree
+
+
+NEARLY_INTEGRATED = 0.998
+"""Beyond this persistence the long-run variance is no typical one, and that of the data stands in."""
 
 
 class VolatilityFit(Fit):
-    def forecast(self, horizon: int, weights: Any = None, *, X: Any = None, variance_x: Any = None) -> pd.DataFrame:
-        """The `mean` and `variance` of each of the next periods alone, given a row of any regressors for each."""
-        self._require_live_prices()
-        return future.forecast(self, horizon, weights, X=X, variance_x=variance_x)
-
-    def risk(
-        self,
-        level: float = 0.99,
-        horizon: int = 1,
-        weights: Any = None,
-        seed: int = 0,
-        post: "DataTree | None" = None,
-        *,
-        X: Any = None,
-        variance_x: Any = None,
-    ) -> pd.Series:
-        """`var` and `es` as for any fit, given a row of any regressors for each period."""
-        self._require_live_prices()
-        return future.risk(self, level, horizon, weights, seed, post, X=X, variance_x=variance_x)
+    @staticmethod
+    def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
+        equation = origin.past.model
+        assert isinstance(equation, VarianceEquation)
+        if "variance_x" in origin.whole:
+            equation.check_exogenous(origin.ahead)
+        return VolatilityForecaster(origin, x, equation)
 
     def news_impact(self, shocks: Any = None, se: bool = False) -> pd.Series | pd.DataFrame:
         """The next variance after each shock, from a past at the long-run level. With `se`, also its error."""
         if shocks is None:
             shocks = np.linspace(-4, 4, 161) * self.data.y.std()
         grid = gather({"shocks": np.ravel(shocks)}, missing="refuse").y
-        model: Any = self.model
 
         def curve(x: Array) -> Array:
-            return Past(model, self.likelihood, self.likelihood.layout.unpack(x)).news_impact(grid)
+            persistence, _, long_run_volatility = self.likelihood.derived(x)[:3]
+            settles = persistence < NEARLY_INTEGRATED and long_run_volatility > 0
+            variance = long_run_volatility**2 if settles else self.data.y.var()
+            return self.likelihood.output(x, "news_impact", variance=variance, shocks=grid)
 
         index = pd.Index(grid, name="shock")
         return self.delta(curve, index) if se else pd.Series(curve(self.solution.x), index, name="variance")
@@ -74,19 +70,20 @@ class VolatilityFit(Fit):
 
     def remarks(self) -> list[str]:
         caution = self._stale_caution() if self.status != "unbounded" else ""
-        return super().remarks() + [caution] * bool(caution)
+        return [*super().remarks(), caution] if caution else super().remarks()
 
     def _stale_caution(self) -> str:
         run = stale.longest(self.data)
         return run and f"The series has {run}, as a stale price gives, which drags the variance down. Cut those rows."
 
-    def _require_live_prices(self) -> None:
+    def _forecaster(self) -> Predict:
         """A verdict says nothing of data that the fit was applied to afterwards, so forecasts look for themselves."""
         if self.status == "unbounded":
-            return
+            return self.predictive_distribution
         if run := stale.final(self.data):
             raise DataError(
                 f"The series ends in {run}, as a stale price gives, so a forecast would be too low. Cut them."
             )
         if caution := self._stale_caution():
             warnings.warn(caution, FitWarning, stacklevel=3)
+        return self.predictive_distribution

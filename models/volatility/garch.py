@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.types import Point
+from mlesuite.base.types import Array, Point
+from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.volatility.lags import Named
 from mlesuite.models.volatility.model import Volatility
@@ -32,6 +33,9 @@ class GARCH(Volatility):
     def impact(self, level: Variable, at: Named) -> Variable:
         return at["alpha"] * at["square"]
 
+    def mean_variances(self, future: Forecaster) -> Array:
+        return self.mean_levels(future)
+
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
         return {"omega": variance * (1 - alpha - beta), "alpha": alpha / self.p, "beta": beta}
 
@@ -54,15 +58,18 @@ class GJR(Volatility):
         alpha = parameter("alpha", 0.0, dims="shock_lag", weights=1 - falls, **self.capped(1.0, *terms))
         cap = self.capped(1 - alpha.sum(), *terms)
         gamma = parameter("gamma", -alpha, dims="shock_lag", weights=falls, at_lower=ignored, **cap)
-        share = alpha + falls * gamma
+        mean_impact = alpha + falls * gamma
         values = {"omega": omega, "alpha": alpha, "gamma": gamma}
-        return Declared(values | self.declare_beta(1 - share.sum(), *terms), share)
+        return Declared(values | self.declare_beta(1 - mean_impact.sum(), *terms), mean_impact)
 
     def news(self, e: Variable, at: Named) -> Named:
         return {"square": e**2, "fall": pt.minimum(e, 0) ** 2}
 
     def impact(self, level: Variable, at: Named) -> Variable:
         return at["alpha"] * at["square"] + at["gamma"] * at["fall"]
+
+    def mean_variances(self, future: Forecaster) -> Array:
+        return self.mean_levels(future)
 
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
         omega, alpha = variance * (1 - alpha - beta), alpha / self.p

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require, require_independent, require_rows, require_variation
+from mlesuite.base.checks import require_independent, require_rows, require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
@@ -17,16 +17,15 @@ from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.likelihood.distributions import ErrorDistribution, robust_scale
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.model.likelihood import Likelihood
+from mlesuite.likelihood.process import process
 from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import WILD_NU, spike_on_ties
 from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.arma import Mean
 from mlesuite.models.volatility.exogenous import declare_slopes, exogenous_term
 from mlesuite.models.volatility.fit import VolatilityFit
-from mlesuite.models.volatility.forecasts import Future, Past
 from mlesuite.models.volatility.innovations import DISTRIBUTIONS
-from mlesuite.models.volatility.lags import either
+from mlesuite.models.volatility.lags import Ahead
 from mlesuite.models.volatility.variance import VarianceEquation
 from mlesuite.results.model import Model
 
@@ -90,14 +89,8 @@ class Volatility(VarianceEquation, Model):
         data = gather({"y": returns, "X": X, "variance_x": variance_x}, frames=("X", "variance_x"), missing="refuse")
         require_rows(data, self.ar + 1)
         if variance_x is not None:
-            self.check_pushes(data)
+            self.check_exogenous(data)
         return data
-
-    def check_pushes(self, data: Data) -> None:
-        """Refuse regressors that could take the variance below zero."""
-        remedy = "It could make the variance negative. Pass its square or its size, or use `EGARCH`."
-        for name, column in zip(data.columns["variance_x"], data["variance_x"].T):
-            require(data, self.signed | (column >= 0), name, "zero or more", remedy)
 
     def check(self, data: Data) -> None:
         require_rows(data, 8 + self.p + self.q + 2 * self.ar + self.ma)
@@ -135,35 +128,44 @@ class Volatility(VarianceEquation, Model):
     ) -> Outputs:
         arma, shape = self.arma, self.distribution.declare()
         coefficients, declared = arma.declare(X is not None), self.declare(shape)
-        pushes = pushes_ahead = None
-        if variance_x is not None:
-            omega, rows = declared.values["omega"], (variance_x[self.ar :], pt.dmatrix("variance_x_rows"))
-            if self.signed:
-                slope = parameter("variance_slope", dims="variance_regressor")
-                pushes, pushes_ahead = ((x * slope).sum(1) for x in rows)
-            else:
-                slope = declare_slopes(omega, largest)
-                pushes, pushes_ahead = (exogenous_term(omega, slope, x) for x in rows)
-        self.derive(declared, pushes)
+        values, rows = declared.values, {}
+        if X is not None:
+            rows["regression"] = (X[self.ar :] * coefficients["slope"]).sum(axis=1)
+        if variance_x is not None and self.signed:
+            slopes = parameter("variance_slope", dims="variance_regressor")
+            rows["exogenous"] = (variance_x[self.ar :] * slopes).sum(axis=1)
+        elif variance_x is not None:
+            slopes = declare_slopes(values["omega"], largest)
+            rows["exogenous"] = exogenous_term(values["omega"], slopes, variance_x[self.ar :])
 
-        observed = y[self.ar :] if self.ar else y
-        mean_state, mean = arma.filter(coefficients, y, X)
-        level_state, variance = self.filter(declared.values, observed - mean, pushes)
-        self.distribution.observe(observed, mean, variance, *shape)
+        def mean_and_level(state: Ahead, regression: Any = 0.0, exogenous: Any = 0.0) -> tuple[Variable, Variable]:
+            mean = arma.mean(coefficients, state[: arma.lags], regression)
+            return mean, state[arma.lags] + exogenous
 
-        # The same steps again, driven by innovations: from the end of the data, or from a past at rest.
-        restart, rested = pt.vector("restart", dtype="bool"), pt.scalar("rested", dtype="bool")
-        level_state = either(rested, self.at_rest(declared, pt.dscalar("level")), level_state)
-        mean_state = either(rested, arma.at_rest(coefficients, pt.dscalar("centre")), mean_state)
-        shocks, levels = self.generate(declared.values, level_state, pt.dvector("noise"), pushes_ahead, restart)
-        path = arma.generate(coefficients, mean_state, shocks, None if X is None else pt.dmatrix("X_rows"), restart)
-        next_term = self.distribution.logp(
-            pt.dscalar("value") - path[0], self.variance(levels[0], declared.values), *shape
+        def distribution(state: Ahead, **row: Variable) -> Variable:
+            mean, level = mean_and_level(state, **row)
+            return self.distribution.dist(mean, self.variance(level, values), *shape)
+
+        def update(state: Ahead, y: Variable, **row: Variable) -> Ahead:
+            mean, level = mean_and_level(state, **row)
+            of_mean = arma.next_state(coefficients, list(state[: arma.lags]), y, y - mean)
+            return of_mean + self.next_state(values, list(state[arma.lags :]), level, y - mean)
+
+        observed, first = y[self.ar :] if self.ar else y, arma.first_state(coefficients, y)
+        shocks = arma.shocks(coefficients, first, observed, rows.get("regression"))
+        states = process(
+            distribution, update, initial=first + self.first_state(values, shocks), observed=observed, **rows
         )
+        mean, level = mean_and_level(states, **rows)
+        volatility = pt.sqrt(self.variance(level, values))
 
-        fitted, volatility = pt.zeros_like(observed) + mean, pt.sqrt(variance)
-        extra = {"path": path, "levels": levels, "next_term": next_term, "share": declared.share}
-        return Outputs(fitted, (observed - mean) / volatility, {"volatility": volatility}, extra)
+        typical = pt.mean(rows.get("exogenous", 0.0))
+        self.derive(declared, typical)
+        news_impact = self.news_impact(declared, pt.dscalar("variance"), typical, pt.dvector("shocks"))
+        extra = {"mean_impact": declared.mean_impact, "news_impact": news_impact}
+        return Outputs(
+            pt.zeros_like(observed) + mean, (observed - mean) / volatility, {"volatility": volatility}, extra
+        )
 
     def priors(self, data: Data) -> dict[str, Variable]:
         return self.distribution.priors()
@@ -223,16 +225,3 @@ class Volatility(VarianceEquation, Model):
                 ("omega", "beta"),
             )
         return None
-
-    # Simulation and forecasts
-
-    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
-        """From the stationary distribution, or where there is none, from the variance of the data."""
-        return Past(self, Likelihood(self, data), point).simulate(rng)
-
-    def outlook(self, point: Point, data: Data, weights: Array | None, **regressors: Any) -> Future:
-        return Future(self, Likelihood(self, data), point, regressors)
-
-    def log_score(self, point: Point, data: Data) -> float:
-        rows = {name: values[-1:] for name, values in data.arrays.items()}
-        return Future(self, Likelihood(self, data.rows(slice(-1))), point, rows).log_density(data.y[-1])

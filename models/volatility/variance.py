@@ -6,29 +6,29 @@ The *level* is what is modelled: the variance, its log, or a power of the volati
 """
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import Variable
+from pytensor.graph import Variable, vectorize_graph
 
+from mlesuite.base.checks import require
+from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
+from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.volatility.lags import Ahead, Named, advance, follow, steady
-
-if TYPE_CHECKING:
-    from mlesuite.models.volatility.forecasts import Future
+from mlesuite.models.volatility.lags import Ahead, Named, advance, steady
 
 NEWTON_STEPS = 7
 """Enough for the largest root to ten digits, with up to 22 lags."""
 
 
 class Declared(NamedTuple):
-    """An equation's parameters, and the mean impact by lag that they imply: `offset + share * level`."""
+    """An equation's parameters, and the mean impact by lag that they imply: `offset + mean_impact * level`."""
 
     values: Named
-    share: Any
+    mean_impact: Any
     offset: Any = 0.0
 
 
@@ -74,15 +74,36 @@ class VarianceEquation(ABC):
         """Before the sample, all news is at its sample mean."""
         return self.impact(level, values | {name: rows.mean() for name, rows in news.items()})
 
-    def mean_variances(self, future: "Future", horizon: int) -> Array:
-        """The mean of each of the next periods' variances."""
-        return future.mean_levels(horizon)
+    def mean_variances(self, future: Forecaster) -> Array:
+        """The mean of each of the next periods' variances. Simulation is right for any equation."""
+        return future.conditional_moments()[1].mean(axis=0)
 
-    def explodes(self, future: "Future", power: float) -> bool:
+    def mean_levels(self, future: Forecaster) -> Array:
+        """Exact: the levels of a path without shocks, plus the mean feedback of the shocks that it lacks."""
+        horizon, beta = future.origin.horizon, future.point.get("beta", np.zeros(0))
+        mean_impact = future.origin.past.output(future.x, "mean_impact")
+        quiet = self.level(future.run(np.zeros((1, horizon)))[2][0], future.point)
+        lead = max(self.p, self.q)
+        levels, shock_feedback = np.zeros((2, lead + horizon))
+        for t in range(lead, lead + horizon):
+            shock_feedback[t] = mean_impact[::-1] @ levels[t - self.p : t] + beta[::-1] @ shock_feedback[t - self.q : t]
+            levels[t] = quiet[t - lead] + shock_feedback[t]
+            if levels[t] == np.inf:
+                levels[t:] = np.inf
+                break
+        return levels[lead:]
+
+    def explodes(self, future: Forecaster, power: float) -> bool:
         """Whether this power of the variance has no mean beyond the next period."""
         return False
 
     # What follows from the hooks
+
+    def check_exogenous(self, data: Data) -> None:
+        """Refuse regressors that could take the variance below zero."""
+        remedy = "It could make the variance negative. Pass its square or its size, or use `EGARCH`."
+        for name, column in zip(data.columns["variance_x"], data["variance_x"].T):
+            require(data, self.signed | (column >= 0), name, "zero or more", remedy)
 
     def variance_equation(self) -> str:
         level, impact = self.spelling
@@ -105,13 +126,13 @@ class VarianceEquation(ABC):
             return {}
         return {"beta": parameter("beta", 0.0, dims="variance_lag", guess=guess / self.q, **self.capped(room, *terms))}
 
-    def derive(self, declared: Declared, pushes: Variable | None) -> None:
+    def derive(self, declared: Declared, exogenous: Any) -> None:
         """Name the persistence, the half-life, and the volatility at the level's long-run mean."""
         values = declared.values
-        persistence = pm.Deterministic("persistence", pt.sum(declared.share) + pt.sum(values.get("beta", 0.0)))
+        persistence = pm.Deterministic("persistence", pt.sum(declared.mean_impact) + pt.sum(values.get("beta", 0.0)))
         fades = persistence < 1 - 1e-12
         pm.Deterministic("half_life", pt.switch(fades, np.log(2) / self._decay_rate(declared, persistence), np.inf))
-        inflow = values["omega"] + pt.sum(declared.offset) + (0.0 if pushes is None else pushes.mean())
+        inflow = values["omega"] + pt.sum(declared.offset) + exogenous
         volatility = pt.sqrt(self.variance(inflow / (1 - persistence), values))
         pm.Deterministic("long_run_volatility", pt.switch(fades, volatility, np.inf))
 
@@ -124,42 +145,30 @@ class VarianceEquation(ABC):
         if max(self.p, self.q) == 1:
             return -pt.log(persistence)
         lags = np.r_[1 : self.p + 1, 1 : self.q + 1]
-        coefficients = pt.concatenate([declared.share * np.ones(self.p), declared.values.get("beta", np.zeros(0))])
+        coefficients = pt.concatenate(
+            [declared.mean_impact * np.ones(self.p), declared.values.get("beta", np.zeros(0))]
+        )
         rate = 0.0
         for _ in range(NEWTON_STEPS):
             terms = coefficients * pt.exp(lags * rate)
             rate -= pt.log(terms.sum()) * terms.sum() / (lags * terms).sum()
         return pt.switch(persistence > 0, rate, np.inf)
 
-    def filter(self, values: Named, shocks: Variable, pushes: Variable | None) -> tuple[Ahead, Variable]:
-        """The state after the shocks, and the variance of each. It starts from their mean square."""
-        news, before = self.news(shocks, values), self.level(pt.mean(shocks**2), values)
-        first = self._steady(values, self.impact_before(before, values, news), before)
-        ahead, (levels,) = self._run(values, first, news, pushes)
-        return ahead, self.variance(levels, values)
+    def first_state(self, values: Named, shocks: Variable) -> Ahead:
+        """After a past in which the variance was the mean square of the shocks."""
+        before = self.level(pt.mean(shocks**2), values)
+        return self._steady(values, self.impact_before(before, values, self.news(shocks, values)), before)
 
-    def generate(
-        self, values: Named, first: Ahead, noise: Variable, pushes: Variable | None, restart: Variable
-    ) -> tuple[Variable, Variable]:
-        """The shocks and the levels that some innovations give."""
-        levels, shocks = self._run(values, first, {"z": noise, "restart": restart}, pushes)[1]
-        return shocks, levels
+    def next_state(self, values: Named, ahead: Ahead, level: Variable, shock: Variable) -> Ahead:
+        memory = values["beta"] * level if self.q else ()
+        return advance(ahead, self.impact(level, values | self.news(shock, values)), memory, base=values["omega"])
 
-    def at_rest(self, declared: Declared, level: Variable) -> Ahead:
-        """The state after a past that stayed at `level`, with shocks of average impact."""
-        return self._steady(declared.values, declared.offset + declared.share * level, level)
+    def news_impact(self, declared: Declared, variance: Variable, exogenous: Any, shocks: Variable) -> Variable:
+        """The variance after each shock, following a past that stayed at `variance` with shocks of average impact."""
+        values, level, shock = declared.values, self.level(variance, declared.values), pt.dscalar()
+        ahead = self._steady(values, declared.offset + declared.mean_impact * level, level)
+        following = self.next_state(values, ahead, ahead[0] + exogenous, shock)[0] + exogenous
+        return vectorize_graph(self.variance(following, values), {shock: shocks})
 
     def _steady(self, values: Named, impact: Variable, level: Variable) -> Ahead:
         return steady(max(self.p, self.q), impact, values["beta"] * level if self.q else (), base=values["omega"])
-
-    def _run(self, values: Named, first: Ahead, rows: Named, pushes: Variable | None) -> tuple[Ahead, list[Variable]]:
-        def step(ahead: Ahead, at: Named) -> tuple[Ahead, list[Variable]]:
-            level = ahead[0] + at.get("push", 0.0)
-            outputs = [level]
-            if "z" in at:
-                outputs.append(e := pt.sqrt(self.variance(level, at)) * at["z"])
-                at = at | self.news(e, at)
-            memory = at["beta"] * level if self.q else ()
-            return advance(ahead, self.impact(level, at), memory, base=at["omega"]), outputs
-
-        return follow(step, first, rows | ({} if pushes is None else {"push": pushes}), values, 1 + ("z" in rows))

@@ -1,0 +1,156 @@
+"""The future of any model, from its graph alone."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array
+from mlesuite.forecast.independent import IndependentRows, LocationScale
+from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.likelihood.distributions import ErrorDistribution
+from mlesuite.likelihood.dynamics import ProcessInputs
+from mlesuite.likelihood.simulator import NextStep, Simulator
+from mlesuite.model.likelihood import Likelihood
+
+MOST_STEPS = 2**20
+"""How many steps of a simulation are held at once."""
+
+
+def from_graph(origin: Origin, x: Array) -> PredictiveDistribution:
+    """A process is run on its own draws, and independent rows are drawn as they are."""
+    graph = origin.past.graph
+    if reason := why_no_future(origin.past) or why_no_future(origin.past, _has_lagged_inputs(origin)):
+        raise ValueError(reason)
+    if graph.process is not None:
+        return Forecaster(origin, x)
+    if graph.location_scale is None:
+        return IndependentRows(origin, x)
+    errors, parameters = graph.location_scale
+    rows = Likelihood(origin.past.model, origin.ahead) if graph.reads else origin.past
+    location, square, *shape = parameters(*rows.arrays, x)
+    return LocationScale(origin, x, errors, tuple(value.item() for value in shape), location, np.sqrt(square))
+
+
+def why_no_future(likelihood: Likelihood, lagged_inputs: bool = False) -> str:
+    """Why the graph does not give the next row, which depends on something that will not be known. Else empty."""
+    model, graph, data = likelihood.model, likelihood.graph, likelihood.data
+    unknown = set(list(data.arrays)[1:]) - {*model.regressors(data), "time"}
+    is_series = len(graph.observed) == 1 and model.pointwise and not graph.model.potentials
+    if not unknown and is_series and (graph.reads_own_past or lagged_inputs):
+        return (
+            f"{model.title} makes no forecasts, since its distribution reads earlier observations. State the "
+            "recursion with `ms.process`, and keep those in its state."
+        )
+    is_known = is_series and not unknown and model.takes_new_rows(graph.reads)
+    return "" if is_known else f"{model.title} makes no forecasts: it does not say what follows its data."
+
+
+def _has_lagged_inputs(origin: Origin) -> bool:
+    """Whether `inputs` makes regressors of the observations, which beyond one period are not known."""
+    model, graph, whole = origin.past.model, origin.past.graph, origin.whole
+    if origin.horizon == 1 or not graph.regressors:
+        return False
+    moved = whole.y.copy()
+    moved[-origin.horizon :] += 1
+    one, other = model.inputs(whole), model.inputs(whole.observing(moved))
+    return not all(np.array_equal(one[name], other[name]) for name in graph.regressors)
+
+
+class Forecaster(PredictiveDistribution):
+    """A process, run on from the end of its data. A subclass may know exact moments or tails."""
+
+    @property
+    def simulator(self) -> Simulator:
+        return self.origin.past.graph.simulator
+
+    @cached_property
+    def _whole(self) -> tuple[ProcessInputs[Array], int]:
+        """The inputs of every step, and how many steps are past. What is made from all the data is made from those."""
+        past = self.origin.past.process_inputs(self.x, self.origin.fast)
+        whole = self.origin.extended.process_inputs(self.x, self.origin.fast)
+        return whole._replace(initial=past.initial, constants=past.constants), len(past.scored)
+
+    @cached_property
+    def next_step(self) -> NextStep:
+        return self.simulator.after(*self._whole, self.origin.fast)
+
+    @cached_property
+    def inputs(self) -> ProcessInputs[Array]:
+        """Those of the steps to come."""
+        whole, steps = self._whole
+        if not whole.scored[steps:].all():
+            raise DataError(
+                f"The last rows do not determine the state of {self.origin.past.model.title}. Add later ones."
+            )
+        observed, regressors = whole.observed[-self.origin.horizon :], [rows[steps:] for rows in whole.regressors]
+        return ProcessInputs(self.next_step.state, observed, whole.scored[steps:], regressors, whole.constants)
+
+    @property
+    def errors(self) -> ErrorDistribution:
+        assert self.simulator.driven is not None
+        return self.simulator.driven.errors
+
+    @cached_property
+    def shape(self) -> list[float]:
+        """The parameters of the `errors`."""
+        assert self.simulator.driven is not None
+        return [float(value) for value in self.simulator.driven.shape_of_errors(*self.next_step.parameters)]
+
+    def run(self, innovations: Array, rng: np.random.Generator | None = None) -> list[Array]:
+        """What `Simulator.run` gives, for innovations by path and period."""
+        return self.simulator.run(self.inputs, len(innovations), rng or np.random.default_rng(0), innovations)
+
+    def paths(self, count: int, rng: np.random.Generator) -> Array:
+        at_once = max(MOST_STEPS // len(self.inputs.scored), 1)
+        parts = [
+            self.simulator.run(self.inputs, min(at_once, count - done), rng)[0] for done in range(0, count, at_once)
+        ]
+        return np.concatenate(parts, dtype=float).reshape(count, *self.inputs.observed.shape)
+
+    def conditional_moments(self) -> tuple[Array, Array]:
+        """The location and the squared scale of each period given those before it, on many paths."""
+        count = self.paths_for_moments if self.origin.horizon > 1 else 1
+        _, locations, squares = self.simulator.run(self.inputs, count, np.random.default_rng(0))
+        return locations, squares
+
+    def moments(self) -> tuple[Array, Array]:
+        """Those of a location-scale family are averages of each path's own, which are far less noisy than its draws."""
+        if not self._is_location_scale_series:
+            return super().moments()
+        locations, squares = self.conditional_moments()
+        mean = locations.mean(axis=0) if self.has_tail_mean() else np.full(self.origin.horizon, np.inf)
+        return mean, squares.mean(axis=0) * self.errors.variance(*self.shape) + locations.var(axis=0)
+
+    def exact_tail(self, probability: float) -> tuple[float, float] | None:
+        if self.origin.horizon > 1 or not self._is_location_scale_series:
+            return super().exact_tail(probability)
+        location, square, *shape = map(float, self.next_step.parameters)
+        return self.errors.tail(probability, location - self.origin.baseline, np.sqrt(square), *shape)
+
+    def log_cdf(self, values: Array) -> Array:
+        if self.origin.whole.y.ndim > 1 or self.simulator.dynamics.y.dtype != "float64":
+            raise NotImplementedError
+        inputs = self.inputs
+        return self.simulator.log_cdf(values, inputs.initial, [rows[0] for rows in inputs.regressors], inputs.constants)
+
+    def has_tail_mean(self) -> bool:
+        return self.simulator.driven is None or self.errors.has_mean(*self.shape)
+
+    @property
+    def follows_shocks(self) -> bool:
+        return self.simulator.driven is not None and self.origin.whole.y.ndim == 1
+
+    def outcomes(self, shocks: Array, rng: np.random.Generator) -> Array:
+        if not self.follows_shocks:
+            return super().outcomes(shocks, rng)
+        return self.origin.outcomes(self.run(self.errors.from_normal(shocks, *self.shape), rng)[0])
+
+    def log_score(self) -> float:
+        """The likelihood's own term would not do where the first state, or a constant, is made from all the rows."""
+        return self.next_step.log_density if self.origin.past.graph.uses_sample_statistics else super().log_score()
+
+    @property
+    def _is_location_scale_series(self) -> bool:
+        return self.simulator.is_location_scale and self.origin.whole.y.ndim == 1

@@ -1,0 +1,160 @@
+"""`process`: an observed series, stated as one step."""
+
+from collections.abc import Callable, Sequence
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import Variable, clone_replace
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array
+from mlesuite.likelihood.distributions import in_own_form
+from mlesuite.likelihood.dynamics import Dynamics, Expression, ProcessInputs
+from mlesuite.likelihood.lock import LOCK
+from mlesuite.likelihood.random import OwnRV
+from mlesuite.likelihood.simulator import simulator_of
+from mlesuite.likelihood.tracing import cut_out, placeholder
+
+
+def process(
+    distribution: Callable[..., Variable],
+    update: Callable[..., Any],
+    *,
+    initial: Any,
+    observed: Any,
+    scored: Any = None,
+    name: str = "observed",
+    dims: str | Sequence[str] | None = None,
+    **regressors: Any,
+) -> Any:
+    """Declare an observed series by one step, and give the state before each row.
+
+    `distribution(state)` gives that of the next observation, as `pm.Normal.dist(...)` does, and `update(state, y)`
+    the state after it. Fed the data, they are the likelihood. Fed their own draws, they are simulation, the
+    bootstrap, forecasts, risk and backtests. The state is a number, a small array or a tuple of those, like `initial`.
+
+    Each further keyword has a value for each row, and either function gets its own row's if it has an argument
+    of that name. Rows at which `scored` is zero have no term in the likelihood, and a simulation keeps their values.
+    A table whose `distribution` is of one number is taken a cell at a time, along each row in turn, and the
+    regressors and `scored` then have a value for each cell.
+    """
+    with LOCK:
+        model, observed = pm.modelcontext(None), _rows("observed", observed)
+        rows = {key: _rows(key, array) for key, array in regressors.items()}
+        is_tuple = isinstance(initial, tuple | list)
+        first = [pt.as_tensor(part).astype("float64") for part in (initial if is_tuple else [initial])]
+
+        def like_initial(parts: list[Variable]) -> Any:
+            return getattr(initial, "_make", tuple)(parts) if is_tuple else parts[0]
+
+        states = [placeholder(part) for part in first]
+        row = {key: placeholder(array, of_row=True) for key, array in rows.items()}
+        rv = _require_distribution(_call(distribution, row, like_initial(states)), observed)
+        y = pt.tensor(dtype=rv.dtype, shape=observed.type.shape[1:] if rv.ndim else ())
+        updated = _call(update, row, like_initial(states), y)
+        updates = _require_like(states, updated if is_tuple else [updated])
+
+        leaves = graph_inputs([rv], model.basic_RVs)
+        shared = [leaf for leaf in leaves if isinstance(leaf.type, RandomType)]
+        (rv, *updates), constants = cut_out([rv, *updates], [*states, y, *row.values(), *shared])
+        generators = [generator.type() for generator in shared]
+        rv = clone_replace(rv, dict(zip(shared, generators)))
+        dynamics = Dynamics(states, y, row, list(constants), generators, rv, updates)
+
+        values = observed.astype(y.dtype)
+        steps = observed.size if dynamics.is_by_cell(observed) else observed.shape[0]
+        mask = pt.ones((steps,)) if scored is None else _rows("scored", scored).astype("float64")
+        inputs = ProcessInputs(first, values, mask, list(rows.values()), list(constants.values()))
+        model.register_rv(
+            ProcessRV.of(dynamics, inputs), name, observed=observed, dims=[dims] if isinstance(dims, str) else dims
+        )
+        return like_initial(dynamics.at_each_step(states, inputs))
+
+
+class ProcessRV(OwnRV):
+    """A whole series, whose parameters are its `ProcessInputs`. Its `logp` has a term for each row."""
+
+    name = "process"
+    __props__ = (*RandomVariable.__props__, "dynamics")
+
+    def __init__(self, dynamics: Dynamics, **properties: Any) -> None:
+        super().__init__(**properties)
+        self.dynamics = dynamics
+
+    @classmethod
+    def of(cls, dynamics: Dynamics, inputs: ProcessInputs[Variable]) -> Variable:
+        axes = [f"({','.join(f'axis{i}_{j}' for j in range(array.ndim))})" for i, array in enumerate(inputs.flat())]
+        gufunc = f"{','.join(axes)}->{dynamics.split(axes).observed}"
+        return cls(dynamics, signature=gufunc, dtype=dynamics.y.dtype).dist(*inputs.flat())
+
+    def logp(self, value: Variable, /, *parameters: Variable) -> Variable:
+        terms = self.dynamics.log_densities(self.dynamics.split(parameters)._replace(observed=value))
+        return terms.reshape(value.shape).sum(axis=1) if self.dynamics.is_by_cell(value) else terms
+
+    def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> Array:
+        """A free-running path, for PyMC's own predictive draws."""
+        inputs = self.dynamics.split([np.array(array, order="C") for array in arguments[:-1]])
+        return simulator_of(self.dynamics, inputs.observed.ndim).series(inputs, rng)
+
+
+def process_inputs(rv: Variable) -> ProcessInputs[Variable]:
+    return rv.owner.op.dynamics.split(rv.owner.inputs[2:])
+
+
+def by_row(expression: Expression, rv: Variable, value: Variable) -> Variable:
+    """A function of each observation and its distribution, which in a process is that given the past."""
+    if not isinstance(rv.owner.op, ProcessRV):
+        return expression(in_own_form(rv), value)
+    found = rv.owner.op.dynamics.by_step(lambda one, y: expression(in_own_form(one), y), process_inputs(rv))
+    return found.reshape(value.shape) if rv.owner.op.dynamics.is_by_cell(value) else found
+
+
+def _rows(name: str, values: Any) -> Variable:
+    """Plain arrays become shared variables of open length, so that the graph takes later rows too."""
+    if isinstance(values, Variable):
+        return values.astype("float64") if values.dtype == "float32" else values
+    array = np.array(values, float, order="C")
+    if not array.ndim or not np.isfinite(array).all():
+        raise DataError(f"`{name}` needs a finite value for every row, since a recursion cannot skip one.")
+    return pytensor.shared(array, shape=(None, *array.shape[1:]))
+
+
+def _call(function: Callable, row: dict[str, Variable], *leading: Any) -> Any:
+    """The function of its leading arguments, and of those regressors that it names."""
+    accepted = signature(function).parameters
+    takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in accepted.values())
+    return function(*leading, **{name: value for name, value in row.items() if takes_any or name in accepted})
+
+
+def _require_distribution(rv: Any, observed: Variable) -> Variable:
+    op = getattr(getattr(rv, "owner", None), "op", None)
+    if not isinstance(op, RandomVariable | pm.SymbolicRandomVariable) or rv in pm.modelcontext(None).basic_RVs:
+        raise TypeError("`distribution` must return an unnamed distribution, such as `pm.Normal.dist(mu, sigma)`.")
+    if observed.ndim not in (1, 2) or rv.ndim not in (0, observed.ndim - 1):
+        raise ValueError(
+            f"`distribution` has {rv.ndim} dimension(s), and a row of `observed` {observed.ndim - 1}. "
+            "Check for a vector parameter or regressor that should be summed."
+        )
+    return rv
+
+
+def _require_like(states: list[Variable], updated: Any) -> list[Variable]:
+    parts = list(updated) if isinstance(updated, tuple | list) else []
+    if len(parts) != len(states) or any(part is None or isinstance(part, tuple) for part in parts):
+        raise TypeError(f"`update` must return the next state, which like `initial` has {len(states)} part(s).")
+    updates = [pt.as_tensor(part).astype("float64") for part in parts]
+    for state, new in zip(states, updates):
+        sizes = zip(state.type.shape, new.type.shape)
+        if new.ndim != state.ndim or any(None not in pair and pair[0] != pair[1] for pair in sizes):
+            raise ValueError(f"`update` gives a state of shape {new.type.shape}, and `initial` {state.type.shape}.")
+    return [
+        pt.specify_shape(new, state.type.shape) if new.type != state.type else new
+        for state, new in zip(states, updates)
+    ]

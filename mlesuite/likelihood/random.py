@@ -1,0 +1,33 @@
+"""Random variables of our own."""
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pymc.distributions.moments.means import _mean
+from pymc.logprob.abstract import _logcdf, _logprob
+from pytensor.graph import Variable
+from pytensor.tensor.random.op import RandomVariable
+
+
+class OwnRV(RandomVariable):
+    """A distribution whose `logp`, `logcdf` and `mean` are methods, each taking its parameters last."""
+
+    needs_rows = False
+    """Whether those take only whole vectors of rows, and cannot be stated for one row and then vectorised."""
+
+    def dist(self, *parameters: Any, size: Any = None) -> Variable:
+        return self(*parameters, size=size, rng=pt.random.shared_rng(seed=None), return_next_rng=True)[1]
+
+    def logp(self, value: Variable, /, *parameters: Variable) -> Variable:
+        raise NotImplementedError
+
+    def logcdf(self, value: Variable, /, *parameters: Variable) -> Variable:
+        raise NotImplementedError
+
+    def mean(self, *parameters: Variable) -> Variable:
+        raise NotImplementedError
+
+
+_logprob.register(OwnRV, lambda op, values, rng, size, *parameters, **_: op.logp(*values, *parameters))
+_logcdf.register(OwnRV, lambda op, value, rng, size, *parameters, **_: op.logcdf(value, *parameters))
+_mean.register(OwnRV, lambda op, rv, rng, size, *parameters: op.mean(*parameters))

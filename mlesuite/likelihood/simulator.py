@@ -1,0 +1,164 @@
+"""A process run on numbers: up to the end of its data, and from there on its own draws."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.pytensorf import collect_default_updates
+from pytensor.graph import Variable, clone_replace, vectorize_graph
+from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
+
+from mlesuite.base.quiet import warnings_ignored
+from mlesuite.base.types import Array
+from mlesuite.likelihood.compiler import compiled, interpreted
+from mlesuite.likelihood.distributions import DrivenRV, LocationScaleRV, in_own_form
+from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
+from mlesuite.likelihood.lock import LOCK, built_once
+from mlesuite.likelihood.lowering import lower
+from mlesuite.likelihood.tracing import descendants, scan_over
+
+
+class NextStep(NamedTuple):
+    """Where a process stands after some steps."""
+
+    state: Sequence[Array]
+    log_density: float
+    """Of the observations after those steps."""
+
+    parameters: Sequence[Array]
+    """Of the next observation's distribution, if that is a `DrivenRV`."""
+
+
+class Simulator:
+    """The functions of one process, each built on first use."""
+
+    def __init__(self, dynamics: Dynamics, observed_ndim: int) -> None:
+        def by_step(one: Variable) -> Variable:
+            return pt.tensor(dtype=one.dtype, shape=(None, *one.type.shape))
+
+        self.dynamics = dynamics
+        observed = by_step(dynamics.y) if observed_ndim == dynamics.y.ndim + 1 else pt.matrix(dtype=dynamics.y.dtype)
+        regressors = [by_step(row) for row in dynamics.regressors.values()]
+        initial, constants = ([one.type() for one in group] for group in (dynamics.states, dynamics.constants))
+        self._inputs = ProcessInputs(initial, observed, pt.dvector(), regressors, constants)
+        self._next_step: dict[bool, Callable] = {}
+        with LOCK:
+            rv = in_own_form(dynamics.distribution).owner
+        self._parameters = list(rv.inputs[2:])
+        varying = descendants([*dynamics.states, *dynamics.regressors.values()], self._parameters)
+        is_driven = isinstance(rv.op, DrivenRV) and not dynamics.y.ndim
+        is_driven = is_driven and varying.isdisjoint(rv.op.shape_of_errors(*self._parameters))
+        self.driven: DrivenRV | None = rv.op if is_driven else None
+        """The kind of distribution, if its innovations are the same at every step and can be drawn beforehand."""
+
+    @property
+    def is_location_scale(self) -> bool:
+        return isinstance(self.driven, LocationScaleRV)
+
+    def after(self, inputs: ProcessInputs[Array], steps: int, fast: bool = False) -> NextStep:
+        """Filter the first `steps` observations. To be `fast` the function is compiled, which suits many calls."""
+        if fast not in self._next_step:
+            with LOCK:
+                self._next_step[fast] = self._build_next_step(fast)
+        term, *rest = self._next_step[fast](*inputs.flat(), np.array(steps))
+        return NextStep(rest[: len(inputs.initial)], float(term), rest[len(inputs.initial) :])
+
+    def _build_next_step(self, fast: bool) -> Callable:
+        dynamics, inputs, start = self.dynamics, self._inputs, pt.lscalar("steps")
+        first = [*dynamics.states, *(self._parameters if self.driven else ())]
+        outputs = [dynamics.log_densities(inputs, start).sum()]
+        outputs += [rows[0] for rows in dynamics.at_each_step(first, inputs, start)]
+        arguments = [*self._inputs.flat(), start]
+        return compiled(arguments, outputs, "the step of a process") if fast else interpreted(arguments, outputs)
+
+    def draw_innovations(
+        self, constants: Sequence[Array], size: tuple[int, ...], rng: np.random.Generator
+    ) -> Array | None:
+        """None where the distribution itself has to be drawn from at each step."""
+        return self.driven.errors.draw(rng, size, *self._shape_of_errors(*constants)) if self.driven else None
+
+    @built_once
+    def _shape_of_errors(self) -> Callable[..., list[Array]]:
+        assert self.driven is not None
+        return interpreted(self.dynamics.constants, self.driven.shape_of_errors(*self._parameters))
+
+    def run(
+        self, inputs: ProcessInputs[Array], count: int, rng: np.random.Generator, innovations: Array | None = None
+    ) -> list[Array]:
+        """The draws of `count` paths, by path and step. A location-scale family adds locations and squared scales.
+
+        On a step that is not `scored`, the state is fed the observation in place of the draw.
+        """
+        steps = len(inputs.scored)
+        if innovations is None:
+            innovations = self.draw_innovations(inputs.constants, (count, steps), rng)
+        function, takes_uniforms = self._paths
+        noise: list[Any] = rng.spawn(len(self.dynamics.generators)) if innovations is None else [innovations.ravel()]
+        if takes_uniforms:
+            noise.append(rng.random(count * steps))
+        observed, scored, *regressors = (
+            np.tile(rows, (count, *[1] * (rows.ndim - 1)))
+            for rows in (inputs.observed, inputs.scored, *inputs.regressors)
+        )
+        restart = np.zeros(count * steps, bool)
+        restart[::steps] = True
+        outputs = function(*inputs.initial, observed, scored, *regressors, *inputs.constants, restart, *noise)
+        return [output.reshape(count, steps, *output.shape[1:]) for output in outputs]
+
+    def series(self, inputs: ProcessInputs[Array], rng: np.random.Generator, free_running: bool = True) -> Array:
+        """The observations drawn anew where they are scored, given the earlier draws or else the observed past."""
+        fed = inputs if free_running else inputs._replace(scored=np.zeros_like(inputs.scored))
+        draws = self.run(fed, 1, rng)[0][0]
+        return np.where(inputs.scored, draws.T, inputs.observed.reshape(draws.shape).T).T.reshape(inputs.observed.shape)
+
+    @built_once
+    def _paths(self) -> tuple[Callable, bool]:
+        """One loop over the paths laid end to end, and whether it takes uniform draws."""
+        dynamics, inputs = self.dynamics, self._inputs
+        rows, states, constants = dynamics.bind(inputs)
+        scored, restart, innovation, uniform = pt.dscalar(), pt.scalar(dtype="bool"), pt.dscalar(), pt.dscalar()
+        draw = self.driven.driven_by(innovation, uniform, *self._parameters) if self.driven else dynamics.distribution
+        emitted = [draw, *(self._parameters[:2] if self.is_location_scale else ())]
+        updates = clone_replace(
+            dynamics.updates, {dynamics.y: pt.switch(scored, draw, dynamics.y)}, rebuild_strict=False
+        )
+
+        first = {state.type(): value for state, value in states.items()}
+        resumed = {state: pt.switch(restart, start, state) for state, start in zip(states, first)}
+        outputs = clone_replace([*updates, *emitted], resumed, rebuild_strict=False)
+        updates, emitted = outputs[: len(states)], outputs[len(states) :]
+        takes_uniforms = uniform in ancestors(outputs)
+        by_step = [restart, *([innovation] if self.driven else []), *([uniform] if takes_uniforms else [])]
+        noise = {one: pt.vector(dtype=one.dtype) for one in by_step}
+        generators = {} if self.driven else {generator: generator.type() for generator in dynamics.generators}
+        if generators:
+            advanced = collect_default_updates(outputs=outputs, inputs=list(generators), must_be_shared=False)
+            updates += [advanced[generator] for generator in generators]
+
+        rows |= {scored: inputs.scored} | noise
+        paths = lower(scan_over(rows, states | generators, constants | first, updates, emitted))
+        arguments = [*self._inputs.flat(), *noise.values(), *generators.values()]
+        if not any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(paths)):
+            return interpreted(arguments, paths), takes_uniforms
+        with warnings_ignored():  # numba's notice that it calls a Python `random` function
+            return compiled(arguments, paths, "the draws of a process"), takes_uniforms
+
+    def log_cdf(
+        self, values: Array, state: Sequence[Array], regressors: Sequence[Array], constants: Sequence[Array]
+    ) -> Array:
+        """That of one step's distribution, at each of some values."""
+        return self._log_cdf(values, *state, *regressors, *constants)[0]
+
+    @built_once
+    def _log_cdf(self) -> Callable:
+        dynamics, values = self.dynamics, pt.dvector("values")
+        found = vectorize_graph(pm.logcdf(dynamics.distribution, dynamics.y), {dynamics.y: values})
+        return interpreted([values, *dynamics.states, *dynamics.regressors.values(), *dynamics.constants], [found])
+
+
+simulator_of = lru_cache(maxsize=256)(Simulator)
+"""One for each process, kept apart from it so that a PyMC model can be pickled."""

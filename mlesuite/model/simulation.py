@@ -1,0 +1,79 @@
+"""New observations from a model at given parameters, in the shape of its data."""
+
+import numpy as np
+
+from mlesuite.base.data import Data
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array
+from mlesuite.likelihood.dynamics import ProcessInputs
+from mlesuite.likelihood.process import process_inputs
+from mlesuite.model.likelihood import Likelihood
+
+BURN_IN = 20_000
+"""Enough rows for a variance whose persistence is 0.999 to forget a start that is ten thousand times too large."""
+
+EXPLOSIVE = 1e6
+"""A path that grows by this factor during its burn-in has no stationary distribution to reach."""
+
+
+def simulate(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Data:
+    """New data of the same shape, with the same gaps. Each row follows the earlier draws."""
+    model, graph, data = likelihood.model, likelihood.graph, likelihood.data
+    y = model.draw(likelihood.layout.unpack(x), data, rng)
+    if y is None:
+        if graph.reads_own_past:
+            raise ValueError(
+                f"{model.title} cannot simulate, and so has no bootstrap: its distribution reads the observations. "
+                "State the recursion with `ms.process`, and keep the past observations in its state."
+            )
+        y = one_step(likelihood, x, rng) if graph.process is None else _free_running(likelihood, x, rng)
+    return data.observing(np.where(np.isnan(data.y), np.nan, y))
+
+
+def one_step(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Array:
+    """A draw of each observation given the observed past. Rows without a term keep their values."""
+    graph = likelihood.graph
+    if graph.process is not None:
+        return _ending_in(likelihood, graph.simulator.series(likelihood.process_inputs(x), rng, free_running=False))
+    try:
+        parts = graph.draw(rng, *likelihood.arrays, x)
+    except NotImplementedError:
+        raise ValueError("This distribution has no way to draw from it, so there is no simulation.") from None
+    return _ending_in(likelihood, np.concatenate([np.ravel(part) for part in parts]))
+
+
+def _ending_in(likelihood: Likelihood, drawn: Array) -> Array:
+    y = likelihood.data.y.copy()
+    y.reshape(-1)[-drawn.size :] = drawn.ravel()[-y.size :]
+    return y
+
+
+def _free_running(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Array:
+    """From the likelihood's own first state. Where that comes from data, and there are none yet, after a burn-in."""
+    graph, data, inputs = likelihood.graph, likelihood.data, likelihood.process_inputs(x)
+    symbolic = process_inputs(graph.process)
+    if data.placeholder and graph.values_behind(symbolic.constants) & graph.observations:
+        raise ValueError(f"{likelihood.model.title} cannot simulate without data: its step uses a statistic of them.")
+    burns_in = data.placeholder and bool(graph.values_behind(symbolic.initial) & graph.observations)
+    if burns_in:
+        positive_and_varying = 1.0 + np.arange(data.y.size).reshape(data.y.shape) % 2
+        inputs = inputs._replace(initial=likelihood.on(data.observing(positive_and_varying)).process_inputs(x).initial)
+    if any(np.isnan(part).any() for part in inputs.initial):
+        raise DataError(f"At these parameters {likelihood.model.title} has no stationary distribution to start from.")
+    if burns_in:
+        path = graph.simulator.series(_after_burn_in(inputs), rng)
+        early, late = abs(path[: BURN_IN // 20]).max(), abs(path[BURN_IN - BURN_IN // 20 : BURN_IN]).max()
+        if late <= EXPLOSIVE * early < np.inf:
+            return _ending_in(likelihood, path)
+    return _ending_in(likelihood, graph.simulator.series(inputs, rng))
+
+
+def _after_burn_in(inputs: ProcessInputs[Array]) -> ProcessInputs[Array]:
+    """The inputs behind a run of typical rows."""
+
+    def preceded(rows: Array) -> Array:
+        typical = np.median(rows, axis=0, keepdims=True).astype(rows.dtype)
+        return np.concatenate([typical.repeat(BURN_IN * len(rows) // len(inputs.observed), axis=0), rows])
+
+    regressors = [preceded(rows) for rows in inputs.regressors]
+    return inputs._replace(observed=preceded(inputs.observed), scored=preceded(inputs.scored), regressors=regressors)

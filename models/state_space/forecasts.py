@@ -1,0 +1,97 @@
+"""The exact moments and tails of a linear Gaussian model. Its paths come from the process."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlesuite.base.types import Array
+from mlesuite.forecast.forecaster import Forecaster
+from mlesuite.likelihood.distributions import NormalErrors
+from mlesuite.models.state_space.kalman import MATRICES
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A `System` in numbers, with the mean and the covariance of its state now.
+
+    The first three have a row for each period ahead, or else are the same in all.
+    """
+
+    design: Array
+    obs_intercept: Array
+    obs_cov: Array
+    state_intercept: Array
+    transition: Array
+    state_cov: Array
+    state_cov_slope: Array
+    mean: Array
+    cov: Array
+
+    def state_moments(self, steps: int) -> tuple[Array, Array]:
+        """The state's mean and covariance after each step."""
+        T, means, covs = self.transition, [self.mean], [self.cov]
+        for _ in range(steps):
+            covs.append(T @ covs[-1] @ T.T + self.state_cov + np.diag(self.state_cov_slope * means[-1].clip(0)))
+            means.append(self.state_intercept + T @ means[-1])
+        return np.array(means[1:]), np.array(covs[1:])
+
+    def next_state(self, state: Array, rng: np.random.Generator) -> Array:
+        """A draw, for one state or for a row of each."""
+        return self.state_intercept + state @ self.transition.T + rng.standard_normal(state.shape) @ self._shock_root.T
+
+    @cached_property
+    def _shock_root(self) -> Array:
+        values, vectors = np.linalg.eigh(self.state_cov)
+        return vectors * np.sqrt(values.clip(0))
+
+
+class KalmanForecaster(Forecaster):
+    @cached_property
+    def projection(self) -> Projection:
+        now = len(self.origin.past.data) - 1
+        *matrices, means, covs = self.origin.extended.output(self.x, *MATRICES, "a", "P")
+        observation = [m[now + 1 :] if m.ndim > ndim else m for m, ndim in zip(matrices[:3], (2, 1, 1))]
+        move = [m[now] if m.ndim > ndim else m for m, ndim in zip(matrices[3:], (1, 2, 2, 1))]
+        return Projection(*[*observation, *move, means[now], covs[now]])
+
+    @cached_property
+    def portfolio(self) -> tuple[Array, Array, Array]:
+        """Its loadings on the state, its intercept and the variance of its noise, in each period."""
+        system, horizon = self.projection, self.origin.horizon
+        weights = np.ones(1) if self.origin.weights is None else self.origin.weights
+        loadings = np.broadcast_to(weights @ system.design, (horizon, len(system.mean)))
+        return loadings, np.full(horizon, system.obs_intercept @ weights), np.full(horizon, system.obs_cov @ weights**2)
+
+    def moments(self) -> tuple[Array, Array]:
+        (loadings, intercepts, noises), (means, covs) = (
+            self.portfolio,
+            self.projection.state_moments(self.origin.horizon),
+        )
+        return intercepts + np.vecdot(loadings, means), noises + np.einsum("ti,tij,tj->t", loadings, covs, loadings)
+
+    def exact_tail(self, probability: float) -> tuple[float, float] | None:
+        return NormalErrors().tail(probability, *self._normal_outcome)
+
+    def has_tail_mean(self) -> bool:
+        return True
+
+    @property
+    def follows_shocks(self) -> bool:
+        return True
+
+    def outcomes(self, shocks: Array, rng: np.random.Generator) -> Array:
+        mean, sd = self._normal_outcome
+        return mean + sd * shocks.sum(axis=1) / np.sqrt(self.origin.horizon)
+
+    @cached_property
+    def _normal_outcome(self) -> tuple[float, float]:
+        """Its mean and standard deviation. A shock to the state counts in every later period."""
+        system, exposures, (loadings, _, noises) = self.projection, self.origin.exposures, self.portfolio
+        variance, to_state = noises @ exposures**2, np.zeros(len(system.mean))
+        for loading in (loadings * exposures[:, None])[::-1]:
+            to_state = to_state + loading
+            variance += to_state @ system.state_cov @ to_state
+            to_state = to_state @ system.transition
+        variance += to_state @ system.cov @ to_state
+        return self.moments()[0] @ exposures - self.origin.baseline, np.sqrt(max(variance, 0))
