@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 import mlesuite as ms
+from mlesuite.base.dates.spacing import in_days
 from mlesuite.models import CIR, HullWhite, Merton, Vasicek
 from tests import datasets
 
@@ -99,7 +100,7 @@ def test_weekends_holidays_nights_and_unequal_months_are_one_step(index, dt):
 
 def test_the_time_step_says_which_clock_is_meant():
     days = pd.date_range("2024-01-01", periods=29)
-    weekend = np.flatnonzero(days.dayofweek > 4)
+    weekend = np.flatnonzero(days.day_of_week > 4)
     assert steps(days, 1 / 252, weekend).tolist() == 20 * [1]
     assert steps(days.delete(weekend), 1 / 365).tolist() == 4 * [1, 1, 1, 1, 3]
     assert steps(pd.period_range("2000-01", periods=8, freq="M").delete([2, 3]), 1 / 12).tolist() == [1, 3, 1, 1, 1]
@@ -120,3 +121,9 @@ def test_a_backtest_forecasts_to_the_next_date():
 
 def test_bars_around_the_clock_are_parts_of_a_day():
     assert_allclose(steps(pd.date_range("2020-01-01", periods=50, freq="4h"), 1 / 365), 1 / 6, rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_zoned_dates_are_spaced_by_their_instants():
+    around_the_change_of_clocks = pd.date_range("2024-03-09", periods=3, tz="America/New_York")
+    assert in_days(around_the_change_of_clocks) == pytest.approx([0, 1, 1 + 23 / 24])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mlesuite.base.data import Data
 from mlesuite.base.dates.index import is_dated, is_time, require_one_series, split_index
-from mlesuite.base.dates.joining import Axis, common_keys
+from mlesuite.base.dates.joining import Axis, matching_rows
 from mlesuite.base.errors import DataError
 from mlesuite.base.missing import Missing, without_missing
 from mlesuite.base.nonsynchronous import with_span_check
@@ -33,7 +33,7 @@ class Input:
 
 
 def gather(
-    inputs: Mapping[str, Any], *, frames: Collection[str] = (), missing: Missing = "drop", ordered: bool = True
+    inputs: Mapping[str, object], *, frames: Collection[str] = (), missing: Missing = "drop", ordered: bool = True
 ) -> Data:
     """Check and align a model's inputs. The first holds the observations, and `None` is left out.
 
@@ -41,15 +41,19 @@ def gather(
     values are cut from both ends. Inside the sample they are dropped, kept as NaN or refused.
     Unless rows are `ordered` in time, dates may repeat and keep their order.
     """
-    given = [(name, value) for i, (name, value) in enumerate(inputs.items()) if i == 0 or value is not None]
-    tables = {name: _input(name, value, name in frames, i == 0, ordered) for i, (name, value) in enumerate(given)}
+    first = next(iter(inputs))
+    tables = {
+        name: _input(name, value, name in frames, name == first, ordered)
+        for name, value in inputs.items()
+        if name == first or value is not None
+    }
     data, unmatched, unused = _joined(tables, ordered)
     complete = all(np.isfinite(array.sum()) for array in data.arrays.values())
     usable = data if complete else without_missing(data, missing, unmatched)
     return with_span_check(usable, data, unused) if ordered and (unused or not complete) else usable
 
 
-def _input(name: str, given: Any, is_frame: bool, is_first: bool, ordered: bool) -> Input:
+def _input(name: str, given: object, is_frame: bool, is_first: bool, ordered: bool) -> Input:
     value = pd.DataFrame(given) if isinstance(given, Mapping) else to_pandas(given)
     columns: tuple[str, ...] = ()
     headers = index = given_index = None
@@ -86,7 +90,7 @@ def _numbers(name: str, value: Any) -> Array:
     except ValueError:
         raise DataError(f"The rows of `{name}` differ in length.") from None
     if isinstance(raw, np.ma.MaskedArray):
-        raw = raw.astype(float).filled(np.nan)
+        raw = np.ma.filled(raw.astype(float), np.nan)
     if raw.dtype.kind in "fiub":
         return np.array(raw, float, order="C")
     if raw.ndim not in (1, 2):
@@ -124,7 +128,7 @@ def _joined(tables: dict[str, Input], ordered: bool) -> tuple[Data, dict[str, Ma
                     "Pass equal lengths, or pandas objects, which are joined on their index."
                 )
         elif indexes[name] is not index and not indexes[name].equals(index):
-            rows = _matching_rows(Axis(first, index), Axis(name, indexes[name]))
+            rows = matching_rows(Axis(first, index), Axis(name, indexes[name]))
             arrays[name], unmatched[name] = table.values[rows], rows < 0
             arrays[name][rows < 0] = np.nan
             if (spare := np.isin(np.arange(len(table.values)), rows, invert=True)).any():
@@ -147,17 +151,3 @@ def _indexes(tables: dict[str, Input]) -> dict[str, pd.Index]:
             undated = [name for name, index in indexes.items() if index is tables[name].given_index]
             indexes |= {name: table.index for name in undated if indexes[name].equals(table.given_index)}
     return indexes
-
-
-def _matching_rows(ours: Axis, theirs: Axis) -> np.ndarray:
-    """For each of our rows, the position of theirs, or -1."""
-    for axis in ours, theirs:
-        require_one_series(axis.name, axis.index)
-    our_keys, their_keys = common_keys(ours, theirs)
-    rows = their_keys.get_indexer(our_keys)
-    if (rows < 0).all():
-        raise DataError(
-            f"`{ours.name}` and `{theirs.name}` share no index label: they start at {row_name(ours.index[0])} and "
-            f"{row_name(theirs.index[0])}. Give them the same kind of index, or pass arrays."
-        )
-    return rows

@@ -7,15 +7,15 @@ import pandas as pd
 
 from mlesuite.base.data import Data
 from mlesuite.base.dates.index import is_dated
-from mlesuite.base.dates.spacing import is_daily_or_finer, is_friday_to_sunday, wall_clock
+from mlesuite.base.dates.spacing import is_daily_or_finer, wall_clock
 from mlesuite.base.units import CRITICAL_Z, looks_like_returns
 from mlesuite.base.wording import rows_in_words
 
-COMMON = 0.1
-"""The share of rows beyond which different spans bias a covariance. The holidays of two markets stay below it."""
-
-USUAL = 0.6
-"""The share beyond which returns are not merely missing, but have another frequency."""
+COMMON = 0.1  # the fraction of rows beyond which different spans bias a covariance. Two markets' holidays are fewer
+USUAL = 0.6  # the fraction beyond which returns are not merely missing, but have another frequency
+FEW_ROWS = 5  # so many can be holidays, however short the sample
+AT_WEEKENDS = 0.8  # the fraction of the partial dates that shows one market to trade at weekends. Chance gives 3/7
+FRIDAY = 4  # from here to Sunday is the weekend of any market, in any zone
 
 
 def with_span_check(usable: Data, data: Data, unused: dict[str, pd.DataFrame]) -> Data:
@@ -38,8 +38,9 @@ def with_span_check(usable: Data, data: Data, unused: dict[str, pd.DataFrame]) -
     partial, following = standardised[:-1][after_partial], standardised[1:][after_partial]
     remedy = "Join the prices first and then take returns, as in `ms.log_returns(prices.dropna())`"
     found = f"{rows_in_words(count)} of {complete.sum():,} follow a date that only some of the returns have"
-    common, usual = count > max(COMMON * complete.sum(), 5), count > max(USUAL * complete.sum(), 5)
-    at_weekends = is_daily_or_finer(data.index) and is_friday_to_sunday(partial.index).mean() > 0.8
+    common, usual = (count > max(fraction * complete.sum(), FEW_ROWS) for fraction in (COMMON, USUAL))
+    weekend = wall_clock(partial.index).day_of_week >= FRIDAY
+    at_weekends = is_daily_or_finer(data.index) and weekend.mean() > AT_WEEKENDS
     if usual or (common and (at_weekends or _has_lagged_correlation(partial, following))):
         return replace(usable, doubts=(f"{found}, so they span different days. {remedy}",))
     return replace(usable, notes=(*usable.notes, f"{found}, and may span different days. {remedy}."))

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from math import prod
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -42,19 +41,19 @@ def without_limits() -> Iterator[None]:
         _LIMITED.reset(token)
 
 
-def require_years(name: str, value: Any, most: float) -> None:
+def require_years(name: str, value: object, most: float) -> None:
     """Refuse a length of time that is not in years."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
         raise ValueError(f"`{name}` is in years (a trading day is 1/252), above 0 and up to {most:g}, not {value!r}.")
 
 
-def require_option(name: str, value: Any, choices: Iterable[Any]) -> None:
+def require_option(name: str, value: object, choices: Iterable[object]) -> None:
     """Refuse an option that is not among its choices."""
     if value not in (choices := list(choices)):
         raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
-def require_count(name: str, value: Any, least: int = 1) -> None:
+def require_count(name: str, value: object, least: int = 1) -> None:
     """Refuse what is not a whole number from `least` up to the option's limit, if it has one."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
@@ -62,7 +61,7 @@ def require_count(name: str, value: Any, least: int = 1) -> None:
         raise ValueError(f"`{name}` is {value:,}, and the limit is {LIMITS[name]:,}. Choose a smaller value.")
 
 
-def require_product(**counts: Any) -> None:
+def require_product(**counts: int) -> None:
     """Refuse counts of which one, or the product, is past its limit. Give them in the order of `LIMITS`."""
     for name, value in counts.items():
         require_count(name, value)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 
 class _QuietThreads(threading.local):
-    """Stands in a filter for the pattern of its messages, and matches any on a thread that is `quiet`."""
+    """Takes the place of a filter's message pattern. It matches every message, but only on a `quiet` thread."""
 
     quiet = False
 

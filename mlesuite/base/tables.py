@@ -11,13 +11,13 @@ from mlesuite.base.dates.recognition import holds_symbols, names_symbols, names_
 from mlesuite.base.errors import DataError
 
 
-def to_pandas(value: Any) -> Any:
+def to_pandas(value: object) -> Any:
     """A polars or Arrow table or column as pandas, with its names and types. Anything else stays as it is."""
     if value is None or isinstance(value, pd.Series | pd.DataFrame | np.ndarray | Sequence | Mapping):
         return value
     import narwhals  # which takes longer to import than a fit takes
 
-    table = narwhals.from_native(value, allow_series=True, pass_through=True)
+    table: Any = narwhals.from_native(value, allow_series=True, pass_through=True)
     if isinstance(table, narwhals.LazyFrame):
         table = table.collect()
     elif table is value and hasattr(value, "__arrow_c_stream__"):
@@ -47,9 +47,9 @@ def with_dates_as_index(frame: pd.DataFrame, source: str, are_observations: bool
     return frame if rest.empty else rest.set_index([*(pd.Index(columns[at]) for at in symbols), *levels])
 
 
-def is_table(y: Any) -> bool:
-    """Whether `y` has several columns of values. Anything malformed is left for `gather` to refuse."""
-    y = to_pandas(y)
+def is_table(given: object) -> bool:
+    """Whether an input has several columns of values. Anything malformed is left for `gather` to refuse."""
+    y = to_pandas(given)
     if isinstance(y, dict | pd.DataFrame):
         return with_dates_as_index(pd.DataFrame(y), "y").shape[1] > 1
     shape = getattr(y, "shape", None) or np.shape(np.array(y, object))

@@ -1,5 +1,6 @@
 """Rows and counts as messages word them."""
 
+import numpy as np
 import pandas as pd
 
 
@@ -10,5 +11,5 @@ def row_name(label: object) -> str:
     return str(label) if isinstance(label, pd.Period) else f"row {label}"
 
 
-def rows_in_words(count: int) -> str:
+def rows_in_words(count: int | np.integer) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"

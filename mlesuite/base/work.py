@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
+from html import escape
 from time import monotonic
-from typing import Any
 
 import cloudpickle
 import numpy as np
+from rich.console import Console
+from rich.progress import Progress
 
 from mlesuite.base.errors import DataError
 
-PATIENCE = 1.0  # seconds before a bar appears
+BAR_DELAY = 1.0  # seconds before a bar appears, so that quick work shows none
+REDRAW_DELAY = 0.2  # seconds between a notebook's updates, each of which is a message to the browser
+TRIALS = 25  # in a chunk, which has one stream of random numbers: another size would change every seeded result
 
 
 def in_chunks[T, R](
@@ -34,33 +38,23 @@ def in_chunks[T, R](
                 finished.setdefault(i, []).extend(work(chunk))  # it keeps what came before a failure
                 advance()
         else:
-            _on_executor(work, chunks, executor, finished, advance)
+            futures: list[Future[Parcel[list[R]]]] = []
+            try:
+                futures.extend(executor.submit(_run_chunk, Parcel((work, chunk))) for chunk in chunks)
+                for i, future in enumerate(futures):
+                    finished[i] = future.result().open()
+                    advance()
+            finally:
+                for future in futures:
+                    future.cancel()
+                for i, future in enumerate(futures):
+                    if i not in finished and future.done() and not future.cancelled() and future.exception() is None:
+                        finished[i] = future.result().open()
     return [result for i in range(len(chunks)) for result in finished[i]]
 
 
-def _on_executor[T, R](
-    work: Callable[[T], Iterable[R]],
-    chunks: Sequence[T],
-    executor: Executor,
-    finished: dict[int, list[R]],
-    advance: Callable[[], None],
-) -> None:
-    futures: list[Future] = []
-    try:
-        futures.extend(executor.submit(run_chunk, Parcel((work, chunk))) for chunk in chunks)
-        for i, future in enumerate(futures):
-            finished[i] = future.result().open()
-            advance()
-    finally:
-        for future in futures:
-            future.cancel()
-        for i, future in enumerate(futures):
-            if i not in finished and future.done() and not future.cancelled() and future.exception() is None:
-                finished[i] = future.result().open()
-
-
 @contextmanager
-def keeping_partial(finished_part: Callable[[], Any]) -> Iterator[None]:
+def keeping_partial(finished_part: Callable[[], object]) -> Iterator[None]:
     """Give whatever exception stops this block the attribute `partial`, unless the finished part is None."""
     try:
         yield
@@ -75,49 +69,43 @@ def replicate[R](
     trial: Callable[[np.random.Generator], R], count: int, seed: int, what: str, executor: Executor | None
 ) -> list[R | None]:
     """The results of seeded trials, with None for one that simulates data which its model refuses."""
-    return in_chunks(partial(_trials, trial, seed), cut(count, 25), what, executor)
+    chunks = [range(start, min(start + TRIALS, count)) for start in range(0, count, TRIALS)]
+    return in_chunks(partial(_trials, trial, seed), chunks, what, executor)
 
 
-def _trials[R](trial: Callable[[np.random.Generator], R], seed: int, chunk: range) -> list[R | None]:
+def _trials[R](trial: Callable[[np.random.Generator], R], seed: int, chunk: range) -> Iterator[R | None]:
     rng = np.random.default_rng([seed, chunk.start])
-    results: list[R | None] = [None] * len(chunk)
-    for i in range(len(chunk)):
-        with suppress(DataError):
-            results[i] = trial(rng)
-    return results
+    for _ in chunk:
+        try:
+            yield trial(rng)
+        except DataError:
+            yield None
 
 
-class Parcel:
+class Parcel[V]:
     """A value that leaves its process as one string of bytes, and within it is not copied.
 
     Dask would otherwise send arrays as views of its messages, unaligned or read-only, which compiled
     code cannot take. This way a scheduler also never imports the model.
     """
 
-    def __init__(self, value: Any, packed: bytes | None = None) -> None:
+    def __init__(self, value: V, packed: bytes | None = None) -> None:
         self.value, self.packed = value, packed
 
-    def __reduce__(self) -> tuple:
+    def __reduce__(self) -> tuple[type, tuple[None, bytes]]:
         return Parcel, (None, self.packed or cloudpickle.dumps(self.value))
 
-    def open(self) -> Any:
+    def open(self) -> V:
         return cloudpickle.loads(self.packed) if self.packed else self.value
 
 
-def run_chunk(parcel: Parcel) -> Parcel:
+def _run_chunk[T, R](parcel: Parcel[tuple[Callable[[T], Iterable[R]], T]]) -> Parcel[list[R]]:
     work, chunk = parcel.open()
     return Parcel(list(work(chunk)))
 
 
-def cut(count: int, size: int) -> list[range]:
-    """`range(count)` in pieces of a given size."""
-    return [range(start, min(start + size, count)) for start in range(0, count, size)]
-
-
 def is_watched() -> bool:
     """Whether a terminal or a notebook would show a progress bar."""
-    from rich.console import Console
-
     console = Console(stderr=True)
     return console.is_terminal or console.is_jupyter
 
@@ -125,47 +113,40 @@ def is_watched() -> bool:
 @contextmanager
 def progress(what: str, total: int) -> Iterator[Callable[..., None]]:
     """Yields a function to call after each step. The bar is gone when the work is done."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console, began = Console(stderr=True), monotonic()
+    console, due = Console(stderr=True), monotonic() + BAR_DELAY
     if console.is_jupyter:
-        with _notebook_progress(what, total, began) as advance:
-            yield advance
+        yield from _notebook_progress(what, total, due)
         return
     bar = Progress(console=console, transient=True, disable=not console.is_terminal)
     task = bar.add_task(what, total=total)
 
-    def step(count: int = 1) -> None:
+    def advance(count: int = 1) -> None:
         bar.advance(task, count)
-        if monotonic() > began + PATIENCE:
+        if monotonic() > due:
             bar.start()
 
     try:
-        yield step
+        yield advance
     finally:
         if bar.live.is_started:
             bar.stop()
 
 
-@contextmanager
-def _notebook_progress(what: str, total: int, began: float) -> Iterator[Callable[..., None]]:
+def _notebook_progress(what: str, total: int, due: float) -> Iterator[Callable[..., None]]:
     """Rich's bar needs ipywidgets in a notebook. A plain display that is updated needs nothing."""
-    from html import escape
-
     from IPython.display import HTML, DisplayHandle
 
-    handle, done, shown = DisplayHandle(), 0, 0.0
+    handle, done, shown = DisplayHandle(), 0, False
 
-    def step(count: int = 1) -> None:
-        nonlocal done, shown
+    def advance(count: int = 1) -> None:
+        nonlocal done, due, shown
         done += count
-        if monotonic() > max(began + PATIENCE, shown + 0.2):
+        if monotonic() > due:
             (handle.update if shown else handle.display)(HTML(f"{escape(what)} <progress value={done} max={total}>"))
-            shown = monotonic()
+            due, shown = monotonic() + REDRAW_DELAY, True
 
     try:
-        yield step
+        yield advance
     finally:
         if shown:
             handle.update(HTML(""))

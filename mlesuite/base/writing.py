@@ -48,14 +48,10 @@ def writing(path: Path, kind: FileKind, overwrite: bool) -> Iterator[Path]:
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         if target.exists():
-            _copy_permissions(target, draft)
+            status = target.stat()
+            if os.name == "posix":
+                with suppress(PermissionError):  # a member may set the group, and only root the owner
+                    os.chown(draft, -1, status.st_gid)
+                    os.chown(draft, status.st_uid, -1)
+            draft.chmod(stat.S_IMODE(status.st_mode))
         draft.replace(target)
-
-
-def _copy_permissions(source: Path, target: Path) -> None:
-    status = source.stat()
-    if os.name == "posix":
-        with suppress(PermissionError):  # a member may set the group, and only root the owner
-            os.chown(target, -1, status.st_gid)
-            os.chown(target, status.st_uid, -1)
-    target.chmod(stat.S_IMODE(status.st_mode))

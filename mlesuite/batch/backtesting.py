@@ -182,7 +182,7 @@ class Backtest:
         """The outcomes against VaR and ES, above the running count of breaches."""
         from mlesuite.batch import plots
 
-        return plots.breaches(self)
+        return plots.breaches(self.title, self.count, self.forecasts, self.pnl, 1 - self.level)
 
     def _failures(self) -> list[str]:
         failed, unforecast = self.failed, (self.pnl.notna() & ~self._judged).sum()

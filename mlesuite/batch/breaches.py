@@ -1,6 +1,6 @@
 """Tests of value-at-risk and expected-shortfall forecasts against what happened."""
 
-from typing import Any
+from collections.abc import Sized
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,10 @@ OVERLAPPING = 0.2
 BEYOND_CHANCE = 3.5
 """In standard errors. Independent days get this far once in 4,000 samples."""
 
+MOST_VAR_TO_ES = 1 - 1e-9  # where ES equals VaR, the loss beyond VaR must still have a positive mean
 
-def var_tests(pnl: Any, var: Any, level: float, es: Any = None, horizon: int | None = None) -> pd.DataFrame:
+
+def var_tests(pnl: Sized, var: object, level: float, es: object = None, horizon: int | None = None) -> pd.DataFrame:
     """Test forecasts of VaR, and of ES if given, against the profits and losses of the days forecast.
 
     `var` and `es` are positive losses, one for each day or one for all, and a breach is `pnl < -var`.
@@ -66,7 +68,6 @@ def _overlap(pnl: Array, var: Array) -> bool:
 
 
 def coverage_tests(pnl: Array, var: Array, tail_probability: float, es: Array | None) -> pd.DataFrame:
-    """`share` is the probability of a breach."""
     rows = coverage.tests(pnl < -var, tail_probability)
     if es is not None:
         rows["acerbi_szekely"] = _acerbi_szekely(pnl, var, es, tail_probability) if (es > 0).all() else (np.nan, np.nan)
@@ -80,8 +81,8 @@ def _acerbi_szekely(pnl: Array, var: Array, es: Array, tail_probability: float) 
     exponential, with the mean that ES states, so that the total of `k` breaches is a shifted gamma.
     """
     days, total = len(pnl), (-pnl / es)[pnl < -var].sum()
-    floor = min(np.mean(var / es), 1 - 1e-9)  # the least that a breach adds to the total
+    floor = min(np.mean(var / es), MOST_VAR_TO_ES)  # the least that a breach adds to the total
     k = np.arange(1, days + 1)
-    chances = bdtrc(k - 1, days, tail_probability) - bdtrc(k, days, tail_probability)
-    pvalue = chances @ gammaincc(k, np.maximum(total - k * floor, 0) / (1 - floor)) if total > 0 else 1.0
-    return 1 - total / (days * tail_probability), pvalue
+    probabilities = bdtrc(k - 1, days, tail_probability) - bdtrc(k, days, tail_probability)
+    pvalue = probabilities @ gammaincc(k, np.maximum(total - k * floor, 0) / (1 - floor)) if total > 0 else 1.0
+    return 1 - total / (days * tail_probability), float(pvalue)

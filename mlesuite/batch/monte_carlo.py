@@ -1,6 +1,6 @@
 """How an estimator behaves, by simulation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any
@@ -22,7 +22,7 @@ from mlesuite.results.fit import Fit
 from mlesuite.results.model import Model
 
 LIMIT_ROWS = 2_000_000
-"""The size of the sample whose estimate stands for a wrong model's limit."""
+"""The size of the sample whose estimate stands for a wrong model's limit. With regressors it is a tenth of this."""
 
 
 def study(
@@ -52,29 +52,30 @@ def study(
     if truth is None or truth == model:
         limit, bound = x, _cramer_rao(example, x)
     else:
-        rows_again = np.arange(LIMIT_ROWS // 10) % n
-        long = {name: pd.DataFrame(value).iloc[rows_again].reset_index(drop=True) for name, value in given.items()}
-        many = _sample(model, *truth.on_placeholder_data(params, LIMIT_ROWS // (10 if given else 1), **long), long, rng)
+        size = LIMIT_ROWS // 10 if given else LIMIT_ROWS
+        repeated = np.arange(size) % n
+        long = {name: pd.DataFrame(value).iloc[repeated].reset_index(drop=True) for name, value in given.items()}
+        many = _sample(model, *truth.on_placeholder_data(params, size, **long), long, rng)
         limit, bound = _fit(model, many).solution.x, np.nan
-    true = np.r_[example.layout.natural(limit), example.derived(limit)]
+    true = _quantities(example, limit)
 
-    trial = partial(_replicate, model, example, source, x, given, level)
+    trial = partial(_replicate, model, example, partial(_sample, model, source, x, given), level)
     runs = [run or ("error", None) for run in replicate(trial, reps, seed, "Simulating", executor)]
     rows = np.array([row for _, row in runs if row is not None])
     verdicts = pd.Series([status for status, _ in runs]).value_counts().to_dict()
     if len(rows) < 2:
         raise ValueError(f"Too few samples had a maximum to sum up. Their verdicts were {verdicts}.")
-    estimates, errors, lower, upper = np.moveaxis(rows, 2, 0)
+    estimates, se, lower, upper = np.moveaxis(rows, 2, 0)
     labels = [*example.labels, *example.derived_labels]
     with np.errstate(all="ignore"):
-        has_interval = np.isfinite(errors).any(axis=0) | np.isfinite(lower).any(axis=0)
+        has_interval = np.isfinite(se).any(axis=0) | np.isfinite(lower).any(axis=0)
         table = pd.DataFrame(
             {
                 "true": true,
                 "mean": estimates.mean(axis=0),
                 "bias": estimates.mean(axis=0) - true,
                 "sd": estimates.std(axis=0, ddof=1),
-                "mean_se": pd.DataFrame(errors).mean().to_numpy(),
+                "mean_se": pd.DataFrame(se).mean().to_numpy(),
                 "cramer_rao": bound,
                 "coverage": np.where(has_interval, ((lower <= true) & (true <= upper)).mean(axis=0), np.nan),
             },
@@ -85,7 +86,7 @@ def study(
 
 
 def _sample(
-    model: Specification, source: Likelihood, x: Array, given: Mapping[str, Any], rng: np.random.Generator
+    model: Specification, source: Likelihood, x: Array, given: Mapping[str, object], rng: np.random.Generator
 ) -> Likelihood:
     data = source.simulate(x, rng)
     if model != source.model:
@@ -99,20 +100,14 @@ def _fit(model: Model, likelihood: Likelihood) -> Fit:
 
 
 def _replicate(
-    model: Model,
-    example: Likelihood,
-    source: Likelihood,
-    x: Array,
-    given: Mapping[str, Any],
-    level: float,
-    rng: np.random.Generator,
+    model: Model, example: Likelihood, sample: Callable[..., Likelihood], level: float, rng: np.random.Generator
 ) -> tuple[str, Array | None]:
-    """A sample's verdict, and a row of estimate, error and interval for each quantity."""
-    fit = _fit(model, _sample(model, source, x, given, rng))
+    """A sample's verdict, and a row of estimate, standard error and interval for each quantity."""
+    fit = _fit(model, sample(rng))
     if fit.solution.failed:
         return fit.status, None
-    values, errors = delta(partial(example.derived, fast=True), fit.solution, fit.cov_root)
-    derived = np.column_stack([values, errors, values[:, None] + np.outer(errors, [-1, 1]) * critical(level)])
+    values, se = delta(partial(example.derived, fast=True), fit.solution, fit.cov_root)
+    derived = np.column_stack([values, se, values[:, None] + np.outer(se, [-1, 1]) * critical(level)])
     return fit.status, np.vstack([np.column_stack([fit.values, fit.errors, fit.conf_int(level)]), derived])
 
 
@@ -123,7 +118,12 @@ def _cramer_rao(likelihood: Likelihood, x: Array) -> Array | float:
         fisher = information.fisher(likelihood, x) * likelihood.nobs
     except ValueError:
         return np.nan
-    frame = likelihood.problem.basis(x, np.nan_to_num(abs(fisher.diagonal()) ** -0.5, posinf=0))
-    values, vectors = np.linalg.eigh(np.nan_to_num(frame.T @ fisher @ frame))
-    root = frame @ vectors / np.sqrt(values)
-    return delta(lambda x: np.r_[likelihood.layout.natural(x), likelihood.derived(x)], Solution(x, 0, "ok"), root)[1]
+    basis = likelihood.problem.basis(x, np.nan_to_num(abs(fisher.diagonal()) ** -0.5, posinf=0))
+    eigenvalues, eigenvectors = np.linalg.eigh(np.nan_to_num(basis.T @ fisher @ basis))
+    cov_root = basis @ eigenvectors / np.sqrt(eigenvalues)
+    return delta(partial(_quantities, likelihood), Solution(x, 0, "ok"), cov_root)[1]
+
+
+def _quantities(likelihood: Likelihood, x: Array) -> Array:
+    """The parameters, and then the derived quantities."""
+    return np.r_[likelihood.layout.natural(x), likelihood.derived(x)]

@@ -1,70 +1,56 @@
 """Pictures of batches and backtests."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from math import ceil
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from mlesuite.batch.batch import Batch, key_name
-from mlesuite.batch.samples import Windows
 from mlesuite.results.figures import BLUE, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
 
-if TYPE_CHECKING:
-    from mlesuite.batch.backtesting import Backtest
-
 MOST_PANELS = 12
-MOST_NAMES = 30
+MOST_NAMES = 30  # along an axis, before they overlap
+FEW_ROWS = 100  # each of so few gets a marker of its own, or a thick line
+VIEW_MARGINS = 3  # the typical half-widths of an interval that a panel shows beyond its estimates
 
 
-def paths(batch: Batch, names: Sequence[str] | None) -> Figure:
-    """A panel for each parameter: a path where the rows follow each other in time, and dots otherwise."""
-    likelihood = batch[batch.status.ne("error").idxmax()].likelihood
-    estimates, title = batch.params, f"{batch.model.title}: estimates and 95% intervals"
-    chosen = list(likelihood.index[likelihood.free])
-    if names is not None:
-        estimates = estimates.join(batch.derived)
-        chosen = likelihood.choose(names, list(estimates.columns))
-    if not chosen:
+def paths(
+    title: str, estimates: pd.DataFrame, intervals: Iterable[pd.DataFrame | None], categories: Sequence[str] | None
+) -> Figure:
+    """A panel for each column: a path through time, or dots if the rows are `categories`.
+
+    `intervals` has each row's `conf_int`, or None where its fit failed.
+    """
+    chosen, title = estimates.columns[:MOST_PANELS], f"{title}: estimates and 95% intervals"
+    if chosen.empty:
         raise ValueError("There is no free parameter to plot.")
-    if len(chosen) > MOST_PANELS:
-        chosen, title = chosen[:MOST_PANELS], f"{title}, first {MOST_PANELS} of {len(chosen):,}; choose with names="
-    failed = np.array([row.failed for row in batch.rows])
-    estimates = estimates[chosen].replace([np.inf, -np.inf], np.nan)
-    estimates[failed] = np.nan
-    ends = np.full((len(batch), len(chosen), 2), np.nan)
-    for i in np.flatnonzero(~failed):
-        ends[i] = batch._fit(i).conf_int().reindex(chosen)
+    if estimates.shape[1] > MOST_PANELS:
+        title += f", first {MOST_PANELS} of {estimates.shape[1]:,}; choose with names="
+    tables = [None if table is None else table.reindex(chosen) for table in intervals]
+    failed = np.array([table is None for table in tables])
+    ends = np.array([np.full((len(chosen), 2), np.nan) if table is None else table for table in tables])
 
     figure, axes = panels([[str(i)] for i in range(len(chosen))], title, (10, 1.2 + 1.4 * len(chosen)), sharex=True)
-    in_time = isinstance(batch.samples, Windows) or isinstance(batch.index, pd.DatetimeIndex | pd.PeriodIndex)
-    for label, ax, intervals in zip(chosen, axes.values(), ends.swapaxes(0, 1)):
-        values = estimates[label].to_numpy()
-        view = _view(values, intervals)
-        lower, upper = np.where(np.isinf(intervals), intervals.clip(*view), intervals).T
-        if in_time:
-            x = time_axis(ax, batch.index)
-            ax.plot(x, values, color=BLUE, lw=1, marker="." if len(x) < 100 else "")
+    for (label, column), ax, bounds in zip(estimates.items(), axes.values(), ends.swapaxes(0, 1)):
+        values = np.where(failed | np.isinf(column), np.nan, column)
+        view = _view(values, bounds)
+        lower, upper = np.where(np.isinf(bounds), bounds.clip(*view), bounds).T
+        if categories is None:
+            x = time_axis(ax, estimates.index)
+            ax.plot(x, values, color=BLUE, lw=1, marker="." if len(x) < FEW_ROWS else "")
             ax.fill_between(x, lower, upper, color=BLUE, alpha=0.2, lw=0)
         else:
-            x = _categories(ax, batch.index)
+            x, every = np.arange(len(categories)), ceil(len(categories) / MOST_NAMES)
+            ax.set_xticks(x[::every], list(map(text, categories[::every])), rotation=45, ha="right", fontsize="small")
             ax.plot(x, values, ".", color=BLUE)
-            ax.vlines(x, lower, upper, color=BLUE, lw=0.8 if len(x) < 100 else 0.2)
-        ax.set_ylim(np.clip(ax.get_ylim(), *view))
+            ax.vlines(x, lower, upper, color=BLUE, lw=0.8 if len(x) < FEW_ROWS else 0.2)
+        ax.set_ylim(*np.clip(ax.get_ylim(), *view))
         ax.plot(x[failed], np.zeros(failed.sum()), "|", color=RED, transform=ax.get_xaxis_transform(), ms=12)
         ax.set_title(text(label), fontsize="medium", loc="left")
     if failed.any():
         figure.supxlabel("Red marks are fits that failed.", fontsize="small")
     return figure
-
-
-def _categories(ax: Axes, index: pd.Index) -> np.ndarray:
-    x = np.arange(len(index))
-    named = x[:: -(-len(x) // MOST_NAMES)]
-    ax.set_xticks(named, [text(key_name(index[i])) for i in named], rotation=45, ha="right", fontsize="small")
-    return x
 
 
 def _view(values: np.ndarray, intervals: np.ndarray) -> tuple[float, float]:
@@ -73,15 +59,15 @@ def _view(values: np.ndarray, intervals: np.ndarray) -> tuple[float, float]:
     margins = margins[np.isfinite(margins) & (margins > 0)]
     if not len(margins):
         return -np.inf, np.inf
-    reach = 3 * np.median(margins)
+    reach = VIEW_MARGINS * np.median(margins)
     return np.nanmin(values) - reach, np.nanmax(values) + reach
 
 
-def breaches(backtest: "Backtest") -> Figure:
+def breaches(title: str, count: str, forecasts: pd.DataFrame, outcomes: pd.Series, tail_probability: float) -> Figure:
     from scipy.stats import binom
 
-    forecasts, pnl, share = backtest.forecasts, backtest.pnl.to_numpy(), 1 - backtest.level
-    figure, axes = panels("R;C", backtest.title, (10, 6.5), height_ratios=[5, 2], sharex=True)
+    pnl = outcomes.to_numpy()
+    figure, axes = panels("R;C", title, (10, 6.5), height_ratios=[5, 2], sharex=True)
     time, breach = time_axis(axes["R"], forecasts.index), forecasts["breach"].to_numpy()
     dots(axes["R"], time, pnl, GREY, label="outcome")
     axes["R"].plot(time, -forecasts["var"], color=BLUE, lw=1, label="VaR")
@@ -90,10 +76,10 @@ def breaches(backtest: "Backtest") -> Figure:
     axes["R"].legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
 
     days = np.cumsum(np.isfinite(pnl + forecasts["var"].to_numpy()))
-    low, high = binom.interval(0.95, days, share)
+    low, high = binom.interval(0.95, days, tail_probability)
     axes["C"].fill_between(time, low, high, color=GREY, alpha=0.25, lw=0, label="95% range if the VaR is right")
     axes["C"].step(time, np.cumsum(breach), where="post", color=RED, lw=1.2, label="breaches so far")
-    axes["C"].set_title(backtest.count, fontsize="medium")
+    axes["C"].set_title(count, fontsize="medium")
     axes["C"].yaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes["C"].legend(frameon=False, loc="upper left")
     return figure

@@ -24,8 +24,8 @@ class Row(NamedTuple):
     message: str
     loglik: float = float("nan")
     labels: Sequence[str] = ()
-    values: Array | tuple = ()
-    errors: Array | tuple = ()
+    estimates: Array | tuple[()] = ()
+    se: Array | tuple[()] = ()
     solutions: Sequence[Solution] = ()
     closed_form: bool = False
     """The covariance was the model's own. That may hold data, so it is made anew when wanted."""
@@ -68,8 +68,9 @@ class Recipe:
 
     @property
     def plain(self) -> bool:
-        """Whether a search is one climb from the model's own start, which a warm start can stand in for."""
-        return self.method == "newton" and self.start is self.starts is None and self.model.default_starts == 1
+        """Whether a search is one run from the model's own start, which a warm start can stand in for."""
+        own_start = self.start is None and self.starts is None
+        return self.method == "newton" and own_start and self.model.default_starts == 1
 
     def likelihood(self, data: Data) -> Likelihood:
         return Likelihood(self.model, data, self.fixed, self.hold_back)
@@ -81,7 +82,7 @@ class Recipe:
         for sample in samples:
             try:
                 fit = self._fit(sample, previous)
-                labels = labels if fit.likelihood.labels == labels else fit.likelihood.labels  # held once
+                labels = labels if fit.likelihood.labels == labels else fit.likelihood.labels  # rows share one list
                 row = _row(fit, labels, sample)
             except (ValueError, ArithmeticError) as error:
                 row = Row("error", str(error))
@@ -96,10 +97,10 @@ class Recipe:
         if self.check_units:
             self.model.require_plausible(likelihood.data)
         if previous is not None and previous.likelihood.coords == likelihood.coords:
-            return self.model.fit_class.best_of(likelihood, estimation.refit(likelihood, previous.solution, TOLERANCE))
-        return self.model.fit_class.best_of(
-            likelihood, estimation.search(likelihood, self.method, self.start, self.starts, self.seed)
-        )
+            solutions = estimation.refit(likelihood, previous.solution, TOLERANCE)
+        else:
+            solutions = estimation.search(likelihood, self.method, self.start, self.starts, self.seed)
+        return self.model.fit_class.best_of(likelihood, solutions)
 
     def restore(self, row: Row, data: Data) -> Fit:
         """The whole fit again, without a search."""

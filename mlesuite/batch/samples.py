@@ -1,8 +1,8 @@
 """The samples of a batch: windows of one data set, or the columns or groups of a table."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self, overload
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,11 @@ class Windows(Sequence[Data]):
     def __len__(self) -> int:
         return len(self.ends)
 
-    def __getitem__(self, which: Any) -> Any:
+    @overload
+    def __getitem__(self, which: int) -> Data: ...
+    @overload
+    def __getitem__(self, which: slice) -> Self: ...
+    def __getitem__(self, which: int | slice) -> Data | Self:
         """One window, or for a slice, those windows with only the rows that they need."""
         if not isinstance(which, slice):
             start, end = self._start(self.ends[which]), self.ends[which]
@@ -74,7 +78,7 @@ def windows(data: Data, window: int, step: int, expanding: bool) -> Windows:
     return Windows(data, range(window, len(data) + 1, step), None if expanding else window)
 
 
-def split(model: Model, frame: Any, by: Any, named: Mapping[str, Any]) -> tuple[pd.Index, list[Data | str]]:
+def split(model: Model, frame: Any, by: object, named: Mapping[str, object]) -> tuple[pd.Index, list[Data | str]]:
     """The keys of a table's columns or groups, and for each its data, or else the reason why it was refused."""
     frame = to_pandas(frame)
     if not isinstance(frame, pd.DataFrame | pd.Series | Mapping) and np.ndim(frame) != 2:
@@ -97,7 +101,7 @@ def split(model: Model, frame: Any, by: Any, named: Mapping[str, Any]) -> tuple[
     return keys, samples
 
 
-def _beside(frame: pd.DataFrame, given_index: pd.Index, regressors: Any) -> Any:
+def _beside(frame: pd.DataFrame, given_index: pd.Index, regressors: object) -> object:
     """Regressors that go with the frame by position, under its dates, so that they follow its rows."""
     table = to_pandas(regressors)
     if isinstance(table, np.ndarray | list):
@@ -111,7 +115,9 @@ def _beside(frame: pd.DataFrame, given_index: pd.Index, regressors: Any) -> Any:
     return (table if isinstance(table, pd.Series) else pd.DataFrame(table)).set_axis(frame.index)
 
 
-def _on_own_dates(model: Model, part: Any, holidays: Mask | None, named: Mapping[str, Any]) -> Data:
+def _on_own_dates(
+    model: Model, part: pd.Series | pd.DataFrame, holidays: Mask | None, named: Mapping[str, object]
+) -> Data:
     """One series without its `holidays`, and without any gaps that its model cannot skip."""
     own = part if holidays is None or not holidays.any() else part[~holidays]
     try:
@@ -149,18 +155,16 @@ def _groups(model: Model, frame: pd.DataFrame, by: Any) -> tuple[pd.Index, Itera
     groups = frame.groupby(keys if len(keys) > 1 else keys[0], observed=True)
     numbers = groups.ngroup()
     if numbers.hasnans:
-        raise DataError(
-            f"`by` has no value at {row_name(frame.index[numbers.isna().argmax()])}. Fill or drop that row."
-        )
+        raise DataError(f"`by` has no value at {row_name(numbers.isna().idxmax())}. Fill or drop that row.")
     needed = _named_columns(model)
     rest = frame.drop(columns=[name for name in names if plain_name(name) not in needed])
     if not needed:
         rest = with_dates_as_index(rest, "frame")
-    parts = rest.squeeze("columns").groupby(numbers.to_numpy())
+    parts = (rest.iloc[:, 0] if rest.shape[1] == 1 else rest).groupby(numbers.to_numpy())
     return groups.size().index, ((part, None) for _, part in parts)
 
 
-def _spelled(name: Any, frame: pd.DataFrame) -> Any:
+def _spelled(name: object, frame: pd.DataFrame) -> Any:
     """A column or an index level as the frame spells it, in whatever letter case."""
     known = [*frame.columns, *(level for level in frame.index.names if level is not None)]
     found = [name] if name in known else [label for label in known if plain_name(label) == plain_name(name)]
@@ -169,7 +173,7 @@ def _spelled(name: Any, frame: pd.DataFrame) -> Any:
     return found[0]
 
 
-def _named_columns(model: Model) -> list[str]:
+def _named_columns(model: Model) -> list[Hashable]:
     """The columns that a model knows by name, as its example shows. A smile needs its `maturity`."""
     example = next(iter(model.example()), None)
     return list(example) if isinstance(example, pd.DataFrame | Mapping) else []

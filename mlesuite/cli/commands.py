@@ -10,12 +10,12 @@ from typer import Argument, Option
 
 import mlesuite as ms
 from mlesuite.cli import output, targets
-from mlesuite.cli.options import Job, data_arguments, flag, model_names, pairs
+from mlesuite.cli.options import Job, Words, data_arguments, flag, model_names, pairs
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else on standard output.")]
 Plot = Annotated[Path | None, Option(metavar="F.png", help="Write a picture.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Let --save and --plot replace a file of another kind.")]
-Fixed = Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Hold a parameter fixed.")]
+Fixed = Annotated[Words, Option(metavar="NAME=VALUE", help="Hold a parameter fixed.")]
 CheckUnits = Annotated[bool, Option(help="Refuse evident prices, and evident percent where decimals are meant.")]
 
 
@@ -49,11 +49,11 @@ def fit(
     save: Annotated[Path | None, Option(metavar="F.nc", help="Save the fit, with any posterior.")] = None,
     plot: Plot = None,
     overwrite: Overwrite = False,
-    by: Annotated[list[str] | None, Option(metavar="NAME", help="Fit each group of rows, such as each date.")] = None,
+    by: Annotated[Words, Option(metavar="NAME", help="Fit each group of rows, such as each date.")] = None,
     fixed: Fixed = None,
-    start: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Start a parameter here.")] = None,
+    start: Annotated[Words, Option(metavar="NAME=VALUE", help="Start a parameter here.")] = None,
     starts: Annotated[int | None, Option(metavar="N", help="The number of starting points.")] = None,
-    method: Annotated[Literal["find_map", "newton", "em"] | None, Option(help="How to climb.")] = None,
+    method: Annotated[Literal["find_map", "newton", "em"] | None, Option(help="The optimiser.")] = None,
     hold_back: Annotated[int | None, Option(metavar="N", help="Leave the first rows unscored.")] = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="Of the starting points and the sampler.")] = 0,
     check_units: CheckUnits = True,
@@ -72,9 +72,9 @@ def fit(
         raise ValueError("--sample and --save are for one fit, and --by makes several.")
     y, named = read(job, by or ())
     options: dict[str, Any] = {"fixed": pairs("--fixed", fixed), "start": pairs("--start", start), "starts": starts}
-    options |= {"hold_back": hold_back, "seed": seed, "check_units": check_units} | (
-        {"method": method} if method else {}
-    )
+    options |= {"hold_back": hold_back, "seed": seed, "check_units": check_units, **named}
+    if method:
+        options["method"] = method
     if by:
         with output.showing_finished_fits(as_json):
             batch = ms.fit_many(job.model, y, by, **options)
@@ -85,7 +85,7 @@ def fit(
             output.show_batch(batch, as_json)
         output.finish(*batch.status)
 
-    result, post = job.model.fit(y, **named, **options), None
+    result, post = job.model.fit(y, **options), None
     if sample and result.solution.failed:
         print(f"Nothing was sampled, since the fit is {result.status}.", file=sys.stderr)
     elif sample:
@@ -107,7 +107,7 @@ def backtest(
     level: Annotated[float, Option(metavar="NUMBER", help="The confidence of VaR and ES.")] = 0.99,
     refit: Annotated[int, Option(metavar="N", help="The rows between refits.")] = 1,
     expanding: Annotated[bool, Option("--expanding", help="Keep the first rows in every window.")] = False,
-    weights: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A column's weight in a portfolio.")] = None,
+    weights: Annotated[Words, Option(metavar="NAME=VALUE", help="A column's weight in a portfolio.")] = None,
     conditional: Annotated[
         bool | None, Option("--conditional/--known-ahead", help="Whether regressors are of the day that is forecast.")
     ] = None,
@@ -129,11 +129,10 @@ def backtest(
     inputs = [job.source.file, job.source.join]
     targets.require_targets(inputs, [(plot, targets.PICTURE), (save, targets.BACKTEST)], overwrite)
     y, named = read(job)
-    options: dict[str, Any] = {"expanding": expanding, "fixed": pairs("--fixed", fixed), "check_units": check_units}
+    options: dict[str, Any] = {"expanding": expanding, "conditional": conditional, "check_units": check_units, **named}
+    options |= {"fixed": pairs("--fixed", fixed), "weights": pairs("--weights", weights)}
     with output.showing_finished_fits(as_json):
-        result = ms.backtest(
-            job.model, y, window, level, refit, pairs("--weights", weights), conditional=conditional, **options, **named
-        )
+        result = ms.backtest(job.model, y, window, level, refit, **options)
     try:
         if save:
             targets.write_backtest(result, save, overwrite)

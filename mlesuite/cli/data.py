@@ -1,7 +1,9 @@
 """From files and column names to the arguments of `fit`."""
 
+import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,12 @@ from mlesuite.base.dates.recognition import holds_symbols
 from mlesuite.base.errors import DataError
 from mlesuite.base.wording import rows_in_words
 from mlesuite.cli.options import Job, Source
-from mlesuite.files.returns import log_returns
+from mlesuite.files.options import Options
+from mlesuite.files.returns import table_returns
 from mlesuite.files.table import read_table
+
+READER_OPTIONS = {field.name for field in fields(Options)}
+MOST_LISTED = 50  # columns in a message
 
 
 def read(job: Job, by: Sequence[str] = ()) -> tuple[pd.Series | pd.DataFrame, dict[str, pd.DataFrame]]:
@@ -22,12 +28,12 @@ def read(job: Job, by: Sequence[str] = ()) -> tuple[pd.Series | pd.DataFrame, di
         raise ValueError("--percent applies only with --prices.")
     if by and job.columns:
         raise ValueError("--by cannot be combined with regressors.")
-    table = _table(source.file, **_reader_options(source))
+    table = _reported(read_table(source.file, **_reader_options(source)), source.file)
     if absent := [word for word in by if not _find(table, word) and word.lower() != "date"]:
         raise DataError(
             f"There is no column {absent[0]!r} among {_listed(table)}. If it holds text, add --text {absent[0]}."
         )
-    other = _second_table(source.join, source) if source.join else pd.DataFrame()
+    other = _reported(_second_table(source.join, source), source.join) if source.join else pd.DataFrame()
     for word in source.from_percent or []:
         holder = other if _find(other, word) and not _find(table, word) else table
         if not all(dtype.kind == "f" for dtype in holder[_require(holder, word)].dtypes):
@@ -63,28 +69,18 @@ def _returns(prices: pd.DataFrame, groups: list[str], path: Path) -> pd.DataFram
         lacking = prices.isna().sum()
         reason = f"without a price in every column chosen; {lacking.idxmax()!r} lacks {lacking.max():,}"
         print(f"{path.name}: left out {rows_in_words(len(prices) - len(shared))} {reason}", file=sys.stderr)
-    returns = _reported(log_returns(shared.set_index(groups, append=True) if groups else shared), path)
+    returns = _reported(table_returns(shared.set_index(groups, append=True) if groups else shared), path)
     return returns.dropna()
 
 
 def _reader_options(source: Source) -> dict[str, Any]:
-    return {
-        "dayfirst": source.dayfirst,
-        "date_format": source.date_format,
-        "decimal": source.decimal,
-        "missing": source.missing or (),
-        "text": source.text or (),
-        "header": source.header,
-        "sheet": int(source.sheet)
-        if source.sheet and source.sheet.isdecimal() and len(source.sheet) < 3
-        else source.sheet,
-        "separator": "\t" if source.separator in ("tab", r"\t") else source.separator,
-        "encoding": source.encoding,
-    }
-
-
-def _table(path: Path, **options: Any) -> pd.DataFrame:
-    return _reported(read_table(path, **options), path)
+    """The keywords of `read_table` that were given."""
+    given = {name: value for name, value in vars(source).items() if name in READER_OPTIONS and value is not None}
+    if source.sheet and re.fullmatch(r"\d\d?", source.sheet):  # a position. A longer number is a name, such as 2024
+        given["sheet"] = int(source.sheet)
+    if source.separator in ("tab", r"\t"):
+        given["separator"] = "\t"
+    return given
 
 
 def _reported(table: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -95,11 +91,11 @@ def _reported(table: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 def _second_table(path: Path, source: Source) -> pd.DataFrame:
     """Marks for missing values always apply. The two files may write dates and numbers differently."""
-    options = _reader_options(source)
     try:
-        return _table(path, missing=options["missing"])
+        return read_table(path, missing=source.missing or ())
     except DataError:
-        return _table(path, **{name: options[name] for name in ("dayfirst", "date_format", "decimal", "missing")})
+        spelling = ("dayfirst", "date_format", "decimal", "missing")
+        return read_table(path, **{name: value for name, value in _reader_options(source).items() if name in spelling})
 
 
 def _require_all_to_suit(job: Job, y: pd.DataFrame, named: dict[str, pd.DataFrame]) -> None:
@@ -114,7 +110,7 @@ def _require_all_to_suit(job: Job, y: pd.DataFrame, named: dict[str, pd.DataFram
         raise DataError(f"{refusal} Select with --column among: {_listed(y)}.") from None
 
 
-def _name(column: Any) -> str:
+def _name(column: Hashable) -> str:
     """A column of two levels, as in a download of several tickers, is `Close:SPY`."""
     return ":".join(map(str, column)) if isinstance(column, tuple) else str(column)
 
@@ -124,8 +120,8 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _listed(table: pd.DataFrame) -> str:
-    more = f" and {table.shape[1] - 50:,} more" if table.shape[1] > 50 else ""
-    return ", ".join(repr(_name(column)) for column in table.columns[:50]) + more
+    more = f" and {table.shape[1] - MOST_LISTED:,} more" if table.shape[1] > MOST_LISTED else ""
+    return ", ".join(repr(_name(column)) for column in table.columns[:MOST_LISTED]) + more
 
 
 def _find(table: pd.DataFrame, word: str) -> list[Any]:

@@ -18,26 +18,24 @@ from mlesuite import models
 if TYPE_CHECKING:
     from mlesuite.results.model import Model
 
+Words = list[str] | None  # an option that may be repeated. Typer cannot read a `type` statement
+
 
 @dataclass(frozen=True)
 class Source:
     """Where the data come from. The options from `dayfirst` on are those of `read_table`."""
 
     file: Annotated[Path, Argument(metavar="FILE", help="Delimited text, a workbook or Parquet.")]
-    column: Annotated[list[str] | None, Option(metavar="NAME", help="The column to model. Repeat it for several.")] = (
-        None
-    )
-    prices: Annotated[bool, Option("--prices", help="The columns chosen from FILE are prices: take log returns.")] = (
-        False
-    )
+    column: Annotated[Words, Option(metavar="NAME", help="The column to model. Repeat it for several.")] = None
+    prices: Annotated[bool, Option("--prices", help="The chosen columns of FILE are prices: take log returns.")] = False
     percent: Annotated[bool, Option("--percent", help="With --prices, give the returns in percent.")] = False
-    from_percent: Annotated[list[str] | None, Option(metavar="NAME", help="A column to divide by 100.")] = None
+    from_percent: Annotated[Words, Option(metavar="NAME", help="A column to divide by 100.")] = None
     join: Annotated[Path | None, Option(metavar="FILE", help="A second file with regressors, joined on dates.")] = None
     dayfirst: Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 02/01/2020.")] = None
     date_format: Annotated[str | None, Option(metavar="FORMAT", help="Dates in another spelling: %y-%m-%d.")] = None
     decimal: Annotated[str | None, Option(metavar="MARK", help="The decimal mark.")] = None
-    missing: Annotated[list[str] | None, Option(metavar="MARK", help="A further mark for a missing value.")] = None
-    text: Annotated[list[str] | None, Option(metavar="NAME", help="A column to keep as text.")] = None
+    missing: Annotated[Words, Option(metavar="MARK", help="A further mark for a missing value.")] = None
+    text: Annotated[Words, Option(metavar="NAME", help="A column to keep as text.")] = None
     header: Annotated[int | None, Option(metavar="LINE", help="The line that names the columns; 0 for none.")] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet, or its position from 0.")] = None
     separator: Annotated[str | None, Option(metavar="MARK", help="That of a text file; `tab` for a tab.")] = None
@@ -61,8 +59,8 @@ def model_names() -> dict[str, str]:
 
 def model_named(words: Sequence[str]) -> "type[Model] | None":
     """The model that a word stands for, whatever its letter case and hyphens."""
-    follows_option = sorted(zip(["", *words], words), key=lambda pair: pair[0].startswith("-"))
-    words = [word for _, word in follows_option]  # those come last, as in `--dist normal garch`
+    # A word after an option may be its value, as in `--dist normal garch`, so those are tried last.
+    words = [word for _, word in sorted(zip(["", *words], words), key=lambda pair: pair[0].startswith("-"))]
     known = {name.lower(): name for name in model_names().values()}
     found = [known[plain] for word in words if (plain := re.sub("(?<=.)[-_]", "", word).lower()) in known]
     kind = getattr(models, found[0]) if found else None
@@ -81,8 +79,9 @@ def flag(name: str) -> str:
 def with_options(command: Callable[..., None], kind: "type[Model] | None") -> Callable[..., None]:
     """A command whose first argument is a `Job`, as one that takes the options which make that up."""
     own = list(signature(command).parameters.values())[1:]
-    source = [_parameter(f.name, f.type, f.default) for f in fields(Source)]
-    taken = {parameter.name for parameter in own + source}
+    file, column, *source = (_parameter(f.name, f.type, f.default) for f in fields(Source))
+    reader = [parameter.name for parameter in source].index("dayfirst")  # the help lists `read_table`'s options last
+    taken = {parameter.name for parameter in [file, column, *source, *own]}
     settings = [f for f in fields(kind) if f.init and f.repr] if kind else []
     data = data_arguments(kind) if kind else []
 
@@ -96,8 +95,8 @@ def with_options(command: Callable[..., None], kind: "type[Model] | None") -> Ca
         command(Job(kind(**chosen), where, columns), **given)
 
     names = Argument(metavar="MODEL", help="Such as garch. `mlesuite models` lists them.")
-    parameters = [_parameter("model", Annotated[str, names]), source[0], *(_model_option(f, taken) for f in settings)]
-    parameters += [*source[1:2], *map(_data_option, data), *source[2:6], *own, *source[6:]]
+    parameters = [_parameter("model", Annotated[str, names]), file, *(_model_option(f, taken) for f in settings)]
+    parameters += [column, *map(_data_option, data), *source[:reader], *own, *source[reader:]]
     run.__signature__ = signature(run).replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     if kind:
@@ -105,17 +104,17 @@ def with_options(command: Callable[..., None], kind: "type[Model] | None") -> Ca
     return run
 
 
-def _parameter(name: str, annotation: Any, default: Any = MISSING) -> Parameter:
+def _parameter(name: str, annotation: object, default: object = MISSING) -> Parameter:
     default = Parameter.empty if default is MISSING else default
     return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
 
 def _model_option(field: Field, taken: set[str]) -> Parameter:
     name = flag(f"model_{field.name}" if field.name in taken else field.name)
-    needed = field.default is field.default_factory is MISSING
+    needed = field.default is MISSING and field.default_factory is MISSING
     words = _model_help(field)
     if field.type is bool:
-        annotation: Any = Annotated[bool | None, Option(f"{name}/--no-{name[2:]}", help=words)]
+        annotation: object = Annotated[bool | None, Option(f"{name}/--no-{name[2:]}", help=words)]
     else:
         annotation = Annotated[str | None, Option(name, metavar=_shape(field.type), help=words)]
     return _parameter(f"model_{field.name}", annotation, MISSING if needed else None)
@@ -135,10 +134,10 @@ def _data_option(argument: Parameter) -> Parameter:
     spellings = dict.fromkeys([flag(argument.name), f"--{argument.name.replace('_', '-')}"])
     option = Option(*spellings, metavar="NAME", help=f"A column of `{argument.name}`. Repeat it for several.")
     default = MISSING if argument.default is Parameter.empty else None
-    return _parameter(f"data_{argument.name}", Annotated[list[str] | None, option], default)
+    return _parameter(f"data_{argument.name}", Annotated[Words, option], default)
 
 
-def _kinds(annotation: Any) -> Iterator[Any]:
+def _kinds(annotation: object) -> Iterator[Any]:
     """The alternatives of a type: classes, `tuple[...]`, and the values of a `Literal`."""
     annotation = getattr(annotation, "__value__", annotation)
     if get_origin(annotation) in (Union, UnionType, Literal):
@@ -148,7 +147,7 @@ def _kinds(annotation: Any) -> Iterator[Any]:
         yield None if annotation is type(None) else annotation
 
 
-def _shape(annotation: Any) -> str:
+def _shape(annotation: object) -> str:
     """What a value of this type looks like, for the help."""
     words = {int: "INTEGER", float: "NUMBER", str: "TEXT"}
     return "|".join(
@@ -157,14 +156,14 @@ def _shape(annotation: Any) -> str:
     )
 
 
-def _setting(field: Field, given: str | bool) -> Any:
+def _setting(field: Field, given: str | bool) -> object:
     try:
         return given if isinstance(given, bool) else _value(field.type, given)
     except ValueError:
         raise ValueError(f"{flag(field.name)} takes {_shape(field.type)}, not {given!r}.") from None
 
 
-def _value(annotation: Any, word: str) -> Any:
+def _value(annotation: object, word: str) -> object:
     """The first reading of a word that its type allows."""
     for kind in sorted(_kinds(annotation), key=lambda kind: kind is str):
         with suppress(ValueError):
@@ -185,7 +184,7 @@ def number(word: str) -> float:
         raise ValueError(f"{word!r} is not a number.") from None
 
 
-def pairs(option: str, words: list[str] | None) -> dict[str, float] | None:
+def pairs(option: str, words: Words) -> dict[str, float] | None:
     """The values in a repeated option of the form NAME=VALUE."""
     split = [word.rpartition("=") for word in words or []]
     if odd := [value for name, _, value in split if not name]:
@@ -193,7 +192,7 @@ def pairs(option: str, words: list[str] | None) -> dict[str, float] | None:
     return {name: number(value) for name, _, value in split} or None
 
 
-SHELL_WORDS: dict[str, Any] = {
+SHELL_WORDS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"(like returns\. Use) `ms\.log_returns\(prices\)`": r"\1 --prices with both in FILE, --join a file of returns",
     r"`ms\.log_returns\(prices\)`": "--prices",
     r"`ms\.log_returns\(prices\.dropna\(\)\)`": "one file of prices with --prices",

@@ -3,9 +3,9 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -18,12 +18,12 @@ NOT_JSON = {"NaN": "null", "Infinity": "1e999"}
 """JSON has no words for these. A number too large for a float is read as infinity."""
 
 
-def print_json(record: dict[str, Any]) -> None:
+def print_json(record: Mapping[str, object]) -> None:
     text = json.dumps(record, indent=2, default=lambda number: number.item())
     print(re.sub(r'"(?:\\.|[^"\\])*"|NaN|Infinity', lambda found: NOT_JSON.get(found[0], found[0]), text))
 
 
-def fit_record(fit: "Fit") -> dict[str, Any]:
+def fit_record(fit: "Fit") -> dict[str, object]:
     facts = {name: getattr(fit, name) for name in ("status", "message", "nobs", "loglik", "aic", "bic")}
     tables = {"params": fit.params.to_dict(), "se": fit.se.to_dict(), "derived": fit.derived.to_dict("index")}
     return {"model": fit.model.title, **facts, **tables}
@@ -34,7 +34,7 @@ def show_fit(fit: "Fit", post: "DataTree | None", as_json: bool) -> None:
     if as_json:
         print_json(fit_record(fit) | ({} if comparison is None else {"posterior": comparison.to_dict("index")}))
     else:
-        print(fit, *([] if comparison is None else [comparison]), sep="\n\n")
+        print(fit if comparison is None else f"{fit}\n\n{comparison}")
 
 
 def show_batch(batch: "Batch", as_json: bool) -> None:
@@ -44,10 +44,8 @@ def show_batch(batch: "Batch", as_json: bool) -> None:
         print(batch.report(len(batch)).text())
         return
     fits = {
-        key_name(key): {"status": row.status, "message": row.message}
-        if row.status == "error"
-        else fit_record(batch[key])
-        for key, row in zip(batch, batch.rows)
+        key_name(key): {"status": status, "message": message} if status == "error" else fit_record(batch[key])
+        for key, status, message in zip(batch, batch.status, batch.message)
     }
     print_json({"model": batch.model.title, "fits": fits})
 

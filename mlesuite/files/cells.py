@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.dates.parsing import DATE, matches
-from mlesuite.base.errors import DataError
 
 _MARKS = (
     *(".", "..", "...", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", "#N/A", "#N/A N/A", "#NA", "#NV"),
@@ -41,9 +40,3 @@ def classify(rows: pd.DataFrame) -> pd.DataFrame:
     tests = [cells == "", cells.isin(MISSING_MARKS), matches(cells, DATE), matches(cells, NUMBER)]
     kinds = np.select(tests, [Kind.EMPTY, Kind.MISSING, Kind.DATE, Kind.NUMBER], Kind.TEXT)
     return pd.DataFrame(kinds.reshape(rows.shape), rows.index, rows.columns)
-
-
-def refuse(cells: pd.Series, problem: str) -> None:
-    """Raise a `DataError` for the first of these cells, if there are any."""
-    if len(cells):
-        raise DataError(f"line {cells.index[0]}, column {cells.name!r}: {cells.iloc[0][:60]!r} {problem}")

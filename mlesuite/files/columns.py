@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mlesuite.base.dates import recognition
-from mlesuite.base.dates.parsing import matches, parse_dates
+from mlesuite.base.dates.parsing import matches, parse_dates, refuse
 from mlesuite.base.errors import DataError
 from mlesuite.base.missing import missing_codes
-from mlesuite.files.cells import MISSING_MARKS, NUMBER, refuse
-from mlesuite.files.layout import Table
+from mlesuite.files.cells import MISSING_MARKS, NUMBER
+from mlesuite.files.layout import Name, Table
 from mlesuite.files.numbers import find_decimal, holds_numbers, parse_numbers
 from mlesuite.files.options import Options
 
@@ -24,11 +24,12 @@ def read_columns(table: Table, options: Options) -> pd.DataFrame:
     labels = [name or f"column {at + 1}" for at, name in enumerate(table.names)]
     if unknown := [name for name in options.text if name not in labels]:
         raise DataError(f"text= names {unknown}, but the columns are {labels}.")
-    columns = {}
-    for at, cells in table.cells.items():
-        marks = [] if recognition.holds_symbols(cells.rename(labels[at])) else MISSING_MARKS  # NA is a ticker
+    columns: Columns = {}
+    for at, label in enumerate(labels):
+        cells = table.cells[at].rename(label)
+        marks = [] if recognition.holds_symbols(cells) else MISSING_MARKS  # NA is a ticker
         missing = cells.isin(["", None, *marks, *options.missing])
-        columns[at] = (cells[~missing] if missing.any() else cells).rename(labels[at])
+        columns[at] = cells[~missing] if missing.any() else cells
     _refuse_shifted_rows(table, columns)
     values = {at: columns.pop(at) for at, label in enumerate(labels) if label in options.text}
     dates = _pop_dates(table, columns, options)
@@ -52,7 +53,7 @@ def read_columns(table: Table, options: Options) -> pd.DataFrame:
         values[at] = column.mask(column.isin([*codes, *marked])) if codes or len(marked) else column
 
     frame = pd.DataFrame(dict(sorted(values.items())), table.cells.index, copy=False)
-    frame.columns = _column_index([labels[at] for at in frame.columns], decimal)
+    frame.columns = _column_index([labels[at] for at in sorted(values)], decimal)
     frame.index = pd.RangeIndex(len(frame)) if dates is None else dates.rename("date")
     frame = frame.sort_index(kind="stable")
     frame.attrs["skipped"] = skipped
@@ -91,7 +92,8 @@ def _tells_symbols_apart(cells: pd.Series) -> bool:
 
 def _counts_rows(cells: pd.Series) -> bool:
     """Whether a column is the row numbers that pandas and R write."""
-    return cells.iloc[0] in ("0", "1") and matches(cells, r"\d{1,9}").all() and (np.diff(cells.astype(int)) > 0).all()
+    from_zero_or_one = cells.iloc[0] in ("0", "1") and matches(cells, r"\d{1,9}").all()
+    return bool(from_zero_or_one and (np.diff(cells.astype(int)) > 0).all())
 
 
 def _refuse_shifted_rows(table: Table, columns: Columns) -> None:
@@ -107,7 +109,7 @@ def _refuse_shifted_rows(table: Table, columns: Columns) -> None:
             refuse(cells[cells.str.contains(row)], "opens a quotation mark and does not close it.")
 
 
-def _refuse_short_rows(table: Table, labels: list, last: int) -> None:
+def _refuse_short_rows(table: Table, labels: list[Name], last: int) -> None:
     """A line that stops among the numbers was cut off or has lost a cell. A date alone is a holiday."""
     short = table.cells[last].isna()
     if short.any() and len(lines := table.cells[short].count(axis=1).loc[lambda count: count > 1].index):
@@ -117,12 +119,12 @@ def _refuse_short_rows(table: Table, labels: list, last: int) -> None:
         )
 
 
-def _column_index(labels: list, decimal: str) -> pd.Index:
+def _column_index(labels: list[Name], decimal: str) -> pd.Index:
     """Column labels: two levels for several tickers, and maturities with a decimal point."""
-    if any(isinstance(label, tuple) for label in labels):
+    plain = [label for label in labels if isinstance(label, str)]
+    index: pd.Index = pd.Index([re.sub(rf"^(\d+)[{decimal}](\d+)$", r"\1.\2", label) for label in plain])
+    if len(plain) < len(labels):
         index = pd.MultiIndex.from_tuples([pair if isinstance(pair, tuple) else (pair, "") for pair in labels])
-    else:
-        index = pd.Index([re.sub(rf"^(\d+)[{decimal}](\d+)$", r"\1.\2", label) for label in labels])
     if index.has_duplicates:
         twice = index.get_level_values(-1)[index.duplicated()][0]
         raise DataError(f"two columns are named {twice!r}. Rename one of them.")

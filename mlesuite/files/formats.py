@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Sequence
 
 import chardet
 import clevercsv
@@ -12,14 +13,16 @@ import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from mlesuite.base.errors import DataError
-from mlesuite.files.layout import Table, find_table
+from mlesuite.files.layout import Name, Table, find_table
 from mlesuite.files.options import Options, check_size
 
 ZIP, OLD_WORKBOOK, PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 
 # Rows of digits say too little about a language to tell other code pages from the Western one.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-SAMPLE_BYTES, SAMPLE_LINES, SNIFFED_CHARACTERS = 1 << 20, 300, 20_000
+SAMPLE_BYTES, SAMPLE_LINES = 1 << 20, 300  # enough to get past any title and notes, to the rows of data
+SNIFFED_CHARACTERS = 20_000  # CleverCSV parses its sample in Python, once for each dialect
+SEPARATORS = ",;\t|"
 
 
 def read_cells(content: bytes, options: Options) -> Table:
@@ -57,8 +60,11 @@ def _read_text(content: bytes, options: Options) -> Table:
 def _find_separator(lines: list[str]) -> str:
     """Where the lines have none, spaces align their columns."""
     sample = "\n".join(lines)[-SNIFFED_CHARACTERS:].replace("\0", "")
-    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|", method="consistency")
-    return (dialect and dialect.delimiter) or (" " if " " in lines[len(lines) // 2].strip() else ",")
+    default = " " if " " in lines[len(lines) // 2].strip() else ","
+    if not any(mark in sample for mark in SEPARATORS if mark != default):
+        return default
+    dialect = clevercsv.Detector().detect(sample, delimiters=SEPARATORS, method="consistency")
+    return (dialect and dialect.delimiter) or default
 
 
 def _split(content: bytes, separator: str, width: int) -> pd.DataFrame:
@@ -99,7 +105,7 @@ def _read_workbook(content: bytes, options: Options) -> Table:
     return find_table(pd.DataFrame([[_spell(cell, options) for cell in row] for row in rows], dtype="str"), options)
 
 
-def _has_number(row: list) -> bool:
+def _has_number(row: Sequence[object]) -> bool:
     return any(isinstance(cell, int | float) for cell in row)
 
 
@@ -126,6 +132,6 @@ def _read_parquet(content: bytes, options: Options) -> Table:
             shortest = pa.array(column.astype(float)).cast(pa.string()).to_pandas()
             column = shortest.str.replace(".", options.decimal or ".")
         cells[at] = column.astype("str").fillna("").array
-    levels = [label if isinstance(label, tuple) else (label, "") for label in stored.columns]
-    names = [(str(top), str(sub)) if sub != "" else _spell(top, options) for top, sub, *_ in levels]
+    pairs = [label[:2] if isinstance(label, tuple) else (label, "") for label in stored.columns]
+    names: list[Name] = [(str(top), str(sub)) if sub != "" else _spell(top, options) for top, sub in pairs]
     return Table(cells, names, key=0, skipped=[])

@@ -6,15 +6,19 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.dates.parsing import COMPACT_DATE, DATE, YEAR, matches
+from mlesuite.base.dates.parsing import COMPACT_DATE, DATE, YEAR, matches, refuse
 from mlesuite.base.dates.recognition import names_dates
 from mlesuite.base.errors import DataError
-from mlesuite.files.cells import NUMBER, Kind, classify, refuse, stripped
+from mlesuite.files.cells import NUMBER, Kind, classify, stripped
 from mlesuite.files.options import Options
 
-HEAD_ROWS = 300
+HEAD_ROWS = 300  # enough to get past any title and notes, to the rows of data
+LONGEST_MATURITY = 50  # years, as of the longest government bonds that curves quote
+MONTH_TOLERANCE = 0.005  # in months: one month written as 0.083 years is 0.004 off
 SUMMARY = r"(?:grand )?(?:totals?|sum|average|mean|count|rows|highest|lowest)\b.*"
 FIGURE = r"[-+]?\d\S*"  # a number or a date, perhaps mistyped
+
+type Name = str | tuple[str, str]
 
 
 class Table(NamedTuple):
@@ -24,7 +28,7 @@ class Table(NamedTuple):
     """
 
     cells: pd.DataFrame
-    names: list
+    names: list[Name]
     key: int
     skipped: list[str]
     separator: str | None = None
@@ -61,9 +65,9 @@ def find_table(grid: pd.DataFrame, options: Options, separator: str | None = Non
 
 def _rejoined(grid: pd.DataFrame, separator: str) -> pd.Series:
     """The lines as they were before they were split."""
-    lines = (
-        grid[0].str.cat([separator + grid[at] for at in grid.columns[1:]], na_rep="") if grid.shape[1] > 1 else grid[0]
-    )
+    lines = grid[0].fillna("")
+    for at in grid.columns[1:]:
+        lines = lines + (separator + grid[at]).fillna("")
     return lines.where(lines.str.strip(separator) != "", "")
 
 
@@ -103,11 +107,11 @@ def _header_lines(above: pd.DataFrame, kinds: pd.DataFrame, key: int) -> list[in
     """The line that names the columns, or two lines where names repeat, as with several tickers."""
     numeric = kinds.columns[kinds.drop(above.index).eq(Kind.NUMBER).any()]
     filled = kinds.loc[above.index] != Kind.EMPTY
-    named = filled[numeric.drop(key, errors="ignore") if len(numeric) > 1 else numeric].sum(axis=1)
+    named = filled[numeric.drop([key], errors="ignore") if len(numeric) > 1 else numeric].sum(axis=1)
     named[above[0].str.fullmatch("(?:#|```|sep=).*|NA") & ~filled.iloc[:, 1:].any(axis=1)] = 0
     if not named.any():
         return []
-    if above.loc[named.idxmax(), key]:  # under a blank corner, metadata may follow the header for long
+    if above[key].iloc[named.argmax()]:  # under a blank corner, metadata may follow the header for long
         paragraph = (~filled.any(axis=1)).cumsum()
         named = named[paragraph == paragraph[2 * named > named.max()].iloc[-1]]
     lines = sorted(named.index[named == named.max()], key=lambda line: above.loc[line, key].lower() == "ticker")
@@ -124,18 +128,19 @@ def _header_lines(above: pd.DataFrame, kinds: pd.DataFrame, key: int) -> list[in
 def _refuse_numeric_header(rows: pd.DataFrame) -> None:
     """Ask about a first row that may be maturities in years, or the 0, 1, 2 that pandas writes as names."""
     years = rows.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce").dropna(how="all", axis=1)
-    whole_months = ((12 * years - (12 * years).round()).abs() < 0.005) & (years >= 0) & (years <= 50)
+    months = 12 * years
+    whole_months = ((months - months.round()).abs() < MONTH_TOLERANCE) & (years >= 0) & (years <= LONGEST_MATURITY)
     rising = years.iloc[0].diff().dropna().gt(0).all() and (years.shape[1] > 1 or rows.iloc[0, 0] == "0")
     if rising and whole_months.iloc[0].all() and whole_months.iloc[1:].all(axis=1).mean() < 0.5:
         refuse(rows[0], f"may begin a row of names or of data. Pass header={rows.index[0]} for names, or header=0.")
 
 
-def _names(headers: pd.DataFrame, key: int) -> list:
+def _names(headers: pd.DataFrame, key: int) -> list[Name]:
     """One name a column. Under a header of two lines it is a pair, except for the key column."""
     if len(headers) < 2:
         return [" ".join(" ".join(cells).split()) for _, cells in headers.items()]
     groups = headers.iloc[0].replace("", None).ffill().fillna("")  # merged cells hold their text only once
-    return [(groups[at], name) if name and at != key else "" for at, name in headers.iloc[1].items()]
+    return [(groups[at], name) if name and at != key else "" for at, name in enumerate(headers.iloc[1])]
 
 
 def _data_rows(rows: pd.DataFrame, key: int, key_kind: Kind, headers: pd.DataFrame) -> pd.DataFrame:
@@ -165,7 +170,7 @@ def _data_rows(rows: pd.DataFrame, key: int, key_kind: Kind, headers: pd.DataFra
 def _restates(later: pd.Series, labels: pd.Series) -> bool:
     """Whether further tables cover the first one's period again, by year or under other weights, as French's do."""
     dated = labels.is_unique and matches(labels.head(1), f"{COMPACT_DATE}|{DATE}").any()
-    return dated and (matches(later, YEAR) | (matches(later, COMPACT_DATE) & later.isin(labels))).all()
+    return bool(dated and (matches(later, YEAR) | (matches(later, COMPACT_DATE) & later.isin(labels))).all())
 
 
 def _describe(rows: pd.DataFrame) -> list[str]:

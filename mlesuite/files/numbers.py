@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from mlesuite.base.dates.parsing import matches
+from mlesuite.base.dates.parsing import matches, refuse
 from mlesuite.base.dates.recognition import sampled
-from mlesuite.files.cells import CURRENCY, GROUPING, MINUS, NUMBER, SPACES, refuse
+from mlesuite.files.cells import CURRENCY, GROUPING, MINUS, NUMBER, SPACES
 
 EXPONENTS = {"%": "e-2", "K": "e3", "M": "e6", "B": "e9", "T": "e12"}
 YEARS = {"D": 1 / 365, "W": 7 / 365, "M": 1 / 12, "Y": 1.0}
@@ -31,7 +31,7 @@ def find_decimal(columns: list[pd.Series], separator: str | None) -> str:
         point, comma = (matches(cells, rf"{_digits(mark)}(?:e[-+]?\d+)?") for mark in ".,")
         if (point != comma).any():
             return "." if point.sum() >= comma.sum() else ","
-    # Where semicolons or tabs part the cells, 1.234 is as likely to be a whole number.
+    # Where semicolons or tabs separate the cells, 1.234 is as likely to be a whole number.
     for cells in columns:
         doubtful = cells.str.contains(r"\d[.,]\d" if separator in (";", "\t") else r"\d,\d")
         refuse(cells[doubtful], "may have a decimal mark or a thousands separator. Pass decimal='.' or decimal=','.")

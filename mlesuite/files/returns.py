@@ -27,9 +27,14 @@ def log_returns(prices: Any) -> pd.Series | pd.DataFrame:
     if np.ndim(prices) == 1:
         series = pd.Series(prices)
         name = "prices" if series.name is None else series.name
-        return log_returns(series.to_frame(name)).iloc[:, 0].rename(series.name)
+        returns = table_returns(series.to_frame(name)).iloc[:, 0]
+        returns.name = series.name
+        return returns
+    return table_returns(pd.DataFrame(prices))
 
-    frame = with_dates_as_index(pd.DataFrame(prices), "prices")
+
+def table_returns(prices: pd.DataFrame) -> pd.DataFrame:
+    frame = with_dates_as_index(prices, "prices")
     dates, symbols = split_index(frame.index, "prices")
     if symbols is None:
         returns, skipped = _of_one_calendar(frame.set_axis(dates))
@@ -45,11 +50,11 @@ def _by_symbol(frame: pd.DataFrame, dates: pd.Index, symbols: pd.Index) -> tuple
     """A long table keeps its index, with each symbol's rows together."""
     parts, skipped = [], []
     codes, names = symbols.factorize()
-    for code, own in pd.Series(range(len(frame)), dates).groupby(codes):
-        require_one_series(f"prices of {names[code][0]}", own.index)
+    for symbol, (_, own) in zip(names, pd.Series(range(len(frame)), dates).groupby(codes)):
+        require_one_series(f"prices of {symbol[0]}", own.index)
         returns, notes = _of_one_calendar(frame.iloc[own].set_axis(own.index))
-        parts.append(returns.set_axis(frame.index[own[returns.index]]))
-        skipped += [f"{', '.join(map(str, names[code]))}: {note}" for note in notes]
+        parts.append(returns.set_axis(frame.index[own[returns.index].to_numpy()]))
+        skipped += [f"{', '.join(map(str, symbol))}: {note}" for note in notes]
     return pd.concat(parts), skipped
 
 

@@ -7,7 +7,6 @@ from typing import Literal
 
 import pandas as pd
 
-from mlesuite.base.dates.parsing import UnreadableDate
 from mlesuite.base.errors import DataError
 from mlesuite.files.columns import read_columns
 from mlesuite.files.formats import read_cells
@@ -57,8 +56,6 @@ def read_table(
         return read_columns(read_cells(content, options), options)
     except OSError as error:
         raise DataError(f"{path}: the file cannot be opened ({error.strerror}).") from None
-    except UnreadableDate as error:
-        raise DataError(f"{path}: line {error.row}, column {error.column!r}: {error}") from None
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
 from mlesuite.inference.bootstrap import bootstrapped
 from mlesuite.inference.hypotheses import mixture_pvalue, result
 from mlesuite.inference.nulls import MOST_INFLATION, require_enough_rows
@@ -22,6 +22,12 @@ from mlesuite.results.fit import Fit
 
 BY_BOOTSTRAP = 'The chi-square does not apply: use method="bootstrap".'
 
+SAME_LOGLIK = 1e-3  # two searches for one maximum end within this of each other
+SAME_LOGLIK_RELATIVE = 1e-9  # and a long sum adds this much rounding
+TIE = 1e-6  # statistics this close differ only by where the optimiser stopped
+ON_BOUND = 1e-12  # the slack that rounding leaves, relative to the size of the parameter
+DRAWS, LEAST_DRAWS = 499, 19  # with fewer, no p-value reaches 5%
+
 
 def rank(fits: Mapping[str, Fit]) -> pd.DataFrame:
     """Fits by AIC, best first, with Akaike weights. They must score the same observations."""
@@ -31,11 +37,9 @@ def rank(fits: Mapping[str, Fit]) -> pd.DataFrame:
         fit.require_maximum(f"a rank for {name!r}", applied=True)
     _require_comparable(fits)
     rows = {name: (fit.loglik, fit.k, fit.aic, fit.bic) for name, fit in fits.items()}
-    table = pd.DataFrame.from_dict(rows, "index", columns=["loglik", "k", "aic", "bic"]).sort_values(
-        "aic", kind="stable"
-    )
+    table = pd.DataFrame.from_dict(rows, "index", columns=["loglik", "k", "aic", "bic"])
     odds = np.exp((table["aic"].min() - table["aic"]) / 2)
-    return table.assign(weight=odds / odds.sum())
+    return table.assign(weight=odds / odds.sum()).sort_values("aic", kind="stable")
 
 
 def lr_test(
@@ -69,21 +73,21 @@ def lr_test(
         raise ValueError(
             f"The restricted fit comes first, and must have fewer parameters: it has {restricted.k} to {full.k}."
         )
-    if statistic < -1e-3:
+    if statistic < -SAME_LOGLIK:
         raise ValueError(
             f"The full fit is {-statistic / 2:.3g} below the restricted one in log-likelihood. Either the models "
             "are not nested (compare them with `ms.rank`), or the full fit needs more `starts=`."
         )
-    statistic = statistic if statistic > 1e-6 else 0.0
+    statistic = statistic if statistic > TIE else 0.0
     if method == "asymptotic":
         on_a_bound = _null_on_a_bound(restricted, full)
         require_enough_rows(full, df, 2 * MOST_INFLATION)
         return result(statistic, df, mixture_pvalue(statistic, df) if on_a_bound else None)
-    draws = 499 if draws is None else draws
-    require_count("draws", draws, 19)
+    draws = DRAWS if draws is None else draws
+    require_count("draws", draws, LEAST_DRAWS)
     trial = partial(_simulated_statistic, restricted.likelihood, restricted.solution, full.likelihood)
     simulated = bootstrapped(trial, draws, seed or 0, executor)
-    return result(statistic, df, (1 + (simulated >= statistic - 1e-6).sum()) / (1 + len(simulated)))
+    return result(statistic, df, (1 + (simulated >= statistic - TIE).sum()) / (1 + len(simulated)))
 
 
 def _simulated_statistic(
@@ -100,8 +104,8 @@ def _null_on_a_bound(restricted: Fit, full: Fit) -> bool:
     """Whether the null puts one parameter on a bound. Refuses a null with no standard distribution."""
     likelihood = full.likelihood
     x, tested = _embedding(restricted, full)
-    if void := undetermined(likelihood, full.model.diagnose(likelihood.layout.unpack(x), likelihood.data)):
-        names = " and ".join(likelihood.labels[j] for j in void)
+    if unidentified := undetermined(likelihood, full.model.diagnose(likelihood.layout.unpack(x), likelihood.data)):
+        names = " and ".join(likelihood.labels[j] for j in unidentified)
         raise ValueError(f"This null leaves {names} unidentified. {BY_BOOTSTRAP}")
     if restricted.status == "not_identified" and full.status != "not_identified":
         raise ValueError(f"This null leaves a parameter unidentified. {restricted.message} {BY_BOOTSTRAP}")
@@ -113,7 +117,7 @@ def _null_on_a_bound(restricted: Fit, full: Fit) -> bool:
     # A bound counts if a tested parameter alone keeps the null on it.
     with np.errstate(all="ignore"):
         sizes = np.where(x == 0, 1, abs(x))
-        on = likelihood.problem.slack(x) <= 1e-12 * np.tile(sizes, 2)
+        on = likelihood.problem.slack(x) <= ON_BOUND * np.tile(sizes, 2)
         if not (on & np.tile(tested, 2)).any():
             return False
         held = replace(likelihood.problem, free=likelihood.free & ~tested)
@@ -124,7 +128,7 @@ def _null_on_a_bound(restricted: Fit, full: Fit) -> bool:
     return bool(bounded)
 
 
-def _embedding(restricted: Fit, full: Fit) -> tuple[Array, np.ndarray]:
+def _embedding(restricted: Fit, full: Fit) -> tuple[Array, Mask]:
     """The point of the full model that is the restricted fit, and the entries that the null holds.
 
     Parameters are matched by label, with one renaming allowed, and the likelihood confirms the match.
@@ -141,8 +145,9 @@ def _embedding(restricted: Fit, full: Fit) -> tuple[Array, np.ndarray]:
         values = [known.get(source, block.traits.null) for source, block in zip(sources, likelihood.layout.owners)]
         x = likelihood.layout.to_internal(np.where(likelihood.free, values, likelihood.held))
         with np.errstate(all="ignore"):
-            if abs(float(likelihood.problem.evaluate(x)[0]) - restricted.loglik) < 1e-3 + 1e-9 * abs(restricted.loglik):
-                return x, likelihood.free & np.array([source not in estimated for source in sources])
+            loglik = likelihood.problem.evaluate(x)[0]
+        if np.isclose(loglik, restricted.loglik, rtol=SAME_LOGLIK_RELATIVE, atol=SAME_LOGLIK):
+            return x, likelihood.free & np.array([source not in estimated for source in sources])
     raise ValueError(
         f"{restricted.model.title} cannot be found inside {full.model.title} by holding some of its parameters, so the "
         f"null may leave others unidentified. {BY_BOOTSTRAP} Or state the null on the full model, with `fixed=`."
@@ -150,24 +155,23 @@ def _embedding(restricted: Fit, full: Fit) -> tuple[Array, np.ndarray]:
 
 
 def _require_comparable(fits: Mapping[str, Fit]) -> None:
+    summed = {name: fit for name, fit in fits.items() if fit.model.pointwise}
+    observing = {name: fit for name, fit in summed.items() if fit.likelihood.graph.observed}
     # A likelihood that is all potential does not say what it observes, so only its count of terms can be checked.
-    if len({fit.nobs for fit in fits.values() if fit.model.pointwise}) > 1 and any(
-        not fit.likelihood.graph.observed for fit in fits.values()
-    ):
+    has_potential = any(not fit.likelihood.graph.observed for fit in fits.values())
+    if has_potential and len({fit.nobs for fit in summed.values()}) > 1:
         raise DataError("The fits score different numbers of observations.")
-    pointwise = {name: fit for name, fit in fits.items() if fit.model.pointwise and fit.likelihood.graph.observed}
-    observed = {name: fit.likelihood.scored_rows(fit.data.y).ravel() for name, fit in pointwise.items()}
+    observed = {name: fit.likelihood.scored_rows(fit.data.y).ravel() for name, fit in observing.items()}
     for name, y in list(observed.items())[1:]:
         first, reference = next(iter(observed.items()))
-        if not np.array_equal(y, reference, equal_nan=True):
-            shared = min(len(y), len(reference))
-            if not np.array_equal(y[-shared:], reference[-shared:], equal_nan=True):
-                raise DataError(f"{first!r} and {name!r} were fitted to different observations, or in different units.")
-            least = min(fit.likelihood.nobs for fit in pointwise.values())
-            needed = {
-                n: int(np.flatnonzero(fit.likelihood.scored)[-least]) + fit.likelihood.rows_left_out
-                for n, fit in pointwise.items()
+        shared = min(len(y), len(reference))
+        if not np.array_equal(y[-shared:], reference[-shared:], equal_nan=True):
+            raise DataError(f"{first!r} and {name!r} were fitted to different observations, or in different units.")
+        if len(y) != len(reference):
+            least = min(fit.likelihood.nobs for fit in observing.values())
+            advice = ", ".join(
+                f"{n!r} with hold_back={np.flatnonzero(fit.likelihood.scored)[-least] + fit.likelihood.rows_left_out}"
+                for n, fit in observing.items()
                 if fit.nobs > least
-            }
-            advice = ", ".join(f"{n!r} with hold_back={k}" for n, k in needed.items())
+            )
             raise DataError(f"The fits score different numbers of observations. To align them, refit {advice}.")

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from math import floor, isfinite, log10
+from math import floor, inf, isfinite, isnan, log10
 from textwrap import fill
 
 import pandas as pd
 
 MOST_ROWS = 40
+WIDTH = 100  # of a line of text
 COLOURS = {"ok": "#2e7d32", "boundary": "#b26a00", "": "#607d8b"}
 
 
@@ -23,9 +24,9 @@ class Report:
     remarks: Sequence[str]
 
     def text(self) -> str:
-        lead = [fill(line, 100) if self.status else f"  {line}" for line in self.lead]
+        lead = [fill(line, WIDTH) if self.status else f"  {line}" for line in self.lead]
         head = "\n".join([f"{self.title}: {self.status}" if self.status else self.title, *lead])
-        remarks = "\n".join(fill(remark, 100) for remark in self.remarks)
+        remarks = "\n".join(fill(remark, WIDTH) for remark in self.remarks)
         return "\n\n".join(filter(None, [head, *map(_aligned, self.tables), remarks]))
 
     def html(self) -> str:
@@ -45,26 +46,27 @@ class Report:
         )
 
 
-def rounded(table: pd.DataFrame, errors: str = "se") -> pd.DataFrame:
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
     """A table of estimates as text, each row to the digits that its standard error warrants."""
     shown = table.head(MOST_ROWS)
-    rows = [
-        [_cell(column, value, error) for column, value in zip(shown.columns, values)]
-        for values, error in zip(shown.to_numpy().tolist(), shown[errors].tolist())
-    ]
-    more = [f"... {len(table) - MOST_ROWS:,} more"] * (len(table) > MOST_ROWS)
-    return pd.DataFrame(rows + [[""] * shown.shape[1]] * len(more), [*shown.index, *more], shown.columns, object)
+    labels, rows = list(shown.index), []
+    for values, se in zip(shown.to_numpy().tolist(), shown["se"].tolist()):
+        rows.append([_cell(column, value, se) for column, value in zip(shown.columns, values)])
+    if len(table) > MOST_ROWS:
+        labels.append(f"... {len(table) - MOST_ROWS:,} more")
+        rows.append([""] * shown.shape[1])
+    return pd.DataFrame(rows, labels, shown.columns, object)
 
 
-def _cell(column: str, value: float, error: float) -> str:
+def _cell(column: str, value: float, se: float) -> str:
     if not isfinite(value):
-        return "-" if value != value else str(value)
+        return "-" if isnan(value) else str(value)
     if column in ("z", "pvalue"):
         return f"{value:.2f}" if column == "z" else f"{value:.3f}"
-    if not 0 < error < float("inf") or not value:
+    if not 0 < se < inf or not value:
         return f"{value:.6g}"
-    last = floor(log10(error)) - 2  # the place of the error's third digit
-    if -7 <= last <= 4:
+    last = floor(log10(se)) - 2  # the place of the standard error's third digit
+    if -7 <= last <= 4:  # beyond these, the zeros would be too many to count
         return f"{value:.{max(-last, 0)}f}"
     return f"{value:.{min(max(floor(log10(abs(value))) - last, 1), 15)}e}"
 

@@ -7,17 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from mlesuite.base.dates.parsing import UnreadableDate, parse_dates
-from mlesuite.base.dates.recognition import (
-    find_date,
-    find_date_parts,
-    holds_dates,
-    joined,
-    names_dates,
-    names_time,
-    require_no_unread_time,
-    sampled,
-)
+from mlesuite.base.dates import recognition
+from mlesuite.base.dates.parsing import UnreadableCell, parse_dates
+from mlesuite.base.dates.recognition import names_dates, names_time, sampled
 from mlesuite.base.errors import DataError
 from mlesuite.base.wording import row_name
 
@@ -29,9 +21,9 @@ def is_dated(index: pd.Index) -> bool:
     return isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
 
 
-def as_timestamps(dates: pd.Index) -> pd.Index:
-    """Periods as their first instants. Any other index stays as it is."""
-    return dates.to_timestamp() if isinstance(dates, pd.PeriodIndex) else dates
+def as_timestamps(dates: pd.Index) -> pd.DatetimeIndex:
+    """An index that `is_dated`, with periods as their first instants."""
+    return dates if isinstance(dates, pd.DatetimeIndex) else pd.PeriodIndex(dates).to_timestamp()
 
 
 def is_time(index: pd.Index) -> bool:
@@ -39,9 +31,9 @@ def is_time(index: pd.Index) -> bool:
 
     Larger numbers than years may be dates in some other spelling, such as 12312016, whose order is not the calendar's.
     """
-    if is_dated(index) or not (_counts_time(index) and index.is_unique):
-        return is_dated(index)
-    return index.dtype.kind == "m" or not names_dates(index.name) or index.max() < LEAST_DATE_NUMBER
+    if _counts_time(index) and index.is_unique:
+        return index.dtype.kind == "m" or not names_dates(index.name) or index.max() < LEAST_DATE_NUMBER
+    return is_dated(index)
 
 
 def _counts_time(values: pd.Index | pd.Series) -> bool:
@@ -56,11 +48,11 @@ def as_dates(index: pd.Index, source: str) -> pd.Index:
         return as_dates(index.astype(index.categories.dtype), source)
     if index.dtype.kind == "M":  # Arrow's timestamps and dates
         return pd.DatetimeIndex(pa.array(index.array).to_pandas(date_as_object=False), name=index.name)
-    if holds_dates(_text(sampled(index.to_series())), index.name, labels_rows=True):
+    if recognition.holds_dates(_text(sampled(index.to_series())), index.name, labels_rows=True):
         return _parsed(_text(index), len(index), source)
     if names_dates(index.name):
         with _naming(source):
-            require_no_unread_time(_text(index), labels_rows=False)
+            recognition.require_no_unread_time(_text(index), labels_rows=False)
     return index
 
 
@@ -81,16 +73,17 @@ def date_from_columns(
     Among regressors those may be a trend.
     """
     samples = {at: _text(sampled(column)) for at, column in enumerate(columns) if _may_hold_dates(column)}
-    date = find_date({at: sample for at, sample in samples.items() if len(sample)})
+    date = recognition.find_date({at: sample for at, sample in samples.items() if len(sample)})
     names = [str(column.name).lower() for column in columns]
     if date is None and are_observations:
         date = next((names.index(name) for name in ("date", "year") if name in names), None)
     if date is None:
         return None, []
     others = {at: _text(column) for at, column in enumerate(columns) if at != date and names_time(column.name)}
-    parts = find_date_parts(_text(columns[date]), others) if others else {}
+    parts = recognition.find_date_parts(_text(columns[date]), others) if others else {}
     if parts:
-        return _parsed(joined(_text(columns[date]), others, parts), len(columns[date]), source), [date, *parts]
+        text = recognition.joined(_text(columns[date]), others, parts)
+        return _parsed(text, len(columns[date]), source), [date, *parts]
     dates = as_dates(pd.Index(columns[date]), source)
     return (dates, [date]) if is_dated(dates) or names[date] == "date" else (None, [])
 
@@ -127,7 +120,7 @@ def _naming(source: str) -> Iterator[None]:
     """Word an unreadable date for someone who has a frame, and not a file."""
     try:
         yield
-    except UnreadableDate as error:
+    except UnreadableCell as error:
         raise DataError(
             f"The dates of `{source}` cannot be read: at row {error.row}, {error.problem} "
             "Convert them with `pd.to_datetime(..., format=...)`."

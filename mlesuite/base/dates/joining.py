@@ -1,12 +1,12 @@
 """Which rows of two inputs belong together."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.dates.index import as_timestamps, is_dated
-from mlesuite.base.dates.spacing import ABOUT_A_DAY, MAX_SPACING_RATIO, usual_spacing
+from mlesuite.base.dates.index import as_timestamps, is_dated, require_one_series
+from mlesuite.base.dates.spacing import ABOUT_A_DAY, MAX_SPACING_RATIO, usual_spacing, wall_clock
 from mlesuite.base.errors import DataError
 from mlesuite.base.wording import row_name
 
@@ -19,20 +19,34 @@ DAYS_APART = 7
 DATE_LINE = pd.Timedelta(hours=14)
 """How far ahead of UTC a new day first begins."""
 
+END_MATCHES = 2  # the two ends of an overlap may each add or lose a match, whichever reading of the dates is right
 
-@dataclass(frozen=True)
-class Axis:
+
+class Axis(NamedTuple):
     """An input's name and its index."""
 
     name: str
-    index: pd.Index
+    labels: pd.Index
 
 
-def common_keys(ours: Axis, theirs: Axis) -> tuple[pd.Index, pd.Index]:
+def matching_rows(ours: Axis, theirs: Axis) -> np.ndarray:
+    """For each of our rows, the position of theirs, or -1."""
+    for axis in ours, theirs:
+        require_one_series(*axis)
+    dated = is_dated(ours.labels) and is_dated(theirs.labels)
+    our_keys, their_keys = _common_keys(ours, theirs) if dated else (ours.labels, theirs.labels)
+    rows = their_keys.get_indexer(our_keys)
+    if (rows < 0).all():
+        raise DataError(
+            f"`{ours.name}` and `{theirs.name}` share no index label: they start at {row_name(ours.labels[0])} and "
+            f"{row_name(theirs.labels[0])}. Give them the same kind of index, or pass arrays."
+        )
+    return rows
+
+
+def _common_keys(ours: Axis, theirs: Axis) -> tuple[pd.Index, pd.Index]:
     """Two indexes as keys that are equal where they mean the same instant, day, month, quarter or year."""
-    if not (is_dated(ours.index) and is_dated(theirs.index)):
-        return ours.index, theirs.index
-    first, second = as_timestamps(ours.index), as_timestamps(theirs.index)
+    first, second = as_timestamps(ours.labels), as_timestamps(theirs.labels)
     spacings = np.array([usual_spacing(first), usual_spacing(second)])
     spacings[np.isnan(spacings)] = np.fmax.reduce(spacings, initial=1)  # a lone row takes the other's, or a day
     if max(spacings) > MAX_SPACING_RATIO * min(spacings):
@@ -49,8 +63,8 @@ def common_keys(ours: Axis, theirs: Axis) -> tuple[pd.Index, pd.Index]:
         keys = _local(first, period), _local(second, period)
         if keys[0].is_unique and keys[1].is_unique:
             if not same_clock:
-                _require_market_dates(Axis(ours.name, first), Axis(theirs.name, keys[1]), period)
-                _require_market_dates(Axis(theirs.name, second), Axis(ours.name, keys[0]), period)
+                _require_market_dates(ours.name, first, Axis(theirs.name, keys[1]), period)
+                _require_market_dates(theirs.name, second, Axis(ours.name, keys[0]), period)
                 if period != "D":
                     _require_same_periods(ours, theirs, period)
             return keys
@@ -72,7 +86,8 @@ def _share_instants(first: pd.DatetimeIndex, second: pd.DatetimeIndex) -> bool:
     if (first.tz is None) != (second.tz is None) or (first.is_normalized and second.is_normalized):
         return False
     same_instant = np.count_nonzero(second.get_indexer(first) >= 0)
-    return same_instant > 0 and 2 * same_instant >= _local(first, "D").isin(_local(second, "D")).sum()
+    same_day = _local(first, "D").isin(_local(second, "D")).sum()
+    return bool(same_instant > 0 and same_instant >= same_day / 2)
 
 
 def _require_same_periods(ours: Axis, theirs: Axis, period: str) -> None:
@@ -82,35 +97,33 @@ def _require_same_periods(ours: Axis, theirs: Axis, period: str) -> None:
     """
 
     def days_to_end(axis: Axis) -> float:
-        if isinstance(axis.index, pd.PeriodIndex):
+        if isinstance(axis.labels, pd.PeriodIndex):
             return 0
-        stamps = axis.index.tz_localize(None)
+        stamps = wall_clock(axis.labels)
         is_label = stamps.day.nunique() == 1 and (stamps.days_in_month - stamps.day).max() > DAYS_APART
-        return 0 if is_label else (stamps.to_period(period).end_time - stamps).median().days
+        return 0 if is_label else pd.Series(stamps.to_period(period).end_time - stamps).median().days
 
     if abs(days_to_end(ours) - days_to_end(theirs)) > DAYS_APART:
         raise DataError(
-            f"`{ours.name}` has dates such as {row_name(ours.index[0])} and `{theirs.name}` such as "
-            f"{row_name(theirs.index[0])}, so their periods end at different times. Take both at the same dates, or "
+            f"`{ours.name}` has dates such as {row_name(ours.labels[0])} and `{theirs.name}` such as "
+            f"{row_name(theirs.labels[0])}, so their periods end at different times. Take both at the same dates, or "
             f'if these are mere labels, use `.to_period("{period}")`.'
         )
 
 
-def _require_market_dates(stamped: Axis, other: Axis, period: str) -> None:
+def _require_market_dates(name: str, stamps: pd.DatetimeIndex, other: Axis, period: str) -> None:
     """Refuse stamps whose dates may not be their market's: in UTC, Berlin's Monday begins on Sunday at 23:00."""
-    stamps = stamped.index
     if stamps.is_normalized:
         return
 
     def matched(days_later: int) -> int:
         keys = _local(stamps.tz_localize(None) + pd.Timedelta(days=days_later), period)
-        return int(keys.isin(other.index).sum()) if keys.is_unique else 0
+        return int(keys.isin(other.labels).sum()) if keys.is_unique else 0
 
-    # The two ends of the overlap may each add or lose a match, whichever reading is right.
     lead = matched(0) - max(matched(-1), matched(1))
-    if lead < -2 or (lead <= 2 and _may_be_foreign_midnights(stamps, period)):
+    if lead < -END_MATCHES or (lead <= END_MATCHES and _may_be_foreign_midnights(stamps, period)):
         raise DataError(
-            f"`{stamped.name}` is stamped at times such as {row_name(stamps[0])}, and fits the calendar of "
+            f"`{name}` is stamped at times such as {row_name(stamps[0])}, and fits the calendar of "
             f"`{other.name}` as well or better when moved by a day, so it may have been converted from another zone. "
             "Give it its market's own dates, as with `.tz_convert(zone).tz_localize(None).normalize()`."
         )
@@ -126,4 +139,4 @@ def _may_be_foreign_midnights(stamps: pd.DatetimeIndex, period: str) -> bool:
     local, utc = stamps.tz_localize(None), stamps.tz_convert(None)
     own_zone = "/" in str(stamps.tz) and "UTC" not in str(stamps.tz) and (local - local.normalize()).nunique() == 1
     on_half_hours = (utc == utc.floor("30min")).all()
-    return not own_zone and on_half_hours and (_local(utc + DATE_LINE, period) != _local(local, period)).any()
+    return bool(not own_zone and on_half_hours and (_local(utc + DATE_LINE, period) != _local(local, period)).any())

@@ -47,17 +47,21 @@ _FIELDS = {"Y": r"\d{4}", "G": r"\d{4}", "f": r"\d+", "b": r"\D+", "p": r"\D+"}
 LAST_SHORT_YEAR = 2049
 """A column of two-digit years ends in the hundred years up to this one."""
 
+FEW_ROWS = 20  # so few serial numbers can miss two weekdays, or spell valid dates, by chance
 
-class UnreadableDate(DataError):
-    """A cell that is no date, or that can be read in two ways. `remedy` speaks of the options of `parse_dates`."""
+
+class UnreadableCell(DataError):
+    """The first of some cells, which cannot be read, or can be in two ways. `remedy` speaks of `read_table`."""
 
     def __init__(self, cells: pd.Series, problem: str, remedy: str) -> None:
-        super().__init__(cells.head(1), problem, remedy)
-        self.row, self.column = cells.index[0], cells.name
-        self.problem, self.remedy = f"{cells.iloc[0][:60]!r} {problem}", remedy
+        self.row, self.problem = cells.index[0], f"{cells.iloc[0][:60]!r} {problem}"
+        super().__init__(f"line {self.row}, column {cells.name!r}: {self.problem} {remedy}".rstrip())
 
-    def __str__(self) -> str:
-        return f"{self.problem} {self.remedy}"
+
+def refuse(cells: pd.Series, problem: str, remedy: str = "") -> None:
+    """Raise for the first of these cells, if there are any."""
+    if len(cells):
+        raise UnreadableCell(cells, problem, remedy)
 
 
 def matches(cells: pd.Series, pattern: str) -> pd.Series:
@@ -80,7 +84,7 @@ def parse_dates(cells: pd.Series, dayfirst: bool | None = None, date_format: str
             dates = pd.to_datetime(cells, format=date_format, errors="coerce", utc="%z" in date_format)
         except (ValueError, re.error) as error:
             raise DataError(f"date_format is not a `strptime` format: {error}") from None
-        refuse_dates(cells[dates.isna()], f"does not match date_format={date_format!r}.", "Correct one of them.")
+        refuse(cells[dates.isna()], f"does not match date_format={date_format!r}.", "Correct one of them.")
         return pd.DatetimeIndex(_in_one_century(dates) if "%y" in date_format else dates).as_unit("us")
     with suppress(pa.ArrowInvalid):  # ISO 8601, which is most long files
         pa.array(cells.head(100)).cast(pa.timestamp("us"))  # a cast that fails is slow on a whole column
@@ -96,12 +100,6 @@ def parse_dates(cells: pd.Series, dayfirst: bool | None = None, date_format: str
     return _parse_stamps(cells, dayfirst)
 
 
-def refuse_dates(cells: pd.Series, problem: str, remedy: str) -> None:
-    """Raise for the first of these cells, if there are any."""
-    if len(cells):
-        raise UnreadableDate(cells, problem, remedy)
-
-
 def _counts(cells: pd.Series) -> np.ndarray:
     return cells.str.replace(",", ".").astype(float).to_numpy()
 
@@ -111,8 +109,8 @@ def _from_serial_numbers(cells: pd.Series) -> pd.DatetimeIndex:
     dates = pd.to_datetime(_counts(cells), unit="D", origin="1899-12-30").round("s").as_unit("us")
     weekdays = set(dates.day_of_week)
     moved_weekend = len(weekdays) == 5 and max(weekdays) > 4
-    if len(cells) > 20 and (moved_weekend or matches(cells, r"\d(?:0[1-9]|1[0-2])[0-3]\d").all()):
-        refuse_dates(cells, "does not count days as a spreadsheet does.", "Write the dates out, or pass date_format=.")
+    if len(cells) > FEW_ROWS and (moved_weekend or matches(cells, r"\d(?:0[1-9]|1[0-2])[0-3]\d").all()):
+        refuse(cells, "does not count days as a spreadsheet does.", "Write the dates out, or pass date_format=.")
     return dates
 
 
@@ -133,9 +131,7 @@ def _parse_stamps(cells: pd.Series, dayfirst: bool | None) -> pd.DatetimeIndex:
     local = pd.DatetimeIndex(dates.to_numpy() + clocks.to_numpy()[time_of]).as_unit("us")
     if offsets.isna().all() or local.is_normalized:
         return local
-    refuse_dates(
-        times[offsets.isna()], "has no offset from UTC, and other rows have one.", "Give it to all or to none."
-    )
+    refuse(times[offsets.isna()], "has no offset from UTC, and other rows have one.", "Give it to all or to none.")
     instants = (local - offsets.to_numpy()[time_of]).tz_localize("UTC")
     return instants.tz_convert(datetime.timezone(offsets.iloc[0])) if offsets.nunique() == 1 else instants
 
@@ -165,7 +161,7 @@ def _parse_times(times: pd.Series) -> tuple[pd.Series, pd.Series]:
         clocks = _first_match(text, ("%H",)) if hours_only else _first_match(text.str.zfill(width), (spelling,))
     else:
         clocks = _first_match(text, CLOCKS)
-    refuse_dates(times[clocks.isna()], "is not a time of day.", "Correct it, or pass date_format=.")
+    refuse(times[clocks.isna()], "is not a time of day.", "Correct it, or pass date_format=.")
     zones = parts[1].str.replace(r"^\D+$", "Z", regex=True)
     offsets = {zone: pd.Timestamp(f"2000-01-01T00:00{zone}").utcoffset() for zone in zones.dropna().unique()}
     return clocks - clocks.dt.normalize(), zones.map(offsets)
@@ -181,15 +177,15 @@ def _parse_days(cells: pd.Series, dayfirst: bool | None) -> pd.Series:
         readings += _periods(text)
     best = max(readings, key=pd.Series.count)
     spelling = "Correct it, or give their spelling with dayfirst= or date_format=."
-    refuse_dates(cells[best.isna()], "is not a date in the spelling of the others, or in any that is known.", spelling)
+    refuse(cells[best.isna()], "is not a date in the spelling of the others, or in any that is known.", spelling)
     if dayfirst is None and readings[0].count() == readings[1].count() == len(cells):
         either = "Pass dayfirst=True or dayfirst=False."
-        refuse_dates(cells[readings[0] != readings[1]], "may have the day or the month first.", either)
+        refuse(cells[readings[0] != readings[1]], "may have the day or the month first.", either)
     if text.str.contains(r"\d{4}").any():
         return best
     year_first = _first_match(text, ("%y %m %d",))
     if dayfirst is None and not year_first.hasnans and _span(year_first) < _span(best):
-        refuse_dates(cells, "may have the year or the day first.", "Pass date_format=, or dayfirst=True.")
+        refuse(cells, "may have the year or the day first.", "Pass date_format=, or dayfirst=True.")
     return best
 
 

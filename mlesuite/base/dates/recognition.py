@@ -5,18 +5,8 @@ from collections.abc import Hashable, Mapping
 
 import pandas as pd
 
-from mlesuite.base.dates.parsing import (
-    CLOCK,
-    DATE,
-    DIGITS_CLOCK,
-    SERIAL,
-    UNIX_TIME,
-    YEAR,
-    YEAR_MONTH,
-    YEAR_MONTH_DAY,
-    matches,
-    refuse_dates,
-)
+from mlesuite.base.dates import parsing
+from mlesuite.base.dates.parsing import CLOCK, DATE, SERIAL, YEAR_MONTH, YEAR_MONTH_DAY, matches, refuse
 
 _DATE_NAME = re.compile(
     r"(\w*[ _.])?(data|trade|obs|quote|price)?(date|datum|fecha|timestamp)s?([ _]?time)?([ _.]\w+| ?\(.*\))?"
@@ -67,21 +57,22 @@ def holds_dates(cells: pd.Series, name: Hashable, labels_rows: bool = False) -> 
     if names_time(name) or labels_rows:
         spellings += [YEAR_MONTH_DAY, YEAR_MONTH]
     if names_dates(name) or labels_rows:
-        spellings += [YEAR]
+        spellings += [parsing.YEAR]
     if names_dates(name):
         spellings += [SERIAL]
     if names_time(name):
-        spellings += [UNIX_TIME]
+        spellings += [parsing.UNIX_TIME]
     if matches(sample, rf"(?:{'|'.join(spellings)})(?:[.,]0+)?").mean() > 0.5:
         return True
     if not matches(sample, r"\d{6,19}").all() or sample.nunique() < 2:
         return False
     # Hardly any other numbers are all valid dates, or all Unix times of this century that fall on whole minutes.
-    unix_times = matches(sample, r"1\d{9}(?:\d{3})*").all() and (
-        labels_rows or (len(sample) > 5 and (sample.str.slice(0, 10).astype(int) % 60 == 0).all())
-    )
-    months = len(sample) > 2 and matches(sample, YEAR_MONTH).all()
-    return unix_times or months or matches(sample, YEAR_MONTH_DAY).all()
+    # It takes a few rows to rule out chance: one number in 60 is a whole minute, and one in 8 ends like a month.
+    if matches(sample, YEAR_MONTH_DAY).all() or (len(sample) > 2 and matches(sample, YEAR_MONTH).all()):
+        return True
+    if not matches(sample, r"1\d{9}(?:\d{3})*").all():
+        return False
+    return labels_rows or (len(sample) > 5 and all(sample.str.slice(0, 10).astype(int) % 60 == 0))
 
 
 def find_date[K](columns: Mapping[K, pd.Series], row_labels: K | None = None) -> K | None:
@@ -115,7 +106,7 @@ def find_date_parts[K](date: pd.Series, others: Mapping[K, pd.Series]) -> dict[K
         parts = {named[name]: joint for name, joint in calendar.items() if name in named}
     for key, cells in others.items():
         sample, in_digits = sampled(cells), _plain(cells.name) in ("time", "hour") and not date.is_unique
-        is_clock = matches(sample, CLOCK).mean() > 0.5 or (in_digits and matches(sample, DIGITS_CLOCK).all())
+        is_clock = matches(sample, CLOCK).mean() > 0.5 or (in_digits and matches(sample, parsing.DIGITS_CLOCK).all())
         if is_clock and ":" not in date.iloc[0]:
             return parts | {key: " "}
     return parts
@@ -123,22 +114,23 @@ def find_date_parts[K](date: pd.Series, others: Mapping[K, pd.Series]) -> dict[K
 
 def joined[K](date: pd.Series, others: Mapping[K, pd.Series], parts: Mapping[K, str]) -> pd.Series:
     """The text of each row's date, with the parts that `find_date_parts` found."""
+    text = date
     for key, joint in parts.items():
-        date = (date + joint + others[key]).rename(date.name)
-    return date
+        text = text + joint + others[key]
+    return pd.Series(text, name=date.name)
 
 
 def require_no_unread_time(cells: pd.Series, labels_rows: bool) -> None:
     """Refuse a column that looks like time, in a table without dates, unless it shows the rows to be in order."""
     if names_dates(cells.name) and not holds_dates(cells, None):
         unread = cells[cells.str.contains(r"\d") & ~matches(cells, r"[-+]?[\d.,]+")]
-        refuse_dates(unread, "is not a known date.", "Pass date_format=.")
+        refuse(unread, "is not a known date.", "Pass date_format=.")
     if labels_rows and matches(cells, SERIAL).all():
-        refuse_dates(cells, "may be a spreadsheet's date.", "Give the column a name: Date, if it is one.")
+        refuse(cells, "may be a spreadsheet's date.", "Give the column a name: Date, if it is one.")
     if names_time(cells.name) and matches(cells, rf"{CLOCK}|[\d.]+").all():
         steps = pd.to_numeric(cells.str.replace(":", ""), errors="coerce").diff()
         if (steps < 0).sum() > (steps > 0).sum():
-            refuse_dates(cells, "begins a time that runs backwards, and is no known date.", "Pass date_format=.")
+            refuse(cells, "begins a time that runs backwards, and is no known date.", "Pass date_format=.")
 
 
 def require_one_calendar[K](date: pd.Series, later: Mapping[K, pd.Series]) -> None:
@@ -146,7 +138,7 @@ def require_one_calendar[K](date: pd.Series, later: Mapping[K, pd.Series]) -> No
     for cells in later.values():
         closes_bar = re.search("close|end", _plain(cells.name))
         if len(cells) > 1 and not closes_bar and holds_dates(cells, cells.name) and cells.is_unique:
-            refuse_dates(
+            refuse(
                 cells[cells != date.reindex(cells.index)],
                 "differs from the row's first date, so each series may have its own dates.",
                 "Save each with its dates as a file of its own, or name this column in text= to keep it.",

@@ -17,7 +17,7 @@ LONG_WEEKEND = 5
 """Days from the last price before Easter to the first after it."""
 
 MOST_HOLIDAYS = 0.08
-"""The share of weekdays on which a market may be closed. More absent rows than this are missing data."""
+"""The fraction of weekdays on which a market may be closed. More absent rows than this are missing data."""
 
 OVERNIGHT = 4 / 24
 """A longer pause, in days, is no lunch break."""
@@ -37,8 +37,12 @@ MAX_INTRADAY_RATIO = 15
 LONG_GAP_FACTOR = 3.5
 """A gap of this many times the usual one has lost at least three rows."""
 
-WEEKEND_SHARE = 0.1
-"""A market is closed on a day of the week that has fewer rows than this share of a usual day's."""
+CLOSED_DAY_FRACTION = 0.1
+"""A market is closed on a day of the week that has fewer rows than this fraction of a usual day's."""
+
+NEXT_BAR = 1.5  # a gap of fewer bars than this is nearer to one bar than to two, so none is missing
+LEAST_AT_DT = 1 / 20  # the fraction of gaps at `dt` that excuse another median, as when weekly rows turn daily
+TRADING_DAYS = (200, 320)  # in a year: markets of five or six days a week lie between these, and 365 does not
 
 USUAL_STEPS = {1: "1/252", 7: "1/52", 14: "1/26", 30.4: "1/12", 91.3: "1/4", 182.6: "1/2", 365.25: "1"}
 """The `dt` of the usual numbers of days between rows."""
@@ -47,9 +51,10 @@ USUAL_STEPS = {1: "1/252", 7: "1/52", 14: "1/26", 30.4: "1/12", 91.3: "1/4", 182
 def in_days(index: pd.Index) -> Array:
     """The days since the earliest date. Rows without dates are taken for trading days."""
     if not is_dated(index) or index.empty:
-        return 7 / 5 * np.arange(len(index))
-    stamps = as_timestamps(index).values
-    return (stamps - stamps.min()) / np.timedelta64(1, "D")
+        return 7 / 5 * np.arange(len(index), dtype=np.float64)
+    dates = as_timestamps(index)
+    instants = dates.to_numpy(f"datetime64[{dates.unit}]")  # in UTC, if they have a zone
+    return np.asarray((instants - instants.min()) / np.timedelta64(1, "D"), float)
 
 
 def usual_spacing(dates: pd.Index) -> float:
@@ -81,27 +86,26 @@ def dt_mismatch(dates: pd.Index, dt: float) -> str:
     if not is_dated(dates) or len(dates) < 3 or _fits(gaps := np.diff(in_days(dates)), dt):
         return ""
     days = np.median(gaps)
-    step = next(
-        (step for usual, step in USUAL_STEPS.items() if abs(days / usual - 1) < 0.1), f"{days / DAYS_A_YEAR:.3g}"
-    )
+    near = [step for usual, step in USUAL_STEPS.items() if abs(days / usual - 1) < 0.1]  # February is 8% short
+    step = near[0] if near else f"{days / DAYS_A_YEAR:.3g}"
     return (
-        f"The rows are typically {days:.3g} day{'s' * int(days != 1)} apart, but `dt` is {dt:.3g} years, which is "
-        f"{dt * DAYS_A_YEAR:.3g} days. Use `dt={step}`"
+        f"The rows are typically {days:.3g} {'day' if days == 1 else 'days'} apart, but `dt` is {dt:.3g} years, "
+        f"which is {dt * DAYS_A_YEAR:.3g} days. Use `dt={step}`"
     )
 
 
 def _fits(gaps: Array, dt: float) -> bool:
-    """Whether the usual gap is about `dt`, or else a twentieth of the gaps are, as when weekly rows turn daily."""
+    """Whether the usual gap is about `dt`, or else enough of the gaps are."""
     steps = gaps / (dt * DAYS_A_YEAR)
     most = MAX_SPACING_RATIO if np.median(gaps) > ABOUT_A_DAY else MAX_INTRADAY_RATIO
     if 1 / most <= np.median(steps) <= MAX_SPACING_RATIO:
         return True
     about_one = (gaps.round() == 1) if _is_trading_day(dt) else abs(steps - 1) < STEP_TOLERANCE
-    return np.count_nonzero(about_one) >= len(gaps) / 20
+    return bool(about_one.mean() >= LEAST_AT_DT)
 
 
 def _is_trading_day(dt: float) -> bool:
-    return 200 < 1 / dt < 320
+    return TRADING_DAYS[0] < 1 / dt < TRADING_DAYS[1]
 
 
 def time_steps(dates: pd.Index, dt: float, observed: Mask) -> Array | None:
@@ -112,7 +116,7 @@ def time_steps(dates: pd.Index, dt: float, observed: Mask) -> Array | None:
     if not is_dated(dates) or len(dates) < 2 or not _fits(gaps := np.diff(in_days(dates)), dt):
         return None
     bar, days_a_step = np.median(gaps), dt * DAYS_A_YEAR
-    has_nights = gaps.max() > max(OVERNIGHT, 1.5 * bar)
+    has_nights = gaps.max() > max(OVERNIGHT, NEXT_BAR * bar)
     if _is_trading_day(dt) and bar > ABOUT_A_DAY:
         steps = _in_trading_days(_snapped(gaps), observed, dt)
     elif has_nights and (1 + STEP_TOLERANCE) * bar < days_a_step < ABOUT_A_DAY:
@@ -132,7 +136,7 @@ def _in_trading_days(gaps: Array, observed: Mask, dt: float) -> Array:
     day = np.concatenate([[0], gaps.cumsum()]).round().astype(int)
     weekday = day % 7
     rows = np.bincount(weekday[observed], minlength=7)
-    is_open = rows > WEEKEND_SHARE * np.median(rows)
+    is_open = rows > CLOSED_DAY_FRACTION * np.median(rows)
     if is_open.all():
         return gaps / (365 * dt)
     if is_open.sum() < 6:  # five days, even where the rows are weekly
@@ -149,7 +153,7 @@ def _in_trading_days(gaps: Array, observed: Mask, dt: float) -> Array:
 def _in_trading_hours(gaps: Array, days_a_step: float) -> Array:
     """A night or a weekend is one step, and a longer closure counts in full."""
     bar = np.median(gaps)
-    within_session = (gaps <= OVERNIGHT) | (gaps < 1.5 * bar)
+    within_session = (gaps <= OVERNIGHT) | (gaps < NEXT_BAR * bar)
     return np.where(within_session, _snapped(gaps / bar), np.where(gaps <= LONG_WEEKEND, 1, gaps / days_a_step))
 
 
@@ -157,8 +161,3 @@ def wall_clock(dates: pd.Index, zone: tzinfo | None = None) -> pd.DatetimeIndex:
     """Dates as a clock in that zone shows them, or else one in their own."""
     stamps = as_timestamps(dates)
     return (stamps.tz_convert(zone) if zone and stamps.tz else stamps).tz_localize(None)
-
-
-def is_friday_to_sunday(stamps: pd.DatetimeIndex) -> Mask:
-    """The weekend of any market, in any zone."""
-    return np.asarray(stamps.dayofweek >= 4)
