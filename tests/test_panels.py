@@ -97,7 +97,7 @@ def coin_and_index():
     rng, days = np.random.default_rng(0), pd.date_range("2015-01-01", periods=2000)
     market = rng.normal(0, 0.01, 2000)
     prices = np.exp(pd.DataFrame({"coin": 1.5 * market + rng.normal(0, 0.01, 2000), "index": market}, days).cumsum())
-    return prices.assign(index=prices["index"].where(days.dayofweek < 5))
+    return prices.assign(index=prices["index"].where(days.day_of_week < 5))
 
 
 def test_returns_over_different_spans_are_refused(coin_and_index):
