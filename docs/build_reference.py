@@ -1,26 +1,19 @@
 """Write docs/reference.md from the docstrings: `./run python docs/build_reference.py`."""
 
+import ast
 import inspect
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import mlesuite as ms
+from mlesuite.inference.estimates import Estimates
 from mlesuite.model.specification import Specification
+from mlesuite.results.fit import FOR_AUTHORS
 
-# What model authors build on, and users do not call.
-INTERNAL = {
-    *vars(Specification),
-    "blank",
-    "example",
-    "by_row",
-    "output",
-    "delta",
-    "tables",
-    "remarks",
-    "disagreement",
-    "warn",
-}
-INTERNAL |= {"values", "errors", "robust_errors", "root", "cov_root_of", "require_maximum", "point", "data", "model"}
+AUTHORS = ("check_model", "gather", "parameter", "process", "require")
+HOOKS = ("prepare", "check", "coords", "graph", "start", "other_starts", "priors", "levels", "independent_rows")
+HOOKS += ("equations", "check_units", "diagnose", "may_have_local_optima", "em_step", "covariance", "draw")
 
 
 def call(name, function):
@@ -34,14 +27,25 @@ def paragraphs(thing):
     return [" ".join(part.split()) for part in (inspect.getdoc(thing) or "").split("\n\n")]
 
 
-def members(cls, prefix, beyond=object):
-    """A bullet for each documented public member that a class has and `beyond` lacks."""
+def members(cls, prefix, keep):
+    """A bullet for each documented member of a class that is to be kept."""
     for name in dict.fromkeys(name for base in reversed(cls.__mro__) for name in vars(base)):
         member = inspect.getattr_static(cls, name)
         is_property = isinstance(member, property | cached_property)
-        shown = not (name.startswith("_") or name in INTERNAL or hasattr(beyond, name))
-        if shown and (is_property or inspect.isfunction(member)) and member.__doc__:
+        if name[0] != "_" and keep(name) and (is_property or inspect.isfunction(member)) and paragraphs(member)[0]:
             yield f"- `{prefix}.{name if is_property else call(name, member)}`: {' '.join(paragraphs(member))}"
+
+
+def fields(cls, prefix, keep=lambda name: True):
+    """A bullet for each attribute of a class that has a docstring below it."""
+    body = ast.parse(inspect.getsource(cls)).body[0].body
+    for field, following in pairwise(body):
+        if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr) and keep(field.target.id):
+            yield f"- `{prefix}.{field.target.id}`: {' '.join(following.value.value.split())}"
+
+
+def function(name):
+    return [f"### `ms.{call(name, getattr(ms, name))}`", *paragraphs(getattr(ms, name))]
 
 
 def sections():
@@ -49,15 +53,34 @@ def sections():
     yield "Built from the docstrings by `./run python docs/build_reference.py`."
     yield "## Functions"
     for name in ms.__all__:
-        if inspect.isfunction(function := getattr(ms, name)):
-            yield from [f"### `ms.{call(name, function)}`", *paragraphs(function)]
-    for title, cls in ("Every model", ms.Model), ("Every fit", ms.Fit), ("A batch", ms.Batch):
-        yield from [f"## {title}", "\n".join(members(cls, cls.__name__.lower()))]
+        yield from function(name) if inspect.isfunction(getattr(ms, name)) and name not in AUTHORS else ()
+    yield from ["## Every model", "\n".join(members(ms.Model, "model", dir(ms.Model()).__contains__))]
+    for_users = set(dir(ms.Fit)) - FOR_AUTHORS
+    yield "## Every fit"
+    yield "\n".join(
+        [*members(ms.Fit, "fit", for_users.__contains__), *fields(Estimates, "fit", for_users.__contains__)]
+    )
+    yield from ["## A batch", "\n".join([*members(ms.Batch, "batch", bool), *fields(ms.Batch, "batch")])]
     yield "## The models, in `mlesuite.models`"
     for name in ms.models.__all__:
         model = getattr(ms.models, name)
         yield from [f"### `{call(name, model)}`", *paragraphs(model)]
-        yield "\n".join([f"- `model.{call('fit', model.prepare)}`", *members(model.fit_class or ms.Fit, "fit", ms.Fit)])
+        added = members(model.fit_class, "fit", lambda name: not hasattr(ms.Fit, name))
+        yield "\n".join([f"- `model.{call('fit', model.prepare)}`", *added])
+    yield "## For a model's author"
+    for name in AUTHORS:
+        yield from function(name)
+    yield from ["### The hooks of `ms.Model`", "Only `graph` and `start` are required."]
+    yield "\n".join(
+        [*members(ms.Model, "self", HOOKS.__contains__), *fields(Specification, "self", HOOKS.__contains__)]
+    )
+    for record in ms.Data, ms.Outputs, ms.Diagnosis:
+        name = record.__name__
+        yield from [
+            f"### `ms.{name}`",
+            *paragraphs(record),
+            "\n".join([*fields(record, name), *members(record, name, bool)]),
+        ]
     yield "## Errors"
     yield "\n".join(f"- `ms.{error.__name__}`: {error.__doc__}" for error in (ms.DataError, ms.FitWarning))
 

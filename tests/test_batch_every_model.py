@@ -6,11 +6,16 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mlesuite as ms
-from mlesuite.models import SABR, Heston, LocalLevel, MarkovSwitching, Vasicek
+from mlesuite.models import SABR, Heston, LocalLevel, MarkovSwitching, Merton, Vasicek
+from mlesuite.models.common.calibration import Calibration
 from tests import datasets
 from tests.test_every_model import CASES, cases, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore:Uniform.* boundary")
+
+
+def has_future(case):
+    return not isinstance(case.model, Calibration | Merton)
 
 
 def after_first_row(y, named):
@@ -45,7 +50,7 @@ def test_a_window_is_fitted_as_it_would_be_alone(name):
     assert_allclose(batch.se.iloc[-1][cold.se.index], cold.se, rtol=1e-2)
 
 
-@cases(lambda case: has_future(case))
+@cases(has_future)
 def test_a_backtest_forecasts_as_a_fit_to_the_day_before_does(name):
     (y, named), model = CASES[name].sample(seed=0), CASES[name].model
     weights = None if y.ndim == 1 else np.ones(y.shape[1])
@@ -58,10 +63,10 @@ def test_a_backtest_forecasts_as_a_fit_to_the_day_before_does(name):
         assert forecast["log_score"] == pytest.approx(gain, abs=0.05)
 
 
-@cases(lambda case: has_future(case))
-def test_only_a_model_that_scores_its_own_forecasts_may_look_ahead_in_its_terms(name):
+@cases(has_future)
+def test_terms_look_ahead_only_through_a_sample_statistic_that_the_engine_knows_of(name):
     fit = fitted(name)
-    if not fit.model.has("log_score"):
+    if fit.likelihood.graph.process is None or not fit.likelihood.graph.uses_sample_statistics:
         shorter = fit.likelihood.on(fit.data.rows(slice(-1)))
         assert_allclose(shorter.terms(fit.solution.x), fit.likelihood.terms(fit.solution.x)[:-1], rtol=1e-9, atol=1e-9)
 

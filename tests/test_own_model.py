@@ -48,6 +48,8 @@ def test_data_far_from_the_start_and_new_data_in_the_same_model():
     assert_allclose(ms.fit(model).params, fit.params * 1e-12, rtol=1e-6)
     assert fit.residuals.std(ddof=0) == pytest.approx(1, abs=1e-5)
     assert_allclose(fit.bootstrap(200)["se"], fit.se, rtol=0.2)
+    assert_allclose(fit.risk(), Normal().fit(y).risk(), rtol=1e-5)
+    assert fit.paths(3, 50_000).std(axis=None) == pytest.approx(101.72, rel=0.02)
     assert pickle.loads(pickle.dumps(fit)).summary().equals(fit.summary())
 
 
@@ -119,7 +121,7 @@ def test_a_users_scan_is_lowered_and_gives_our_garch():
         pm.Normal("y", mu, pt.sqrt(h), observed=y)
     fit = ms.fit(model)
     assert_allclose(fit.summary(), GARCH().fit(y).summary(), rtol=1e-3, atol=1e-6)
-    distributions = lower([rv for rv, _ in fit.likelihood.graph.observed])
+    distributions = lower(fit.likelihood.graph.terms)
     assert not any(isinstance(v.owner.op, Scan) for v in ancestors(distributions) if v.owner)
     with pytest.raises(ValueError, match="no bootstrap"):
         fit.conf_int(method="bootstrap")
@@ -230,6 +232,7 @@ def test_counts_have_a_uniform_pit_and_a_picture():
     fit = ms.fit(model)
     assert fit.diagnostics().loc["pit_uniformity", "pvalue"] > 0.05
     assert fit.plot().axes[0].get_title() == "Density"
+    assert_allclose(fit.forecast(2), fit.params["rate"], rtol=0.02)
 
 
 def test_an_impossible_or_missing_observation_is_named():

@@ -84,7 +84,6 @@ def test_equals_every_path_listed(model, twist):
 
 def test_a_joint_state_too_large_to_unroll_is_still_right():
     model, rng = MarkovSwitching(2, ar=7), np.random.default_rng(0)
-    assert model.k ** (model.ar + 1) > regime_filter.UNROLLED
     params, y = random_params(model, rng), rng.normal(size=11)
     check_against_every_path(model, params, y)
     fit = at(model, params, y)

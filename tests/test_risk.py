@@ -15,7 +15,7 @@ from mlesuite.models import APARCH, EGARCH, GARCH, GJR, Normal
 from tests import datasets
 from tests.cases.volatility import CASES
 from tests.monte_carlo import ERRORS, assert_mean
-from tests.volatility_loops import point_of, shocks, variances
+from tests.volatility_loops import shocks, variances
 
 SP500 = datasets.index_returns()
 
@@ -47,9 +47,8 @@ def test_forecasts_equal_the_analytic_ones_of_arch(model, options):
 
 def test_ar_forecasts_of_higher_order_equal_those_of_arch():
     params = {"mu": 0.1, "phi": [0.5, -0.2], "omega": 0.1, "alpha": 0.1, "beta": [0.5, 0.3]}
-    likelihood, point = point_of(GARCH(1, 2, ar=2), params, SP500)
     expected = arch_model(SP500, mean="AR", lags=2, q=2).fix(np.hstack(list(params.values()))).forecast(horizon=12)
-    found = likelihood.model.outlook(point, likelihood.data, None).moments(12)
+    found = GARCH(1, 2, ar=2).fit(SP500, fixed=params).forecast(12).T
     assert_allclose(found, [expected.mean.iloc[-1], expected.variance.iloc[-1]], rtol=1e-9)
 
 
@@ -57,9 +56,7 @@ def test_ar_forecasts_of_higher_order_equal_those_of_arch():
 @pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_forecasts_are_the_moments_of_the_paths(model):
     fit = fitted(model)
-    squares = (
-        model.outlook(fit.point, fit.data, None).paths(10, 400_000, np.random.default_rng(1)) - fit.params["mu"]
-    ) ** 2
+    squares = (fit.paths(10, 400_000, seed=1).to_numpy().T - fit.params["mu"]) ** 2
     assert_mean(squares, fit.forecast(10)["variance"])
 
 
@@ -78,8 +75,7 @@ def test_aparch_with_a_power_of_two_forecasts_as_gjr_does():
         (APARCH(), {"alpha": 0.1, "gamma": 0.3, "delta": 2}),
         (GJR(), {"alpha": rise, "gamma": fall - rise}),
     ):
-        likelihood, point = point_of(model, shared | own, SP500)
-        found.append(model.outlook(point, likelihood.data, None).moments(20)[1])
+        found.append(model.fit(SP500, fixed=shared | own).forecast(20)["variance"])
     assert_allclose(*found, rtol=1e-9)
 
 

@@ -9,13 +9,11 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import mlesuite as ms
-from mlesuite.forecast.independent import Independent
-from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.forecast.origin import Origin, with_rows_ahead
 from mlesuite.forecast.risk import risk_of
 from mlesuite.forecast.tail_sampling import Proposal
-from mlesuite.likelihood.distributions import HuberErrors, NormalErrors
-from mlesuite.models import CIR, GJR, LocalLevel, Normal, StudentT
-from mlesuite.models.regimes.forecasts import RegimeOutlook
+from mlesuite.likelihood.distributions import HuberErrors
+from mlesuite.models import CIR, GJR, LocalLevel, MarkovSwitching, Normal, StudentT, Vasicek
 from mlesuite.models.volatility.innovations import DISTRIBUTIONS
 from tests import datasets
 from tests.cases.rates import MONTH, us_yields
@@ -103,18 +101,40 @@ def test_normal_sums_are_exact():
     assert fit.risk(0.99, 10).attrs["mc_error"] == 0
 
 
-def test_a_state_space_sum_has_the_covariances_of_its_periods():
-    fit = LocalLevel().fit(SP500[:300].cumsum() + SP500[300:600].to_numpy())
-    ahead = fit.model.outlook(fit.point, fit.data, None)
+@pytest.mark.parametrize("of_levels", [True, False])
+def test_a_state_space_outcome_has_the_covariances_of_its_periods(of_levels):
+    class Either(LocalLevel):
+        levels = of_levels
+
+    y = SP500[:300].cumsum() + SP500[300:600].to_numpy()
+    fit = Either().fit(y)
+    (noise, drift), (level, sd) = fit.params, fit.states.iloc[-1, :2]
     periods = np.arange(1, 11)
-    cov = ahead.cov + ahead.state_cov * np.minimum.outer(periods, periods) + ahead.obs_cov * np.eye(10)
-    assert_allclose(fit.risk(0.99, 10), normal_risk(10 * ahead.mean.item(), np.sqrt(cov.sum())))
+    cov = sd**2 + drift**2 * np.minimum.outer(periods, periods) + noise**2 * np.eye(10)
+    mean, variance = (level - y.iloc[-1], cov[-1, -1]) if of_levels else (10 * level, cov.sum())
+    assert_allclose(fit.risk(0.99, 10), normal_risk(mean, np.sqrt(variance)))
+
+
+def test_the_risk_of_a_rate_is_its_fall_from_the_last_value():
+    rate = us_yields().iloc[:, 0]
+    fit = Vasicek(MONTH).fit(rate)
+    (kappa, theta, sigma), years = fit.params, 10 * MONTH
+    change = (theta - rate.iloc[-1]) * (1 - np.exp(-kappa * years))
+    risk = fit.risk(horizon=10)
+    assert_allclose(risk, normal_risk(change, sigma * np.sqrt((1 - np.exp(-2 * kappa * years)) / (2 * kappa))))
+    assert risk.attrs["outcome"] == "change"
+    result = ms.backtest(Vasicek(MONTH), rate, 500)
+    assert_allclose(result.pnl, rate.diff()[500:])
+    assert result.forecasts["var"].between(0.005, 0.03).all()
 
 
 @pytest.mark.parametrize("horizon", [2, 6])
 def test_regime_sums_are_the_mixture_over_every_path(horizon):
     p, mu, sigma, phi = np.array([[0.97, 0.03], [0.2, 0.8]]), np.array([0.1, -1]), np.array([0.5, 4]), [0.4, -0.2, 0.1]
-    odds, deviations = np.array([0.9, 0.1]), np.array([[1, -2, 0.5], [2, 1, -1]])
+    y, params = np.array([0.3, -1, 0.5, 1, -2, 2.5]), {"p": p, "mu": mu, "sigma": sigma, "phi": phi}
+    fit = MarkovSwitching(ar=3).fit(y, fixed=params, check_units=False)
+    histories = np.array(list(product(range(2), repeat=4)))
+    odds, deviations = fit.output("filtered")[-1], y[:-4:-1] - mu[histories[:, :3]]
 
     def total(past, shocks):
         past = list(past)
@@ -122,34 +142,29 @@ def test_regime_sums_are_the_mixture_over_every_path(horizon):
             past.insert(0, np.dot(phi, past[:3]) + shock)
         return sum(past[:horizon])
 
-    paths = np.array(list(product(range(2), repeat=horizon + 1)))
-    chances = odds[paths[:, 0]] * p[paths[:, :-1], paths[:, 1:]].prod(axis=1)
+    paths = np.array(list(product(range(16), *[range(2)] * horizon)))
+    regimes = np.column_stack([histories[paths[:, 0], 0], paths[:, 1:]])
+    chances = odds[paths[:, 0]] * p[regimes[:, :-1], regimes[:, 1:]].prod(axis=1)
     means = mu[paths[:, 1:]].sum(axis=1) + [total(deviations[first], np.zeros(horizon)) for first in paths[:, 0]]
     sds = np.linalg.norm(sigma[paths[:, 1:]] * [total([0, 0, 0], unit) for unit in np.eye(horizon)], axis=1)
     quantile = optimize.brentq(lambda x: chances @ stats.norm.cdf(x, means, sds) - 0.01, -100, 0)
     z = (quantile - means) / sds
     expected = [-quantile, chances @ (sds * stats.norm.pdf(z) - means * stats.norm.cdf(z)) / 0.01]
 
-    outlook, rng = RegimeOutlook(p, mu, sigma, np.array(phi), odds, np.arange(2), deviations), np.random.default_rng(0)
-    assert_allclose(risk_of([outlook], 0.99, horizon, rng), [*expected, 0], rtol=1e-6)
-    *pooled, error = risk_of([outlook] * 3, 0.99, horizon, rng)
+    assert_allclose(fit.risk(0.99, horizon), expected, rtol=1e-6)
+    future = fit.predictive_distribution(
+        Origin(fit.likelihood, with_rows_ahead(fit.likelihood, horizon, {})), fit.solution.x
+    )
+    *pooled, error = risk_of([future] * 3, 0.99)
     assert_allclose(pooled, expected, atol=ERRORS * error)
 
 
 @pytest.mark.parametrize("weights", [None, {10.0: 1}, {0.25: -1, 10.0: 0.5}], ids=["one rate", "long", "short"])
-def test_cir_sums_are_those_of_its_paths(weights):
+def test_cir_losses_are_those_of_its_paths(weights):
     fit = CIR(MONTH).fit(us_yields() if weights else us_yields()[0.25])
-    risk, paths = fit.risk(0.95, 6, weights), fit.paths(6, 100_000, seed=0).sum()
-    losses = -(sum(weight * paths[name] for name, weight in weights.items()) if weights else paths)
+    risk, paths = fit.risk(0.95, 6, weights), fit.paths(6, 100_000, seed=0).iloc[-1]
+    last = us_yields().iloc[-1]
+    losses = sum(w * (last[name] - paths[name]) for name, w in weights.items()) if weights else last[0.25] - paths
     assert risk.attrs["mc_error"] == 0
     assert_mean(losses > risk["var"], 0.05)
     assert_mean(losses[losses > risk["var"]], risk["es"])
-
-
-def test_an_outlook_with_only_paths_is_simulated_plainly():
-    class Plain(Independent):
-        follows_shocks, sums, tail_of_sum = False, PredictiveDistribution.sums, PredictiveDistribution.tail_of_sum
-
-    *found, error = risk_of([Plain(NormalErrors(), (), 0.1, 2)], 0.99, 4, np.random.default_rng(0))
-    assert_allclose(found, normal_risk(0.4, 4), atol=ERRORS * error)
-    assert error < PROMISED * found[0]

@@ -233,7 +233,7 @@ def test_hull_white_estimates_the_cells_that_the_last_curve_lacks():
     gappy = YIELDS.copy()
     gappy.iloc[-1, -1] = np.nan
     fit = HullWhite(MONTH).fit(gappy)
-    means, covs = fit.model.outlook(fit.point, fit.data.rows(slice(-1)), None).joint_moments(1)
+    means, covs = fit.model._last_curve(fit.point, fit.data.rows(slice(-1)), 1.0).state_moments(1)
     precision = np.linalg.inv(covs[0])[-1]
     expected = means[0, -1] - precision[:-1] @ (YIELDS.iloc[-1] - means[0]).to_numpy()[:-1] / precision[-1]
     curve = fit.zero_curve([5, 10], se=True)

@@ -35,6 +35,7 @@ class Data:
 
     @property
     def y(self) -> Array:
+        """The observations. `data[name]` is any of the arrays."""
         return next(iter(self.arrays.values()))
 
     @property

@@ -28,8 +28,8 @@ def from_graph(origin: Origin, x: Array) -> PredictiveDistribution:
     if graph.location_scale is None:
         return IndependentRows(origin, x)
     errors, parameters = graph.location_scale
-    rows = Likelihood(origin.past.model, origin.ahead) if graph.reads else origin.past
-    location, square, *shape = parameters(*rows.arrays, x)
+    rows = origin.extended if graph.reads else origin.past
+    location, square, *shape = (np.ravel(values)[-origin.horizon :] for values in parameters(*rows.arrays, x))
     return LocationScale(origin, x, errors, tuple(value.item() for value in shape), location, np.sqrt(square))
 
 

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlesuite.base.data import Data
 from mlesuite.base.types import Array
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.likelihood.distributions import ErrorDistribution, NormalErrors
-from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import one_step
 
 
@@ -18,11 +16,11 @@ class IndependentRows(PredictiveDistribution):
     def paths(self, count: int, rng: np.random.Generator) -> Array:
         past, ahead = self.origin.past, self.origin.ahead
         if past.graph.resizable:
-            drawn = one_step(self._on(ahead.rows(np.tile(range(len(ahead)), count))), self.x, rng)
+            (drawn,) = past.graph.draw(rng, *self._inputs(np.tile(range(len(ahead)), count)).values(), self.x)
         else:  # then every row has the same distribution
             samples = -(-count * len(ahead) // len(past.data))
             drawn = np.concatenate([one_step(past, self.x, rng) for _ in range(samples)])[: count * len(ahead)]
-        return drawn.reshape(count, *ahead.y.shape)
+        return drawn.astype(float).reshape(count, *ahead.y.shape)
 
     def moments(self) -> tuple[Array, Array]:
         mean, variance = super().moments()
@@ -31,13 +29,22 @@ class IndependentRows(PredictiveDistribution):
         return np.full_like(mean, mean[0]), np.full_like(variance, variance[0])
 
     def log_cdf(self, values: Array) -> Array:
-        graph, ahead = self.origin.past.graph, self.origin.ahead
-        if graph.cdf is None or not graph.resizable or ahead.y.ndim > 1 or graph.observed[0][0].dtype != "float64":
+        graph = self.origin.past.graph
+        if (
+            graph.cdf is None
+            or not graph.resizable
+            or self.origin.whole.y.ndim > 1
+            or graph.observed[0][0].dtype != "float64"
+        ):
             raise NotImplementedError
-        return np.log(graph.cdf(*self._on(ahead.rows(np.zeros(len(values), int)).observing(values)).arrays, self.x)[1])
+        inputs = self._inputs(np.zeros(len(values), int)) | dict.fromkeys(graph.observations, values)
+        return np.log(graph.cdf(*inputs.values(), self.x)[1])
 
-    def _on(self, data: Data) -> Likelihood:
-        return Likelihood(self.origin.past.model, data)
+    def _inputs(self, periods: np.ndarray) -> dict[str, Array]:
+        """The graph's data for some of the periods ahead, counted from zero."""
+        extended, rows = self.origin.extended, len(self.origin.past.data) + periods
+        inputs = {argument.name: array for argument, array in zip(extended.graph.data, extended.arrays)}
+        return {name: array[rows] if len(array) == len(extended.data) else array for name, array in inputs.items()}
 
 
 @dataclass(frozen=True, eq=False)

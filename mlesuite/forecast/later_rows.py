@@ -62,7 +62,7 @@ def _as_rows(given: Any, old: Data, name: str) -> Any:
     if old[name].ndim == 1 or old[name].shape[1] == 1:
         return [given] if np.isscalar(given) else given
     if isinstance(given, pd.Series):
-        return given.to_frame().T
+        return pd.DataFrame([given])
     return given if is_table(given) else np.atleast_2d(given)
 
 

@@ -25,6 +25,7 @@ class PointEstimate:
 
     @property
     def model(self) -> Specification:
+        """The model that was fitted."""
         return self.likelihood.model
 
     @property

@@ -149,6 +149,7 @@ class Specification:
         return point
 
     def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+        """Why a point that passes the general checks is no answer, if it is not."""
         return None
 
     def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:

@@ -39,7 +39,19 @@ if TYPE_CHECKING:
 
 FOR_AUTHORS = frozenset(
     {
-        *("likelihood", "solution", "solutions", "source", "data", "point", "values", "errors", "robust_errors"),
+        *(
+            "likelihood",
+            "solution",
+            "solutions",
+            "source",
+            "data",
+            "point",
+            "cov_kind",
+            "lags",
+            "values",
+            "errors",
+            "robust_errors",
+        ),
         *("cov_root", "cov_root_of", "delta", "by_row", "output", "require_maximum", "best_of", "warn", "data_warning"),
         *(
             "critical_values",

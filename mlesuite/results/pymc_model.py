@@ -181,6 +181,8 @@ class PyMCModel(Model):
             }
         if not self._can_simulate:
             return self._arrays
+        if len(data) != sum(self._term_counts):  # the rows of a forecast, of which only the observations are data
+            return self._arrays | {name: data.y.astype(self._arrays[name].dtype) for name in self._can_simulate}
         parts = np.split(data.y.ravel(), np.cumsum([y.size for y in self._observed])[:-1])
         new = {
             name: part.reshape(y.shape).astype(self._arrays[name].dtype)
