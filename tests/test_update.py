@@ -4,14 +4,14 @@ from functools import cache
 
 import pandas as pd
 import pytest
+from arch.data import sp500
 from numpy.testing import assert_allclose
 
 import mlesuite as ms
 from mlesuite.models import GARCH, GJR, Merton, Vasicek
-from tests import datasets
 from tests.cases.rates import MONTH, us_yields
 
-SP500 = datasets.index_returns()
+SP500 = 100 * ms.log_returns(sp500.load()["Adj Close"])
 
 
 @cache
