@@ -130,6 +130,16 @@ def test_a_fixed_value_far_from_the_start_among_many_columns():
     assert_allclose((fit.loadings**2).sum(), np.linalg.eigvalsh(y.cov(ddof=0))[:-3:-1] - 1, rtol=1e-4)
 
 
+def test_nearly_collinear_columns_do_not_keep_the_factor_from_the_others():
+    """Twins are a maximum with a zero uniqueness, and every start with small uniquenesses for them leads there."""
+    rng = np.random.default_rng(0)
+    twins = rng.standard_normal((200, 1)) + 0.02 * rng.standard_normal((200, 2))
+    others = rng.standard_normal((200, 1)) + 0.4 * rng.standard_normal((200, 8))
+    y = np.hstack([twins, others])
+    best = decomposition.FactorAnalysis(1, tol=1e-8, svd_method="lapack").fit(y).loglike_[-1]
+    assert FactorAnalysis(1).fit(y).loglik == pytest.approx(best, abs=1e-3)
+
+
 def test_more_columns_than_rows():
     y = market(9, 10, 2)[0]
     with pytest.warns(ms.FitWarning, match="boundary"):

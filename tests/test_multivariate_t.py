@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mlesuite as ms
+from mlesuite.inference.symmetric import symmetric, triangle
 from mlesuite.models import MultivariateT
-from mlesuite.models.portfolio.matrices import symmetric, triangle
 from mlesuite.models.portfolio.t_information import expected_covariance
 from tests import datasets
 from tests.cases.portfolio import CASES, market, measured_covariance
@@ -175,7 +175,9 @@ def test_no_covariance_at_or_below_two():
 
 def test_portfolios_meet_their_first_order_conditions():
     mean, cov = stocks().moments()
-    safest, best = stocks().portfolio("min_variance"), stocks().portfolio("tangency", risk_free=0.02)
+    safest = stocks().portfolio("min_variance")
+    with pytest.warns(ms.FitWarning, match="no standard errors"):
+        best = stocks().portfolio("tangency", risk_free=0.02)
     assert list(safest.columns) == ["estimate", "se"]
     assert safest["estimate"].sum() == pytest.approx(1) == best["estimate"].sum()
     assert np.ptp(cov @ safest["estimate"]) < 1e-12
@@ -194,6 +196,20 @@ def test_errors_of_weights_match_their_spread(kind):
     fits = (model.fit(model.simulate(truth, 1500, seed=seed), method="em") for seed in range(200))
     tables = np.array([fit.portfolio(kind) for fit in fits])
     assert_allclose(tables[..., 1].mean(axis=0), tables[..., 0].std(axis=0), rtol=0.15)
+
+
+@pytest.mark.parametrize("assets", [4, 40], ids=["observed information", "expected information"])
+def test_tangency_weights_have_no_standard_errors_where_their_denominator_is_noisy(assets):
+    fit = MultivariateT().fit(market(2500, assets, nu=5)[0], method="em")
+    mean, cov = fit.moments()
+    safest, nu = fit.portfolio()["estimate"], fit.params["nu"]
+    # The standard error of that portfolio's mean (Lange, Little and Taylor, 1989).
+    se = np.sqrt(safest @ cov @ safest * (nu - 2) / nu * (nu + assets + 2) / (nu + assets) / fit.nobs)
+    assert (fit.portfolio("tangency", safest @ mean - 4.5 * se)["se"] > 0).all()
+    with pytest.warns(ms.FitWarning, match=r"only 3\.\d standard errors above zero"):
+        noisy = fit.portfolio("tangency", safest @ mean - 3.5 * se)
+    assert noisy["se"].isna().all()
+    assert noisy["estimate"].sum() == pytest.approx(1)
 
 
 def test_risk_is_that_of_a_univariate_t():

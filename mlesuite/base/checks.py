@@ -10,6 +10,12 @@ from mlesuite.base.errors import DataError
 from mlesuite.base.regress import centred_products, column_means
 from mlesuite.base.types import Array, Mask
 
+CONSTANT, COLLINEAR = 1e-12, 1e-13
+"""A column's relative standard deviation, and a correlation matrix's eigenvalue per column, that are mere rounding."""
+
+INVOLVED = 1e-4
+"""A column with less weight in a linear dependence is there by rounding."""
+
 
 def require(data: Data, valid: Mask, column: str, rule: str, remedy: str) -> None:
     """Refuse the rows where `valid` is false. `rule` completes "must be"."""
@@ -22,6 +28,12 @@ def require(data: Data, valid: Mask, column: str, rule: str, remedy: str) -> Non
 def require_rows(data: Data, least: int, purpose: str = "this model") -> None:
     if len(data) < least:
         raise DataError(f"Too few rows: {purpose} needs at least {least}, and {data.names[0]!r} has {len(data)}.")
+
+
+def require_scored(data: Data, scored_mask: Mask, least: int, what: str) -> None:
+    """Refuse data in which fewer than `least` rows have a term in the likelihood."""
+    if (rows := np.count_nonzero(scored_mask)) < least:
+        raise DataError(f"Too few rows: {what} needs at least {least} to score, and {data.names[0]!r} has {rows}.")
 
 
 def require_variation(data: Data) -> None:
@@ -38,9 +50,9 @@ def require_variation(data: Data) -> None:
 
 def require_independent(columns: Array, names: Collection[str], centre: bool = True) -> None:
     """Refuse columns of which one is a linear function of the others, and of a constant if `centre`."""
-    products = centred_products(columns, column_means(columns) * centre)
+    products = centred_products(columns, column_means(columns) if centre else np.zeros(columns.shape[1]))
     sizes = np.sqrt(products.diagonal())
-    constant = sizes <= 1e-12 * np.sqrt(len(columns)) * abs(columns[0])
+    constant = sizes <= CONSTANT * np.sqrt(len(columns)) * abs(columns[0])
     if constant.any():
         raise DataError(
             f"Column {list(names)[constant.argmax()]!r} is constant"
@@ -48,10 +60,10 @@ def require_independent(columns: Array, names: Collection[str], centre: bool = T
             + " Leave it out."
         )
     correlation = products / sizes / sizes[:, None]
-    _, singular = dpotrf(correlation - 1e-13 * len(sizes) * np.eye(len(sizes)))
+    _, singular = dpotrf(correlation - COLLINEAR * len(sizes) * np.eye(len(sizes)))
     if singular:
         vectors = np.linalg.eigh(correlation).eigenvectors
-        involved = ", ".join(repr(name) for name, weight in zip(names, vectors[:, 0]) if abs(weight) > 1e-4)
+        involved = ", ".join(repr(name) for name, weight in zip(names, vectors[:, 0]) if abs(weight) > INVOLVED)
         raise DataError(f"Columns {involved} are collinear: one is a linear function of the rest. Leave one out.")
 
 

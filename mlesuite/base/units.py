@@ -8,7 +8,7 @@ from mlesuite.base.checks import require
 from mlesuite.base.data import Data
 from mlesuite.base.dates.spacing import dt_mismatch, is_daily_or_finer
 from mlesuite.base.errors import DataError
-from mlesuite.base.missing import CRSP_CODES, missing_codes
+from mlesuite.base.missing import CODES, CRSP_CODES, missing_codes
 from mlesuite.base.types import Array
 
 INSIST = "or insist with `check_units=False`."
@@ -36,35 +36,44 @@ def _columns(data: Data, name: str | None = None) -> list[tuple[str, Array]]:
 
 def _is_persistent(values: Array, most: float = 0.5) -> bool:
     """Whether values move little from row to row: the variance of the changes is under `most` of their own."""
-    return bool(np.diff(values).var() < most * values.var())
+    return _variance(values[1:] - values[:-1]) < most * _variance(values)
+
+
+def _variance(values: Array) -> float:
+    """`np.var` without its overhead, which over ten columns would be a tenth of a small fit."""
+    deviations = values - values.sum() / len(values)
+    return float(deviations @ deviations / len(values))
 
 
 def looks_like_returns(values: Array) -> bool:
     """Whether values scatter around zero, with little memory of the one before."""
-    return len(values) >= FEWEST_TO_JUDGE and abs(values.mean()) < values.std() / 2 and not _is_persistent(values, 1.2)
+    if len(values) < FEWEST_TO_JUDGE or _is_persistent(values, 1.2):
+        return False
+    return bool(abs(values.mean()) < values.std() / 2)
 
 
 def require_returns(data: Data) -> None:
     """Refuse prices, gross returns, and a vendor's code for a missing return."""
     table = data.y.reshape(len(data), -1)
-    if np.fmin.reduce(table, axis=None) <= max(CRSP_CODES):
+    low = table[table <= max(CRSP_CODES)]
+    if len(low) and np.isin(low, CODES + CRSP_CODES).any():
         for name, column in _columns(data):
             if np.nanquantile(abs(column), 0.5) < 0.1 and (codes := missing_codes(column)):  # in decimals
                 remedy = f"{codes[0]:g} is a vendor's code for a missing value. Make it NaN, {INSIST}"
                 require(data, ~np.isin(column, codes), name, "a return like its other values", remedy)
     for j in np.flatnonzero(~(np.fmin.reduce(table[:FIRST_ROWS]) <= 0)):
-        column = table[~np.isnan(table[:, j]), j]
+        column = table[:, j][~np.isnan(table[:, j])]
         if len(column) < FEWEST_TO_JUDGE or column.min() <= 0:
             continue
         # Rates and bill returns are persistent too, but small.
-        if column.mean() > 0.5 and _is_persistent(column):
+        if (mean := column.sum() / len(column)) > 0.5 and _is_persistent(column):
             raise DataError(
                 f"Column {data.names[j]!r} looks like prices (it starts at {column[0]:g} and never goes negative), "
                 f"but this model takes returns. Use `ms.log_returns(prices)`, {INSIST}"
             )
-        if abs(column.mean() - 1) < 0.15 and column.std() < 0.25:
+        if abs(mean - 1) < 0.15 and column.std() < 0.25:
             raise DataError(
-                f"Column {data.names[j]!r} looks like gross returns (it averages {column.mean():.4g} and never goes "
+                f"Column {data.names[j]!r} looks like gross returns (it averages {mean:.4g} and never goes "
                 f"negative), but this model takes net returns. Subtract 1 or take logs, {INSIST}"
             )
 

@@ -55,3 +55,7 @@ def _optimal_lags(scores: Array) -> Array:
     autocovariances *= np.logical_and.accumulate(autocovariances > 0)
     mean_lag = 2 * np.arange(rows) @ autocovariances / (2 * autocovariances.sum(axis=0) - autocovariances[0])
     return (1.5 * mean_lag**2 * rows) ** (1 / 3)
+
+
+def bartlett_weights(lags: int) -> Array:
+    return 1 - np.arange(1, lags + 1) / (lags + 1)

@@ -5,9 +5,11 @@ A true crash is told apart by its company: other large moves come with it, and t
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from mlesuite.base.data import Data
-from mlesuite.base.types import Array
+from mlesuite.base.regress import block_rows
+from mlesuite.base.types import Array, Mask
 
 LEAST_SHARE = 0.05
 """A row with less than this share of a sum of squares cannot dominate it. This spares most fits all further work."""
@@ -19,18 +21,19 @@ ISOLATION = 10
 """The factor by which a residual stands above its neighbours. In October 1987 it was under 3."""
 
 NEIGHBOURS = 25
+FEWEST_VALUES = 6
 MOST_OUTLIERS = 20
 CAUSES = "Check for a split, a misplaced decimal, a code for a missing value or a junk quote"
 
 
-def dominant_rows(data: Data, terms: Array, scored: np.ndarray) -> str:
+def dominant_rows(data: Data, terms: Array, scored: Mask) -> str:
     """In words, the rows that the fit rests on, if a few do. `terms` has the log-likelihood of each `scored` row.
 
     The data are searched as well as the terms, since a flexible model bends until an error looks ordinary.
     """
     for name in data.variables:
         table = data[name].reshape(len(data), -1)
-        for j in [] if table.shape[1] == 1 and _plain_returns(table[:, 0]) else _concentrated(table):
+        for j in _suspect_columns(table):
             if rows := _outliers(table[:, j]):
                 values = ", ".join(f"{table[row, j]:.4g} at {data.where(row)}" for row in rows[:3])
                 more = f" and {len(rows) - 3} more" if len(rows) > 3 else ""
@@ -48,42 +51,61 @@ def may_dominate(lowest_term: float, loglik: float, nobs: int) -> bool:
     return nobs >= 10 and loglik / nobs - lowest_term > max(8, min(nobs / 4, 30), LEAST_SHARE * nobs / 2)
 
 
-def _plain_returns(column: Array) -> bool:
-    """A quick proof, which most returns pass, that they are no levels and that their tails have no room for a gap."""
-    if len(column) < 5 * MOST_OUTLIERS:
-        return False
-    ordered = np.sort(column)
-    lowest, low, median, high, highest = ordered[[0, MOST_OUTLIERS, len(column) // 2, -1 - MOST_OUTLIERS, -1]].tolist()
-    no_room = max(highest - median, median - lowest) < GAP * max(high - median, median - low)
-    return no_room and lowest < 0 < highest and column[1:] @ column[:-1] < column @ column / 2
+def looks_like_levels(values: Array) -> bool:
+    """Whether a series typically moves from row to row by under half its typical distance from its median."""
+    return bool(_are_levels(values, _deviations(values)))
 
 
-def _concentrated(table: Array) -> np.ndarray:
-    """The columns in which one change from row to row is a large part of them all."""
-    squares = (table[1:] - table[:-1]) ** 2
-    if np.isnan(total := np.ones(len(squares)) @ squares).any():
+def _suspect_columns(table: Array) -> NDArray[np.intp]:
+    """The columns in which `_outliers` could find something. It tests them all at once, and most fail."""
+    largest, total = _squared_changes(table)
+    if len(table) < FEWEST_VALUES or np.isnan(total).any():
         return np.arange(table.shape[1])
-    return np.flatnonzero(squares.max(axis=0, initial=0) > LEAST_SHARE / 2 * total)
+    (concentrated,) = np.nonzero(largest > LEAST_SHARE / 2 * total)
+    if not len(concentrated):
+        return concentrated
+    series = table.T[concentrated]
+    deviations = _deviations(series)
+    tails = np.sort(deviations)[:, -1 - min(MOST_OUTLIERS, len(table) // 3) :]
+    has_gap = (tails[:, 1:] > GAP * tails[:, :-1]).any(axis=1)
+    return concentrated[has_gap | _are_levels(series, deviations) | (series.min(axis=1) > 0)]
+
+
+def _squared_changes(table: Array) -> tuple[Array, Array]:
+    """The largest and the sum in each column, a block of rows at a time, so that a long table is not copied."""
+    (largest, total), rows = np.zeros((2, table.shape[1])), block_rows(table)
+    for first in range(0, len(table) - 1, rows):
+        block = table[first : first + rows + 1]
+        squares = np.subtract(block[1:], block[:-1], order="F") ** 2  # columns reduce faster when contiguous
+        largest, total = np.maximum(largest, squares.max(axis=0)), total + squares.sum(axis=0)
+    return largest, total
 
 
 def _outliers(column: Array) -> list[int]:
     """The rows of values that stand apart, or in a series of levels, of changes that do."""
     (rows,) = np.nonzero(~np.isnan(column))
-    if len(seen := column[rows]) < 6:
+    if len(seen := column[rows]) < FEWEST_VALUES:
         return []
     for values in [seen, np.log(seen)] if seen.min() > 0 else [seen]:
-        deviations, changes = abs(values - _median(values)), abs(values[1:] - values[:-1])
-        if found := _beyond_a_gap(deviations):
+        if found := _beyond_a_gap(_deviations(values)):
             return rows[found].tolist()
-        is_level = _median(changes) < _median(deviations) / 2
-        if is_level and (found := _beyond_a_gap(changes)):
+        if looks_like_levels(values) and (found := _beyond_a_gap(abs(np.diff(values)))):
             return [rows[at + 1] for at in found if at - 1 not in found]  # the way back from a spike is no error
     return []
 
 
-def _median(values: Array) -> float:
-    """The upper one. `np.median` would be a tenth of a small fit."""
-    return np.partition(values, len(values) // 2)[len(values) // 2]
+def _are_levels(series: Array, deviations: Array) -> Mask:
+    return _median(abs(series[..., 1:] - series[..., :-1])) < _median(deviations) / 2
+
+
+def _deviations(series: Array) -> Array:
+    return abs(series - _median(series)[..., None])
+
+
+def _median(series: Array) -> Array:
+    """The upper one, along the last axis. `np.median` would be a tenth of a small fit."""
+    middle = series.shape[-1] // 2
+    return np.partition(series, middle)[..., middle]
 
 
 def _beyond_a_gap(sizes: Array, factor: float = GAP) -> list[int]:
@@ -117,6 +139,8 @@ def _worst_term(terms: Array) -> int | None:
 
 def _is_isolated(residuals: Array, row: int) -> bool:
     """Whether a residual stands far above its neighbours, and others do not. Under fat tails many do."""
+    if not residuals[row] > ISOLATION * np.sort(residuals[max(row - NEIGHBOURS, 0) : row + NEIGHBOURS + 1])[-3]:
+        return False  # its own neighbours settle it, which spares a look at those of every row
     nearby = sliding_window_view(np.pad(residuals, NEIGHBOURS), 2 * NEIGHBOURS + 1)
     company = np.partition(nearby, -3)[:, -3].clip(np.quantile(residuals, 0.9))  # a wrong price spoils two returns
     ratios = residuals / company.clip(1e-6 * residuals[row])

@@ -3,12 +3,13 @@
 import numpy as np
 
 from mlesuite.base.data import Data
+from mlesuite.model.outliers import looks_like_levels
 
 FEWEST_PILED = 8
 """A pile has so many values, beyond three times the number in the band next to it."""
 
 PILE_WIDTH = 0.025
-"""A pile is within this share of the range from an extreme, which allows for prices that are rounded to ticks."""
+"""A pile is within this fraction of the range from an extreme, which allows for prices that are rounded to ticks."""
 
 
 def pile_up(data: Data) -> str:
@@ -20,8 +21,8 @@ def pile_up(data: Data) -> str:
     band = PILE_WIDTH * (high - low)
     if not low < 0 < high or np.count_nonzero((y > high - band) | (y < low + band)) < FEWEST_PILED:
         return ""
-    is_level = np.median(abs(np.diff(y))) < np.median(abs(y - np.median(y))) / 2
-    if is_level or len(np.unique(y)) < min(len(y) / 4, 50):  # a level may rest at an extreme, and counts are all ties
+    # A level may rest at an extreme, and counts are all ties.
+    if looks_like_levels(y) or len(np.unique(y)) < min(len(y) / 4, 50):
         return ""
     piles = []
     for extreme in low, high:

@@ -28,8 +28,8 @@ def first_deviation(distance: Variable, price: Variable) -> Variable:
 
     It is the sum of the limits far from the money and at it.
     """
-    share, away = price * pt.exp(distance), distance + 1e-30
-    return away / pt.sqrt(2 * pt.log1p(away / (10 * share))) + sqrt(2 * pi) * share
+    scaled, away = price * pt.exp(distance), distance + 1e-30
+    return away / pt.sqrt(2 * pt.log1p(away / (10 * scaled))) + sqrt(2 * pi) * scaled
 
 
 def better_deviation(distance: Variable, price: Variable, deviation: Variable) -> Variable:

@@ -1,7 +1,6 @@
 """The columns of a frame that a model knows by name."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import pandas as pd
 
@@ -10,7 +9,7 @@ from mlesuite.base.tables import to_pandas, with_dates_as_index
 
 
 def named_columns(
-    frame: Any, required: Collection[str], optional: Collection[str] = (), dated: bool = False
+    frame: object, required: Collection[str], optional: Collection[str] = (), dated: bool = False
 ) -> dict[str, pd.Series]:
     """The wanted columns under their plain names, required ones first. All others are left out.
 

@@ -21,7 +21,7 @@ from mlesuite.results.fit import Fit
 MATURITIES = (0.5, 1, 2, 3, 5, 7, 10)
 
 
-def distance(cover: Variable, sigma: Variable, years: Any) -> Variable:
+def distance(cover: Variable, sigma: Variable, years: Variable | float) -> Variable:
     """Standard deviations from default, where `cover` is the log of the assets' mean at maturity over the debt."""
     deviation = sigma * pt.sqrt(years)
     return cover / deviation - deviation / 2
@@ -45,7 +45,7 @@ class CreditFit(Fit):
         """The chance that the assets fall short of the debt, were it due in `horizon` years.
 
         A number, or a Series for several horizons. With `se` there are `estimate`, `se` and a 95% interval,
-        taken on the distance to default, since errors on a small probability are far from symmetric.
+        taken on the distance to default, since the error in a small probability is far from symmetric.
         It is real-world where the data tell the assets' drift, unless `risk_neutral`.
         """
         found = self.distance_to_default(horizon, se, risk_neutral)
@@ -72,5 +72,6 @@ class CreditFit(Fit):
             raise DataError(f"A {axis} is a positive number of years, such as 0.5 or 5, not {given!r:.60}.")
         self.require_maximum("a measure of default", applied=True)
         table = self.delta(lambda x: self.likelihood.output(x, output, years=index), index)
-        found = table if se else table["estimate"].rename(name)
-        return found if np.ndim(given) else found.iloc[0].rename(name) if se else float(found.iloc[0])
+        if np.ndim(given):
+            return table if se else table["estimate"].rename(name)
+        return table.iloc[0].rename(name) if se else float(table["estimate"].iloc[0])

@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require, require_variation
+from mlesuite.base.checks import require, require_scored, require_variation
 from mlesuite.base.clock import steps_since, with_times
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
@@ -33,6 +33,9 @@ from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+LEAST_EQUITY, MOST_EQUITY = 1e-4, 1e5
+"""As multiples of the debt. Beyond them the two are in different units, such as a share's price against millions."""
 
 NEWTON_STEPS = 7
 STATES = ("asset_value", "distance_to_default", "default_probability")
@@ -99,14 +102,13 @@ class Merton(Model):
         return ({"equity": super().example()[0], "debt": 0.1, "rate": 0.02},)
 
     def check(self, data: Data) -> None:
-        if (rows := np.count_nonzero(self.scored(data))) < 2:
-            raise DataError(f"Too few rows: {self.title} needs 3 with every column, and there are {rows + 1}.")
+        require_scored(data, self.scored(data), 2, f"{self.title}, which scores the complete rows after the first,")
         require_variation(data)
 
     def check_units(self, data: Data) -> None:
         require_time_step(data, self.dt)
         require_decimal_rates(data, data["rate"], "rate", self.dt)
-        if not 1e-4 < (ratio := np.nanmedian(data.y / data["debt"])) < 1e5:
+        if not LEAST_EQUITY < (ratio := np.nanmedian(data.y / data["debt"])) < MOST_EQUITY:
             raise DataError(
                 f"Column 'equity' is typically {ratio:.2g} times 'debt', as if their units differed. Give the market "
                 f"value of all the shares, and not the price of one, in the units of the debt, {INSIST}"
@@ -125,7 +127,7 @@ class Merton(Model):
         columns = {name: values[rows] for name, values in columns.items()}
         elapsed = self.dt * np.where(self.scored(data), steps_since(data, previous(complete(data))), 1.0)
         borrowed = net_borrowing(columns["debt"], columns["rate"] * elapsed)
-        return columns | {"borrowed": borrowed, "dt": elapsed, "seen": self.scored(data) * 1.0}
+        return columns | {"borrowed": borrowed, "dt": elapsed, "seen": self.scored(data).astype(float)}
 
     # The model
 
@@ -143,18 +145,18 @@ class Merton(Model):
         strike, deviation = debt * pt.exp(-rate * maturity), sigma * pt.sqrt(maturity)
         cover = implied_cover(equity / strike, deviation)
         log_assets = cover + pt.log(strike)
-        drift, spread = (mu - sigma**2 / 2) * dt, sigma * pt.sqrt(dt)
+        drift, step_sd = (mu - sigma**2 / 2) * dt, sigma * pt.sqrt(dt)
         invested = _after_borrowing(log_assets[:-1], equity[:-1], borrowed[1:])
         centre = pt.concatenate([log_assets[:1], invested]) + drift - pt.log(strike)
         distribution = {"logp": _logp, "logcdf": _logcdf, "dist": _equity}
-        pm.CustomDist("observed", centre, spread, strike, deviation, seen, observed=equity, **distribution)
+        pm.CustomDist("observed", centre, step_sd, strike, deviation, seen, observed=equity, **distribution)
 
         above_debt, years = log_assets - pt.log(debt), pt.dvector("years")
         distances = distance(above_debt + mu * maturity, sigma, maturity)
         pm.Deterministic("default_probability", normal_cdf(-pm.Deterministic("distance_to_default", distances[-1])))
 
         neutral = above_debt[-1] + rate[-1] * years
-        later = [rows[1:] for rows in (drift + spread * pt.dvector("noise"), borrowed, strike, deviation)]
+        later = [rows[1:] for rows in (drift + step_sd * pt.dvector("noise"), borrowed, strike, deviation)]
         _, path = recursion(_next_row, later, [log_assets[0], equity[0]])
         extra = {
             "by_row": pt.stack([pt.exp(log_assets), distances, normal_cdf(-distances)]),
@@ -163,8 +165,8 @@ class Merton(Model):
             "spreads": credit_spread(neutral, sigma, years),
             "path": path,
         }
-        mean = strike * black(centre + spread**2 / 2, pt.sqrt(deviation**2 + spread**2))
-        fitted, residuals = (pt.where(seen, values, np.nan) for values in (mean, (cover - centre) / spread))
+        mean = strike * black(centre + step_sd**2 / 2, pt.sqrt(deviation**2 + step_sd**2))
+        fitted, residuals = (pt.where(seen, values, np.nan) for values in (mean, (cover - centre) / step_sd))
         return Outputs(fitted, residuals, extra=extra)
 
     def start(self, data: Data) -> Point:
@@ -183,7 +185,7 @@ class Merton(Model):
         """`debt`, `rate` and `maturity` are numbers or columns, and `equity` is the first row's."""
         if unknown := given.keys() - {"equity", "debt", "rate", "maturity"}:
             raise TypeError(f"`simulate` takes `equity`, `debt`, `rate` and `maturity`, and not `{unknown.pop()}`.")
-        if np.ndim(given.get("equity")):
+        if np.ndim(given.get("equity", 0)):
             raise DataError("`equity` is one number here: its value in the first row.")
         lengths = {len(value) for value in given.values() if np.ndim(value)} | (set() if n is None else {n})
         if len(lengths) != 1:
@@ -205,7 +207,7 @@ def complete(data: Data) -> Mask:
 
 
 def net_borrowing(debt: Array, interest: Array) -> Array:
-    """Each row's new debt as a share of the last row's. Growth up to the safe `interest` is mere accrual."""
+    """Each row's new debt as a fraction of the last row's. Growth up to the safe `interest` is mere accrual."""
     growth, accrual = debt / np.r_[debt[0], debt[:-1]] - 1, np.expm1(interest)
     return growth - growth.clip(np.minimum(accrual, 0), np.maximum(accrual, 0))
 
@@ -247,20 +249,22 @@ def _slope(cover: Variable, deviation: Variable) -> Variable:
     return pt.exp(cover) * normal_cdf(cover / deviation + deviation / 2)
 
 
-def _equity(centre: Variable, spread: Variable, strike: Variable, deviation: Variable, _: Any, size: Any) -> Variable:
-    return strike * black(pm.Normal.dist(centre, spread, size=size), deviation)
+def _equity(
+    centre: Variable, step_sd: Variable, strike: Variable, deviation: Variable, _: Variable, size: Variable
+) -> Variable:
+    return strike * black(pm.Normal.dist(centre, step_sd, size=size), deviation)
 
 
 def _logp(equity: Variable, *distribution: Variable) -> Variable:
     """The normal density of the log of the assets, times the Jacobian of the map from equity to that."""
-    centre, spread, strike, deviation, seen = distribution
+    centre, step_sd, strike, deviation, seen = distribution
     cover = implied_cover(equity / strike, deviation)
-    return seen * (NormalErrors().logp(cover - centre, spread**2) - pt.log(strike * _slope(cover, deviation)))
+    return seen * (NormalErrors().logp(cover - centre, step_sd**2) - pt.log(strike * _slope(cover, deviation)))
 
 
 def _logcdf(equity: Variable, *distribution: Variable) -> Variable:
-    centre, spread, strike, deviation, _ = distribution
-    return pt.log(normal_cdf((implied_cover(equity / strike, deviation) - centre) / spread))
+    centre, step_sd, strike, deviation, _ = distribution
+    return pt.log(normal_cdf((implied_cover(equity / strike, deviation) - centre) / step_sd))
 
 
 def _moments(assets: Array, rows: dict[str, Array]) -> Point:

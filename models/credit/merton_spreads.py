@@ -108,13 +108,13 @@ class MertonSpreads(Calibration):
 
     def _valley(self, data: Data) -> Iterator[Point]:
         """For each of many volatilities, the leverage that gives the curve its mean level. The best come first."""
-        likelihood, sigmas, level = Likelihood(self, data), SIGMAS[:, None], data.y.clip(0).mean()
+        likelihood, sigmas, mean_spread = Likelihood(self, data), SIGMAS[:, None], data.y.clip(0).mean()
         covers, step = np.zeros_like(sigmas), (8 + 4 * sigmas) * sigmas * np.sqrt(data["maturity"].max()) + 1
-        for _ in range(18):  # bisection, which stops at an edge if no cover gives the level
+        for _ in range(18):  # bisection, which stops at an edge if no cover gives that mean
             curves = likelihood.output(np.ones(3), "trials", covers=covers, sigmas=sigmas)
             step /= 2
             # Spreads fall as the cover grows.
-            covers = covers + np.where(curves.mean(axis=1, keepdims=True) > level, step, -step)
+            covers = covers + np.where(curves.mean(axis=1, keepdims=True) > mean_spread, step, -step)
         noises = np.sqrt(((curves - data.y) ** 2).mean(axis=1))
         for i in noises.argsort():
             yield {"leverage": np.exp(-covers[i, 0]), "sigma": SIGMAS[i], "noise": max(noises[i], self.least_noise)}

@@ -1,7 +1,6 @@
 """Complex arithmetic on pairs of real variables, since PyTensor has no gradient through complex numbers."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph import Variable
@@ -14,18 +13,18 @@ class Complex:
     real: Variable
     imag: Variable
 
-    def __add__(self, other: Any) -> "Complex":
+    def __add__(self, other: "Complex | Variable | float") -> "Complex":
         if isinstance(other, Complex):
             return Complex(self.real + other.real, self.imag + other.imag)
         return Complex(self.real + other, self.imag)
 
-    def __sub__(self, other: Any) -> "Complex":
+    def __sub__(self, other: "Complex | Variable | float") -> "Complex":
         return self + -other
 
     def __neg__(self) -> "Complex":
         return Complex(-self.real, -self.imag)
 
-    def __mul__(self, other: Any) -> "Complex":
+    def __mul__(self, other: "Complex | Variable | float") -> "Complex":
         if isinstance(other, Complex):
             real = self.real * other.real - self.imag * other.imag
             return Complex(real, self.real * other.imag + self.imag * other.real)

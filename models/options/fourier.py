@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 from numpy.polynomial.legendre import leggauss, legvander
+from numpy.typing import NDArray
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 from scipy.special import erfinv
@@ -32,30 +33,32 @@ PANELS, NODES = 5, 16
 """The panels of level 0, which double with each level, and the nodes of a panel."""
 
 RESOLUTION, CEILING = 1e-11, 0.99
-"""The range of prices that have an implied volatility, as a share of the lesser of forward and strike."""
+"""The range of prices that have an implied volatility, as a fraction of the lesser of forward and strike."""
 
 POINTS, WEIGHTS = leggauss(NODES)
 _ORDERS = np.arange(NODES)[:, None]
 _EXPANSION = (2 * _ORDERS + 1) * 1j**_ORDERS * legvander(POINTS, NODES - 1).T * WEIGHTS
 
 
-class Quadrature[T](NamedTuple):
+class Quadrature[T, Index](NamedTuple):
     """Arrays, or their variables in a graph. A smile has several panels, and a quote has a piece on each."""
 
     u: T
     """The nodes, panel after panel, with their `maturity` and `date_code`."""
 
     maturity: T
-    date_code: T
+    date_code: Index
     cosines: T
     """The weights of the real part of the integrand, a row for each piece. `sines` are for the imaginary part."""
 
     sines: T
-    piece_panel: T
-    piece_quote: T
+    piece_panel: Index
+    piece_quote: Index
 
 
-def quadrature(smile: Array, maturity: Array, date: Array, moneyness: Array, level: Array) -> Quadrature[Array]:
+def quadrature(
+    smile: NDArray[np.intp], maturity: Array, date: NDArray[np.intp], moneyness: Array, level: Array
+) -> Quadrature[Array, NDArray[np.int32]]:
     """The rule for some quotes. Those with one number in `smile` share their maturity, date and level."""
     _, first, smile = np.unique(smile, return_index=True, return_inverse=True)
     spans = [_panels(int(own)) for own in level[first]]
@@ -70,8 +73,8 @@ def quadrature(smile: Array, maturity: Array, date: Array, moneyness: Array, lev
     weights = _filon(k * half[panel]) * np.exp(abs(k) / 2 + 1j * k * middle[panel])[:, None]
     sizes = (half[:, None] / (np.pi * (u**2 + 1 / 4)))[panel]
     owner = owner.repeat(NODES)
-    dates, panel, quote = (numbers.astype(np.int32) for numbers in (date[owner], panel, quote))  # as PyMC keeps them
-    return Quadrature(u.ravel(), maturity[owner], dates, weights.real * sizes, weights.imag * sizes, panel, quote)
+    dates, panels, quotes = (numbers.astype(np.int32) for numbers in (date[owner], panel, quote))  # as PyMC keeps them
+    return Quadrature(u.ravel(), maturity[owner], dates, weights.real * sizes, weights.imag * sizes, panels, quotes)
 
 
 def blur(vol: Array, moneyness: Array, maturity: Array) -> Array:
@@ -98,7 +101,7 @@ class Prices(NamedTuple):
 def price(
     log_phi: Callable[..., Complex],
     parameters: Sequence[Variable],
-    rule: Quadrature[Variable],
+    rule: Quadrature[Variable, Variable],
     k: Variable,
     T: Variable,
 ) -> tuple[Prices, Variable]:
@@ -131,8 +134,8 @@ def _implied(correction: Variable, k: Variable, T: Variable) -> tuple[Prices, Va
     last step of the inversion is differentiated: it converges cubically, so two derivatives are exact.
     """
 
-    def call(correction: Variable, distance: Variable, root: Variable) -> list[Variable]:
-        value = black(-distance, CONTROL * root) * pt.exp(distance) + correction
+    def call(correction: Variable, distance: Variable, sqrt_T: Variable) -> list[Variable]:
+        value = black(-distance, CONTROL * sqrt_T) * pt.exp(distance) + correction
         floored = pt.sqrt(pt.sqrt(pt.minimum(pt.maximum(value, 0), CEILING) ** 4 + RESOLUTION**4))
         return [value, floored * pt.exp(-distance), pt.grad(floored, correction)]
 
@@ -142,14 +145,14 @@ def _implied(correction: Variable, k: Variable, T: Variable) -> tuple[Prices, Va
             deviation = better_deviation(distance, price, deviation)
         return [deviation]
 
-    def exact(price: Variable, distance: Variable, root: Variable, near: Variable) -> list[Variable]:
+    def exact(price: Variable, distance: Variable, sqrt_T: Variable, near: Variable) -> list[Variable]:
         deviation = better_deviation(distance, price, near)
-        return [deviation / root, vega(-distance, deviation) * pt.exp(distance) * root]
+        return [deviation / sqrt_T, vega(-distance, deviation) * pt.exp(distance) * sqrt_T]
 
-    distance, root = abs(k), pt.sqrt(T)
-    value, target, eased = each(call, [correction, distance, root])
+    distance, sqrt_T = abs(k), pt.sqrt(T)
+    value, target, eased = each(call, [correction, distance, sqrt_T])
     (near,) = each(rough, [target, distance])
-    vol, slope = each(exact, [target, distance, root, disconnected_grad(near)])
+    vol, slope = each(exact, [target, distance, sqrt_T, disconnected_grad(near)])
     return Prices(value, vol, slope), eased / slope
 
 

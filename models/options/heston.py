@@ -19,6 +19,9 @@ from mlesuite.models.options.surface import SurfaceModel
 SLOWEST = 1e-4
 """The least `kappa`. Without a floor, quotes that show only a drift would send it to zero and `theta` to infinity."""
 
+LEAST_SIGMA_SQUARED = 1e-14
+"""Keeps a division by sigma^2 defined at zero, and is far below what a price can show."""
+
 
 @dataclass(frozen=True)
 class Heston(SurfaceModel):
@@ -45,7 +48,7 @@ class Heston(SurfaceModel):
     def log_phi(self, u: Variable, T: Variable, *parameters: Variable) -> Complex:
         """In the form of Albrecher et al. (2007), which crosses no branch cut, arranged to hold down to sigma = 0."""
         v0, kappa, theta, sigma, rho = parameters
-        square = sigma**2 + 1e-14
+        square = sigma**2 + LEAST_SIGMA_SQUARED
         a = u**2 + 1 / 4
         b = Complex(kappa - rho * sigma / 2, -rho * sigma * u)
         d = (b * b + square * a).sqrt()
@@ -56,7 +59,7 @@ class Heston(SurfaceModel):
 
     def priors(self, data: Data) -> dict[str, Variable]:
         return {
-            "kappa": pm.HalfNormal.dist(5 * _pace(data)),
+            "kappa": pm.HalfNormal.dist(5 * _typical_rate(data)),
             "theta": pm.HalfNormal.dist(5 * np.mean(data.y**2)),
         }
 
@@ -70,7 +73,7 @@ class Heston(SurfaceModel):
         v0 = np.interp(every_date, quoted, data.y[order[first]] ** 2)
         theta = data.y[np.lexsort((abs(moneyness), -maturity))[0]] ** 2
         skew = (moneyness - moneyness.mean()) @ data.y
-        kappa, rho = _pace(data), -np.copysign(0.5, skew)
+        kappa, rho = _typical_rate(data), -np.copysign(0.5, skew)
         sigma, noise = 2 * np.sqrt(kappa * theta), 0.01 * quotes.noise_unit(data)
         return {"v0": v0, "kappa": kappa, "theta": theta, "sigma": sigma, "rho": rho, "noise": noise}
 
@@ -120,14 +123,14 @@ class Bates(Heston):
     def priors(self, data: Data) -> dict[str, Variable]:
         size = 2 * np.sqrt(np.mean(data.y**2))
         return super().priors(data) | {
-            "jump_rate": pm.HalfNormal.dist(2 * _pace(data)),
+            "jump_rate": pm.HalfNormal.dist(2 * _typical_rate(data)),
             "jump_mean": pm.Normal.dist(0, size),
             "jump_sd": pm.HalfNormal.dist(size),
         }
 
     def start(self, data: Data) -> Point:
         point = super().start(data)
-        return _with_jumps(point, rate=0.5, share=0.3, tilt=np.copysign(0.7, point["rho"]))
+        return _with_jumps(point, rate=0.5, fraction=0.3, tilt=np.copysign(0.7, point["rho"]))
 
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
         for point in Heston().other_starts(data, rng):
@@ -144,13 +147,13 @@ class Bates(Heston):
         return Diagnosis("not_identified", message, sizes)
 
 
-def _pace(data: Data) -> float:
+def _typical_rate(data: Data) -> float:
     """A rate per year that the quoted maturities can see."""
     return float(1 / np.sqrt(data["maturity"].min() * data["maturity"].max()))
 
 
-def _with_jumps(point: Point, rate: float, share: float, tilt: float) -> Point:
-    """Hand a share of the variance to jumps, whose mean is `tilt` times their root mean square."""
-    size = np.sqrt(share * point["theta"] / rate)
-    less = {name: (1 - share) * point[name] for name in ("v0", "theta", "sigma")}
+def _with_jumps(point: Point, rate: float, fraction: float, tilt: float) -> Point:
+    """Hand a fraction of the variance to jumps, whose mean is `tilt` times their root mean square."""
+    size = np.sqrt(fraction * point["theta"] / rate)
+    less = {name: (1 - fraction) * point[name] for name in ("v0", "theta", "sigma")}
     return point | less | {"jump_rate": rate, "jump_mean": tilt * size, "jump_sd": np.sqrt(1 - tilt**2) * size}

@@ -1,19 +1,18 @@
 """A junk quote, found by calibrating without it. In a fit to all the quotes the smile bends, and hides it."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from mlesuite.base.data import Data
+from mlesuite.base.regress import solve_normal
 from mlesuite.base.types import Array
+from mlesuite.inference.estimates import Estimates
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.outliers import dominant_rows
 from mlesuite.models.options import quotes
-from mlesuite.models.options.least_squares import by_entry, gram
-
-if TYPE_CHECKING:
-    from mlesuite.models.options.quote_model import QuoteFit
+from mlesuite.optimize.least_squares import gram
 
 LEAST_SHARE, LEAST_MISS = 1 / 6, 0.03
 """Junk leaves some quote with this share of the sum of squares, and missed by this part of its volatility.
@@ -36,6 +35,15 @@ LEAST_T, FALSE_ALARMS = 6, 0.01
 SUSPECTS = 3
 """A bent smile may miss the neighbours of a junk quote by more than the quote itself."""
 
+SAME_FAULT = 1 / 2
+"""Where the model is at fault, the nearest strike is off too, by at least this part of the suspect's error."""
+
+WORTH_A_REFIT = 0.8
+"""The `evidence` after one Gauss-Newton step, below which an `ok` fit is spared the refits.
+
+Among 500 surfaces with a spoilt quote, it was at least 0.96 wherever such a fit had junk.
+"""
+
 
 class Deletion(NamedTuple):
     """What the other quotes say of one that is left out."""
@@ -43,32 +51,36 @@ class Deletion(NamedTuple):
     row: int
     implied_vol: float
     sum_of_squares: float
-    is_junk: bool
+    evidence: float
+    """The weakest of the signs of junk, as a multiple of its threshold. Above one, the quote is junk."""
 
 
 @np.errstate(all="ignore")
-def junk_quotes(fit: "QuoteFit") -> str:
+def junk_quotes(fit: Estimates) -> str:
     """In words, the quotes that the calibration rests on, if a few do."""
     likelihood, data, x = fit.likelihood, fit.data, fit.solution.x
-    errors = data.y - likelihood.output(x, "linearised", fast=True)[:, 0]
-    if fit.source is None and (named := _one_quote(fit, errors)):
+    linearised = likelihood.output(x, "linearised", fast=True)
+    if fit.source is None and (named := _one_quote(fit, linearised)):
         return named
     # Several hide each other. A steep smile has values out of line too, but there the model follows them.
-    missed = (abs(errors) > WING_MISS * data.y).any()
+    missed = (abs(data.y - linearised[:, 0]) > WING_MISS * data.y).any()
     return dominant_rows(data, likelihood.terms(x), likelihood.scored) if missed else ""
 
 
-def _one_quote(fit: "QuoteFit", errors: Array) -> str:
-    likelihood, data = fit.likelihood, fit.data
+def _one_quote(fit: Estimates, linearised: Array) -> str:
+    likelihood, data, errors = fit.likelihood, fit.data, fit.data.y - linearised[:, 0]
     squares = errors**2 * quotes.weights(data)
     worst = squares.argmax()
     if not (squares[worst] > LEAST_SHARE * squares.sum() and abs(errors[worst]) > LEAST_MISS * data.y[worst]):
         return ""
     if len(data) <= likelihood.free.sum():  # the others would be fitted exactly
         return ""
-    suspects = {*np.argsort(-squares)[:SUSPECTS], abs(np.log(data.y / np.median(data.y))).argmax()}
-    best = min((_without(fit, row) for row in suspects), key=lambda deletion: deletion.sum_of_squares)
-    if not best.is_junk:
+    suspects = {*np.argsort(-squares)[:SUSPECTS].tolist(), int(abs(np.log(data.y / np.median(data.y))).argmax())}
+    previews = (_deletion(likelihood, linearised, row, take_step=True) for row in suspects)
+    if fit.status == "ok" and all(preview.evidence < WORTH_A_REFIT for preview in previews):
+        return ""
+    best = min((_refit_without(likelihood, row) for row in suspects), key=lambda deletion: deletion.sum_of_squares)
+    if not best.evidence > 1:
         return ""
     maturity, strike, vol = (data[name][best.row] for name in ("maturity", "strike", "implied_vol"))
     return (
@@ -77,32 +89,37 @@ def _one_quote(fit: "QuoteFit", errors: Array) -> str:
     )
 
 
-def _without(fit: "QuoteFit", row: int) -> Deletion:
-    likelihood, data, model = fit.likelihood, fit.data, fit.model
-    kept = np.arange(len(data)) != row
-    others = Likelihood(model, data.rows(kept), likelihood.fixed)
+def _refit_without(likelihood: Likelihood, row: int) -> Deletion:
+    data, model = likelihood.data, likelihood.model
+    others = Likelihood(model, data.rows(np.arange(len(data)) != row), likelihood.fixed)
     start = np.where(likelihood.free, likelihood.layout.pack(model.start(others.data)), likelihood.held)
-    linearised = likelihood.output(model.presolve(others, start), "linearised", fast=True)
+    return _deletion(likelihood, likelihood.output(model.presolve(others, start), "linearised", fast=True), row)
+
+
+def _deletion(likelihood: Likelihood, linearised: Array, row: int, take_step: bool = False) -> Deletion:
+    """From the volatilities and their slopes in a fit to the others, or at a point one Gauss-Newton step from it."""
     if not np.isfinite(linearised).all():
-        return Deletion(row, np.nan, np.inf, False)
+        return Deletion(row, np.nan, np.inf, np.nan)
+    data, free = likelihood.data, np.flatnonzero(likelihood.free[:-1])
+    row_scale, kept = np.sqrt(quotes.weights(data)), np.arange(len(data)) != row
+    errors = row_scale * (data.y - linearised[:, 0])
+    slopes = quotes.by_date(likelihood).by_entry(row_scale[:, None] * linearised[:, 1:])[:, free]
+    inverse = solve_normal(gram(slopes[kept]), np.eye(len(free))) if len(free) else np.zeros((0, 0))
+    if take_step:
+        errors -= slopes @ (inverse @ (errors * kept @ slopes))
+    total, df = float(errors[kept] @ errors[kept]), len(data) - 1 - len(free)
+    t = abs(errors[row]) / np.sqrt(total / df * (1 + np.vdot(inverse, gram(slopes[[row]]))))
 
-    vols, root = linearised[:, 0], np.sqrt(quotes.weights(data))
-    errors, free = root * (data.y - vols), np.flatnonzero(likelihood.free[:-1])
-    slopes = by_entry(likelihood, root[:, None] * linearised[:, 1:])[:, free]
-    leverage = np.trace(np.linalg.pinv(gram(slopes[kept]), hermitian=True) @ gram(slopes[[row]]))
-    total, spare = errors[kept] @ errors[kept], len(others.data) - len(free)
-    t = abs(errors[row]) / np.sqrt(total / spare * (1 + leverage))
-
-    ratio = data.y[row] / vols[row]
-    by_chance = -stdtrit(spare, FALSE_ALARMS / 2) if 1 / GROSS_FACTOR < ratio < GROSS_FACTOR else 0
-    is_junk = t > max(LEAST_T, by_chance) and _stands_out(data, errors, row, abs(ratio - 1))
-    return Deletion(row, vols[row], total, bool(is_junk))
+    vol = data.y[row] - errors[row] / row_scale[row]
+    ratio = data.y[row] / vol
+    by_chance = -stdtrit(df, FALSE_ALARMS / 2) if 1 / GROSS_FACTOR < ratio < GROSS_FACTOR else 0
+    return Deletion(row, vol, total, min(t / max(LEAST_T, by_chance), _standing_out(data, errors, row, abs(ratio - 1))))
 
 
-def _stands_out(data: Data, errors: Array, row: int, miss: float) -> bool:
-    """Whether a quote is far off, and alone in that. Where the model is at fault, the nearest strike is off too."""
-    smile, away = quotes.smiles(data), data["strike"] - data["strike"][row]
-    (mates,) = np.nonzero((smile == smile[row]) & (np.arange(len(data)) != row))
+def _standing_out(data: Data, errors: Array, row: int, miss: float) -> float:
+    """How far off a quote is, and how alone in that: the lesser, as a multiple of its threshold."""
+    date, maturity, away = quotes.date_codes(data), data["maturity"], data["strike"] - data["strike"][row]
+    (mates,) = np.nonzero((date == date[row]) & (maturity == maturity[row]) & (np.arange(len(data)) != row))
     inside = (away[mates] < 0).any() and (away[mates] > 0).any()
-    alone = not len(mates) or errors[mates[abs(away[mates]).argmin()]] / errors[row] < 1 / 2
-    return alone and miss > (JUNK_MISS if inside else WING_MISS)
+    nearest = errors[mates[abs(away[mates]).argmin()]] / errors[row] if len(mates) else 0
+    return min(miss / (JUNK_MISS if inside else WING_MISS), SAME_FAULT / nearest if nearest > 0 else np.inf)

@@ -1,6 +1,6 @@
 """A calibration's smiles against its quotes."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 from mlesuite.base.errors import DataError
 from mlesuite.models.options import quotes
 from mlesuite.results.figures import BLUE, GREY, ORANGE, Figure, dots, grid, text
+from mlesuite.results.fit import Fit
 
-if TYPE_CHECKING:
-    from mlesuite.models.options.quote_model import QuoteFit
+type Pricer = Callable[[pd.DataFrame], pd.Series | pd.DataFrame]
 
 MOST_SMILES = 15
 
 
-def smiles(fit: "QuoteFit", date: Any) -> Figure:
+def smiles(fit: Fit, table: pd.DataFrame, implied_vol: Pricer, date: object) -> Figure:
     """A panel for each maturity, and one of all the errors. A history adds its `v0` by date."""
-    dates, table, title = quotes.dates(fit.data), fit.quotes.reset_index(drop=True), fit.model.title
+    dates, table, title = quotes.dates(fit.data), table.reset_index(drop=True), fit.model.title
     if dates:
         chosen = len(dates) - 1 if date is None else _position(dates, date)
         table, title = table[quotes.date_codes(fit.data) == chosen], f"{title}, {dates[chosen]}"
@@ -27,9 +27,9 @@ def smiles(fit: "QuoteFit", date: Any) -> Figure:
         raise DataError("`date` picks a surface from a history, and this fit has only one. Leave it out.")
     groups = list(table.groupby("maturity"))
     shown = [groups[i] for i in np.unique(np.linspace(0, len(groups) - 1, MOST_SMILES - 1).round().astype(int))]
-    figure, axes = grid(len(shown) + 1 + bool(dates), title)
+    figure, axes = grid(len(shown) + (2 if dates else 1), title)
     for ax, (maturity, smile) in zip(axes, shown):
-        _smile(ax, fit, smile)
+        _smile(ax, implied_vol, smile)
         ax.set(title=f"{maturity:.3g} years", xlabel="strike")
     axes[0].set(ylabel="implied volatility, %")
     axes[0].legend(frameon=False, fontsize="small")
@@ -45,14 +45,14 @@ def smiles(fit: "QuoteFit", date: Any) -> Figure:
     return figure
 
 
-def _smile(ax: Axes, fit: "QuoteFit", smile: pd.DataFrame) -> None:
+def _smile(ax: Axes, implied_vol: Pricer, smile: pd.DataFrame) -> None:
     strikes = np.linspace(smile["strike"].min(), smile["strike"].max(), 60)
-    curve = 100 * fit.implied_vol(smile.iloc[[0] * len(strikes)].assign(strike=strikes))
+    curve = 100 * implied_vol(smile.iloc[[0] * len(strikes)].assign(strike=strikes))
     dots(ax, smile["strike"], 100 * smile["implied_vol"], label="quotes")
     ax.plot(strikes, curve, color=ORANGE, lw=1.4, label="model")
 
 
-def _position(dates: tuple[str, ...], date: Any) -> int:
+def _position(dates: tuple[str, ...], date: object) -> int:
     (label,) = quotes.coded(pd.Series([date]))[1]
     if label not in dates:
         raise DataError(f"There are no quotes for {label}. The dates run from {dates[0]} to {dates[-1]}.")

@@ -20,11 +20,15 @@ from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.options import quotes
 from mlesuite.models.options.junk import junk_quotes
-from mlesuite.models.options.least_squares import by_entry, gram, least_squares
+from mlesuite.optimize.least_squares import Jacobian, least_squares
+from mlesuite.optimize.search import DISTINCT
 from mlesuite.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+NEAR_ENOUGH = 1e-3
+"""Least squares hand over to the engine this near the minimum, in squared standard errors."""
 
 
 class QuoteFit(Fit):
@@ -35,7 +39,7 @@ class QuoteFit(Fit):
         @property
         def model(self) -> "QuoteModel": ...
 
-    def implied_vol(self, grid: Any = None, se: bool = False) -> pd.Series | pd.DataFrame:
+    def implied_vol(self, grid: object = None, se: bool = False) -> pd.Series | pd.DataFrame:
         """The model's volatilities on a frame of `maturity` and `strike`, by default the quotes' own.
 
         A history needs `date` too, and one smile needs no `maturity`. Forwards and rates that the grid lacks are
@@ -44,7 +48,7 @@ class QuoteFit(Fit):
         """
         return self._on_grid(grid, se, "implied_vol")
 
-    def price(self, grid: Any = None, se: bool = False) -> pd.Series | pd.DataFrame:
+    def price(self, grid: object = None, se: bool = False) -> pd.Series | pd.DataFrame:
         """Prices on a grid as for `implied_vol`, discounted at `rate` if there is one.
 
         They are those of calls, or of puts where a column `type` says so.
@@ -71,22 +75,22 @@ class QuoteFit(Fit):
         """The distinct maxima that were found, best first, with the number of `starts` that reached each."""
         ends = self.starts.drop(columns="chosen").sort_values("loglik", ascending=False, kind="stable")
         ends = ends[ends["status"] != "not_converged"]
-        group = (ends["loglik"].diff() < -1e-3).cumsum().rename("optimum")
+        group = (ends["loglik"].diff() < -DISTINCT).cumsum().rename("optimum")
         table = ends.groupby(group).first()
         table.insert(2, "starts", group.value_counts())
         return table
 
-    def plot(self, date: Any = None) -> "Figure":
+    def plot(self, date: object = None) -> "Figure":
         """Each smile against its quotes, and the errors. For a history it is that of one date, by default the last."""
         from mlesuite.models.options import plots
 
-        return plots.smiles(self, date)
+        return plots.smiles(self, self.quotes, self.implied_vol, date)
 
     def _findings(self) -> list[str]:
         """The remarks on the calibration itself, which come straight after the fit statistics."""
         return [
-            f"RMSE {100 * self.rmse:.3g} volatility points. The errors assume independent quote noise: where the "
-            "model misses whole stretches of a smile, they are too small."
+            f"RMSE {100 * self.rmse:.3g} volatility points. The standard errors assume independent quote noise: where "
+            "the model misses whole stretches of a smile, they are too small."
         ]
 
     def remarks(self) -> list[str]:
@@ -99,7 +103,7 @@ class QuoteFit(Fit):
         first, *rest = super().remarks()
         return [first, *lines, *rest]
 
-    def _on_grid(self, grid: Any, se: bool, name: str) -> pd.Series | pd.DataFrame:
+    def _on_grid(self, grid: object, se: bool, name: str) -> pd.Series | pd.DataFrame:
         data = self.data if grid is None else self.model.contracts(quotes.read_grid(grid, self.data))
         likelihood = Likelihood(self.model, data).refined(self.solution.x)
         side = quotes.sides(data) if name == "price" else 1
@@ -133,7 +137,9 @@ class QuoteModel(Calibration):
     def example(self) -> Any:
         return ({"maturity": 1.0, "strike": [0.9, 1.0, 1.1], "forward": 1.0, "implied_vol": [0.22, 0.2, 0.19]},)
 
-    def observe(self, y: Variable, weight: Variable, vol: Variable, blur: Any = 0, **extra: Variable) -> Outputs:
+    def observe(
+        self, y: Variable, weight: Variable, vol: Variable, blur: Variable | int = 0, **extra: Variable
+    ) -> Outputs:
         """Quotes `y` around the model's `vol`. The pricer's own error, `blur`, adds to their noise.
 
         `extra` holds the `implied_vol` and the `time_value` that a grid gets, and as `linearised`, columns
@@ -147,24 +153,21 @@ class QuoteModel(Calibration):
 
     def presolve(self, likelihood: Likelihood, x: Array) -> Array:
         """Whatever the noise, the other parameters minimise the sum of squares."""
-        data, x, moving = likelihood.data, x.copy(), np.flatnonzero(likelihood.free[:-1])
-        root = np.sqrt(self.trust(data) * likelihood.scored / likelihood.nobs)
-        bounds = likelihood.problem.bounds(x)
-        floor = bounds[0][-1]
+        data, grouped, bounds = likelihood.data, quotes.by_date(likelihood), likelihood.problem.bounds(x)
+        row_scale, least_noise = np.sqrt(self._trust(data) * likelihood.scored / likelihood.nobs), bounds[0][-1]
 
-        def linearised(values: Array) -> tuple[float, Array, Array]:
-            x[moving] = values
-            found = root[:, None] * likelihood.output(x, "linearised", fast=True)
-            errors, jacobian = root * data.y - found[:, 0], by_entry(likelihood, found[:, 1:])[:, moving]
-            return errors @ errors + (floor / 100) ** 2, gram(jacobian), errors @ jacobian
+        def linearised(x: Array) -> tuple[Array, Jacobian]:
+            found = row_scale[:, None] * likelihood.output(x, "linearised", fast=True)
+            return row_scale * data.y - found[:, 0], grouped.by_entry(found[:, 1:])
 
-        lower, upper, usual = (v[moving] for v in (*bounds, likelihood.layout.pack(self.start(data))))
-        x[moving], square = least_squares(linearised, x[moving], lower, upper, usual, 1e-3 / likelihood.nobs)
-        if likelihood.free[-1] and np.isfinite(square):
-            x[-1] = max(np.sqrt(square), floor)
+        moving, usual = np.append(likelihood.free[:-1], False), likelihood.layout.pack(self.start(data))
+        tolerance, floor = NEAR_ENOUGH / likelihood.nobs, (least_noise / 100) ** 2
+        x, mean_square = least_squares(linearised, x, moving, bounds, usual, tolerance=tolerance, floor=floor)
+        if likelihood.free[-1] and np.isfinite(mean_square):
+            x[-1] = max(np.sqrt(mean_square), least_noise)
         return x
 
-    def trust(self, data: Data) -> Array:
+    def _trust(self, data: Data) -> Array:
         """The weights of the squares: the quotes' own, less any that the pricer cannot honour in an exact fit."""
         floor = self.least_noise * quotes.noise_unit(data)
         return 1 / (1 / quotes.weights(data) + (self.inputs(data).get("blur", 0) / floor) ** 2)
@@ -174,9 +177,10 @@ class QuoteModel(Calibration):
         frames = [given.pop(name) for name in ("grid", "quotes") if name in given]
         if unknown := given.keys() - {*quotes.CONTRACT, *quotes.OPTIONAL}:
             raise TypeError(f"`simulate` takes a `grid` of contracts, or its columns, and not `{unknown.pop()}`.")
-        if len(frames) + bool(given) > 1 or (n is None and not frames and not given):
+        frames += [given] if given else []
+        if len(frames) > 1 or (n is None and not frames):
             raise DataError("Give the contracts once, as a frame `grid` or as its columns, or else their number `n`.")
-        data = self.contracts(quotes.read_grid(frames[0] if frames else given or self.default_grid(n or 0)))
+        data = self.contracts(quotes.read_grid(frames[0] if frames else self.default_grid(n or 0)))
         if n not in (None, len(data)):
             raise DataError(f"`n` is {n}, and the grid has {len(data)} rows. Leave `n` out.")
         return data

@@ -4,12 +4,14 @@ The arrays keep the columns' names. A history's `date` holds codes, whose labels
 for a call, -1 for a put, and 0 for anything else. `columns["unused"]` names the columns that played no part.
 """
 
+from collections.abc import Hashable
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mlesuite.base.checks import require
 from mlesuite.base.data import Data
@@ -20,6 +22,8 @@ from mlesuite.base.tables import to_pandas
 from mlesuite.base.types import Array
 from mlesuite.base.units import INSIST, require_decimals
 from mlesuite.base.wording import row_name
+from mlesuite.inference.grouped import Grouped
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.columns import named_columns, plain_name
 
 CONTRACT = ("maturity", "strike")
@@ -28,11 +32,14 @@ OPTIONAL = (*MARKET, "weight", "date", "type")
 RESULTS = ("implied_vol", "fitted", "error", "residual")
 """What `fit.quotes` has beside the contracts, so that it too can be priced."""
 
+SAME_MATURITY = 1e-9
+"""In years: two ways of computing one maturity differ by less."""
+
 TYPE_COLUMNS = ("type", "option_type", "optiontype", "cp_flag", "cp", "call_put", "put_call", "putcall", "right")
 SIDES = dict.fromkeys(["call", "calls", "c", "ce"], 1.0) | dict.fromkeys(["put", "puts", "p", "pe"], -1.0)
 
 
-def read_quotes(frame: Any) -> Data:
+def read_quotes(frame: object) -> Data:
     """Quotes with their implied volatilities. Rows with a missing value are dropped."""
     frame = to_pandas(frame)
     columns = _columns(frame, ("implied_vol", *CONTRACT))
@@ -43,7 +50,7 @@ def read_quotes(frame: Any) -> Data:
     return replace(data, notes=(*data.notes, *notes), columns=data.columns | {"unused": tuple(map(plain_name, unused))})
 
 
-def read_grid(frame: Any, like: Data | None = None) -> Data:
+def read_grid(frame: object, like: Data | None = None) -> Data:
     """Contracts to price, with ones for volatilities. The quotes `like` lend their dates and their market."""
     frame = to_pandas(frame)
     only_maturity = like["maturity"][0] if like is not None and not np.ptp(like["maturity"]) else None
@@ -106,8 +113,13 @@ def dates(data: Data) -> tuple[str, ...]:
     return labels if len(labels) > 1 else ()
 
 
-def date_codes(data: Data) -> Array:
+def date_codes(data: Data) -> NDArray[np.intp]:
     return data["date"].astype(int) if "date" in data else np.zeros(len(data), int)
+
+
+def by_date(likelihood: Likelihood) -> Grouped:
+    """In a history, a quote reads only its own date's entry of a dated parameter."""
+    return Grouped(list(likelihood.layout.slices.values()), date_codes(likelihood.data))
 
 
 def coded(column: pd.Series) -> tuple[pd.Series, tuple[str, ...]]:
@@ -118,7 +130,7 @@ def coded(column: pd.Series) -> tuple[pd.Series, tuple[str, ...]]:
     return pd.Series(np.append(ranks, np.nan)[codes], column.index, name="date"), labels
 
 
-def smiles(data: Data) -> Array:
+def smiles(data: Data) -> NDArray[np.intp]:
     """A number for each quote, shared by those of one date and maturity, and rising with them."""
     return np.unique(date_codes(data) + 1j * data["maturity"], return_inverse=True)[1]
 
@@ -162,7 +174,7 @@ def _columns(frame: Any, required: tuple[str, ...]) -> dict[str, pd.Series]:
     return columns
 
 
-def _unused(frame: Any, columns: dict[str, pd.Series]) -> list[Any]:
+def _unused(frame: Any, columns: dict[str, pd.Series]) -> list[Hashable]:
     """The labels of the frame's columns that play no part. A forward leaves none to the spot and the dividend."""
     used = columns.keys() - ({"spot", "dividend"} if "forward" in columns else set())
     used |= set(TYPE_COLUMNS) if "type" in columns else set()
@@ -208,7 +220,7 @@ def _gathered(columns: dict[str, pd.Series], like: Data | None = None) -> Data:
     return data
 
 
-def _dated(data: Data, codes: Array, labels: tuple[str, ...]) -> Data:
+def _dated(data: Data, codes: NDArray[np.intp], labels: tuple[str, ...]) -> Data:
     return replace(data, arrays=data.arrays | {"date": codes.astype(float)}, columns=data.columns | {"date": labels})
 
 
@@ -219,7 +231,7 @@ def _on_dates(grid: Data, like: Data) -> Data:
     if "date" not in grid or ("date" not in like and not dates(grid)):
         return grid
     known = like.columns.get("date", ())
-    codes = pd.Index(known).get_indexer(grid.columns["date"])[date_codes(grid)]
+    codes = pd.Index(known).get_indexer(pd.Index(grid.columns["date"]))[date_codes(grid)]
     require(grid, codes >= 0, "date", "a date that was fitted", "Price each date with a fit to its own quotes.")
     return _dated(grid, codes, known)
 
@@ -238,8 +250,8 @@ def _require_usable_market(grid: Data, like: Data) -> None:
 
 def _with_market(grid: Data, like: Data) -> Data:
     """A grid with the market columns that it lacks, interpolated in maturity from the quotes of its date."""
-    own_level = "forward" in grid or "spot" in grid
-    lacking = [name for name in MARKET[2 * own_level :] if name in like and name not in grid]
+    borrowed = ("rate", "dividend") if "forward" in grid or "spot" in grid else MARKET
+    lacking = [name for name in borrowed if name in like and name not in grid]
     filled = {name: np.empty(len(grid)) for name in lacking}
     smile, ours, theirs = smiles(like), date_codes(grid), date_codes(like)
     first = np.unique(smile, return_index=True)[1]
@@ -247,9 +259,9 @@ def _with_market(grid: Data, like: Data) -> Data:
     for code in np.unique(ours):
         rows, knots = ours == code, first[theirs[first] == code]
         wanted, quoted = grid["maturity"][rows], like["maturity"][knots]
-        covered[rows] = (quoted[0] - 1e-9 <= wanted) & (wanted <= quoted[-1] + 1e-9)
+        covered[rows] = (quoted[0] - SAME_MATURITY <= wanted) & (wanted <= quoted[-1] + SAME_MATURITY)
         for name, values in filled.items():
             values[rows] = np.interp(wanted, quoted, like[name][knots])
-    if "forward" in filled and np.ptp(like["forward"]) + (len(first) == 1) > 0:
+    if "forward" in filled and (len(first) == 1 or np.ptp(like["forward"]) > 0):  # not known to be flat
         require(grid, covered, "maturity", "within those quoted", "Beyond them, add a column 'forward'.")
     return replace(grid, arrays=grid.arrays | filled, columns=grid.columns | {name: (name,) for name in filled})

@@ -27,6 +27,9 @@ from mlesuite.models.options.quote_model import QuoteModel
 WIDEST_RHO = 0.9999
 """At one, the expansion gives far strikes no volatility at all."""
 
+NEAR_MONEY = 3e-3
+"""Within this, three terms of the series for t / artanh(t) are exact to rounding."""
+
 
 @dataclass(frozen=True)
 class SABR(QuoteModel):
@@ -50,7 +53,7 @@ class SABR(QuoteModel):
             raise ValueError(f"`shift` must be a number of at least 0, not {self.shift!r}.")
 
     @property
-    def signed(self) -> bool:
+    def _signed(self) -> bool:
         """Whether forward and strikes may have any sign, since only their difference matters."""
         return self.vol == "normal" and self.beta == 0
 
@@ -72,7 +75,7 @@ class SABR(QuoteModel):
         return data
 
     def contracts(self, data: Data) -> Data:
-        if not self.signed:
+        if not self._signed:
             remedy = 'For negative rates use a larger `shift`, or `SABR(beta=0, vol="normal")`.'
             quotes.require_positive_prices(data, remedy, self.shift)
         return data
@@ -88,12 +91,14 @@ class SABR(QuoteModel):
         fixed = {} if self.beta is None else {"beta": np.full(len(data), float(self.beta))}
         return {"y": data.y, "weight": quotes.weights(data), "F": F, "K": K, "T": data["maturity"]} | fixed
 
-    def graph(self, y: Variable, weight: Variable, F: Variable, K: Variable, T: Variable, beta: Any = None) -> Outputs:
+    def graph(
+        self, y: Variable, weight: Variable, F: Variable, K: Variable, T: Variable, beta: Variable | None = None
+    ) -> Outputs:
         rows = [F, K, T] if beta is None else [F, K, T, beta]
         parameters = [parameter("beta", 0.0, 1.0)] if beta is None else []
         parameters += [parameter("alpha", 0.0), parameter("rho", -WIDEST_RHO, WIDEST_RHO), parameter("nu", 0.0)]
-        (vol,) = each(self.hagan, rows, parameters)
-        (linearised,) = each_with_slopes(self.hagan, rows, parameters)
+        (vol,) = each(self._hagan, rows, parameters)
+        (linearised,) = each_with_slopes(self._hagan, rows, parameters)
 
         valid = pt.where(vol > 0, vol, np.nan)
         deviation, side = valid * pt.sqrt(T), pt.where(K < F, -1, 1)
@@ -104,11 +109,11 @@ class SABR(QuoteModel):
             time_value = deviation * (normal_pdf(away) - away * normal_cdf(-away))
         return self.observe(y, weight, vol, linearised=linearised, implied_vol=valid, time_value=time_value)
 
-    def hagan(self, F: Variable, K: Variable, T: Variable, beta: Variable, *parameters: Variable) -> list[Variable]:
+    def _hagan(self, F: Variable, K: Variable, T: Variable, beta: Variable, *parameters: Variable) -> list[Variable]:
         """The implied volatility, for scalars."""
         alpha, rho, nu = parameters
         drift = (2 - 3 * rho**2) * nu**2 / 24
-        if self.signed:
+        if self._signed:
             return [alpha * _z_over_x(nu / alpha * (F - K), rho) * (1 + drift * T)]
         moneyness, local = pt.log(F / K), alpha * pt.exp((beta - 1) / 2 * pt.log(F * K))
         leading = local * _z_over_x(nu / local * moneyness, rho) / _sinh_over((1 - beta) * moneyness)
@@ -133,12 +138,12 @@ class SABR(QuoteModel):
         while True:
             yield self._guess(data, rng.uniform(), rng.uniform(-0.9, 0.9), rng.uniform(0.05, 1.5))
 
-    def _guess(self, data: Data, beta: float, rho: float, spread: float) -> Point:
-        """`alpha` matches the quote nearest the money, and `spread` is nu sqrt(T)."""
+    def _guess(self, data: Data, beta: float, rho: float, total_nu: float) -> Point:
+        """`alpha` matches the quote nearest the money, and `total_nu` is nu sqrt(T)."""
         forward = quotes.forwards(data)
         row = abs(data["strike"] - forward).argmin()
-        power = (self.vol == "lognormal") - (beta if self.beta is None else self.beta)
-        alpha, nu = data.y[row] * abs(forward[row] + self.shift) ** power, spread / np.sqrt(data["maturity"][row])
+        power = (1 if self.vol == "lognormal" else 0) - (beta if self.beta is None else self.beta)
+        alpha, nu = data.y[row] * abs(forward[row] + self.shift) ** power, total_nu / np.sqrt(data["maturity"][row])
         noise = data.y[row] / 100 * quotes.noise_unit(data)
         return {"beta": beta, "alpha": alpha, "rho": rho, "nu": nu, "noise": noise}
 
@@ -151,7 +156,7 @@ def _z_over_x(z: Variable, rho: Variable) -> Variable:
     """Hagan's z / x(z), by x(z) = 2 artanh(t), which has no cancellation. A series carries it through the money."""
     root = pt.sqrt(1 - 2 * rho * z + z**2)
     t = z / (1 + root)
-    near = abs(t) < 3e-3
+    near = abs(t) < NEAR_MONEY
     far = pt.switch(near, 0.5, t)
     return (1 + root) / 2 * pt.switch(near, 1 - t**2 / 3 - 4 * t**4 / 45, far / pt.arctanh(far))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,9 +16,11 @@ from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.models.options import fourier, history, quotes
+from mlesuite.models.options import fourier, quotes
 from mlesuite.models.options.complex_pairs import Complex
 from mlesuite.models.options.quote_model import QuoteFit, QuoteModel
+from mlesuite.optimize.curvature import STEP
+from mlesuite.optimize.least_squares import gram
 from mlesuite.results.fit import Fit
 from mlesuite.results.report import rounded
 
@@ -47,15 +49,16 @@ class SurfaceFit(QuoteFit):
     def fitted(self) -> pd.Series:
         """The model's volatility for each quote. Missing where its price is too near a limit to have one."""
         vols = self.likelihood.output(self.solution.x, *self.model.priced, fast=True)[0]
-        return self.by_row(vols, "fitted")
+        return pd.Series(vols, self.data.index, name="fitted", copy=True)
 
     @cached_property
     def robust_errors(self) -> Array:
         covariance = self.solution.closed_form
         if not isinstance(covariance, np.ndarray) or self.cov_kind != "hessian" or self.source:
             return super().robust_errors
-        variances = (covariance @ history.score_products(self.likelihood, self.solution.x) * covariance).sum(axis=1)
-        return np.where(np.isnan(self.errors), np.nan, np.sqrt(variances.clip(0)))
+        likelihood, x, by_date = self.likelihood, self.solution.x, quotes.by_date(self.likelihood)
+        variances = by_date.sandwich_variances(likelihood.problem, x, _steps(likelihood, x), covariance)
+        return np.where(np.isnan(self.errors), np.nan, np.sqrt(variances))
 
     def _influences(self) -> Array | None:
         """A history's scores take a pricing for each date's `v0`, which is too much for a display."""
@@ -68,14 +71,14 @@ class SurfaceFit(QuoteFit):
             return super().tables()
         summary = self.summary()
         kept = np.r_[:3, count - 3 : len(summary)]
-        estimates = rounded(summary.iloc[kept])
+        estimates = rounded(summary.take(kept))
         estimates.loc[~self.likelihood.free[kept], "se"] = "fixed"
         gap = pd.DataFrame("", [f"... {count - 6:,} more"], estimates.columns)
         return [pd.concat([estimates[:3], gap, estimates[3:]]), *super().tables()[1:]]
 
     def _findings(self) -> list[str]:
         lines = super()._findings()
-        if isfinite(ratio := self.derived.loc["feller_ratio", "estimate"]):
+        if isfinite(ratio := self.derived["estimate"]["feller_ratio"]):
             verdict = "stays positive" if ratio >= 1 else "can touch zero. That is usual, and the prices allow for it"
             lines.append(f"The Feller ratio, 2 kappa theta / sigma^2, is {ratio:.3g}, so the variance {verdict}.")
         return lines
@@ -97,14 +100,14 @@ class SurfaceModel(QuoteModel):
     """Subclasses write `log_phi`. The level of each quote's quadrature travels with the data."""
 
     fit_class: ClassVar[type[Fit]] = SurfaceFit
-    priced = ("implied_vol", "time_value", "share", "vega")
+    priced = ("implied_vol", "time_value", "scaled_value", "vega")
     least_noise = 1e-5
 
     def declare(self) -> list[Variable]:
         """The parameters of `log_phi`, in order. In a history one of them has a value for each `date`."""
         raise NotImplementedError
 
-    def log_phi(self, u: Variable, T: Variable, *parameters: Any) -> Complex:
+    def log_phi(self, u: Variable, T: Variable, *parameters: Variable) -> Complex:
         """The log of E[(F(T) / F(0))^(1/2 + iu)], for scalars."""
         raise NotImplementedError
 
@@ -132,16 +135,17 @@ class SurfaceModel(QuoteModel):
 
     def graph(self, y: Variable, weight: Variable, blur: Variable, lesser: Variable, **rest: Variable) -> Outputs:
         k, T = rest.pop("k"), rest.pop("T")
-        (share, vol, vega), linearised = fourier.price(self.log_phi, self.declare(), fourier.Quadrature(**rest), k, T)
-        resolved = pt.where((share > 10 * fourier.RESOLUTION) & (share < fourier.CEILING), vol, np.nan)
-        priced = dict(zip(self.priced, [resolved, lesser * pt.maximum(share, 0), share, vega]))
+        (scaled, vol, vega), linearised = fourier.price(self.log_phi, self.declare(), fourier.Quadrature(**rest), k, T)
+        resolved = pt.where((scaled > 10 * fourier.RESOLUTION) & (scaled < fourier.CEILING), vol, np.nan)
+        priced = dict(zip(self.priced, [resolved, lesser * pt.maximum(scaled, 0), scaled, vega]))
         return self.observe(y, weight, vol, blur, linearised=linearised, **priced)
 
     def covariance(self, point: Point, data: Data, held: Mask) -> Array | None:
         if not quotes.dates(data):
             return None
         likelihood = Likelihood(self, data)
-        return history.inverse_information(likelihood, likelihood.layout.pack(point), held)
+        x = likelihood.layout.pack(point)
+        return quotes.by_date(likelihood).inverse_information(likelihood.problem, x, _steps(likelihood, x), held)
 
     def quadrature_errors(self, point: Point, data: Data) -> Array:
         """How far each quote's volatility moves at the next level."""
@@ -170,6 +174,13 @@ class SurfaceModel(QuoteModel):
         place = pd.Series(maturity).groupby(maturity).transform(lambda smile: np.linspace(-2, 2, len(smile)))
         strike = 100 * np.exp(fourier.CONTROL * np.sqrt(maturity) * place)
         return pd.DataFrame({"maturity": maturity, "strike": strike, "forward": 100.0})
+
+
+def _steps(likelihood: Likelihood, x: Array) -> Array:
+    """For differences: a small part of each entry's standard error given the others, yet well above rounding."""
+    slopes = np.sqrt(quotes.weights(likelihood.data))[:, None] * likelihood.output(x, "linearised", fast=True)[:, 1:]
+    precisions = np.append(gram(quotes.by_date(likelihood).by_entry(slopes)).diagonal(), 2 * likelihood.nobs)
+    return np.clip(STEP * x[-1] / np.sqrt(precisions), 1e-7 * abs(x), 1e-3)
 
 
 def _require_below_ceiling(data: Data, vols: Array) -> None:

@@ -21,28 +21,30 @@ from mlesuite.results.report import rounded
 
 def observe_rows(y: Variable, mean: Variable, scale: Variable, *nu: Variable) -> Variable:
     """Declare the observed variable: normal, or t if `nu` is given. Gives the squared Mahalanobis distances."""
-    root, signature = pt.linalg.cholesky(scale), f"(d),(d,d){',()' * len(nu)}->(d)"
-    pm.CustomDist("observed", mean, root, *nu, logp=_logp, random=_draw, signature=signature, observed=y)
-    return _distances(y, mean, root)
+    cholesky, signature = pt.linalg.cholesky(scale), f"(d),(d,d){',()' * len(nu)}->(d)"
+    pm.CustomDist("observed", mean, cholesky, *nu, logp=_logp, random=_draw, signature=signature, observed=y)
+    return _distances(y, mean, cholesky)
 
 
-def _distances(y: Variable, mean: Variable, root: Variable) -> Variable:
-    whitener = pt.linalg.solve_triangular(root, pt.eye(root.shape[0]), lower=True).T
+def _distances(y: Variable, mean: Variable, cholesky: Variable) -> Variable:
+    whitener = pt.linalg.solve_triangular(cholesky, pt.eye(cholesky.shape[0]), lower=True).T
     common = mean.type.shape[0] is not None  # a mean that all rows share spares the gradient a large product
     return ((y @ whitener - mean @ whitener if common else (y - mean) @ whitener) ** 2).sum(axis=1)
 
 
-def _logp(y: Variable, mean: Variable, root: Variable, nu: Variable | None = None) -> Variable:
-    d, root = y.type.shape[1], root.reshape(root.shape[-2:])
-    distances, log_root = _distances(y, mean, root), pt.log(pt.diag(root)).sum()
+def _logp(y: Variable, mean: Variable, cholesky: Variable, nu: Variable | None = None) -> Variable:
+    d, cholesky = y.type.shape[1], cholesky.reshape(cholesky.shape[-2:])
+    distances, half_log_det = _distances(y, mean, cholesky), pt.log(pt.diag(cholesky)).sum()
     if nu is None:
-        return -d / 2 * LOG_2PI - log_root - distances / 2
+        return -d / 2 * LOG_2PI - half_log_det - distances / 2
     nu = nu.squeeze()
-    return t_constant(nu, d) - log_root - (nu + d) / 2 * pt.log1p(distances / nu)
+    return t_constant(nu, d) - half_log_det - (nu + d) / 2 * pt.log1p(distances / nu)
 
 
-def _draw(mean: Array, root: Array, nu: Array | None = None, *, rng: np.random.Generator, size: Any) -> Array:
-    normal = rng.standard_normal((*size, mean.shape[-1])) @ root.reshape(root.shape[-2:]).T
+def _draw(
+    mean: Array, cholesky: Array, nu: Array | None = None, *, rng: np.random.Generator, size: tuple[int, ...]
+) -> Array:
+    normal = rng.standard_normal((*size, mean.shape[-1])) @ cholesky.reshape(cholesky.shape[-2:]).T
     return mean + (normal if nu is None else normal * np.sqrt(nu / rng.chisquare(nu, size))[..., None])
 
 
@@ -65,12 +67,13 @@ def labelled_moments(fit: Estimates, mean: Array, covariance: Array) -> tuple[pd
 
 
 def by_asset(fit: Estimates, *names: str) -> pd.DataFrame:
-    """Parameters as text, a row for each asset, with their errors in brackets."""
+    """Parameters as text, a row for each asset, with their standard errors in brackets."""
     likelihood, assets, columns = fit.likelihood, list(fit.data.names), {}
-    places = likelihood.layout.split(np.arange(len(fit.values)))
+    entries = np.arange(len(fit.values))
     for name in names:
-        labels = [name] if places[name].ndim == 1 else [f"{name}[{j}]" for j in likelihood.coords["factor"]]
-        for label, where in zip(labels, places[name].reshape(len(assets), -1).T):
+        is_table = fit.point[name].ndim == 2
+        labels = [f"{name}[{j}]" for j in likelihood.coords["factor"]] if is_table else [name]
+        for label, where in zip(labels, entries[likelihood.layout.slices[name]].reshape(len(assets), -1).T):
             cells = rounded(pd.DataFrame({"estimate": fit.values[where], "se": fit.errors[where]}, assets))
             errors = cells["se"].mask(cells.index.isin(np.compress(~likelihood.free[where], assets)), "fixed")
             columns[label] = (cells["estimate"] + " (" + errors + ")").replace(" ()", "")

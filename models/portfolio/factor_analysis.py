@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations, islice
+from math import ceil
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -21,12 +22,18 @@ from mlesuite.base.units import require_returns
 from mlesuite.forecast.independent import Independent
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import result
+from mlesuite.inference.structured import Blocks, constrained_inverse
 from mlesuite.likelihood.distributions import LOG_2PI, NormalErrors
 from mlesuite.likelihood.graph import Outputs, tie
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.portfolio.covariances import Blocks
 from mlesuite.models.portfolio.elliptical import by_asset, labelled_moments, observe_rows, placeholder_assets
-from mlesuite.models.portfolio.factor_steps import Factors, bordered_inverse, information, principal_uniqueness, settle
+from mlesuite.models.portfolio.factor_steps import (
+    Factors,
+    information,
+    local_maximum,
+    principal_uniqueness,
+    rival_maxima,
+)
 from mlesuite.models.portfolio.matrices import centred
 from mlesuite.models.portfolio.rotations import ROTATIONS
 from mlesuite.optimize.maximise import DENSE
@@ -41,8 +48,14 @@ HEYWOOD = (
     "{label} is zero (a Heywood case): the factors reproduce that column exactly, and it has no standard error. "
     "Try fewer factors, or leave out a column that nearly repeats it."
 )
-FEWEST_RIVALS, MOST_RIVALS = 4, 30
-"""More starts where rival maxima are likely: the fewest if all agree, and fewer than the most above 80 columns."""
+FEWEST_RIVALS, MOST_RIVALS, MOST_RIVAL_COLUMNS = 8, 30, 2500
+"""More starts where rival maxima are likely: the fewest if all agree, and at most so many starts times columns."""
+
+SAME_DISCREPANCY = 1e-9
+"""Maxima this close are one. It is a thousandth of a log-likelihood unit at two million rows."""
+
+MOST_INFLATION, MOST_INFLATION_IF_LARGE = 1e6, 1e11
+"""A variance that the other entries inflate by more shows a ridge. The engine judges that, if it can measure it."""
 
 
 class FactorAnalysisFit(Fit):
@@ -94,10 +107,10 @@ class FactorAnalysisFit(Fit):
         return "they have as many parameters as a free covariance" if self.k >= d * (d + 3) / 2 else ""
 
     def tables(self) -> list[pd.DataFrame]:
-        """A row for each column of the data, with errors in brackets."""
+        """A row for each column of the data, with standard errors in brackets."""
         explained = 1 - self.point["uniqueness"] / _implied(self.point).diagonal()
-        shares = pd.Series(explained, list(self.data.names)).map("{:.3f}".format)
-        return [by_asset(self, "mu", "loading", "uniqueness").assign(explained=shares).fillna("")]
+        text = pd.Series(explained, list(self.data.names)).map("{:.3f}".format)
+        return [by_asset(self, "mu", "loading", "uniqueness").assign(explained=text).fillna("")]
 
     def remarks(self) -> list[str]:
         if self._why_untestable:
@@ -183,27 +196,19 @@ class FactorAnalysis(Model):
     def start(self, data: Data) -> Point:
         """Principal factors, then Newton steps on the uniquenesses alone."""
         mu, sd, correlation = _standardised(data.y)
-        best = settle(correlation, principal_uniqueness(correlation, self.k), self.k)
-        rivals, unanimous = self._rivals(correlation, np.random.default_rng(0)), best.uniqueness.min() > 0
-        for tried, rival in enumerate(islice(rivals, MOST_RIVALS * best.may_have_local_optima), 1):
-            unanimous &= abs(rival.misfit - best.misfit) < 1e-9
-            best = rival if rival.misfit < best.misfit - 1e-9 else best
-            if tried >= (FEWEST_RIVALS if unanimous else 2500 / len(sd)):
-                break
+        best = local_maximum(correlation, self.k, principal_uniqueness(correlation, self.k))
+        if best.may_have_local_optima:
+            rivals, unanimous = rival_maxima(correlation, self.k, np.random.default_rng(0)), not best.is_heywood
+            for tried, rival in enumerate(islice(rivals, min(MOST_RIVALS, ceil(MOST_RIVAL_COLUMNS / len(sd)))), 1):
+                unanimous = unanimous and abs(rival.value - best.value) < SAME_DISCREPANCY
+                best = rival if rival.value < best.value - SAME_DISCREPANCY else best
+                if unanimous and tried >= FEWEST_RIVALS:
+                    break
         return self._in_units(best, mu, sd, data)
 
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
         mu, sd, correlation = _standardised(data.y)
-        return (self._in_units(rival, mu, sd, data) for rival in self._rivals(correlation, rng))
-
-    def _rivals(self, correlation: Array, rng: np.random.Generator) -> Iterator[Factors]:
-        """Maxima from starts that hand a factor to each column in turn, and scatter the other uniquenesses."""
-        principal = principal_uniqueness(correlation, self.k)
-        while True:
-            for column in np.argsort(principal):
-                uniqueness = principal * rng.uniform(0.3, 1, len(principal))
-                uniqueness[column] /= 50
-                yield settle(correlation, uniqueness, self.k)
+        return (self._in_units(rival, mu, sd, data) for rival in rival_maxima(correlation, self.k, rng))
 
     def _in_units(self, factors: Factors, mu: Array, sd: Array, data: Data) -> Point:
         point = {"mu": mu, "loading": factors.loading * sd[:, None], "uniqueness": factors.uniqueness * sd**2}
@@ -217,16 +222,18 @@ class FactorAnalysis(Model):
 
         Where that has too many parameters to measure, the expected information takes its place.
         """
-        (n, d), errors, implied = data.y.shape, data.y - point["mu"], _implied(point)
+        (n, d), residuals, implied = data.y.shape, data.y - point["mu"], _implied(point)
         if held[:d].any() != held[:d].all() or held[d:].all():
             return None
         normals = ROTATIONS[self.rotation].normals(point["loading"], point["uniqueness"])
         normals = normals[:0] if held[d:-d].any() else normals  # fixed loadings take the rule's place
-        small, observed = len(held) <= DENSE, {"the Hessian": errors.T @ errors / n}
-        for source, scatter in (observed if small else observed | {"the expected information": implied}).items():
-            matrix = information(point["loading"], point["uniqueness"], scatter)
-            if (inverse := bordered_inverse(n * matrix, normals, held[d:], 1e6 if small else 1e11)) is not None:
-                return Blocks((implied * ~held[0] / n, inverse), source)
+        scatters, most_inflation = {"the Hessian": residuals.T @ residuals / n}, MOST_INFLATION
+        if len(held) > DENSE:
+            scatters["the expected information"], most_inflation = implied, MOST_INFLATION_IF_LARGE
+        for source, scatter in scatters.items():
+            matrix = n * information(point["loading"], point["uniqueness"], scatter)
+            if (inverse := constrained_inverse(matrix, normals, held[d:], most_inflation)) is not None:
+                return Blocks((np.zeros((d, d)) if held[0] else implied / n, inverse), source)
         return None
 
     def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:

@@ -19,22 +19,28 @@ from mlesuite.base.types import Array, Coords, Mask, Params, Point
 from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.forecast.independent import Independent
 from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.inference.bandwidth import bartlett_weights
 from mlesuite.inference.hypotheses import result
+from mlesuite.inference.influence import product_variances, scatter_variances
 from mlesuite.inference.nulls import require_enough_rows, wald_statistic
+from mlesuite.inference.structured import Blocks, Kronecker, Wishart, affordable, holding
+from mlesuite.inference.symmetric import symmetric, triangle
 from mlesuite.likelihood.distributions import LOG_2PI, NormalErrors
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
-from mlesuite.models.portfolio.covariances import Blocks, Wishart, affordable, holding
 from mlesuite.models.portfolio.elliptical import by_asset, observe_rows, placeholder_assets
-from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
-from mlesuite.models.portfolio.robust import InfluenceFit, of_products, of_scatter
+from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, variance_priors
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
 from mlesuite.results.display import DISAGREE
+from mlesuite.results.influence_fit import InfluenceFit
 from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+FEWEST_FOR_WHITE = 50
+"""With fewer rows, White's standard errors differ from the usual ones by chance."""
 
 
 class FactorRegressionFit(InfluenceFit):
@@ -49,9 +55,9 @@ class FactorRegressionFit(InfluenceFit):
         (rows, count), assets = factors.shape, len(self.data.names)
         unexplained = point["alpha"] @ np.linalg.solve(symmetric(point["residual_cov"]), point["alpha"])
         squared_sharpe = means @ np.linalg.solve(factors.T @ factors / rows, means)
-        spare = rows - assets - count
-        statistic = spare / assets * unexplained / (1 + squared_sharpe)
-        return result(statistic, assets, fdtrc(assets, spare, statistic))
+        residual_df = rows - assets - count
+        statistic = residual_df / assets * unexplained / (1 + squared_sharpe)
+        return result(statistic, assets, fdtrc(assets, residual_df, statistic))
 
     def wald_test(self, null: Params) -> pd.Series:
         """Test that some parameters have given values. For alphas and betas the p-value is that of Hotelling's F.
@@ -67,10 +73,10 @@ class FactorRegressionFit(InfluenceFit):
             require_enough_rows(self, df)
         involved = len(np.unique(np.where(tested < assets, tested, (tested - assets) // factors)))
         rows, lags = (self.source or self).nobs, self.lags or 0
-        squared_weights = 1 + lags * (2 * lags + 1) / (3 * (lags + 1))  # Bartlett's, which thin the rows by as much
-        if (spare := (rows - factors - 1) / squared_weights - involved + 1) <= 0:
+        squared_weights = 1 + 2 * (bartlett_weights(lags) ** 2).sum()  # HAC thins the rows by this factor
+        if (residual_df := (rows - factors - 1) / squared_weights - involved + 1) <= 0:
             raise DataError(f"{rows:,} rows are too few to test {involved} assets with {lags} lags. Use `grs()`.")
-        return result(statistic, df, fdtrc(df, spare, statistic * squared_weights * spare / (rows * df)))
+        return result(statistic, df, fdtrc(df, residual_df, statistic * squared_weights * residual_df / (rows * df)))
 
     @property
     def r_squared(self) -> pd.Series:
@@ -78,15 +84,16 @@ class FactorRegressionFit(InfluenceFit):
         unexplained = (_residuals(self.point, self.data) ** 2).mean(axis=0) / self.data.y.var(axis=0)
         return pd.Series(1 - unexplained, list(self.data.names), name="r_squared")
 
-    def robust_variances(self) -> Array | None:
+    def _robust_variances(self) -> Array | None:
         """A row moves the coefficients by e x' inv(X'X), and the residual covariance by (e e' - residual_cov) / n."""
         if not self._is_plain:
             return None
         data, lags = self.data, self.lags or 0
         e, ones = _residuals(self.point, data), np.ones(len(data))
         leverage = np.column_stack([ones, data["factors"]]) @ _inverse_design(data["factors"])
-        of_cov = of_scatter(e, symmetric(self.point["residual_cov"]), ones, lags) / len(data) ** 2
-        return np.r_[_flat(of_products(e, leverage, lags)), of_cov]
+        of_cov = scatter_variances(e, symmetric(self.point["residual_cov"]), ones, lags) / len(data) ** 2
+        of_coefficients = product_variances(e, leverage, lags)
+        return np.r_[of_coefficients[:, 0], of_coefficients[:, 1:].ravel(), of_cov]
 
     @property
     def _is_plain(self) -> bool:
@@ -94,7 +101,7 @@ class FactorRegressionFit(InfluenceFit):
         return self.status == "ok" and bool(self.likelihood.free.all())
 
     def tables(self) -> list[pd.DataFrame]:
-        """A row for each asset, with errors in brackets."""
+        """A row for each asset, with standard errors in brackets."""
         table = by_asset(self, "alpha", "beta")
         z = self.values[: len(self.data.names)] / self.errors[: len(self.data.names)]
         table.insert(1, "z of alpha", pd.Series(z, list(self.data.names)).map("{:.2f}".format).replace("nan", "-"))
@@ -104,18 +111,18 @@ class FactorRegressionFit(InfluenceFit):
         if not self._is_plain or self.source:
             return super().remarks()
         test = self.grs()
-        spare = self.nobs - test["df"] - self.data["factors"].shape[1]
+        residual_df = self.nobs - test["df"] - self.data["factors"].shape[1]
         return [
             *super().remarks(),
-            f"GRS test that every alpha is zero: F({test['df']:.0f}, {spare:.0f}) = {test['statistic']:.3f}, "
+            f"GRS test that every alpha is zero: F({test['df']:.0f}, {residual_df:.0f}) = {test['statistic']:.3f}, "
             f"p = {test['pvalue']:.3g}. It assumes independent normal errors.",
         ]
 
     def disagreement(self) -> list[str]:
-        """Only the coefficients are compared, since the display shows no other errors."""
+        """Only the coefficients are compared, since the display shows no other standard errors."""
         if self.hac_lags:
             return super().disagreement()
-        if not self._is_plain or self.source or self.cov_kind != "hessian" or self.nobs < 50:
+        if not self._is_plain or self.source or self.cov_kind != "hessian" or self.nobs < FEWEST_FOR_WHITE:
             return []
         ratios = (self.robust_errors / self.errors)[: self.likelihood.layout.slices["beta"].stop]
         if not ratios.max() > DISAGREE:
@@ -193,9 +200,11 @@ class FactorRegression(Model):
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
         """The expected information is the observed one, unless a coefficient is held for only some assets."""
         residual_cov = symmetric(point["residual_cov"])
-        coefficients = Coefficients(residual_cov, _inverse_design(data["factors"]))
+        assets, entries = len(residual_cov), np.arange(point["alpha"].size + point["beta"].size)
+        places = np.column_stack([entries[:assets], entries[assets:].reshape(assets, -1)])  # by asset, alpha first
+        coefficients = Kronecker(residual_cov, _inverse_design(data["factors"]), places)
         first, rest = held[: len(coefficients)], held[len(coefficients) :]
-        exact = not rest.any() and (coefficients.table(first) == coefficients.table(first)[0]).all()
+        exact = not rest.any() and (first[places] == first[places[0]]).all()
         if not exact and (len(held) <= DENSE or not affordable(rest)):
             return None
         parts = holding(coefficients, first), holding(Wishart(residual_cov, len(data)), rest)
@@ -218,32 +227,6 @@ class FactorRegression(Model):
         root = np.linalg.cholesky(beta @ factor_cov @ beta.T + symmetric(point["residual_cov"]))
         z = solve_triangular(root, data.y[-1] - point["alpha"] - beta @ means, lower=True)
         return -(len(z) * LOG_2PI + z @ z) / 2 - np.log(root.diagonal()).sum()
-
-
-@dataclass(frozen=True, eq=False)
-class Coefficients:
-    """The covariance of every alpha and then every beta: the Kronecker product of these two matrices."""
-
-    residual_cov: Array
-    inverse_design: Array
-
-    def __len__(self) -> int:
-        return len(self.residual_cov) * len(self.inverse_design)
-
-    def __matmul__(self, vectors: Array) -> Array:
-        return _flat(self.residual_cov @ self.table(vectors.T) @ self.inverse_design).T
-
-    def diagonal(self) -> Array:
-        return _flat(self.residual_cov.diagonal()[:, None] * self.inverse_design.diagonal())
-
-    def table(self, flat: Any) -> Any:
-        """The last axis as a row for each asset, with its alpha first."""
-        assets = len(self.residual_cov)
-        return np.concatenate([flat[..., :assets, None], flat[..., assets:].reshape(*flat.shape[:-1], assets, -1)], -1)
-
-
-def _flat(table: Array) -> Array:
-    return np.concatenate([table[..., 0], table[..., 1:].reshape(*table.shape[:-2], -1)], -1)
 
 
 def _residuals(point: Point, data: Data) -> Array:

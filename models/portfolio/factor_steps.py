@@ -5,13 +5,24 @@ need only move the uniquenesses. The problem is posed against `correlation + dia
 stays positive definite when a uniqueness is zero, or when there are fewer rows than columns.
 """
 
+from collections.abc import Iterator
+from functools import partial
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dsygvd
+from scipy.linalg.lapack import dsygvd
 
-from mlesuite.base.types import Array, Mask
-from mlesuite.models.portfolio.matrices import inverse
+from mlesuite.base.regress import solve_normal
+from mlesuite.base.types import Array
+from mlesuite.inference.symmetric import inverse
+from mlesuite.optimize.newton import minimise_nonnegative
+
+HEYWOOD_UNIQUENESS = 1e-4
+"""A uniqueness below this, on the correlation scale, is as good as on its bound."""
+
+SINGULAR = 1e-12
+"""A variance that is mere rounding, on the correlation scale. A start needs two more digits."""
 
 
 class Factors(NamedTuple):
@@ -19,80 +30,80 @@ class Factors(NamedTuple):
 
     uniqueness: Array
     loading: Array
-    misfit: float
-    """Minus twice a row's mean log-density, but for a constant."""
+    value: float
+    """The discrepancy: minus twice a row's mean log-density, but for a constant."""
 
-    shares: Array
+    eigenvalues: Array
     """The uniquenesses' part in each eigenvector's variance, ascending: a half for pure noise."""
 
     vectors: Array
 
     @property
+    def is_heywood(self) -> bool:
+        return bool(self.uniqueness.min() < HEYWOOD_UNIQUENESS)
+
+    @property
     def may_have_local_optima(self) -> bool:
         """Rival maxima come with a uniqueness near zero, a weak last factor, or a strong one left out."""
-        if not np.isfinite(self.misfit) or self.uniqueness.min() < 1e-4:
+        if not np.isfinite(self.value) or self.is_heywood:
             return True
-        last, following = 1 / self.shares[self.loading.shape[1] - 1 :][:2] - 2  # signal over noise
+        k = self.loading.shape[1]
+        last, following = 1 / self.eigenvalues[k - 1 : k + 1] - 2  # signal over noise
         return bool(last < max(1, 3 * following) or following > 1)
+
+    def derivatives(self) -> tuple[Array, Array, Array]:
+        """The discrepancy's gradient, Hessian and expected Hessian in the uniquenesses."""
+        k = np.count_nonzero(self.eigenvalues[: self.loading.shape[1]] < 0.5)
+        rest, ratios = self.vectors[:, k:] / np.sqrt(self.eigenvalues[k:]), 1 / self.eigenvalues[k:] - 1
+        gradient, projection = rest**2 @ (1 - ratios), rest @ rest.T
+        expected = projection**2
+        hessian = 2 * projection * (rest * ratios @ rest.T) - expected
+        for eigenvalue, vector in zip(self.eigenvalues[:k], self.vectors.T):
+            moved, gaps = rest * vector[:, None], np.maximum(1 - eigenvalue - eigenvalue * ratios, SINGULAR)
+            hessian += moved * (2 * ratios * (1 - ratios) / gaps) @ moved.T
+        return gradient, hessian, expected
 
 
 def principal_uniqueness(correlation: Array, k: int) -> Array:
-    """The principal-factor start: a share of the variance that the other columns leave unexplained."""
+    """The principal-factor start: most of the variance that the other columns leave unexplained."""
     precision = inverse(correlation)
     unexplained = 1 / precision.diagonal() if precision is not None else np.zeros(1)
-    if unexplained.min() < 1e-10:  # with too few rows, the largest correlation stands in for the multiple one
+    if unexplained.min() < 100 * SINGULAR:  # with too few rows, the largest correlation stands in for the multiple one
         unexplained = 1 - abs(correlation - np.eye(len(correlation))).max(axis=1) ** 2
     return (1 - k / (2 * len(correlation))) * unexplained
 
 
-def factors_given(correlation: Array, uniqueness: Array, k: int) -> Factors:
+def factors_given(correlation: Array, k: int, uniqueness: Array) -> Factors:
     total = correlation + np.diag(uniqueness)
-    shares, vectors, failed = dsygvd(np.diag(uniqueness), total)
-    if failed or not shares[k] > 1e-12:
-        return Factors(uniqueness, np.zeros((len(total), k)), np.inf, shares, vectors)
-    common = np.maximum(1 - 2 * shares[:k], 0)
-    fitted = shares.copy()  # the model's variance along each eigenvector, where the sample's is 1 - share
+    eigenvalues, vectors, failed = dsygvd(np.diag(uniqueness), total)
+    if failed or not eigenvalues[k] > SINGULAR:
+        return Factors(uniqueness, np.zeros((len(total), k)), np.inf, eigenvalues, vectors)
+    common = np.maximum(1 - 2 * eigenvalues[:k], 0)
+    fitted = eigenvalues.copy()  # the model's variance along each eigenvector, where the sample's is 1 - eigenvalue
     fitted[:k] += common
-    misfit = np.linalg.slogdet(total)[1] + (np.log(fitted) + (1 - shares) / fitted).sum()
-    return Factors(uniqueness, total @ vectors[:, :k] * np.sqrt(common), misfit, shares, vectors)
+    discrepancy = np.linalg.slogdet(total)[1] + (np.log(fitted) + (1 - eigenvalues) / fitted).sum()
+    return Factors(uniqueness, total @ vectors[:, :k] * np.sqrt(common), discrepancy, eigenvalues, vectors)
 
 
-def settle(correlation: Array, uniqueness: Array, k: int) -> Factors:
-    """Newton steps from some uniquenesses, which may end at zero."""
-    at = factors_given(correlation, uniqueness, k)
-    for _ in range(100 if np.isfinite(at.misfit) else 0):
-        step, gain = _newton_step(at)
-        if not gain > 1e-15:
-            break
-        for length in 0.5 ** np.arange(12):
-            new = factors_given(correlation, np.maximum(at.uniqueness + length * step, 0), k)
-            if new.misfit < at.misfit + 1e-13 * len(step):
-                break
-        else:
-            break
-        at = new
-    return at
+def local_maximum(correlation: Array, k: int, uniqueness: Array) -> Factors:
+    return minimise_nonnegative(partial(factors_given, correlation, k), uniqueness)
 
 
-def _newton_step(at: Factors) -> tuple[Array, float]:
-    """The step and the gain that it promises. Where the misfit is not convex, it is Fisher's scoring step."""
-    k = np.count_nonzero(at.shares[: at.loading.shape[1]] < 0.5)
-    rest, ratios = at.vectors[:, k:] / np.sqrt(at.shares[k:]), 1 / at.shares[k:] - 1
-    gradient, projection = rest**2 @ (1 - ratios), rest @ rest.T
-    scoring = projection**2
-    hessian = 2 * projection * (rest * ratios @ rest.T) - scoring
-    for share, vector in zip(at.shares[:k], at.vectors.T):
-        moved = rest * vector[:, None]
-        hessian += moved * (2 * ratios * (1 - ratios) / np.maximum(1 - share - share * ratios, 1e-12)) @ moved.T
-    # An entry that a slight push would take to zero goes there, and stays out of the system.
-    free = at.uniqueness * scoring.diagonal() > 1e-2 * gradient
-    step = -at.uniqueness
-    for matrix in hessian, scoring + np.diag(1e-8 * scoring.diagonal() + 1e-12):
-        _, solution, failed = dposv(matrix[free][:, free], -gradient[free]) if free.any() else (None, step[free], 0)
-        if not failed:
-            step[free] = solution
-            return step, -gradient @ step
-    return step, 0.0
+def rival_maxima(correlation: Array, k: int, rng: np.random.Generator) -> Iterator[Factors]:
+    """Endless maxima, from two starts for each column in turn that both make it all but a factor.
+
+    The first keeps the other uniquenesses below the principal ones. Those of nearly collinear columns are tiny, so
+    such columns keep the factors for themselves. The second therefore takes the other factors from random columns,
+    and leaves as unique all that those `k` columns do not explain.
+    """
+    principal, columns = principal_uniqueness(correlation, k), np.arange(len(correlation))
+    slight = principal / 50
+    for column in cycle(np.argsort(principal)):
+        scattered = principal * rng.uniform(0.3, 1, len(principal))
+        yield local_maximum(correlation, k, np.where(columns == column, slight, scattered))
+        chosen = np.append(rng.choice(columns[columns != column], k - 1, replace=False), column)
+        slopes = solve_normal(correlation[np.ix_(chosen, chosen)], correlation[chosen])
+        yield local_maximum(correlation, k, np.maximum(1 - (slopes * correlation[chosen]).sum(axis=0), slight))
 
 
 def information(loading: Array, uniqueness: Array, scatter: Array) -> Array:
@@ -115,24 +126,3 @@ def information(loading: Array, uniqueness: Array, scatter: Array) -> Array:
         matrix[a : d * k : k, d * k :], matrix[d * k :, a : d * k : k] = block, block.T
     matrix[d * k :, d * k :] = P * T / 2
     return matrix
-
-
-def bordered_inverse(matrix: Array, normals: Array, held: Mask, most: float) -> Array | None:
-    """The inverse of an information matrix along some constraints, with zeros for the `held` entries.
-
-    None unless it is positive definite there, with no variance inflated more than `most` times.
-    """
-    if not (held | (matrix.diagonal() > 0)).all():
-        return None
-    sizes = ~held / np.sqrt(np.where(held, 1, matrix.diagonal()))
-    normals = normals * sizes
-    normals /= np.sqrt((normals**2).sum(axis=1, keepdims=True))
-    system = matrix * sizes * sizes[:, None] + normals.T @ normals  # the constraints curve the flat directions
-    system[held, held] = 1
-    covariance = inverse(system)
-    if covariance is None or covariance.diagonal().max() > most:
-        return None
-    across = covariance @ normals.T
-    covariance -= across @ np.linalg.solve(normals @ across, across.T)
-    np.fill_diagonal(covariance, covariance.diagonal().clip(0))
-    return covariance * sizes * sizes[:, None]

@@ -1,7 +1,9 @@
 """The multivariate Student-t: fat-tailed means and covariances for many assets."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -11,22 +13,23 @@ from pytensor.graph import Variable
 
 from mlesuite.base.checks import oddities, require_independent, require_rows, require_variation
 from mlesuite.base.data import Data
+from mlesuite.base.errors import FitWarning
 from mlesuite.base.gather import gather
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.forecast.independent import Independent
 from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.inference.structured import Blocks, affordable
+from mlesuite.inference.symmetric import symmetric, triangle
 from mlesuite.likelihood.distributions import StudentErrors
 from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import DROP_HOLIDAYS, spike_on_holidays, spike_on_ties
-from mlesuite.models.portfolio.covariances import Blocks, affordable
 from mlesuite.models.portfolio.elliptical import labelled_moments, observe_rows, placeholder_assets
-from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, symmetric, triangle, variance_priors
-from mlesuite.models.portfolio.robust import InfluenceFit
+from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, variance_priors
 from mlesuite.models.portfolio.t_information import (
     ObservedCovariance,
     best_tails,
@@ -37,6 +40,8 @@ from mlesuite.models.portfolio.t_information import (
 )
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
+from mlesuite.optimize.search import iterate
+from mlesuite.results.influence_fit import InfluenceFit
 from mlesuite.results.model import Model
 from mlesuite.results.report import MOST_ROWS
 
@@ -45,6 +50,18 @@ if TYPE_CHECKING:
 
 STUDENT = StudentErrors()
 NO_COVARIANCE = "With nu = {:.3g}, at or below 2, the t has no covariance. `scale` and `risk(weights=)` still apply."
+
+LEAST_TANGENCY_Z = 4
+"""Tangency weights are ratios, and the delta method needs their denominator this many standard errors from zero.
+
+There the 95% interval of a reciprocal covers 92.5%. Below 2, no finite interval is right (Fieller's problem).
+"""
+
+AT_CENTRE, NEAR_CENTRE = 1e-8, 1e-2
+"""The signs of a scale collapsing onto rows: a row's squared distance, and its deviations in units of the scale."""
+
+SETTLED = 1e-8
+"""EM stops this near the maximum, in squared standard errors."""
 
 
 class MultivariateTFit(InfluenceFit):
@@ -65,46 +82,58 @@ class MultivariateTFit(InfluenceFit):
     ) -> pd.DataFrame:
         """Weights that sum to one, short sales allowed: columns `estimate` and `se`, by the delta method.
 
-        `"tangency"` has the highest Sharpe ratio, over a `risk_free` return in the data's units.
+        `"tangency"` has the highest Sharpe ratio, over a `risk_free` return in the data's units. Its `se` is missing,
+        with a warning, unless the minimum-variance portfolio beats `risk_free` by four standard errors.
         """
         require_option("kind", kind, ("min_variance", "tangency"))
         if not np.isfinite(risk_free) or (risk_free and kind != "tangency"):
             raise ValueError('`risk_free` must be a finite number, and applies only to kind="tangency".')
         assets = self.moments()[0].index
 
-        def holdings(point: Point) -> Array:
-            reward = point["mu"] - risk_free if kind == "tangency" else np.ones(len(assets))
-            return np.linalg.solve(symmetric(point["scale"]), reward)
+        def solved(point: Point) -> Array:
+            """The weights, and the weights of least variance, each before it is divided by its sum."""
+            ones = np.ones(len(assets))
+            reward = point["mu"] - risk_free if kind == "tangency" else ones
+            return np.linalg.solve(symmetric(point["scale"]), np.column_stack([reward, ones])).T
 
-        def weights(x: Array) -> Array:
-            unscaled = holdings(self.likelihood.layout.unpack(x))
-            return unscaled / unscaled.sum()
+        def weights_and_premium(x: Array) -> Array:
+            """The premium is the excess return of the minimum-variance portfolio: the weights' denominator."""
+            holdings, safest = solved(self.likelihood.layout.unpack(x))
+            return np.append(holdings / holdings.sum(), holdings.sum() / safest.sum())
 
-        if holdings(self.point).sum() <= 0:
+        if (holdings := solved(self.point)[0]).sum() <= 0:
             raise ValueError(
                 "There is no tangency portfolio: the minimum-variance portfolio earns no more than "
                 f"`risk_free` ({risk_free:g}), and the usual formula would give the lowest Sharpe ratio."
             )
-        if self.cov_kind != "hessian" or not isinstance(self.solution.closed_form, Blocks) or self._holds_scale:
-            return self.delta(weights, assets)
-        errors = self._weight_errors(holdings(self.point), kind == "tangency")
-        return pd.DataFrame({"estimate": weights(self.solution.x), "se": errors}, assets)
+        covariance, scale_is_free = self.solution.closed_form, self.likelihood.free[len(assets) : -1].all()
+        if self.cov_kind == "hessian" and isinstance(covariance, Blocks) and scale_is_free:
+            mean_cov = covariance.parts[0] @ np.eye(len(assets)) if kind == "tangency" else 0.0
+            estimates, se = weights_and_premium(self.solution.x), self._portfolio_se(holdings, mean_cov)
+        else:
+            estimates, se = self.delta(weights_and_premium).to_numpy(copy=True).T
+        if kind == "tangency" and estimates[-1] < LEAST_TANGENCY_Z * se[-1]:
+            warnings.warn(
+                "The tangency weights have no standard errors: they divide by the excess return of the "
+                f"minimum-variance portfolio, which is only {estimates[-1] / se[-1]:.1f} standard errors above zero, "
+                f'and the delta method needs {LEAST_TANGENCY_Z}. Use more rows, or kind="min_variance".',
+                FitWarning,
+                stacklevel=2,
+            )
+            se[:] = np.nan
+        return pd.DataFrame({"estimate": estimates[:-1], "se": se[:-1]}, assets)
 
-    @property
-    def _holds_scale(self) -> bool:
-        return not self.likelihood.free[self.likelihood.layout.slices["scale"]].all()
-
-    def _weight_errors(self, holdings: Array, uses_mean: bool) -> Array:
-        """The delta method under the expected information, which needs no covariance of all the parameters."""
-        assert isinstance(self.solution.closed_form, Blocks)
+    def _portfolio_se(self, holdings: Array, mean_cov: Array | float) -> Array:
+        """Of the weights and the premium, under the expected information, without a covariance of all parameters."""
         point, d = self.point, len(holdings)
         scale, rows = symmetric(point["scale"]), effective_rows(int((self.source or self).nobs), point["nu"], d)
-        slopes = (np.eye(d) - holdings[:, None] / holdings.sum()) @ np.linalg.inv(scale) / holdings.sum()
+        precision = np.linalg.inv(scale)
+        of_weights = (np.eye(d) - holdings[:, None] / holdings.sum()) @ precision / holdings.sum()
+        slopes = np.vstack([of_weights, precision.sum(axis=0) / precision.sum()])
         noise = scale * (holdings @ scale @ holdings) / rows  # of scale @ holdings, but for its size, which cancels
-        noise += uses_mean * (self.solution.closed_form.parts[0] @ np.eye(d))
-        return np.sqrt((slopes @ noise * slopes).sum(axis=1))
+        return np.sqrt((slopes @ (noise + mean_cov) * slopes).sum(axis=1))
 
-    def robust_variances(self) -> Array | None:
+    def _robust_variances(self) -> Array | None:
         free = self.likelihood.free
         if not isinstance(self.solution.closed_form, Blocks) or not free[:-1].all():
             return None
@@ -172,28 +201,28 @@ class MultivariateT(Model):
 
     def start(self, data: Data) -> Point:
         """The sample moments."""
-        mu, errors = centred(data.y)
-        return {"mu": mu, "scale": triangle(errors.T @ errors) / len(data), "nu": self.nu or 8.0}
+        mu, residuals = centred(data.y)
+        return {"mu": mu, "scale": triangle(residuals.T @ residuals) / len(data), "nu": self.nu or 8.0}
 
     def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
-        """ECME (Liu and Rubin, 1995), worked in errors that the current scale makes uncorrelated.
+        """ECME (Liu and Rubin, 1995), worked in residuals that the current scale makes uncorrelated.
 
         Three things make it faster than plain EM, and leave its fixed point alone: `nu` climbs the likelihood
         itself, the scatter is divided by the weights' sum and not by the rows, and small steps are lengthened.
         """
-        (n, d), (errors, root) = data.y.shape, whitened(data.y, point)
-        distances = np.einsum("ij,ij->i", errors, errors)
+        (n, d), (residuals, cholesky) = data.y.shape, whitened(data.y, point)
+        distances = np.einsum("ij,ij->i", residuals, residuals)
         nu, size = (point["nu"], 1.0) if held & {"nu", "scale"} else best_tails(distances, point["nu"], d)
         weights = 1 / (nu + distances / size)  # the E step, but for a factor that cancels
         weights /= weights.sum()
 
-        shift = weights @ errors * ("mu" not in held)
-        errors *= np.sqrt(weights)[:, None]
-        scatter = errors.T @ errors - shift[:, None] * shift
+        shift = np.zeros(d) if "mu" in held else weights @ residuals
+        residuals *= np.sqrt(weights)[:, None]
+        scatter = residuals.T @ residuals - shift[:, None] * shift
         shift, scatter, settled = _lengthened(shift, scatter, nu, n)
-        mu, scale = point["mu"] + root @ shift, triangle(root @ scatter @ root.T)
+        mu, scale = point["mu"] + cholesky @ shift, triangle(cholesky @ scatter @ cholesky.T)
         stepped = {"mu": mu, "scale": scale, "nu": nu}
-        collapsing = distances.min() < 1e-8 and self.diagnose(stepped, data) is not None
+        collapsing = distances.min() < AT_CENTRE and self.diagnose(stepped, data) is not None
         return stepped | {"settled": settled or collapsing}
 
     def presolve(self, likelihood: Likelihood, x: Array) -> Array:
@@ -204,19 +233,19 @@ class MultivariateT(Model):
         data, layout, free = likelihood.data, likelihood.layout, likelihood.free
         if len(data) >= 3 * len(data.names) or not free[:-1].all():
             return x
-        starts, held = [layout.unpack(x)], set() if free[-1] else {"nu"}
-        starts += [self._by_em(starts[0] | {"nu": 4.0}, data, {"nu"}, 30)] if free[-1] else []
-        ends = [self._by_em(start, data, held, 1000) for start in starts]
-        settled = [layout.pack(end) for end in ends if end["settled"] and not self.diagnose(end, data)]
-        return max([x, *settled], key=lambda end: likelihood.problem.at(end).value)
 
-    @np.errstate(all="ignore")
-    def _by_em(self, point: Point, data: Data, held: set[str], steps: int) -> Point:
-        for _ in range(steps):
-            point = self.em_step(point, data, held)
-            if point["settled"] or np.isnan(point["scale"][0]):
-                break
-        return point
+        def step(x: Array, nu_is_held: bool = not free[-1]) -> tuple[Array, bool]:
+            point = self.em_step(layout.unpack(x), data, {"nu"} if nu_is_held else set())
+            return layout.pack(point), point["settled"]
+
+        starts = [x]
+        if free[-1]:
+            fat_tailed = layout.pack(layout.unpack(x) | {"nu": 4.0})
+            starts.append(iterate(partial(step, nu_is_held=True), fat_tailed, 30)[-1])
+        ends = [iterate(step, start, 1000)[-1] for start in starts]
+        with np.errstate(all="ignore"):
+            settled = [end for end in ends if step(end)[1] and not self.diagnose(layout.unpack(end), data)]
+        return max([x, *settled], key=lambda end: likelihood.problem.at(end).value)
 
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
         """From the observed information up to `DENSE` parameters, and from the expected one beyond."""
@@ -231,7 +260,7 @@ class MultivariateT(Model):
 
     def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
         """If over nu / (nu + d) of the rows sit at the centre, shrinking the scale gains without limit."""
-        (n, d), mu, reach = data.y.shape, point["mu"], 1e-2 * np.sqrt(symmetric(point["scale"]).diagonal())
+        (n, d), mu, reach = data.y.shape, point["mu"], NEAR_CENTRE * np.sqrt(symmetric(point["scale"]).diagonal())
         candidates = data.y[abs(data.y[:, 0] - mu[0]) <= reach[0]]
         if np.count_nonzero((abs(candidates - mu) <= reach).all(axis=1)) * (point["nu"] + d) <= n * point["nu"]:
             return spike_on_holidays(point["nu"], data) or spike_on_ties(point["nu"], data)
@@ -253,7 +282,7 @@ class MultivariateT(Model):
 def _lengthened(shift: Array, scatter: Array, nu: float, n: int) -> tuple[Array, Array, bool]:
     """An M step from a mean of zero and a scale of one, lengthened, and whether the next would be negligible.
 
-    Near the maximum EM falls short by a share of about 2 / (nu + d), and by more with few rows a parameter.
+    Near the maximum EM falls short by a fraction of about 2 / (nu + d), and by more with few rows a parameter.
     """
     d = len(shift)
     size, crowding = scatter.trace() / d, d * (d + 1) / 2 / n
@@ -262,5 +291,5 @@ def _lengthened(shift: Array, scatter: Array, nu: float, n: int) -> tuple[Array,
     near = change < size**2 / 4 and shift @ shift < size / 20 and nu > 1
     shortfall = min(2 * (1 + crowding) / (nu + d), 0.5) if near else 0.0
     moved = n * (shift @ shift + (change + d * (size - 1) ** 2) / 2)  # in squared standard errors
-    remaining = (3 * np.sqrt(crowding) + 0.3) / (min(nu, 30) + d) if n >= 3 * d else 1  # as a share of this step
-    return (1 + shortfall) * shift, scatter + shortfall * shape, moved * remaining**2 < 1e-8
+    remaining = (3 * np.sqrt(crowding) + 0.3) / (min(nu, 30) + d) if n >= 3 * d else 1  # as a fraction of this step
+    return (1 + shortfall) * shift, scatter + shortfall * shape, moved * remaining**2 < SETTLED

@@ -1,7 +1,7 @@
 """Pictures for the models of many assets."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from math import ceil
 
 import numpy as np
 from matplotlib.axis import Axis
@@ -9,14 +9,12 @@ from scipy.special import chdtri, fdtri
 
 from mlesuite.inference.hypotheses import critical
 from mlesuite.results.figures import BLUE, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
-
-if TYPE_CHECKING:
-    from mlesuite.results.fit import Fit
+from mlesuite.results.fit import Fit
 
 MOST_NAMES = 40
 
 
-def distances(fit: "Fit") -> Figure:
+def distances(fit: Fit) -> Figure:
     figure, axes = panels("WWQ", fit.model.title, (11, 4))
     states, nu, (n, d) = fit.states, fit.point["nu"], fit.data.y.shape
     dots(axes["W"], time_axis(axes["W"], states.index), states["weight"], alpha=0.6)
@@ -24,17 +22,17 @@ def distances(fit: "Fit") -> Figure:
     axes["W"].set(title="Each row's weight", ylim=(0, 1.15 * states["weight"].max()))
     axes["W"].legend(frameon=False, loc="upper left")
 
-    shares, observed = (np.arange(n) + 0.5) / n, np.sqrt(np.sort(states["distance"]))
-    normal = np.sqrt(chdtri(d, 1 - shares))
+    probabilities, observed = (np.arange(n) + 0.5) / n, np.sqrt(np.sort(states["distance"]))
+    normal = np.sqrt(chdtri(d, 1 - probabilities))
     dots(axes["Q"], normal, observed, label="observed")
-    axes["Q"].plot(normal, np.sqrt(d * fdtri(d, min(nu, 1e6), shares)), color=ORANGE, label="fitted t")
+    axes["Q"].plot(normal, np.sqrt(d * fdtri(d, min(nu, 1e6), probabilities)), color=ORANGE, label="fitted t")
     axes["Q"].plot(normal, normal * observed[n // 2] / normal[n // 2], "--", color=GREY, label="a normal")
     axes["Q"].set(title="Distance from the centre", xlabel="quantile under a normal", ylabel="Mahalanobis distance")
     axes["Q"].legend(frameon=False)
     return figure
 
 
-def alphas(fit: "Fit") -> Figure:
+def alphas(fit: Fit) -> Figure:
     assets, alpha = fit.data.names, fit.point["alpha"]
     figure, axes = panels("AM", fit.model.title, (10.5, _height(assets)))
     reach = critical(0.95) * np.nan_to_num(fit.errors[: len(assets)])
@@ -54,7 +52,7 @@ def alphas(fit: "Fit") -> Figure:
     return figure
 
 
-def loadings(fit: "Fit") -> Figure:
+def loadings(fit: Fit) -> Figure:
     assets, point = fit.data.names, fit.point
     figure, axes = panels("LE", fit.model.title, (10.5, _height(assets)))
     sd = np.sqrt((point["loading"] ** 2).sum(axis=1) + point["uniqueness"])
@@ -82,5 +80,5 @@ def _height(assets: Sequence[str]) -> float:
 
 def _name(axis: Axis, assets: Sequence[str]) -> None:
     """Label the assets, or every so many of them."""
-    every = -(-len(assets) // MOST_NAMES)
+    every = ceil(len(assets) / MOST_NAMES)
     axis.set_ticks(range(0, len(assets), every), [text(asset) for asset in assets[::every]])

@@ -6,30 +6,34 @@ of columns be zero.
 
 from abc import ABC, abstractmethod
 from itertools import combinations
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from pytensor.graph import Variable
 
 from mlesuite.base.types import Array
+
+LEAST_ANGLE = 1e-13
+"""Varimax stops when no pair turns by more, in radians. That is a few hundred roundings."""
 
 
 class Rotation(ABC):
     squares: ClassVar[tuple[float, float]]
-    """A row is divided by the root of this mix of its uniqueness and its squared length."""
+    """A row is divided by the square root of this mix of its uniqueness and its squared length."""
 
     @abstractmethod
     def turn(self, rows: Array, standardised: Array) -> Array:
         """The orthogonal matrix that makes rescaled loadings obey the rule, with the largest factor first."""
 
     @abstractmethod
-    def condition(self, a: Any, b: Any) -> Any:
-        """What is zero for two columns that obey the rule, in NumPy or in a graph."""
+    def condition(self, a: Variable, b: Variable) -> Variable:
+        """What is zero for two columns that obey the rule."""
 
     @abstractmethod
     def slopes(self, a: Array, b: Array) -> tuple[Array, Array]:
         """The condition's gradient in each of the two columns."""
 
-    def sizes(self, loading: Any, uniqueness: Any) -> Any:
+    def sizes[T: (Array, Variable)](self, loading: T, uniqueness: T) -> T:
         """What each row is divided by, as a column."""
         return (self.squares[0] * uniqueness + self.squares[1] * (loading**2).sum(axis=1) + 1e-300)[:, None] ** 0.5
 
@@ -60,7 +64,7 @@ class Principal(Rotation):
     def turn(self, rows: Array, standardised: Array) -> Array:
         return np.linalg.svd(rows, full_matrices=False)[2].T
 
-    def condition(self, a: Any, b: Any) -> Any:
+    def condition(self, a: Variable, b: Variable) -> Variable:
         return (a * b).sum(axis=0)
 
     def slopes(self, a: Array, b: Array) -> tuple[Array, Array]:
@@ -82,11 +86,11 @@ class Varimax(Rotation):
                 angle = np.angle(((squares - squares.mean()) ** 2).sum()) / 4
                 turn[:, pair] = turn[:, pair] @ [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
                 largest = max(largest, abs(angle))
-            if largest < 1e-13:
+            if largest < LEAST_ANGLE:
                 break
         return turn[:, np.argsort(-((standardised @ turn) ** 2).sum(axis=0))]
 
-    def condition(self, a: Any, b: Any) -> Any:
+    def condition(self, a: Variable, b: Variable) -> Variable:
         contrast = a**2 - b**2
         return (a * b * (contrast - contrast.mean(axis=0))).sum(axis=0)
 

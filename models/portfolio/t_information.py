@@ -14,20 +14,23 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.special import digamma, zeta
 
 from mlesuite.base.types import Array, Mask, Point
+from mlesuite.inference.influence import product_variances, scatter_variances
+from mlesuite.inference.structured import Blocks, Updated, Wishart, holding
+from mlesuite.inference.symmetric import inverse, symmetric, triangle
 from mlesuite.likelihood.parameters import INFINITY
-from mlesuite.models.portfolio.covariances import Blocks, Updated, Wishart, holding
-from mlesuite.models.portfolio.matrices import inverse, symmetric, triangle
-from mlesuite.models.portfolio.robust import of_products, of_scatter
 
 NEARLY_NORMAL = 3000.0
 """Beyond this `nu` the formulas lose their digits, and the information in 1 / nu has all but reached its limit."""
 
+SMALL_STEP = 0.05
+"""After a relative Newton step this small, the next EM step does better than another."""
+
 
 def whitened(y: Array, point: Point) -> tuple[Array, Array]:
-    """Rows of uncorrelated errors, and the scale's Cholesky factor. The errors are NaN if it has none."""
-    root, failed = dpotrf(symmetric(point["scale"]), lower=True)
-    errors, whitener = np.subtract(y, point["mu"], order="F"), dtrtri(root, lower=True)[0]
-    return dtrmm(np.nan if failed else 1.0, whitener, errors, side=1, lower=1, trans_a=1, overwrite_b=True), root
+    """Rows of uncorrelated residuals, and the scale's Cholesky factor. The residuals are NaN if it has none."""
+    cholesky, failed = dpotrf(symmetric(point["scale"]), lower=True)
+    residuals, whitener = np.subtract(y, point["mu"], order="F"), dtrtri(cholesky, lower=True)[0]
+    return dtrmm(np.nan if failed else 1.0, whitener, residuals, side=1, lower=1, trans_a=1, overwrite_b=True), cholesky
 
 
 class Derivatives(NamedTuple):
@@ -66,7 +69,7 @@ def best_tails(distances: Array, nu: float, d: int) -> tuple[float, float]:
         shrink = min(shrink, 1 - nu / NEARLY_NORMAL)
         growth = min(max(follow * nu * shrink - slope.size / slope.size_size, -1), 1)
         nu, size = nu / (1 - shrink), size * np.exp(growth)
-        if not max(abs(shrink), abs(growth)) > 0.05:
+        if not max(abs(shrink), abs(growth)) > SMALL_STEP:
             break
     return INFINITY if nu > 0.999 * NEARLY_NORMAL else nu, size
 
@@ -107,9 +110,9 @@ def sandwich_variances(y: Array, point: Point, nu_is_held: bool, lags: int) -> A
     in_nu = digamma((nu + d) / 2) - digamma(nu / 2) - np.log1p(distances / nu) + (distances - d) / (nu + distances)
     on_size, on_nu = _of_tails(point, n, nu_is_held) @ [weights * distances - d, -(nu**2) * in_nu] / 2
     return np.r_[
-        of_products(e * (weights / rows)[:, None], ones, lags)[:, 0],
-        of_scatter(e * np.sqrt(weights / rows)[:, None], symmetric(point["scale"]), 1 / rows - on_size, lags),
-        of_products(on_nu[:, None], ones, lags)[0],
+        product_variances(e * (weights / rows)[:, None], ones, lags)[:, 0],
+        scatter_variances(e * np.sqrt(weights / rows)[:, None], symmetric(point["scale"]), 1 / rows - on_size, lags),
+        product_variances(on_nu[:, None], ones, lags)[0],
     ]
 
 
@@ -136,7 +139,7 @@ class ObservedCovariance:
     def matrix(self) -> Array:
         """NaN unless the information is positive definite. It is inverted where the scale is the identity."""
         (n, d), nu, free = self.y.shape, min(self.point["nu"], NEARLY_NORMAL), ~self.held
-        z, root = whitened(self.y, self.point)
+        z, cholesky = whitened(self.y, self.point)
         distances, (i, j) = np.einsum("ij,ij->i", z, z), np.tril_indices(d)
         cells = 2.0 - (i == j)  # how often each entry of the triangle stands in the matrix
         falls = np.hstack([2 * z, z[:, i] * z[:, j] * cells])  # of each distance, along each entry
@@ -150,6 +153,6 @@ class ObservedCovariance:
         covariance = inverse(information[free][:, free])
         if covariance is None:
             return np.full(information.shape, np.nan)
-        stretch = triangle(root @ symmetric(np.eye(len(cells))) @ root.T).T
-        back = block_diag(root, stretch, 1)[:, free]
+        stretch = triangle(cholesky @ symmetric(np.eye(len(cells))) @ cholesky.T).T
+        back = block_diag(cholesky, stretch, np.ones((1, 1)))[:, free]
         return back @ covariance @ back.T
