@@ -44,7 +44,7 @@ STATES = ("asset_value", "distance_to_default", "default_probability")
 class MertonFit(CreditFit):
     @property
     def states(self) -> pd.DataFrame:
-        """The `asset_value`, `distance_to_default` and `default_probability` of each row, and their errors."""
+        """The `asset_value`, `distance_to_default` and `default_probability` of each row, and their standard errors."""
         found = self.delta(lambda x: self.likelihood.output(x, "by_row"))
         found = found.fillna({"se": 0}) if self.solution.regular else found  # a safe firm's assets are known exactly
         names = [name + suffix for name in STATES for suffix in ("", "_se")]
@@ -84,7 +84,7 @@ class Merton(Model):
 
     # The data
 
-    def prepare(self, frame: Any) -> Data:
+    def prepare(self, frame: object) -> Data:
         columns, notes = named_columns(frame, ("equity", "debt", "rate"), ("maturity",), dated=True), []
         if "maturity" in columns and self.maturity != 1 and (columns.pop("maturity") != self.maturity).any():
             notes.append(f"The maturity is {self.maturity:g} years as asked, and not that of the column 'maturity'.")
@@ -98,7 +98,7 @@ class Merton(Model):
                 require(data, ~(data[name] <= 0), name, "positive", remedy)
         return with_times(replace(data, notes=(*data.notes, *notes)), self.dt, complete(data))
 
-    def example(self) -> Any:
+    def example(self) -> tuple[object, ...]:
         return ({"equity": super().example()[0], "debt": 0.1, "rate": 0.02},)
 
     def check(self, data: Data) -> None:

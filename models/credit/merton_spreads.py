@@ -56,12 +56,12 @@ class MertonSpreads(Calibration):
             "d1 = -log(leverage) / (sigma sqrt(T)) + sigma sqrt(T) / 2,  d2 = d1 - sigma sqrt(T)",
         ]
 
-    def prepare(self, frame: Any) -> Data:
+    def prepare(self, frame: object) -> Data:
         data = gather(named_columns(frame, ("spread", "maturity")), ordered=False)
         require(data, data["maturity"] > 0, "maturity", "positive", "It is the time to maturity in years.")
         return data
 
-    def example(self) -> Any:
+    def example(self) -> tuple[object, ...]:
         return ({"maturity": [1, 3, 5, 10], "spread": [0.002, 0.009, 0.012, 0.014]},)
 
     def check(self, data: Data) -> None:

@@ -124,7 +124,7 @@ class QuoteModel(Calibration):
     priced: ClassVar[tuple[str, ...]] = ("implied_vol", "time_value")
     """Outputs that are compiled together."""
 
-    def prepare(self, frame: Any) -> Data:
+    def prepare(self, frame: object) -> Data:
         return self.contracts(quotes.read_quotes(frame))
 
     def contracts(self, data: Data) -> Data:
@@ -134,7 +134,7 @@ class QuoteModel(Calibration):
     def check(self, data: Data) -> None:
         """A flat smile is no fault."""
 
-    def example(self) -> Any:
+    def example(self) -> tuple[object, ...]:
         return ({"maturity": 1.0, "strike": [0.9, 1.0, 1.1], "forward": 1.0, "implied_vol": [0.22, 0.2, 0.19]},)
 
     def observe(

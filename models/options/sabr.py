@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import isfinite
 from numbers import Real
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -65,7 +65,7 @@ class SABR(QuoteModel):
             f"implied_vol ~ Normal(Hagan's {self.vol} volatility, noise / sqrt(weight))",
         ]
 
-    def prepare(self, frame: Any) -> Data:
+    def prepare(self, frame: object) -> Data:
         data = super().prepare(frame)
         by = '["date", "maturity"]' if quotes.dates(data) else '"maturity"'
         remedy = f"SABR takes one smile: for several, use `ms.fit_many(model, frame, by={by})`."

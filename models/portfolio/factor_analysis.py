@@ -148,10 +148,10 @@ class FactorAnalysis(Model):
             f"rotation: {rule}; standardised loadings have positive sums",
         ]
 
-    def prepare(self, y: Any) -> Data:
+    def prepare(self, y: object) -> Data:
         return gather({"y": y}, frames=["y"])
 
-    def example(self) -> Any:
+    def example(self) -> tuple[object, ...]:
         return (np.random.default_rng(0).standard_normal((60, 2 * self.k + 1)),)
 
     def check(self, data: Data) -> None:

@@ -150,12 +150,12 @@ class FactorRegression(Model):
     def equations(self) -> list[str]:
         return ["excess_returns = alpha + beta factors + e,  e ~ Normal(0, residual_cov)"]
 
-    def prepare(self, excess_returns: Any, factors: Any = None) -> Data:
+    def prepare(self, excess_returns: object, factors: object = None) -> Data:
         if factors is None:
             raise DataError("A factor regression needs the factors' returns: pass `factors` as well.")
         return gather({"excess_returns": excess_returns, "factors": factors}, frames=["excess_returns", "factors"])
 
-    def example(self) -> Any:
+    def example(self) -> tuple[object, ...]:
         return super().example()[0], np.arange(60)
 
     def check(self, data: Data) -> None:

@@ -144,7 +144,7 @@ class MultivariateTFit(InfluenceFit):
         if not self.solution.regular:
             return lines
         if len(self.values) > MOST_ROWS:  # the table stops short of it
-            lines.append(f"nu is {nu:.4g}" + (f", with an error of {error:.3g}." if error > 0 else "."))
+            lines.append(f"nu is {nu:.4g}" + (f", with a standard error of {error:.3g}." if error > 0 else "."))
         if nu <= 2:
             lines.append(NO_COVARIANCE.format(nu))
         return lines
@@ -173,7 +173,7 @@ class MultivariateT(Model):
     def equations(self) -> list[str]:
         return ["y ~ multivariate t(nu, mu, scale)", "covariance = scale nu / (nu - 2)"]
 
-    def prepare(self, y: Any) -> Data:
+    def prepare(self, y: object) -> Data:
         return gather({"y": y}, frames=["y"])
 
     def check(self, data: Data) -> None:
