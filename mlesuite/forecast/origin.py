@@ -16,6 +16,7 @@ from mlesuite.base.options import require_count
 from mlesuite.base.tables import match_columns
 from mlesuite.base.types import Array
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.outliers import looks_like_levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +68,6 @@ def is_of_levels(likelihood: Likelihood) -> bool:
         return likelihood.model.levels
     columns = likelihood.data.y.reshape(len(likelihood.data), -1).T
     return likelihood.graph.process is not None and all(looks_like_levels(y[~np.isnan(y)]) for y in columns)
-
-
-def looks_like_levels(y: Array) -> bool:
-    return len(y) > 5 and bool(np.median(abs(np.diff(y))) < np.median(abs(y - np.median(y))) / 2)
 
 
 def with_rows_ahead(likelihood: Likelihood, horizon: int, regressors: Mapping[str, Any]) -> Data:

@@ -56,12 +56,12 @@ class MertonSpreads(Calibration):
             "d1 = -log(leverage) / (sigma sqrt(T)) + sigma sqrt(T) / 2,  d2 = d1 - sigma sqrt(T)",
         ]
 
-    def prepare(self, frame: Any) -> Data:
+    def prepare(self, frame: object) -> Data:
         data = gather(named_columns(frame, ("spread", "maturity")), ordered=False)
         require(data, data["maturity"] > 0, "maturity", "positive", "It is the time to maturity in years.")
         return data
 
-    def example(self) -> Any:
+    def example(self) -> tuple[object, ...]:
         return ({"maturity": [1, 3, 5, 10], "spread": [0.002, 0.009, 0.012, 0.014]},)
 
     def check(self, data: Data) -> None:
@@ -108,13 +108,13 @@ class MertonSpreads(Calibration):
 
     def _valley(self, data: Data) -> Iterator[Point]:
         """For each of many volatilities, the leverage that gives the curve its mean level. The best come first."""
-        likelihood, sigmas, level = Likelihood(self, data), SIGMAS[:, None], data.y.clip(0).mean()
+        likelihood, sigmas, mean_spread = Likelihood(self, data), SIGMAS[:, None], data.y.clip(0).mean()
         covers, step = np.zeros_like(sigmas), (8 + 4 * sigmas) * sigmas * np.sqrt(data["maturity"].max()) + 1
-        for _ in range(18):  # bisection, which stops at an edge if no cover gives the level
+        for _ in range(18):  # bisection, which stops at an edge if no cover gives that mean
             curves = likelihood.output(np.ones(3), "trials", covers=covers, sigmas=sigmas)
             step /= 2
             # Spreads fall as the cover grows.
-            covers = covers + np.where(curves.mean(axis=1, keepdims=True) > level, step, -step)
+            covers = covers + np.where(curves.mean(axis=1, keepdims=True) > mean_spread, step, -step)
         noises = np.sqrt(((curves - data.y) ** 2).mean(axis=1))
         for i in noises.argsort():
             yield {"leverage": np.exp(-covers[i, 0]), "sigma": SIGMAS[i], "noise": max(noises[i], self.least_noise)}
