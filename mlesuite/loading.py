@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from mlesuite import models
 from mlesuite.base.errors import DataError
@@ -32,7 +31,7 @@ def load(path: str | PathLike[str]) -> Fit:
         raise DataError(f"{path}: {DAMAGED}") from error
 
 
-def _model(name: str, module: str, options: dict[str, Any]) -> Model:
+def _model(name: str, module: str, options: dict[str, object]) -> Model:
     """One of ours by its name alone, or else the latest class of that name which the user has defined."""
     if module.startswith("mlesuite.") and name in models.__all__:  # type: ignore[attr-defined]
         kind = getattr(models, name)
@@ -55,5 +54,5 @@ def _subclasses(kind: type[Model]) -> Iterator[type[Model]]:
         yield from _subclasses(subclass)
 
 
-def _hashable(value: Any) -> Any:
+def _hashable(value: object) -> object:
     return tuple(map(_hashable, value)) if isinstance(value, list) else value

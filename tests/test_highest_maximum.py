@@ -8,6 +8,8 @@ from arch.data import sp500
 
 import mlesuite as ms
 from mlesuite.models import CIR, GARCH, FactorAnalysis, MultivariateT, StudentT, Vasicek
+from mlesuite.optimize.problem import Problem
+from tests.cases.state_space import NelsonSiegel
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +119,19 @@ def test_a_likelihood_ratio_test_does_not_ignore_robust_errors(index_returns):
     null, full = (GARCH().fit(index_returns, fixed=fixed).with_cov("sandwich") for fixed in ({"mu": 0}, None))
     with pytest.raises(ValueError, match="cannot use sandwich errors"):
         ms.lr_test(null, full)
+
+
+@pytest.mark.filterwarnings("ignore:.* is boundary:mlesuite.FitWarning")
+def test_further_starts_that_agree_cost_a_few_climbs(yields, monkeypatch):
+    panel, at, calls = yields.iloc[:, [0, 1, 2, 4, 6, 7, 8, 9]], Problem.at, []
+    monkeypatch.setattr(Problem, "at", lambda problem, x: calls.append(x) or at(problem, x))
+    fit = NelsonSiegel(tuple(panel.columns)).fit(panel)
+    assert fit.loglik == pytest.approx(20664.07, abs=0.01)
+    assert len(fit.starts) >= 5
+    assert len(calls) < 1500
+
+
+def test_a_full_start_needs_no_guess(index_returns, monkeypatch):
+    fit = StudentT().fit(index_returns)
+    monkeypatch.setattr(StudentT, "start", None)
+    assert StudentT().fit(index_returns, start=fit.params.to_dict()).loglik == pytest.approx(fit.loglik)

@@ -12,6 +12,7 @@ import pytest
 
 import mlesuite as ms
 from mlesuite.bayes.unconstraining import UnconstrainingTransform
+from mlesuite.inference.profile import Profile
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models import Normal
 from mlesuite.optimize.problem import Problem
@@ -129,3 +130,14 @@ def test_an_interrupt_after_the_last_draw_keeps_them_all(monkeypatch):
     with pytest.raises(KeyboardInterrupt) as stop:
         fit.sample(50, 50, 2, seed=1)
     assert stop.value.partial["posterior"].to_dataset().equals(whole["posterior"].to_dataset())
+
+
+def test_a_bootstrap_profiles_only_the_rows_asked_for_and_keeps_its_draws(monkeypatch):
+    fit = Normal().fit(Y[:8])  # so few rows bias sigma, whose interval is then the profile's
+    whole = fit.bootstrap(400)
+    interrupt_at(monkeypatch, Profile, "end", 1)
+    assert fit.conf_int(method="bootstrap", names=["mu"], draws=400).equals(whole.loc[["mu"], ["lower", "upper"]])
+    with pytest.raises(KeyboardInterrupt) as stop:
+        fit.bootstrap(400)
+    assert stop.value.partial[["bias", "se"]].equals(whole[["bias", "se"]])
+    assert stop.value.partial.loc["sigma", ["lower", "upper"]].isna().all()

@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -288,3 +289,44 @@ def test_a_fit_applied_to_fewer_rows_than_its_lags_keeps_its_errors():
     fit = ms.models.Normal().fit(y, check_units=False)
     assert fit.hac_lags > 20
     assert fit.apply(y[-20:], check_units=False).summary()["robust_se"].equals(fit.summary()["robust_se"])
+
+
+def test_a_cross_section_sorted_by_its_outcome_is_not_autocorrelated():
+    y = rng(0).normal(size=500)
+    fit = Normal().fit(np.sort(y))
+    assert fit.hac_lags == 0
+    assert_allclose(fit.summary()["robust_se"], Normal().fit(y).summary()["robust_se"], rtol=1e-5)
+    assert Normal().fit(pd.Series(np.sort(y), pd.bdate_range("2020", periods=500))).hac_lags
+
+
+def test_a_rising_series_on_a_trend_keeps_hac_errors():
+    trend = np.arange(300.0)
+    fit = ms.models.Regression().fit(rng(0).exponential(size=300).cumsum(), trend, check_units=False)
+    assert fit.hac_lags
+    assert "unless the order of the rows means nothing" in " ".join(fit.remarks())
+
+
+@pytest.mark.parametrize("kind", ["sandwich", "hac"])
+def test_a_profile_interval_follows_a_robust_covariance(kind):
+    y = signal.lfilter([1], [1, -0.7], rng(0).standard_t(6, 20_000))
+    fit = Normal().fit(y).with_cov(kind)
+    profile, wald = (np.diff(fit.conf_int(method=method).loc[["mu", "sigma"]]) for method in ("profile", "wald"))
+    assert fit.se["sigma"] > 1.1 * fit.with_cov("hessian").se["sigma"]
+    assert_allclose(profile, wald, rtol=0.01)
+
+
+def test_the_curves_of_a_panel_keep_kappa_from_a_unit_root():
+    fit = Vasicek(MONTH).fit(us_yields()).with_cov("hac")
+    assert 3.5 * fit.se["kappa"] > 0.01
+    statistic = ((fit.params["kappa"] - 0.01) / fit.se["kappa"]) ** 2
+    assert fit.wald_test({"kappa": 0.01})["statistic"] == pytest.approx(statistic)
+    with pytest.raises(ms.DataError, match="unit root"):  # its curves give only kappa less the risk premium
+        CIR(MONTH).fit(us_yields()).with_cov("hac").wald_test({"kappa": 0.01})
+
+
+@SHORT_RATES
+def test_theta_has_no_upper_limit_while_a_random_walk_fits(model):
+    rates, _ = one_month()
+    fit = model.fit(rates[:300])
+    assert fit.status == "ok"
+    assert fit.conf_int(method="profile", names=["theta"]).loc["theta", "upper"] == np.inf

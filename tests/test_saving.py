@@ -17,6 +17,7 @@ from pandas.testing import assert_frame_equal, assert_index_equal, assert_series
 
 import mlesuite as ms
 from mlesuite.base.data import Data
+from mlesuite.base.options import LIMITS
 from mlesuite.models import GARCH, MultivariateT, Normal, Regression, StudentT
 from mlesuite.optimize.problem import Solution
 from tests.disk import full_after
@@ -318,3 +319,12 @@ def test_a_pymc_model_is_refused(path):
     with pytest.raises(ValueError, match="PyMC model cannot be saved: loading runs no code"):
         ms.fit(model).save(path)
     assert not list(path.parent.iterdir())
+
+
+def test_a_fit_of_an_order_past_todays_limits_loads(path, monkeypatch):
+    fit = GARCH(2, 0).fit(GARCH(2, 0).simulate({"mu": 0, "omega": 1, "alpha": [0.3, 0.3]}, 1000, seed=0))
+    fit.save(path)
+    monkeypatch.setitem(LIMITS, "p", 1)
+    with pytest.raises(ValueError, match="the limit is 1"):
+        GARCH(2, 0)
+    assert_frame_equal(ms.load(path).summary(), fit.summary())

@@ -11,7 +11,9 @@ import pandas as pd
 from mlesuite.base.types import Array
 
 NOTABLE = 0.3
-"""A shift, in posterior spreads, that is worth a remark."""
+"""A shift, in posterior standard deviations, that is worth a remark."""
+
+SKEWED = 0.08  # one arm of the 95% interval is then a sixth longer than the other
 
 
 class Comparison(pd.DataFrame):
@@ -94,17 +96,17 @@ def _health(table: pd.DataFrame, diverging: Array) -> list[str]:
 def _differences(table: pd.DataFrame, skew: pd.Series, causes: Mapping[str, str]) -> list[str]:
     shifts = table["shift"][table["shift"].abs() > NOTABLE].sort_values(key=abs, ascending=False)
     if shifts.empty:
-        return [f"MLE and posterior agree: every median is within {NOTABLE} posterior spreads of its estimate."]
+        return [f"MLE and posterior agree: every median is within {NOTABLE} standard deviations of its estimate."]
     lines = []
-    for name, shift in shifts.head(6).items():
+    for name, shift in zip(shifts.index[:6], shifts):
         if name in causes:
             cause = causes[name]
-        elif abs(skew[name]) > 0.08:
+        elif abs(skew[name]) > SKEWED:
             cause = f"skew, with a long {'upper' if skew[name] > 0 else 'lower'} tail"
         else:
             cause = "averaging over the other parameters, where the MLE takes their best values"
         side = "above" if shift > 0 else "below"
-        size = f"{abs(shift):.1f} spreads" if np.isfinite(shift) else "far"
+        size = f"{abs(shift):.1f} standard deviations" if np.isfinite(shift) else "far"
         lines.append(f"{name}: the posterior median is {size} {side} the MLE. Likely cause: {cause}.")
     if len(shifts) > 6:
         lines.append(f"Smaller shifts: {_names(shifts.index[6:])}.")

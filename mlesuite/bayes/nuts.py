@@ -16,13 +16,17 @@ from mlesuite.base.work import is_watched
 from mlesuite.bayes.reparameterize import Ridge, along_ridge, under_flat_bound
 from mlesuite.bayes.unconstraining import UnconstrainingTransform
 from mlesuite.optimize.climb import NO_BOUNDS, climb
-from mlesuite.optimize.curvature import first_frame, or_own_size, scales, settle
+from mlesuite.optimize.curvature import or_own_size, rough_hessian_root, scales, settle
 from mlesuite.optimize.problem import Problem
 
-TARGET_ACCEPT_SCHEDULE = (0.9, 0.98, 0.998)
-"""Target acceptance rates. The next is tried when over one draw in a thousand diverges."""
+type LogPrior = Callable[[Array], tuple[Array, Array]]
 
-MOST_THINNING = 5
+TARGET_ACCEPT_SCHEDULE = (0.9, 0.98, 0.998)
+"""Target acceptance rates. The next is tried when more than a few draws diverge."""
+
+MOST_THINNING = 5  # a longer run costs more than a user would wait for
+FEW_DIVERGENCES = 1e-3  # of the draws: too few to bias the posterior
+WELL_MIXED_ESS, WELL_MIXED_RHAT = 0.2, 1.007  # effective draws for each draw, and a margin under the usual 1.01
 
 
 @dataclass
@@ -49,24 +53,28 @@ class Sampler:
 
         options = {"progress_bar": is_watched(), "save_warmup": False, "cores": self.cores} | options
         options["seed"] = int(np.random.default_rng(seed).integers(2**62))
-        cares, every = [options.pop("target_accept")] if "target_accept" in options else list(TARGET_ACCEPT_SCHEDULE), 1
+        targets = [options.pop("target_accept")] if "target_accept" in options else list(TARGET_ACCEPT_SCHEDULE)
         most_thinning = min(MOST_THINNING, LIMITS["draws * chains"] // (draws * options["chains"]))
-        diverged = inf
+        diverged, thinning = inf, 1
         while True:
-            z, stats = self.latest = self._run_once(every, draws=draws * every, target_accept=cares[0], **options)
+            z, stats = self.latest = self._run_once(
+                thinning, draws=draws * thinning, target_accept=targets[0], **options
+            )
             before, diverged = diverged, float(stats["diverging"].mean())
-            if 1e-3 < diverged < before / 2 and len(cares) > 1:  # no step is short enough for a wall
-                cares.pop(0)
+            if FEW_DIVERGENCES < diverged < before / 2 and len(targets) > 1:  # no step is short enough for a wall
+                targets.pop(0)
                 continue
-            if every >= most_thinning or every > 1 or draws < 1000 or len(z) < 2:  # a short run is what was asked for
+            if (
+                thinning >= most_thinning or thinning > 1 or draws < 1000 or len(z) < 2
+            ):  # a short run is what was asked for
                 return
             series = np.concatenate([np.moveaxis(z, -1, 0), stats["logp"].to_numpy()[None]])
-            share = array_stats.ess(series, method="bulk").min() / z[..., 0].size
-            if share > 0.2 and array_stats.rhat(series).max() < 1.007:
+            efficiency = array_stats.ess(series, method="bulk").min() / z[..., 0].size
+            if efficiency > WELL_MIXED_ESS and array_stats.rhat(series).max() < WELL_MIXED_RHAT:
                 return
-            every = int(np.clip(0.5 / share, 2, most_thinning))
+            thinning = int(np.clip(0.5 / efficiency, 2, most_thinning))
 
-    def _run_once(self, every: int, **options: Any) -> tuple[Array, xr.Dataset]:
+    def _run_once(self, thinning: int, **options: Any) -> tuple[Array, xr.Dataset]:
         import nutpie
         from nutpie.compiled_pyfunc import from_pyfunc
 
@@ -91,7 +99,7 @@ class Sampler:
                 self.latest = self.latest or _equal_chains(stopped)
             raise
         z, stats = trace["posterior"]["z"].to_numpy(), trace["sample_stats"].to_dataset()
-        return z[:, ::every], _renumbered(stats.isel(draw=slice(None, None, every)))
+        return z[:, ::thinning], _renumbered(stats.isel(draw=slice(None, None, thinning)))
 
 
 def _equal_chains(trace: xr.DataTree) -> tuple[Array, xr.Dataset] | None:
@@ -113,7 +121,7 @@ def _renumbered(stats: xr.Dataset) -> xr.Dataset:
 
 @np.errstate(all="ignore")
 def sampler_for(
-    problem: Problem, log_prior: Callable | None, near: Array, limits: Array, ridge: Ridge | None
+    problem: Problem, log_prior: LogPrior | None, near: Array, limits: Array, ridge: Ridge | None
 ) -> Sampler:
     """A sampler of the posterior. `limits` has the lower and the upper bounds that the priors set."""
     sizes = or_own_size(scales(problem, problem.at(near))[0], near)
@@ -122,29 +130,29 @@ def sampler_for(
     unlimited = ~np.isfinite(limits).any(axis=0)
     sheared, unshear = along_ridge(posterior, near, ridge, unlimited)
     problem, unstretch = under_flat_bound(sheared, near, sizes, unlimited)
-    chart = UnconstrainingTransform(problem, near, sizes, limits)
+    transform = UnconstrainingTransform(problem, near, sizes, limits)
 
     def log_density(u: Array) -> tuple[float, Array]:
-        x, jacobian, log_det, det_gradient = chart.forward(u)
+        x, jacobian, log_det, det_gradient = transform.forward(u)
         value, gradient, _ = problem.evaluate(x)
         total = float(value) + log_det
-        if not isfinite(total) or (chart.walls and not problem.contains(x)):
+        if not isfinite(total) or (transform.walls and not problem.contains(x)):
             return -inf, np.zeros(len(u))
-        return total, gradient @ chart.basis @ jacobian + det_gradient
+        return total, gradient @ transform.basis @ jacobian + det_gradient
 
-    centre, frame = _normal_approximation(log_density, chart.near_origin())
+    centre, cov_root = _normal_approximation(log_density, transform.near_origin())
 
     def whitened(z: Array) -> tuple[float, Array]:
-        value, gradient = log_density(centre + frame @ z)
-        return value, gradient @ frame
+        value, gradient = log_density(centre + cov_root @ z)
+        return value, gradient @ cov_root
 
     def to_parameters(z: Array) -> Array:
-        return unshear(unstretch(chart.forward(centre + frame @ z)[0]))
+        return unshear(unstretch(transform.forward(centre + cov_root @ z)[0]))
 
-    return Sampler(whitened, chart.size, to_parameters, cores)
+    return Sampler(whitened, transform.size, to_parameters, cores)
 
 
-def _with_prior(problem: Problem, log_prior: Callable) -> Problem:
+def _with_prior(problem: Problem, log_prior: LogPrior) -> Problem:
     def evaluate(x: Array) -> tuple[Array, Array, Array]:
         (value, gradient, terms), (prior, prior_gradient) = problem.evaluate(x), log_prior(x)
         return value + prior, gradient + prior_gradient, terms
@@ -153,11 +161,11 @@ def _with_prior(problem: Problem, log_prior: Callable) -> Problem:
 
 
 def _normal_approximation(log_density: Callable[[Array], tuple[float, Array]], u: Array) -> tuple[Array, Array]:
-    """The posterior's mode, and a frame in which it is nearly a standard normal."""
+    """The posterior's mode, and a basis in which it is nearly a standard normal."""
 
-    def evaluate(u: Array) -> tuple[Any, Array, Array]:
+    def evaluate(u: Array) -> tuple[Array, Array, Array]:
         value, gradient = log_density(u)
-        return value, gradient, np.array([value])
+        return np.array(value), gradient, np.array([value])
 
     everywhere = np.full(len(u), -inf), np.full(len(u), inf)
     problem = Problem(evaluate, lambda _: everywhere, np.ones(len(u), bool))
@@ -166,11 +174,11 @@ def _normal_approximation(log_density: Callable[[Array], tuple[float, Array]], u
         raise ValueError("The posterior is zero near the MLE. Check that the priors are valid, and cover it.")
     if not scales(problem, at)[0].all():
         raise ValueError("A parameter changes neither the likelihood nor a prior. Fix it, or give it a prior.")
-    at, frame, _ = climb(problem, at, first_frame(problem, at), 1e-4)
-    curvature = settle(problem, at, frame, NO_BOUNDS)
-    return at.x, curvature.frame if curvature.settled else frame
+    at, cov_root, _ = climb(problem, at, rough_hessian_root(problem, at), 1e-4)
+    curvature = settle(problem, at, cov_root, NO_BOUNDS)
+    return at.x, curvature.inverse_hessian_root if curvature.settled else cov_root
 
 
 def _cores(problem: Problem, x: Array) -> int | None:
-    """Chains share Python's lock between evaluations, so on little data they only get in each other's way."""
+    """Chains efficiency Python's lock between evaluations, so on little data they only get in each other's way."""
     return None if len(problem.at(x).terms) * len(x) > 10_000 else 1

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -12,7 +11,7 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import Constant, Variable
+from pytensor.graph import Constant, Op, Variable
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.op import RandomVariable
 
@@ -41,7 +40,11 @@ class Prior:
 
 
 def resolve(
-    defaults: Mapping[str, Any], given: Mapping[str, Any] | None, layout: Layout, labels: Sequence[str], free: Mask
+    defaults: Mapping[str, Variable],
+    given: Mapping[str, Variable] | None,
+    layout: Layout,
+    labels: Sequence[str],
+    free: Mask,
 ) -> list[Prior]:
     """The user's priors, and the defaults for the free entries that those leave."""
     if not isinstance(given or {}, Mapping):
@@ -61,7 +64,7 @@ def resolve(
     return priors
 
 
-def _check(name: str, dist: Any, entries: list[int], layout: Layout) -> None:
+def _check(name: str, dist: Variable, entries: list[int], layout: Layout) -> None:
     op = getattr(getattr(dist, "owner", None), "op", None)
     if not isinstance(op, RandomVariable | SymbolicRandomVariable) or any(v.name for v in ancestors([dist]) if v.owner):
         raise TypeError(f"The prior of `{name}` must be made by `.dist`, as in pm.Gamma.dist(2, 0.1), not {dist!r}.")
@@ -78,7 +81,7 @@ def describe(dist: Variable) -> str:
     op, shown = dist.owner.op, []
     for argument in _arguments(dist):
         leaves = list(graph_inputs([argument]))
-        if all(isinstance(leaf, Constant) for leaf in leaves):
+        if _is_constant(argument):
             value = np.ravel(leaves[0].data if len(leaves) == 1 else _value(argument))
             shown.append(f"{value[0]:.4g}" if (value == value[0]).all() else "[...]")
         else:
@@ -114,12 +117,12 @@ def density(graph: Graph, priors: Sequence[Prior]) -> Callable[..., tuple[Array,
 
     Hyperparameters are arguments of the compiled code, so defaults that follow the data share it.
     """
-    endless = np.flatnonzero(graph.layout.reciprocal)
-    if not priors and not len(endless):
+    reciprocals = np.flatnonzero(graph.layout.reciprocal)
+    if not priors and not len(reciprocals):
         return None
     with LOCK:
         values = pt.concatenate([value.ravel() for value in graph.values.values()])
-        total = pt.add(0.0, *(-2 * pt.log(graph.x[i]) for i in endless))
+        total = pt.add(0.0, *(-2 * pt.log(graph.x[i]) for i in reciprocals))
         hyperparameters: dict[Variable, Array] = {}
         for prior in priors:
             node = prior.dist.owner
@@ -140,7 +143,7 @@ def _arguments(dist: Variable) -> list[Variable]:
     return [v for v in inputs if hasattr(v, "dtype") and v.type.shape != (0,)]
 
 
-def _random_ops(dist: Variable) -> list[Any]:
+def _random_ops(dist: Variable) -> list[Op]:
     ops = [v.owner.op for v in ancestors([dist]) if v.owner]
     return [op for op in ops if isinstance(op, RandomVariable | SymbolicRandomVariable)]
 

@@ -7,7 +7,8 @@ from math import inf, log
 import numpy as np
 
 from mlesuite.base.types import Array, Mask
-from mlesuite.optimize.problem import Problem, slopes
+from mlesuite.bayes.unconstraining import LINEAR
+from mlesuite.optimize.problem import Problem, jacobian_along
 
 type Reparameterized = tuple[Problem, Callable[[Array], Array]]
 """A problem in other coordinates, with the map back from them."""
@@ -24,9 +25,9 @@ def along_ridge(problem: Problem, origin: Array, ridge: Ridge | None, candidates
     unit = np.eye(len(origin))[j]
 
     def evaluate(straight: Array) -> tuple[Array, Array, Array]:
-        _, offset, tilt = ridge(straight)
+        _, offset, shift_gradient = ridge(straight)
         value, gradient, terms = problem.evaluate(straight + (offset - base) * unit)
-        return value, gradient + gradient[j] * tilt, terms
+        return value, gradient + gradient[j] * shift_gradient, terms
 
     return replace(problem, evaluate=evaluate), lambda straight: straight + (ridge(straight)[1] - base) * unit
 
@@ -40,25 +41,19 @@ def under_flat_bound(problem: Problem, origin: Array, scales: Array, candidates:
     moves = np.diag(scales)[:, problem.free]
     lower, upper = problem.bounds(origin)
     probe = 0.1 * np.cos(np.arange(moves.shape[1]))
-    tilts = slopes(lambda x: problem.bounds(x)[1], origin, moves)
-    error = abs(problem.bounds(origin + moves @ probe)[1] - upper - tilts @ probe)
-    curved = (
-        candidates
-        & problem.free
-        & (upper > lower)
-        & np.isfinite(upper - lower)
-        & (error > 1e-8 * abs(tilts).sum(axis=1))
-    )
-    curved &= error > 1e-12 * abs(upper)
+    upper_jacobian = jacobian_along(lambda x: problem.bounds(x)[1], origin, moves)
+    error = abs(problem.bounds(origin + moves @ probe)[1] - upper - upper_jacobian @ probe)
+    curved = candidates & problem.free & (upper > lower) & np.isfinite(upper - lower)
+    curved &= (error > LINEAR * abs(upper_jacobian).sum(axis=1)) & (error > 1e-12 * abs(upper))
     # Stretching an entry must not move another's bounds, and needs a lower bound that stays put.
-    floors = slopes(lambda x: problem.bounds(x)[0], origin, moves)
-    curved &= ~floors.any(axis=1)
-    curved[problem.free] &= ~np.nan_to_num(np.vstack([floors, tilts])).any(axis=0)
+    lower_jacobian = jacobian_along(lambda x: problem.bounds(x)[0], origin, moves)
+    curved &= ~lower_jacobian.any(axis=1)
+    curved[problem.free] &= ~np.nan_to_num(np.vstack([lower_jacobian, upper_jacobian])).any(axis=0)
     if not curved.any():
         return problem, lambda x: x
-    j = np.where(curved, (upper - origin) / np.linalg.norm(tilts, axis=1), inf).argmin()
+    j = np.where(curved, (upper - origin) / np.linalg.norm(upper_jacobian, axis=1), inf).argmin()
     floor, ceiling = lower[j], upper[j]
-    nudges = 1e-6 * np.diag(scales)[problem.free & (scales > 0)][tilts[j] != 0]
+    nudges = 1e-6 * np.diag(scales)[problem.free & (scales > 0)][upper_jacobian[j] != 0]
     per_nudge = nudges / (nudges * nudges).sum(axis=1, keepdims=True)
 
     def stretch(x: Array) -> float:
@@ -69,12 +64,12 @@ def under_flat_bound(problem: Problem, origin: Array, scales: Array, candidates:
         x[j] = floor + (x[j] - floor) * (stretch(straight) if ratio is None else ratio)
         return x
 
-    def evaluate(straight: Array) -> tuple:
+    def evaluate(straight: Array) -> tuple[Array, Array, Array]:
         if not (ratio := stretch(straight)) > 0:
-            return -inf, np.zeros(len(straight)), np.zeros(1)
+            return np.array(-inf), np.zeros(len(straight)), np.zeros(1)
         value, gradient, terms = problem.evaluate(restore(straight, ratio))
-        tilt = np.array([stretch(straight + nudge) - ratio for nudge in nudges]) @ per_nudge
-        moved = gradient + (gradient[j] * (straight[j] - floor) + 1 / ratio) * tilt
+        shift_gradient = np.array([stretch(straight + nudge) - ratio for nudge in nudges]) @ per_nudge
+        moved = gradient + (gradient[j] * (straight[j] - floor) + 1 / ratio) * shift_gradient
         moved[j] = gradient[j] * ratio
         return value + log(ratio), moved, terms
 

@@ -12,7 +12,10 @@ from numba.extending import register_jitable
 
 from mlesuite.base.types import Array
 from mlesuite.likelihood.jit import jit
-from mlesuite.optimize.problem import Problem, slopes
+from mlesuite.optimize.problem import Indices, Problem, jacobian_along
+
+LINEAR = 1e-8  # a bound that its linearisation predicts to this relative error is linear
+ROUNDING = 1e-7  # a coefficient this much below a constraint's largest is left over from differencing
 
 
 class UnconstrainingTransform:
@@ -23,14 +26,14 @@ class UnconstrainingTransform:
         """`limits` has further lower and upper bounds, as two rows."""
         self.origin, self.basis = origin, np.diag(scales)[:, problem.free]
         if problem.ties is not None:
-            self.basis = _eliminate(self.basis, slopes(problem.ties, origin, self.basis))
+            self.basis = _eliminate(self.basis, jacobian_along(problem.ties, origin, self.basis))
         self.size = self.basis.shape[1]
         slack = problem.slack(origin)
-        rows = np.column_stack([slopes(problem.slack, origin, self.basis), slack])
+        rows = np.column_stack([jacobian_along(problem.slack, origin, self.basis), slack])
         probe = 0.1 * np.cos(np.arange(self.size))
         error = abs(problem.slack(origin + self.basis @ probe) - rows @ [*probe, 1])
         finite = np.isfinite(slack)
-        linear = finite & (error <= 1e-8 * abs(rows).sum(axis=1))
+        linear = finite & (error <= LINEAR * abs(rows).sum(axis=1))
         self.walls = bool((finite & ~linear).any())
         box = np.column_stack([np.vstack([self.basis, -self.basis]), np.r_[origin - limits[0], limits[1] - origin]])
         self.rows, self.first = _by_last_entry(np.vstack([rows[linear], box[np.isfinite(box[:, -1])]]), self.size)
@@ -64,21 +67,21 @@ def _eliminate(basis: Array, ties: Array) -> Array:
     return basis
 
 
-def _by_last_entry(rows: Array, size: int) -> tuple[Array, np.ndarray]:
+def _by_last_entry(rows: Array, size: int) -> tuple[Array, Indices]:
     """Sort constraints by their last coordinate, adding what they imply of earlier ones (Fourier-Motzkin)."""
     groups = []
     for j in reversed(range(size)):
-        rows[:, :size][abs(rows[:, :size]) < 1e-7 * abs(rows[:, :size]).max(axis=1, keepdims=True)] = 0
+        rows[:, :size][abs(rows[:, :size]) < ROUNDING * abs(rows[:, :size]).max(axis=1, keepdims=True)] = 0
         own, rows = rows[rows[:, j] != 0], rows[rows[:, j] == 0]
         own = own / abs(own[:, [j]])
         groups.append(own[np.unique(own.round(8), axis=0, return_index=True)[1]])
         implied = [a + b for a in groups[-1] if a[j] > 0 for b in groups[-1] if b[j] < 0]
-        rows = np.vstack([rows, *(row for row in implied if abs(row[:size]).max() > 1e-7)])
+        rows = np.vstack([rows, *(row for row in implied if abs(row[:size]).max() > ROUNDING)])
     return np.vstack(groups[::-1]), np.cumsum([0, *map(len, groups[::-1])])
 
 
 @register_jitable
-def _interval(j: int, y: Array, rows: Array, first: np.ndarray) -> tuple[float, float, int, int]:
+def _interval(j: int, y: Array, rows: Array, first: Indices) -> tuple[float, float, int, int]:
     """The ends that earlier coordinates leave to coordinate `j`, and the rows that set them."""
     lower, upper, below, above = -inf, inf, -1, -1
     for r in range(first[j], first[j + 1]):
@@ -93,20 +96,20 @@ def _interval(j: int, y: Array, rows: Array, first: np.ndarray) -> tuple[float, 
 
 
 @jit
-def _forward(u: Array, rows: Array, first: np.ndarray) -> tuple[Array, Array, float, Array]:
+def _forward(u: Array, rows: Array, first: Indices) -> tuple[Array, Array, float, Array]:
     size = len(u)
     y, jacobian, log_det, gradient = np.zeros(size), np.zeros((size, size)), 0.0, np.zeros(size)
     for j in range(size):
         lower, upper, below, above = _interval(j, y, rows, first)
-        share, widening = 0.0, 0.0  # how far y follows the upper end, and one over the width
+        fraction, widening = 0.0, 0.0  # how far y follows the upper end, and one over the width
         if below >= 0 and above >= 0:
-            share, widening = 1 / (1 + exp(-u[j])), 1 / (upper - lower)
-            y[j], jacobian[j, j] = lower + share / widening, share / (1 + exp(u[j])) / widening
-            gradient[j] = 1 - 2 * share
+            fraction, widening = 1 / (1 + exp(-u[j])), 1 / (upper - lower)
+            y[j], jacobian[j, j] = lower + fraction / widening, fraction / (1 + exp(u[j])) / widening
+            gradient[j] = 1 - 2 * fraction
         elif below >= 0:
             y[j], jacobian[j, j], gradient[j] = lower + exp(u[j]), exp(u[j]), 1.0
         elif above >= 0:
-            y[j], jacobian[j, j], gradient[j], share = upper - exp(-u[j]), exp(-u[j]), -1.0, 1.0
+            y[j], jacobian[j, j], gradient[j], fraction = upper - exp(-u[j]), exp(-u[j]), -1.0, 1.0
         else:
             y[j], jacobian[j, j] = u[j], 1.0
         log_det += np.log(jacobian[j, j])
@@ -115,6 +118,6 @@ def _forward(u: Array, rows: Array, first: np.ndarray) -> tuple[Array, Array, fl
             of_upper = rows[above, i] if above >= 0 else 0.0
             if of_lower or of_upper:
                 for k in range(i + 1):
-                    jacobian[j, k] += ((1 - share) * of_lower + share * of_upper) * jacobian[i, k]
+                    jacobian[j, k] += ((1 - fraction) * of_lower + fraction * of_upper) * jacobian[i, k]
                     gradient[k] += (of_upper - of_lower) * widening * jacobian[i, k]
     return y, jacobian, log_det, gradient

@@ -7,13 +7,13 @@ from scipy.special import ndtri
 from mlesuite.base.types import Array
 
 FALSE_ALARMS = 0.01
-"""The level of the test for autocorrelation, over all the columns together."""
+"""The size of the test for autocorrelation, over all the columns together."""
 
 MATERIAL = 1.5
 """The ratio of long-run variance to variance, or its inverse, at which a standard error is off by a fifth."""
 
 LONGEST = 0.25
-"""The most lags, as a share of the rows. Scores sum to zero, so longer windows only shrink the estimate."""
+"""The most lags, as a fraction of the rows. Scores sum to zero, so longer windows only shrink the estimate."""
 
 
 def default_lags(nobs: float) -> int:
@@ -25,7 +25,7 @@ def bartlett_past(series: Array, lags: int) -> Array:
     """For each row, the sum of the `lags` rows before it under Bartlett's weights."""
     from scipy.ndimage import convolve1d
 
-    weights = np.r_[np.zeros(lags + 1), 1 - np.arange(1, lags + 1) / (lags + 1)]
+    weights = np.r_[np.zeros(lags + 1), bartlett_weights(lags)]
     return convolve1d(series, weights, axis=0, mode="constant")
 
 
@@ -55,3 +55,8 @@ def _optimal_lags(scores: Array) -> Array:
     autocovariances *= np.logical_and.accumulate(autocovariances > 0)
     mean_lag = 2 * np.arange(rows) @ autocovariances / (2 * autocovariances.sum(axis=0) - autocovariances[0])
     return (1.5 * mean_lag**2 * rows) ** (1 / 3)
+
+
+def bartlett_weights(lags: int) -> Array:
+    """The weights of lags 1 to `lags`, which keep a long-run variance positive (Newey and West, 1987)."""
+    return 1 - np.arange(1, lags + 1) / (lags + 1)

@@ -4,12 +4,17 @@ With few breaches the ratios are far from chi-square. They depend on the series 
 and the series that have each pattern can be counted.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc, gammaln, xlogy
 
 from mlesuite.base.types import Array, Mask
+
+type Counts = Any
+"""A whole number, or an array of them. NumPy's stubs cannot follow sums of such a union."""
 
 MANY_REPEATS = 25
 """Where this many breaches are expected to follow another, the chi-square is as good as counting."""
@@ -25,12 +30,12 @@ class Pattern(NamedTuple):
     """What the ratios see of a series. Each field but `days` may be an array, for many patterns at once."""
 
     days: int
-    breaches: Any
-    repeats: Any
+    breaches: Counts
+    repeats: Counts
     """The breaches that follow a breach."""
 
-    first: Any
-    last: Any
+    first: Counts
+    last: Counts
     """Whether the first day, and the last, is a breach."""
 
     def kupiec(self, tail_probability: float) -> Array:
@@ -68,7 +73,7 @@ def tests(breach: Mask, tail_probability: float) -> dict[str, tuple[float, float
     )
     independence_pvalue = _mid_p(independence, alike.independence(), alike.log_count())
     if days * tail_probability**2 > MANY_REPEATS:
-        both_pvalue = chdtrc(2, both)
+        both_pvalue = float(chdtrc(2, both))
     else:
         low, high = binom.interval(1 - NEGLIGIBLE, days, tail_probability)
         every = _patterns(days, np.arange(int(low), int(high) + 1), int(min(high, 5 * MANY_REPEATS)))
@@ -85,26 +90,26 @@ def tests(breach: Mask, tail_probability: float) -> dict[str, tuple[float, float
     }
 
 
-def _patterns(days: int, breaches: Array, most_repeats: int) -> Pattern:
+def _patterns(days: int, breaches: NDArray[np.int_], most_repeats: int) -> Pattern:
     """Every possible pattern with one of these numbers of breaches."""
     fields = [axis.ravel() for axis in np.meshgrid(breaches, np.arange(most_repeats + 1), [0, 1], [0, 1])]
     possible = np.isfinite(Pattern(days, *fields).log_count())
     return Pattern(days, *(field[possible] for field in fields))
 
 
-def _log_cuts(days: Array, runs: Array) -> Array:
+def _log_cuts(days: Counts, runs: Counts) -> Array:
     """The log of the number of ways to cut days into runs, none of them empty."""
     with np.errstate(invalid="ignore"):
         ways = gammaln(days) - gammaln(runs) - gammaln(days - runs + 1)
     return np.where((runs >= 1) & (runs <= days), ways, np.where((runs == 0) & (days == 0), 0, -np.inf))
 
 
-def _likelihood_ratio(counts: list[Any], expected: Any) -> Array:
+def _likelihood_ratio(counts: list[Counts], expected: Iterable[float | Array]) -> Array:
     return np.maximum(2 * sum(xlogy(count, count) - xlogy(count, mean) for count, mean in zip(counts, expected)), 0)
 
 
 def _mid_p(statistic: float, outcomes: Array, log_weights: Array) -> float:
-    """The chance of a larger ratio and half that of an equal one, which keeps a discrete test nearest its level."""
+    """The chance of a larger ratio and half that of an equal one, which keeps a discrete test nearest its size."""
     if statistic < TIE:
         return 1.0
     weights = np.exp(log_weights - log_weights.max())

@@ -9,42 +9,40 @@ from mlesuite.base.types import Array
 from mlesuite.inference.covariance import hessian_root
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.residual_tests import pit_test, serial_tests
+from mlesuite.optimize.curvature import STEP
 from mlesuite.optimize.maximise import DENSE
-
-STEP = 1e-4
-"""Of a finite difference, in standard errors."""
 
 
 def table(fit: Estimates, lags: int) -> pd.DataFrame:
     # Applied parameters were not estimated here. Very many belong to independent rows, which they do not correlate.
     is_known = fit.source is not None or (fit.data.y.ndim > 1 and fit.likelihood.free.sum() > DENSE)
-    root = np.zeros((len(fit.values), 0)) if is_known else hessian_root(fit.solution)
+    cov_root = np.zeros((len(fit.values), 0)) if is_known else hessian_root(fit.solution)
     # The serial tests hold under any distribution of the shocks, and so need the covariance that does.
-    robust_root = fit.with_cov("sandwich").cov_root if root.size and fit.model.pointwise else root
+    robust_root = fit.with_cov("sandwich").cov_root if cov_root.size and fit.model.pointwise else cov_root
 
     residuals = fit.residuals
-    columns = _with_slopes(fit, "residuals", robust_root if np.isfinite(robust_root).all() else root)
+    columns = _with_jacobian(fit, "residuals", robust_root if np.isfinite(robust_root).all() else cov_root)
     tests = [serial_tests(*column, lags) for column in columns]
-    if residuals.ndim > 1:
-        return pd.concat(dict(zip(residuals.columns, map(_frame, tests))))
+    if isinstance(residuals, pd.DataFrame):
+        return pd.concat(dict(zip(residuals.columns, map(_as_table, tests))))
     if fit.pit is not None:
-        tests[0]["pit_uniformity"] = pit_test(*_with_slopes(fit, "pit", root)[0])
-    return _frame(tests[0])
+        tests[0]["pit_uniformity"] = pit_test(*_with_jacobian(fit, "pit", cov_root)[0])
+    return _as_table(tests[0])
 
 
-def _with_slopes(fit: Estimates, name: str, root: Array) -> list[tuple[Array, Array]]:
-    """Each column of `residuals` or `pit` on its scored rows, with its derivatives along the columns of a root."""
+def _with_jacobian(fit: Estimates, name: str, cov_root: Array) -> list[tuple[Array, Array]]:
+    """Each column of `residuals` or `pit` on its scored rows, with its derivatives along `cov_root`."""
 
     def at(x: Array) -> Array:
         values = getattr(replace(fit, solution=replace(fit.solution, x=x)), name).to_numpy()
         return values.reshape(len(values), -1)[fit.likelihood.scored].T
 
     values = at(fit.solution.x)
-    slopes = np.full((*values.shape, root.shape[1]), np.nan)
-    for j in np.flatnonzero(np.isfinite(root).all(axis=0)):
-        slopes[..., j] = (at(fit.solution.x + STEP * root[:, j]) - values) / STEP
-    return [(column[seen], slope[seen]) for column, slope, seen in zip(values, slopes, ~np.isnan(values))]
+    jacobian = np.full((*values.shape, cov_root.shape[1]), np.nan)
+    for j in np.flatnonzero(np.isfinite(cov_root).all(axis=0)):
+        jacobian[..., j] = (at(fit.solution.x + STEP * cov_root[:, j]) - values) / STEP
+    return [(column[seen], rows[seen]) for column, rows, seen in zip(values, jacobian, ~np.isnan(values))]
 
 
-def _frame(tests: dict[str, tuple[float, float]]) -> pd.DataFrame:
+def _as_table(tests: dict[str, tuple[float, float]]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(tests, orient="index", columns=["statistic", "pvalue"], dtype=float)

@@ -1,14 +1,15 @@
-"""The estimates of a fit, with their errors and its verdict."""
+"""The estimates of a fit, with their standard errors and its verdict."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
+from mlesuite.base.data import Data
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Mask
 from mlesuite.inference import bandwidth, covariance
@@ -64,21 +65,19 @@ class Estimates(PointEstimate):
 
     @property
     def se(self) -> pd.Series:
-        """Standard errors. Those of fixed, pinned and undetermined parameters are missing."""
+        """Standard errors. They are missing for a parameter that is fixed, on its bound or undetermined."""
         return pd.Series(self.errors, self.likelihood.index, name="se", copy=True)
 
     @property
     def cov(self) -> pd.DataFrame:
         """The covariance of the estimates."""
-        root = (
-            self.cov_root
-            * np.where(np.isnan(self.errors), nan, self.likelihood.layout.jacobian(self.solution.x))[:, None]
-        )
-        return pd.DataFrame(root @ root.T, self.likelihood.index, self.likelihood.index)
+        jacobian = np.where(np.isnan(self.errors), nan, self.likelihood.layout.jacobian(self.solution.x))
+        cov_root = self.cov_root * jacobian[:, None]
+        return pd.DataFrame(cov_root @ cov_root.T, self.likelihood.index, self.likelihood.index)
 
     @property
     def derived(self) -> pd.DataFrame:
-        """The graph's named quantities, with errors by the delta method."""
+        """The graph's named quantities, with standard errors by the delta method."""
         return pd.DataFrame(self._derived, self.likelihood.derived_labels, ["estimate", "se"], copy=True)
 
     def derive(self, fn: Callable[[pd.Series], float]) -> pd.Series:
@@ -89,13 +88,13 @@ class Estimates(PointEstimate):
             raise ValueError(f"The function must give one number, not {len(found)}.")
         return found.iloc[0].rename(None)
 
-    def delta(self, function: Callable[[Array], Array], index: Any = None) -> pd.DataFrame:
-        """Estimates and errors of a function of the engine's vector, such as an output of the graph."""
+    def delta(self, function: Callable[[Array], Array], index: pd.Index | None = None) -> pd.DataFrame:
+        """Estimates and standard errors of a function of the engine's vector, such as an output of the graph."""
         values, errors = covariance.delta(function, self.solution, self.cov_root)
         return pd.DataFrame({"estimate": values, "se": errors}, index)
 
     def with_cov(self, kind: Kind, lags: int | None = None) -> Self:
-        """The same fit with errors from `"hessian"`, `"opg"`, `"sandwich"` or `"hac"` (Bartlett weights).
+        """The same fit with standard errors from `"hessian"`, `"opg"`, `"sandwich"` or `"hac"` (Bartlett weights).
 
         By default the `lags` of `"hac"` suit the persistence of the scores.
         """
@@ -118,18 +117,19 @@ class Estimates(PointEstimate):
         if self.source:
             return self.source.hac_lags
         influences = self._influences() if self.model.pointwise and not self.solution.failed else None
-        return 0 if influences is None else bandwidth.lags_needed(influences)
+        lags = 0 if influences is None else bandwidth.lags_needed(influences)
+        return 0 if lags and self.model.independent_rows and _sorted_by_outcome(self.data) else lags
 
     @np.errstate(all="ignore")
     def _influences(self) -> Array | None:
         """How far each row moves each estimate. None where that is unknown, or too costly for a display."""
         if self.likelihood.free.sum() > DENSE:
             return None
-        problem, root = self.likelihood.problem, covariance.hessian_root(self.solution)
-        if not root.size or not np.isfinite(root).all():
+        problem, cov_root = self.likelihood.problem, covariance.hessian_root(self.solution)
+        if not cov_root.size or not np.isfinite(cov_root).all():
             return None
-        found = scores(problem, problem.at(self.solution.x), root)
-        return found[found.any(axis=1)] @ root.T if found.any() else None
+        found = scores(problem, problem.at(self.solution.x), cov_root)
+        return found[found.any(axis=1)] @ cov_root.T if found.any() else None
 
     def critical_values(self, level: float, labels: Sequence[str]) -> Array:
         """Where each interval ends, in standard errors or signed roots of the likelihood ratio: a row for each label.
@@ -137,6 +137,10 @@ class Estimates(PointEstimate):
         They are the normal's, unless a model's fit knows better.
         """
         return np.tile([-critical(level), critical(level)], (len(labels), 1))
+
+    def _stands_for_infinity(self, label: str) -> float:
+        """The size beyond which the end of a profile interval means no limit."""
+        return np.inf
 
     @property
     def trace(self) -> pd.Series:
@@ -150,9 +154,8 @@ class Estimates(PointEstimate):
         layout, solutions = self.likelihood.layout, self.solutions
         ends = pd.DataFrame([layout.natural(s.x) for s in solutions], columns=self.likelihood.index)
         verdicts = [(s.value, s.status, s is self.solution) for s in solutions]
-        return pd.concat([pd.DataFrame(verdicts, columns=["loglik", "status", "chosen"]), ends], axis=1).rename_axis(
-            "start"
-        )
+        table = pd.concat([pd.DataFrame(verdicts, columns=["loglik", "status", "chosen"]), ends], axis=1)
+        return table.rename_axis("start")
 
     def require_maximum(self, what: str, applied: bool = False) -> None:
         """Refuse `what` of a fit that failed, and unless it may be `applied`, of one that was made on other data."""
@@ -169,16 +172,15 @@ class Estimates(PointEstimate):
             if (unit_root := block.traits.unit_root) is not None:
                 entries = layout.slices[block.name]
                 near[entries] = ~(abs(null[entries] - unit_root) > NEAR_UNIT_ROOT * self.errors[entries])
-                near[entries] |= abs(null[entries].sum() - unit_root) < NEAR_UNIT_ROOT * np.linalg.norm(
-                    self.cov_root[entries].sum(axis=0)
-                )
+                se_of_sum = np.linalg.norm(self.cov_root[entries].sum(axis=0))
+                near[entries] |= abs(null[entries].sum() - unit_root) < NEAR_UNIT_ROOT * se_of_sum
         return near & tested
 
     # The same as arrays
 
     @cached_property
     def robust_errors(self) -> Array:
-        """Sandwich errors, or HAC if chosen or if the scores are autocorrelated. Missing where there are no scores."""
+        """Sandwich standard errors, or HAC if chosen or if the scores are autocorrelated. Missing without scores."""
         kind: Kind = "hac" if self.cov_kind == "hac" or self.hac_lags else "sandwich"
         return self.errors if kind == self.cov_kind else self._errors_if_affordable(kind)
 
@@ -193,11 +195,11 @@ class Estimates(PointEstimate):
             moves = np.sqrt(solution.closed_form.diagonal())[:, None]
         else:
             moves = self.cov_root
-        return covariance.errors_of(moves, solution.flat) * abs(self.likelihood.layout.jacobian(solution.x))
+        return covariance.standard_errors(moves, solution.flat) * abs(self.likelihood.layout.jacobian(solution.x))
 
     @cached_property
     def cov_root(self) -> Array:
-        """The covariance of the engine's vector is `root @ root.T`."""
+        """The covariance of the engine's vector is `cov_root @ cov_root.T`."""
         if self.source:
             return self.source.cov_root
         root = covariance.hessian_root(self.solution)
@@ -215,7 +217,20 @@ class Estimates(PointEstimate):
     def _derived(self) -> Array:
         if not self.likelihood.derived_labels:
             return np.zeros((0, 2))
-        large = len(self.solution.x) > covariance.LARGEST
-        return np.column_stack(
-            covariance.delta(self.likelihood.derived, self.solution, np.array(nan) if large else self.cov_root)
-        )
+        cov_root = np.array(nan) if len(self.solution.x) > covariance.LARGEST else self.cov_root
+        return np.column_stack(covariance.delta(self.likelihood.derived, self.solution, cov_root))
+
+
+def _sorted_by_outcome(data: Data) -> bool:
+    """Whether undated rows were sorted by an observation, which correlates the scores of independent rows.
+
+    If a regressor is in order too, it may be a trend, and the rows in time order.
+    """
+
+    def in_order(array: Array) -> bool:
+        steps = np.diff(array, axis=0)
+        return bool(((steps > 0).any(axis=0) != (steps < 0).any(axis=0)).any())
+
+    dated = isinstance(data.index, pd.DatetimeIndex | pd.PeriodIndex)
+    observations, *others = data.arrays.values()
+    return not dated and in_order(observations) and not any(map(in_order, others))

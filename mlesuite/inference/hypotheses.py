@@ -6,7 +6,7 @@ from scipy.special import chdtrc, ndtri
 
 def result(statistic: float, df: float, pvalue: float | None = None) -> pd.Series:
     """A test in its usual form. The default p-value is the chi-square's."""
-    pvalue = chdtrc(df, statistic) if pvalue is None else pvalue
+    pvalue = float(chdtrc(df, statistic)) if pvalue is None else pvalue
     return pd.Series({"statistic": statistic, "df": df, "pvalue": pvalue}, dtype=float)
 
 
@@ -14,7 +14,7 @@ def mixture_pvalue(statistic: float, df: int) -> float:
     """The p-value when one of `df` restrictions puts a parameter on a bound (Self and Liang, 1987)."""
     if statistic <= 0:
         return 1.0
-    return (chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2
+    return float(chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2
 
 
 def critical(level: float) -> float:

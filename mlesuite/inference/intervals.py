@@ -3,19 +3,20 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from mlesuite.base.types import Array
 from mlesuite.base.work import in_chunks
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.profile import Profile, end_below_infinity, entry
 from mlesuite.model.estimation import undetermined
-from mlesuite.optimize.curvature import first_frame
+from mlesuite.optimize.curvature import rough_hessian_root
 from mlesuite.optimize.maximise import DENSE, maximise
 from mlesuite.optimize.problem import runaways, within_support
 
 
 def wald(fit: Estimates, level: float) -> Array:
-    """The estimates plus and minus their errors, cut to the support. A row for each parameter.
+    """The estimates plus and minus their standard errors, cut to the support. A row for each parameter.
 
     That of a parameter which may be infinite is taken on its reciprocal, where the likelihood is nearer a parabola.
     """
@@ -47,15 +48,12 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
     if far := runaways(problem, solution):
         problem = replace(problem, free=problem.free & ~np.isin(range(len(solution.x)), far))
     with np.errstate(all="ignore"):
-        regular = solution.regular and solution.inverse_hessian_root is not None
-        frame = solution.inverse_hessian_root if regular else first_frame(problem, problem.at(solution.x))
-    assert frame is not None
+        basis = solution.inverse_hessian_root
+        if basis is None or not solution.regular:
+            basis = rough_hessian_root(problem, problem.at(solution.x))
     if label not in likelihood.labels:
-        if (
-            solution.status in ("ok", "not_identified")
-            and np.isnan(fit.derived.loc[label, "se"])
-            and np.isfinite(fit.derived.loc[label, "estimate"])
-        ):
+        estimate, se = fit.derived.loc[label].to_numpy()
+        if solution.status in ("ok", "not_identified") and np.isnan(se) and np.isfinite(estimate):
             return None  # a constant, or what the data do not determine
         which = np.array(likelihood.derived_labels.index(label))
 
@@ -63,45 +61,58 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
             value, gradient = likelihood.graph.derived_gradient(*likelihood.arrays, which, x)
             return float(value), gradient
 
-        return Profile(problem, solution.value, solution.x, frame, quantity), False
+        return Profile(problem, solution.value, solution.x, basis, quantity), False
     j = likelihood.labels.index(label)
     if not problem.free[j]:
         return None
-    return Profile(problem, solution.value, solution.x, frame, entry(j, len(solution.x)), linear=True), bool(
-        likelihood.layout.reciprocal[j]
-    )
+    is_reciprocal = bool(likelihood.layout.reciprocal[j])
+    return Profile(problem, solution.value, solution.x, basis, entry(j, len(solution.x)), linear=True), is_reciprocal
 
 
 def profile(fit: Estimates, level: float, labels: list[str]) -> Array:
     """The values that a likelihood-ratio test does not reject. A row for each label."""
-    return profile_ends(fit, labels, fit.critical_values(level, labels))
+    return profile_ends(fit, dict(zip(labels, fit.critical_values(level, labels) * inflation(fit, labels)[:, None])))
 
 
-def profile_ends(fit: Estimates, labels: list[str], critical_values: Array) -> Array:
-    """Where the signed root of the likelihood ratio reaches each label's two values."""
+def inflation(fit: Estimates, labels: list[str]) -> Array:
+    """Each robust standard error over the Hessian's, or one if the fit does not use robust ones.
+
+    In a wrong model that is the standard deviation of the signed root of the likelihood ratio.
+    """
+    if fit.cov_kind not in ("sandwich", "hac"):
+        return np.ones(len(labels))
+    robust, plain = (pd.concat([each.se, each.derived["se"]]) for each in (fit, fit.with_cov("hessian")))
+    return (robust / plain)[labels].to_numpy()
+
+
+def profile_ends(fit: Estimates, cutoffs: dict[str, Array]) -> Array:
+    """Where the signed root of the likelihood ratio reaches each label's two cut-offs. A row for each label."""
     fit.require_maximum("a profile")
-    problem, roots = fit.likelihood.problem, dict(zip(labels, critical_values))
-    detours = _detours(fit, abs(critical_values).max(axis=1).min(initial=np.inf))
-    endless = {fit.likelihood.labels[j]: j for j in runaways(problem, fit.solution)}
+    problem, depths = fit.likelihood.problem, [abs(pair).max() for pair in cutoffs.values()]
+    detours = _detours(fit, min(filter(np.isfinite, depths), default=np.inf))
+    infinite = {fit.likelihood.labels[j]: j for j in runaways(problem, fit.solution)}
 
-    def interval(chunk: list[str]) -> list[list[float]]:
-        (label,) = chunk
-        if label in endless:
-            return [[end_below_infinity(problem, fit.solution, endless[label], -roots[label][0]), np.inf]]
+    def interval(label: str) -> list[list[float]]:
+        if np.isnan(cutoffs[label]).any():
+            return [[np.nan, np.nan]]
+        if label in infinite:
+            return [[end_below_infinity(problem, fit.solution, infinite[label], -cutoffs[label][0]), np.inf]]
         found = profile_of(fit, label)
         if found is None:
             return [[np.nan, np.nan]]
         profiles = [found[0], *detours.get(label, [])]
         if found[1]:
-            return [[_reciprocal(_furthest(profiles, -root)) for root in roots[label]]]
-        return [[_furthest(profiles, root) for root in roots[label]]]
+            return [[_reciprocal(_furthest(profiles, -cutoff)) for cutoff in cutoffs[label]]]
+        lower, upper = (_furthest(profiles, cutoff) for cutoff in cutoffs[label])
+        limit = fit._stands_for_infinity(label)
+        return [[-np.inf if lower < -limit else lower, np.inf if upper > limit else upper]]
 
-    return np.array(in_chunks(interval, [[label] for label in labels], "Profiling"))
+    return np.array(in_chunks(interval, list(cutoffs), "Profiling"))
 
 
-def _furthest(profiles: list[Profile], root: float) -> float:
-    sign = 1 if root > 0 else -1
-    return sign * np.max([sign * each.end(sign, abs(root)) for each in profiles])
+def _furthest(profiles: list[Profile], cutoff: float) -> float:
+    sign = 1 if cutoff > 0 else -1
+    return sign * np.max([sign * each.end(sign, abs(cutoff)) for each in profiles])
 
 
 @np.errstate(all="ignore")
@@ -115,14 +126,14 @@ def _detours(fit: Estimates, depth: float) -> dict[str, list[Profile]]:
     detours: dict[str, list[Profile]] = {}
     for j in np.flatnonzero(problem.free & np.isfinite(problem.bounds(top.x)[0])) if size <= DENSE else ():
         x = problem.clip(top.x, [j])
-        void = undetermined(likelihood, fit.model.diagnose(likelihood.layout.unpack(x), likelihood.data))
-        if void and j not in void:
+        unidentified = undetermined(likelihood, fit.model.diagnose(likelihood.layout.unpack(x), likelihood.data))
+        if unidentified and j not in unidentified:
             held = replace(problem, free=problem.free & (np.arange(size) != j))
             there = maximise(held, x)
             if top.value - there.value < depth**2 / 2:
-                frame = first_frame(held, held.at(there.x))
-                for i in void:
-                    detour = Profile(held, top.value, there.x, frame, entry(i, size), linear=True)
+                basis = rough_hessian_root(held, held.at(there.x))
+                for i in unidentified:
+                    detour = Profile(held, top.value, there.x, basis, entry(i, size), linear=True)
                     detours.setdefault(likelihood.labels[i], []).append(detour)
     return detours
 

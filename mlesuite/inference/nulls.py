@@ -13,7 +13,7 @@ from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.intervals import reachable
 
 OVERSHOOT = 1e-4
-"""A null is on a bound if the support ends within this share of its distance from the estimate."""
+"""A null is on a bound if the support ends within this fraction of its distance from the estimate."""
 
 MOST_INFLATION = 0.35
 """Fitting `df` restrictions to `n` rows raises a Wald statistic by about `df^1.5 / n` of `sqrt(2)` standard deviations.
@@ -25,7 +25,7 @@ BY_BOOTSTRAP = 'Fit the null with `fixed=`, and use `ms.lr_test(..., method="boo
 
 
 def z_statistics(fit: Estimates) -> Array:
-    """Each estimate over its error. It is missing where a test against zero has no normal distribution."""
+    """Each estimate over its standard error. It is missing where a test against zero has no normal distribution."""
     zeros = np.zeros(len(fit.values))
     return np.where(_on_or_beyond_bound(fit, zeros) | fit.near_unit_root(zeros), np.nan, fit.values / fit.errors)
 
@@ -46,10 +46,10 @@ def wald_statistic(fit: Estimates, null: Array) -> tuple[float, int]:
         raise DataError(
             f"A Wald test of `{likelihood.labels[near[0]]}` is not valid so near a unit root. {BY_BOOTSTRAP}"
         )
-    errors = (fit.errors / abs(likelihood.layout.jacobian(fit.solution.x)))[tested]
+    se = (fit.errors / abs(likelihood.layout.jacobian(fit.solution.x)))[tested]
     distances = (fit.solution.x - likelihood.layout.to_internal(null))[tested]
-    move, _, rank, _ = np.linalg.lstsq(fit.cov_root_of(tested) / errors[:, None], distances / errors, rcond=1e-9)
-    return move @ move, rank
+    move, _, rank, _ = np.linalg.lstsq(fit.cov_root_of(tested) / se[:, None], distances / se, rcond=1e-9)
+    return float(move @ move), int(rank)
 
 
 def require_enough_rows(fit: Estimates, df: int, most_inflation: float = MOST_INFLATION) -> None:

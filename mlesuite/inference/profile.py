@@ -10,13 +10,14 @@ from scipy.optimize import brentq
 
 from mlesuite.base.types import Array
 from mlesuite.optimize.climb import climb
-from mlesuite.optimize.curvature import first_frame
+from mlesuite.optimize.curvature import rough_hessian_root
 from mlesuite.optimize.maximise import maximise
 from mlesuite.optimize.problem import Problem, Solution, Trial
 
 STRIDES = 60
 CLOSE = 1e-4  # in standard errors
 FAR = 1e7  # so many standard errors stand for infinity
+AT_REST = 1e-7  # the squared Newton step at which the spring has settled, well within CLOSE of the profile's height
 
 type Quantity = Callable[[Array], tuple[float, Array]]
 """A function of the parameter vector, with its gradient."""
@@ -31,7 +32,7 @@ class Station(NamedTuple):
     depth: float
     """The root of the likelihood ratio."""
 
-    frame: Array
+    basis: Array
 
 
 def entry(j: int, size: int) -> Quantity:
@@ -62,9 +63,9 @@ class Profile:
     """
 
     def __init__(
-        self, problem: Problem, top: float, centre: Array, frame: Array, quantity: Quantity, linear: bool = False
+        self, problem: Problem, top: float, centre: Array, basis: Array, quantity: Quantity, linear: bool = False
     ) -> None:
-        self.problem, self.quantity, self.top, self.frame = problem, quantity, top, frame
+        self.problem, self.quantity, self.top, self.basis = problem, quantity, top, basis
         self.centre, self.linear = centre, linear
         self.visited: dict[float, float] = {}
         """The root of the likelihood ratio at each value of the quantity that has been reached."""
@@ -75,7 +76,7 @@ class Profile:
 
         It is missing if the profile cannot be followed that far.
         """
-        start = Station(self.centre, *self.quantity(self.centre), self._depth(self.problem.at(self.centre)), self.frame)
+        start = Station(self.centre, *self.quantity(self.centre), self._depth(self.problem.at(self.centre)), self.basis)
         if isfinite(start.value):
             return self._outwards(start, sign, depth)
         neighbour = self._finite_start(start)
@@ -85,7 +86,7 @@ class Profile:
     def _outwards(self, first: Station, sign: int, depth: float) -> float:
         """Stride away from the maximum until the likelihood has fallen too far, or the quantity can go no further."""
         inner = first
-        stride = unit = depth * np.linalg.norm(first.gradient @ self.frame)
+        stride = unit = depth * float(np.linalg.norm(first.gradient @ self.basis))
         for _ in range(STRIDES):
             if not 0 < stride < np.inf:
                 return inner.value
@@ -114,32 +115,35 @@ class Profile:
             if abs(new.depth - depth) < CLOSE:
                 return new.value
             inner, outer = (inner, new) if new.depth > depth else (new, outer)
-            share = min(max((depth - inner.depth) / (outer.depth - inner.depth), 0.05), 0.95)
-            new = self._pull(inner, inner.value + share * (outer.value - inner.value))
+            fraction = min(max((depth - inner.depth) / (outer.depth - inner.depth), 0.05), 0.95)
+            new = self._pull(inner, inner.value + fraction * (outer.value - inner.value))
         return inner.value  # the profile jumps here
 
     def _infinite_nearby(self, point: Station, sign: int, depth: float) -> bool:
         """The quantity is infinite on a bound close by, where the likelihood is still high enough."""
         if self.linear:
             return False
-        for number, distance, normal in zip(*self.problem.constraints(point.x, point.frame)):
-            x = self.problem.clip(point.x - distance * (point.frame @ normal), [number])
+        for number, distance, normal in zip(*self.problem.constraints(point.x, point.basis)):
+            x = self.problem.clip(point.x - distance * (point.basis @ normal), [number])
             if distance < 1 and sign * self.quantity(x)[0] == np.inf and self._depth(self.problem.at(x)) < depth:
                 return True
         return False
 
     def _held(self, point: Station) -> bool:
         """The bounds let the quantity go no further."""
-        slope = point.gradient @ point.frame
-        steps = [self.problem.step_inside(point.x, point.frame, s * slope / np.linalg.norm(slope))[0] for s in (1, -1)]
-        return min(step @ step for step in steps) < 1e-12
+        gradient_along = point.gradient @ point.basis
+        steps = [
+            self.problem.step_inside(point.x, point.basis, s * gradient_along / np.linalg.norm(gradient_along))[0]
+            for s in (1, -1)
+        ]
+        return min(float(step @ step) for step in steps) < 1e-12
 
     def _finite_start(self, point: Station) -> Station:
         """A neighbour of a maximum at which the quantity is infinite, as a half-life is at a unit root."""
-        for column in (*self.frame.T, *-self.frame.T):
+        for column in (*self.basis.T, *-self.basis.T):
             x = self.problem.clip(point.x + 1e-3 * column)
             if isfinite(self.quantity(x)[0]):
-                return Station(x, *self.quantity(x), self._depth(self.problem.at(x)), self.frame)
+                return Station(x, *self.quantity(x), self._depth(self.problem.at(x)), self.basis)
         return point
 
     def _depth(self, at: Trial) -> float:
@@ -147,30 +151,30 @@ class Profile:
 
     def _pull(self, start: Station, target: float) -> Station | None:
         """The point of the profile at which a spring towards `target` comes to rest."""
-        slope = start.gradient @ start.frame
-        scale, distance = np.linalg.norm(slope), abs(target - start.value)
+        gradient_along = start.gradient @ start.basis
+        scale, distance = np.linalg.norm(gradient_along), abs(target - start.value)
         if not scale * distance > 0:
             return start
-        give = 0.01 * min(scale, distance) if self.linear else 0.03 * distance
-        give = min(give, sqrt(0.01 * distance * scale / (1 + start.depth)))
+        compliance = 0.01 * min(scale, distance) if self.linear else 0.03 * distance
+        compliance = min(compliance, sqrt(0.01 * distance * scale / (1 + start.depth)))
 
         def evaluate(x: Array) -> tuple[Array, Array, Array]:
             (value, gradient, terms), (reached, direction) = self.problem.evaluate(x), self.quantity(x)
-            stretch = (reached - target) / give
-            return value - stretch * stretch / 2, gradient - stretch / give * direction, terms[:0]
+            stretch = (reached - target) / compliance
+            return value - stretch * stretch / 2, gradient - stretch / compliance * direction, terms[:0]
 
         sprung = replace(self.problem, evaluate=evaluate, closed_form=None)
-        unit, squeeze = slope / scale, give / sqrt(give**2 + scale**2)
-        frame = start.frame - (1 - squeeze) * np.outer(start.frame @ unit, unit)
-        at, _, converged = climb(sprung, sprung.at(start.x), frame, 1e-7)
-        # A move that is long for what it cost has followed a ridge, on which the frame is no guide.
-        length = np.linalg.norm(np.linalg.lstsq(start.frame, at.x - start.x)[0])
+        unit, squeeze = gradient_along / scale, compliance / sqrt(compliance**2 + scale**2)
+        basis = start.basis - (1 - squeeze) * np.outer(start.basis @ unit, unit)
+        at, _, converged = climb(sprung, sprung.at(start.x), basis, AT_REST)
+        # A move that is long for what it cost has followed a ridge, on which the curvature is no guide.
+        length = float(np.linalg.norm(np.linalg.lstsq(start.basis, at.x - start.x)[0]))
         converged &= length < 3 * (1 + self._depth(self.problem.at(at.x)))
         if not converged:
             at = self.problem.at(maximise(sprung, at.x).x)
         at, (value, gradient) = self.problem.at(at.x), self.quantity(at.x)
         if not isfinite(at.value + value):
             return None
-        frame = start.frame if converged else first_frame(self.problem, at)
+        basis = start.basis if converged else rough_hessian_root(self.problem, at)
         self.visited[value] = self._depth(at)
-        return Station(at.x, value, gradient, self._depth(at), frame)
+        return Station(at.x, value, gradient, self._depth(at), basis)

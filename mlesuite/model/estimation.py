@@ -1,7 +1,8 @@
 """From a likelihood to a fit: starting points, the method, more starts when in doubt, and refits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain, islice
 
 import numpy as np
@@ -12,8 +13,8 @@ from mlesuite.base.types import Array, Params
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Diagnosis
 from mlesuite.optimize.climb import TOLERANCE, climb
-from mlesuite.optimize.maximise import DENSE, maximise
-from mlesuite.optimize.problem import Solution, within_support
+from mlesuite.optimize.maximise import ATTEMPTS, DENSE, maximise
+from mlesuite.optimize.problem import FLAT_LENGTH, Solution, within_support
 from mlesuite.optimize.search import best_of, distinct_maxima, iterate, scattered, starts_needed
 
 METHODS = ("find_map", "newton", "em")
@@ -22,7 +23,10 @@ MISSPECIFIED = 6.0
 """Rival maxima are common where a sandwich variance is this many times the Hessian's. Fat tails alone give 2 to 4."""
 
 NEAR_ZERO = 3
-"""Unless a model knows better, a positive parameter within so many errors of zero is a sign of a second maximum."""
+"""Unless a model knows better, a positive parameter within so many standard errors of zero hints at a rival maximum."""
+
+REFIT_TOLERANCE = 1e-8  # of a squared Newton step: estimates are within 1e-4 standard errors of the maximum
+DRAW_TOLERANCE = 1e-5  # within 0.003, which is far below a bootstrap's own noise
 
 
 def check(likelihood: Likelihood) -> None:
@@ -47,28 +51,24 @@ def search(
     require_option("method", method, METHODS)
     if starts is not None:
         require_count("starts", starts)
-    first = _first_point(likelihood, start)
+    guess = cache(lambda: likelihood.layout.pack(likelihood.model.start(likelihood.data)))
+    first = _first_point(likelihood, start, guess)
     solutions = [_solve(likelihood, first, method)]
-    others = _other_points(likelihood, first, seed, start is not None)
+    others = _other_points(likelihood, first, seed, None if start is None else guess)
 
-    def try_another() -> bool:
-        x = next(others, None)
-        if x is not None:
-            solutions.append(
-                _solve(likelihood, x, "em" if method == "em" else "newton", known=distinct_maxima(solutions))
-            )
-        return x is not None
+    def search_until(enough: Callable[[], int]) -> None:
+        while len(solutions) < enough() and (x := next(others, None)) is not None:
+            known = distinct_maxima(solutions)
+            solutions.append(_solve(likelihood, x, "em" if method == "em" else "newton", known=known))
 
-    while len(solutions) < (starts or likelihood.model.default_starts) and try_another():
-        pass
+    search_until(lambda: starts or likelihood.model.default_starts)
     if starts is None and len(first) <= DENSE and may_have_local_optima(likelihood, best_of(solutions)):
         least = 4 * len(solutions)
-        while len(solutions) < max(least, starts_needed(solutions)) and try_another():
-            pass
+        search_until(lambda: max(least, starts_needed(solutions)))
     return solutions
 
 
-def refit(likelihood: Likelihood, previous: Solution, tolerance: float = 1e-8) -> list[Solution]:
+def refit(likelihood: Likelihood, previous: Solution, tolerance: float = REFIT_TOLERANCE) -> list[Solution]:
     """Start where a fit to similar data ended. A result that would make a first fit search further does so here too."""
     if previous.closed_form is not None or previous.inverse_hessian_root is None or not previous.regular:
         return search(likelihood)
@@ -84,9 +84,9 @@ def re_estimate(likelihood: Likelihood, previous: Solution) -> Array | None:
     problem, model = likelihood.problem, likelihood.model
     if previous.status == "ok" and previous.inverse_hessian_root is not None and model.default_starts == 1:
         with np.errstate(all="ignore"):
-            at, frame, converged = climb(problem, problem.at(previous.x), previous.inverse_hessian_root, 1e-5)
+            at, root, converged = climb(problem, problem.at(previous.x), previous.inverse_hessian_root, DRAW_TOLERANCE)
         if converged and at.value > -np.inf and problem.slack(at.x)[np.tile(problem.free, 2)].min() > 0:
-            rough = _reviewed(likelihood, Solution(at.x, at.value, "ok", frame, frame))
+            rough = _reviewed(likelihood, Solution(at.x, at.value, "ok", root, root))
             if not may_have_local_optima(likelihood, rough):
                 return rough.x
     best = best_of(refit(likelihood, previous))
@@ -95,28 +95,30 @@ def re_estimate(likelihood: Likelihood, previous: Solution) -> Array | None:
 
 def refine(likelihood: Likelihood, solutions: Sequence[Solution]) -> tuple[Likelihood, Sequence[Solution]]:
     """Resume every search for as long as the model finds its numerics too coarse at the best point."""
-    while likelihood.model.has("refined") and (finer := likelihood.refined(best_of(solutions).x)) is not likelihood:
+    while (finer := likelihood.refined(best_of(solutions).x)) is not likelihood:
         likelihood, solutions = finer, [_solve(finer, solution.x, "newton") for solution in solutions]
     return likelihood, solutions
 
 
 def may_have_local_optima(likelihood: Likelihood, solution: Solution) -> bool:
-    """Whether a maximum is of a kind that often has rivals. The model judges by the larger of its two errors."""
+    """Whether a maximum is of a kind that often has rivals, judged by the larger of two standard errors.
+
+    A model's hook replaces the rule of a parameter near zero, since it knows where that is harmless: GARCH's
+    `omega` is that near in a great many sound fits, and each would pay for five starts.
+    """
     if not solution.regular or solution.misspecification > MISSPECIFIED:
         return True
     if solution.cov_root is None:
         return False
     layout = likelihood.layout
     sandwich_root = solution.cov_root if solution.sandwich_root is None else solution.sandwich_root
-    errors = np.sqrt(
-        np.maximum(np.vecdot(solution.cov_root, solution.cov_root), np.vecdot(sandwich_root, sandwich_root))
-    )
+    se = np.maximum(np.linalg.norm(solution.cov_root, axis=1), np.linalg.norm(sandwich_root, axis=1))
     if not likelihood.model.has("may_have_local_optima"):
         is_scale = likelihood.free & (likelihood.problem.bounds(solution.x)[0] == 0)
         unexplored = likelihood.free.sum() > 1 and likelihood.model.default_starts == 1
-        return unexplored and bool((is_scale & (solution.x <= NEAR_ZERO * errors)).any())
-    errors *= abs(layout.jacobian(solution.x))
-    return likelihood.model.may_have_local_optima(layout.unpack(solution.x), layout.split(errors), likelihood.data)
+        return bool(unexplored and (is_scale & (solution.x <= NEAR_ZERO * se)).any())
+    se *= abs(layout.jacobian(solution.x))
+    return likelihood.model.may_have_local_optima(layout.unpack(solution.x), layout.split(se), likelihood.data)
 
 
 def canonical(likelihood: Likelihood, x: Array) -> Array:
@@ -130,7 +132,7 @@ def canonical(likelihood: Likelihood, x: Array) -> Array:
 
 
 def undetermined(likelihood: Likelihood, diagnosis: Diagnosis | None) -> list[int]:
-    """The entries that an diagnosis calls unidentified. None of them, if one is fixed."""
+    """The entries that a diagnosis calls unidentified. None of them, if one is fixed."""
     names = diagnosis.parameters if diagnosis else ()
     entries = [j for name in names for j in likelihood.layout.positions(name, likelihood.labels)]
     return entries if likelihood.free[entries].all() else []
@@ -140,7 +142,7 @@ def _solve(
     likelihood: Likelihood,
     x: Array,
     method: str,
-    frame: Array | None = None,
+    inverse_hessian_root: Array | None = None,
     tolerance: float = TOLERANCE,
     known: Sequence[Solution] = (),
 ) -> Solution:
@@ -148,10 +150,12 @@ def _solve(
     if method == "em":
         path = _em(likelihood, x)
         x = problem.clip(path.pop())
-    if frame is None and (nearer := likelihood.model.presolve(likelihood, x)) is not x:
+    if inverse_hessian_root is None and (nearer := likelihood.model.presolve(likelihood, x)) is not x:
         path, x = [*path, x], nearer
-    solution = maximise(problem, x, frame=frame, by_find_map=method == "find_map", tolerance=tolerance, known=known)
-    for _ in range(8):  # under a gauge, a search keeps to a flat slice, and may go higher from the reported point
+    solution = maximise(
+        problem, x, inverse_hessian_root, by_find_map=method == "find_map", tolerance=tolerance, known=known
+    )
+    for _ in range(ATTEMPTS):  # a rotation constraint is linearised, so optimise again from the canonical form
         if solution.status == "unbounded" or (other := canonical(likelihood, solution.x)) is solution.x:
             break
         path, before, solution = [*path, *solution.path[:-1]], solution.value, maximise(problem, problem.clip(other))
@@ -184,42 +188,38 @@ def _reviewed(likelihood: Likelihood, solution: Solution) -> Solution:
         return Solution(solution.x, solution.value, diagnosis.status, reason=diagnosis.message, path=solution.path)
     if solution.failed or not (entries := undetermined(likelihood, diagnosis)):
         return solution
-    void = np.diag(1e6 * (1 + abs(solution.x)))[:, entries]
-    flat = void if solution.flat is None else np.hstack([solution.flat, void])
+    axes = np.diag(FLAT_LENGTH * (1 + abs(solution.x)))[:, entries]
+    flat = axes if solution.flat is None else np.hstack([solution.flat, axes])
     return replace(solution, status="not_identified", flat=flat, reason=diagnosis.message)
 
 
-def _first_point(likelihood: Likelihood, start: Params | None) -> Array:
-    layout = likelihood.layout
-    given = likelihood.held
-    if start is not None:
-        given = likelihood.read(start)
-        if clash := np.flatnonzero(~likelihood.free & ~np.isnan(given) & (given != likelihood.held)).tolist():
-            raise DataError(f"`{likelihood.labels[clash[0]]}` is fixed, so it cannot start elsewhere.")
-        given = np.where(likelihood.free, given, likelihood.held)
-    x = layout.pack(likelihood.model.start(likelihood.data))
-    open_ = np.isnan(given)
-    problem = likelihood.problem
-    if not open_.all():
-        x, problem = np.where(open_, x, layout.to_internal(given)), replace(problem, free=open_)
+def _first_point(likelihood: Likelihood, start: Params | None, guess: Callable[[], Array]) -> Array:
+    """The given and fixed values, and the model's `guess` at the rest, moved into the support."""
+    given = likelihood.held if start is None else likelihood.merged(start)
+    missing, problem = np.isnan(given), likelihood.problem
+    if missing.all():
+        x = guess()
+    else:
+        x, problem = likelihood.layout.to_internal(given), replace(problem, free=missing)
+        x = np.where(missing, guess(), x) if missing.any() else x
     with np.errstate(all="ignore"):
         inside = problem.inside(x)
     if inside is None:
-        _refuse_unreachable(likelihood, given)
+        _refuse_unreachable(likelihood, given, guess())
         likelihood.require_support(x)
         raise DataError("The values in `fixed` and `start` leave no room for the other parameters.")
-    edge = [] if open_.all() else np.flatnonzero(np.tile(~open_, 2) & (problem.slack(inside) <= 0)) % len(x)
-    if len(edge) and problem.at(inside).value == -np.inf:
-        label, value = likelihood.labels[edge[0]], given[edge[0]]
+    on_bound = np.flatnonzero(~missing & (problem.slack(inside) <= 0).reshape(2, -1).any(axis=0))
+    if len(on_bound) and problem.at(inside).value == -np.inf:
+        label, value = likelihood.labels[on_bound[0]], given[on_bound[0]]
         raise DataError(f"The data are impossible with `{label}` at {value:g}. Move it off its bound.")
     return inside
 
 
 @np.errstate(all="ignore")
-def _refuse_unreachable(likelihood: Likelihood, given: Array) -> None:
+def _refuse_unreachable(likelihood: Likelihood, given: Array, guess: Array) -> None:
     """Refuse a value that no choice of the other parameters allows."""
     layout, problem = likelihood.layout, replace(likelihood.problem, free=np.ones(len(given), bool))
-    guess, wanted = layout.pack(likelihood.model.start(likelihood.data)), layout.to_internal(given)
+    wanted = layout.to_internal(given)
     reached = within_support(problem, guess, wanted)
     for j in np.flatnonzero(~np.isnan(given) & ~layout.reciprocal & (reached != wanted)):
         traits, side = layout.owners[j].traits, "most" if reached[j] < given[j] else "least"
@@ -228,10 +228,13 @@ def _refuse_unreachable(likelihood: Likelihood, given: Array) -> None:
         raise DataError(f"`{likelihood.labels[j]}` must be at {side} {reached[j]:.6g}, not {given[j]:g}.{remark}")
 
 
-def _other_points(likelihood: Likelihood, first: Array, seed: int, started: bool) -> Iterator[Array]:
-    rng, problem, model, data = (np.random.default_rng(seed), likelihood.problem, likelihood.model, likelihood.data)
-    guesses = map(likelihood.layout.pack, chain([model.start(data)] if started else [], model.other_starts(data, rng)))
-    for x in islice(chain(guesses, scattered(problem, first, rng)), 10_000):
+def _other_points(
+    likelihood: Likelihood, first: Array, seed: int, guess: Callable[[], Array] | None
+) -> Iterator[Array]:
+    """The model's first `guess` if the user's start took its place, its other guesses, and then scattered points."""
+    rng, problem = np.random.default_rng(seed), likelihood.problem
+    others = map(likelihood.layout.pack, likelihood.model.other_starts(likelihood.data, rng))
+    for x in islice(chain([guess()] if guess else [], others, scattered(problem, first, rng)), 10_000):
         with np.errstate(all="ignore"):
             inside = problem.inside(np.where(problem.free, x, first))
         if inside is not None:

@@ -74,6 +74,14 @@ class Likelihood:
     def read(self, params: Params) -> Array:
         return self.layout.read(params, self.labels)
 
+    def merged(self, params: Params) -> Array:
+        """The natural values that are given or fixed, with NaN for the rest. One that is both must agree."""
+        given = self.read(params)
+        if len(clashes := np.flatnonzero(~self.free & ~np.isnan(given) & (given != self.held))):
+            j = clashes[0]
+            raise DataError(f"`{self.labels[j]}` is fixed at {self.held[j]:g}, so it cannot be {given[j]:g}.")
+        return np.where(self.free, given, self.held)
+
     def choose(self, names: Sequence[str], labels: list[str]) -> list[str]:
         """The labels that a user picked, by label or by the name of a whole block."""
         chosen = []
@@ -87,10 +95,7 @@ class Likelihood:
 
     def vector(self, params: Params) -> Array:
         """The engine's vector from a full map of parameters."""
-        given = self.read(params)
-        if clash := np.flatnonzero(~self.free & ~np.isnan(given) & (given != self.held)).tolist():
-            raise DataError(f"`{self.labels[clash[0]]}` is fixed at {self.held[clash[0]]:g} by {self.model.title}.")
-        values = np.where(self.free, given, self.held)
+        values = self.merged(params)
         if absent := [label for label, value in zip(self.labels, values) if np.isnan(value)]:
             raise DataError(f"No value was given for {', '.join(absent[:10])}.")
         return self.layout.to_internal(values)

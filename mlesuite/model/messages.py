@@ -3,15 +3,13 @@
 import numpy as np
 
 from mlesuite.base.checks import oddities
+from mlesuite.base.types import Array
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.optimize.problem import Solution, runaways
 
 
-def message(likelihood: Likelihood, solution: Solution, errors: np.ndarray, advise: bool = True) -> str:
-    """`errors` are the standard errors, of which a flat direction has blanked some.
-
-    Advice on the model is out of place where the data are at fault.
-    """
+def message(likelihood: Likelihood, solution: Solution, se: Array, advise: bool = True) -> str:
+    """`se` is missing along flat directions. Do not `advise` on the model where the data are at fault."""
     names = _names([likelihood.labels[j] for j in solution.culprits])
     remarks = [_bound(likelihood, solution, number) for number in solution.active[:6]]
     if not advise:  # the first sentence says what was seen, and the rest what to do
@@ -23,7 +21,7 @@ def message(likelihood: Likelihood, solution: Solution, errors: np.ndarray, advi
         case _ if solution.reason:
             return solution.reason
         case "ok" if solution.kink:
-            return "A maximum at a kink, which no step improves. The errors come from the outer product of the scores."
+            return "A maximum at a kink, which no step improves. Standard errors come from the scores' outer product."
         case "ok":
             return "An interior maximum: the gradient vanishes, and the likelihood falls in every direction."
         case "boundary":
@@ -31,7 +29,7 @@ def message(likelihood: Likelihood, solution: Solution, errors: np.ndarray, advi
             return bounds + more
         case "not_identified":
             assert solution.flat is not None
-            moved = np.isnan(errors) & (abs(solution.flat).max(axis=1) > 1e-9 * abs(solution.x))
+            moved = np.isnan(se) & (abs(solution.flat).max(axis=1) > 1e-9 * abs(solution.x))
             names = _names([label for label, flat in zip(likelihood.labels, moved) if flat])
             return (
                 f"The data cannot determine {names}: the likelihood is flat, or levels off, in a direction that moves "

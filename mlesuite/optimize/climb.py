@@ -11,75 +11,84 @@ from mlesuite.optimize.problem import Problem, Trial
 TOLERANCE = 1e-11
 """Stop when the squared length of the Newton step, in standard errors, is below this."""
 
+FEW_TERMS = 10  # so few are parts of a likelihood, and not a term for each observation
+ARMIJO = 1e-4  # the usual least part of the predicted rise that a step must achieve
+STALLED = 1e-7  # a squared step that counts as converged once rounding stops all progress
 NO_BOUNDS = np.zeros(0, int)
 
 
 def climb(
     problem: Problem,
     at: Trial,
-    frame: Array,
+    inverse_hessian_root: Array,
     tolerance: float = TOLERANCE,
     path: list[Array] | None = None,
     iterations: int = 150,
+    from_afar: bool = False,
 ) -> tuple[Trial, Array, bool]:
-    """BFGS within the span of a frame. Gives the last point, the updated frame, and whether it converged.
+    """BFGS along the columns of a root of the inverse Hessian, in whose coordinates the step is the gradient.
 
-    The frame is a square root of the inverse Hessian, so in its coordinates the step is the gradient.
+    Gives the last point, the updated root, and whether it converged. A climb `from_afar` goes only halfway to a
+    bound while much is left to gain, since on one it often sticks: a scale of zero is a stationary point.
     """
     stalls = 0
     for _ in range(iterations):
-        step = slope = at.gradient @ frame
-        gain = step @ step
+        step = gradient = at.gradient @ inverse_hessian_root
+        gain = float(step @ step)
         if gain < tolerance:
-            return at, frame, True
-        if gain > len(at.terms) > 10:  # no sensible step changes every term by much more than one
+            return at, inverse_hessian_root, True
+        if gain > len(at.terms) > FEW_TERMS:  # no sensible step changes every term by much more than one
             step = step * sqrt(len(at.terms) / gain)
-        move, met = frame @ step, NO_BOUNDS
+        move, met = inverse_hessian_root @ step, NO_BOUNDS
         x = at.x + move
         if inside := problem.contains(x):
-            gain = slope @ step
+            gain = float(gradient @ step)
         else:
-            step, met = problem.step_inside(at.x, frame, step)
-            move, gain = frame @ step, slope @ step
+            step, met = problem.step_inside(at.x, inverse_hessian_root, step)
+            if from_afar and gradient @ step > 1:
+                step, met = step / 2, NO_BOUNDS
+            move, gain = inverse_hessian_root @ step, float(gradient @ step)
             x = problem.clip(at.x + move, met)
             if gain < tolerance:
-                return at, frame, True
+                return at, inverse_hessian_root, True
 
         rounding = 1e-14 * (abs(at.value) + len(at.terms))
         length, new = 1.0, problem.at(x)
-        while (rise := new.value - at.value) < 1e-4 * length * gain - rounding:
+        while (rise := new.value - at.value) < ARMIJO * length * gain - rounding:
             # The top of the parabola through both ends, within limits.
             shorten = length * gain / (2 * (length * gain - rise)) if isfinite(rise) else 0.5
             length *= min(max(shorten, 0.1), 0.5)
             if length * gain < 1e-14:
-                return at, frame, gain < 1e-7
+                return at, inverse_hessian_root, gain < STALLED
             x = at.x + length * move
             new = problem.at(x if inside else problem.clip(x))
 
-        frame = _update(frame, length * step, slope - new.gradient @ frame)
+        inverse_hessian_root = _update(inverse_hessian_root, length * step, at, new)
         at = new
         if path is not None:
             path.append(at.x)
         stalls = stalls + 1 if rise < 1e-11 + rounding else 0
         if stalls > 4:
-            return at, frame, gain < 1e-7
-    return at, frame, False
+            return at, inverse_hessian_root, gain < STALLED
+    return at, inverse_hessian_root, False
 
 
-def learnt(frame: Array, trials: list[Trial]) -> Array:
-    """A frame updated by the gradients along another optimiser's path."""
+def learnt(inverse_hessian_root: Array, trials: list[Trial]) -> Array:
+    """The root, updated by the gradients along another optimiser's path."""
     for before, after in pairwise(trials):
-        step = np.linalg.lstsq(frame, after.x - before.x)[0]
-        frame = _update(frame, step, (before.gradient - after.gradient) @ frame)
-    return frame
+        step = np.linalg.lstsq(inverse_hessian_root, after.x - before.x)[0]
+        inverse_hessian_root = _update(inverse_hessian_root, step, before, after)
+    return inverse_hessian_root
 
 
-def _update(frame: Array, step: Array, fall: Array) -> Array:
+def _update(inverse_hessian_root: Array, step: Array, before: Trial, after: Trial) -> Array:
     """The BFGS update in product form, with Powell's damping where the function is hardly concave."""
-    square, curve = step @ step, step @ fall
+    gradient_change = (before.gradient - after.gradient) @ inverse_hessian_root
+    square, curve = step @ step, step @ gradient_change
     if curve < 0.2 * square:
-        share = 0.8 * square / (square - curve)
-        fall, curve = share * fall + (1 - share) * step, 0.2 * square
+        damping = 0.8 * square / (square - curve)
+        gradient_change, curve = damping * gradient_change + (1 - damping) * step, 0.2 * square
     if not 0 < square * curve < np.inf:
-        return frame
-    return frame + (frame @ step)[:, None] * (step / sqrt(square * curve) - fall / curve)
+        return inverse_hessian_root
+    correction = step / sqrt(square * curve) - gradient_change / curve
+    return inverse_hessian_root + (inverse_hessian_root @ step)[:, None] * correction

@@ -10,18 +10,19 @@ import numpy as np
 from scipy.linalg.lapack import dsyevd
 
 from mlesuite.base.types import Array
-from mlesuite.optimize.problem import Problem, Trial
+from mlesuite.optimize.problem import Indices, Problem, Trial
 
 STEP = 1e-4  # in standard errors
-WELL_SCALED = 20  # how far from one the curvature in a frame may be, for its measurement to stand
+WELL_SCALED = 20  # how far from one the curvature in a basis may be, for its measurement to stand
+LEAST_CURVATURE = 1e-6  # a flat direction is rescaled as if it had this much
 
 
 class Curvature(NamedTuple):
-    """A frame rescaled so that the information matrix along it is plus or minus the identity."""
+    """The information matrix, as a basis along which it is plus or minus the identity."""
 
-    frame: Array
+    inverse_hessian_root: Array
     eigenvalues: Array
-    """Of the information in the frame that was measured. Near one if that frame was already good."""
+    """Of the information in the basis that was measured. Near one if that basis was already good."""
 
     smooth: bool
     """The gradient changed alike on both sides of the point."""
@@ -79,22 +80,22 @@ def or_own_size(sizes: Array, x: Array) -> Array:
     return np.where(sizes > 0, sizes, np.where(x == 0, 1e-2, 1e-2 * abs(x)))
 
 
-def first_frame(problem: Problem, at: Trial) -> Array:
-    """A frame for a point that may be far from the maximum."""
+def rough_hessian_root(problem: Problem, at: Trial) -> Array:
+    """A root of the inverse Hessian, made positive definite, at a point that may be far from the maximum."""
     sizes, information = scales(problem, at)
-    frame = problem.basis(at.x, or_own_size(sizes, at.x))
-    values, vectors = eigen(frame.T @ information @ frame)
+    basis = problem.basis(at.x, or_own_size(sizes, at.x))
+    values, vectors = eigen(basis.T @ information @ basis)
     if not len(values):
-        return frame
-    return frame @ (vectors / np.sqrt(np.maximum(abs(values), 1e-8 if values[0] > 0 else 1e-2)))
+        return basis
+    return basis @ (vectors / np.sqrt(np.maximum(abs(values), 1e-8 if values[0] > 0 else 1e-2)))
 
 
-def stencil(problem: Problem, at: Trial, frame: Array) -> tuple[Array, list[tuple[Trial, Trial]]]:
-    """A small step for each column of the frame, and the trials on either side."""
-    reaches = abs(frame).sum(axis=1).tolist()
+def stencil(problem: Problem, at: Trial, basis: Array) -> tuple[Array, list[tuple[Trial, Trial]]]:
+    """A small step for each column of the basis, and the trials on either side."""
+    reaches = abs(basis).sum(axis=1).tolist()
     rounding = 1e-11 * max((abs(x) / reach for x, reach in zip(at.x.tolist(), reaches) if reach), default=0)
-    steps, pairs = np.full(frame.shape[1], min(max(STEP, rounding), 0.1)), []
-    for j, column in enumerate(frame.T):
+    steps, pairs = np.full(basis.shape[1], min(max(STEP, rounding), 0.1)), []
+    for j, column in enumerate(basis.T):
         for _ in range(6):
             move = steps[j] * column
             pair = problem.at(at.x + move), problem.at(at.x - move)
@@ -105,70 +106,70 @@ def stencil(problem: Problem, at: Trial, frame: Array) -> tuple[Array, list[tupl
     return steps, pairs
 
 
-def scores(problem: Problem, at: Trial, frame: Array) -> Array:
-    """The derivative of each term (rows) along each column of the frame."""
-    found = np.empty((len(at.terms), frame.shape[1]), order="F")
-    for j in range(frame.shape[1]):
-        (step,), ((ahead, behind),) = stencil(problem, at, frame[:, [j]])
+def scores(problem: Problem, at: Trial, basis: Array) -> Array:
+    """The derivative of each term (rows) along each column of the basis."""
+    found = np.empty((len(at.terms), basis.shape[1]), order="F")
+    for j in range(basis.shape[1]):
+        (step,), ((ahead, behind),) = stencil(problem, at, basis[:, [j]])
         found[:, j] = (ahead.terms - behind.terms) / (2 * step)
     return found
 
 
-def measure(problem: Problem, at: Trial, frame: Array, active: Array) -> Curvature:
-    """The observed information along a frame that keeps the `active` constraints."""
-    if not frame.shape[1]:
-        return Curvature(frame, np.zeros(0), True)
-    steps, pairs = stencil(problem, at, frame)
+def measure(problem: Problem, at: Trial, basis: Array, active: Indices) -> Curvature:
+    """The observed information along a basis that keeps the `active` constraints."""
+    if not basis.shape[1]:
+        return Curvature(basis, np.zeros(0), True)
+    steps, pairs = stencil(problem, at, basis)
     gradients = np.array([[ahead.gradient, behind.gradient] for ahead, behind in pairs]) - at.gradient
-    changes = gradients @ frame / steps[:, None, None]
+    changes = gradients @ basis / steps[:, None, None]
     information = (changes[:, 1] - changes[:, 0]) / 2
     if len(active):
-        information -= _bend(problem, at, frame, active)
+        information -= _bend(problem, at, basis, active)
     if not isfinite(information.sum()):
-        return Curvature(frame, np.zeros(frame.shape[1]), False)
+        return Curvature(basis, np.zeros(basis.shape[1]), False)
     values, vectors = eigen((information + information.T) / 2)
-    # A kink may be all the curvature of the weakest direction, and so only a small share of each column's.
+    # A kink may be all the curvature of the weakest direction, and so only a small part of each column's.
     curves, lopsided = information.diagonal().tolist(), abs((changes[:, 0] + changes[:, 1]).diagonal()).tolist()
     weakest, smooth = max(values[0], 1 / WELL_SCALED) / len(values), True
-    for step, (ahead, behind), column, curve, skew in zip(steps.tolist(), pairs, frame.T, curves, lopsided):
+    for step, (ahead, behind), column, curve, skew in zip(steps.tolist(), pairs, basis.T, curves, lopsided):
         allowed = min(0.2 * weakest + (2e-3 + 3 * step) * abs(curve), 0.1 * abs(curve)) + 1e-6
         # Exactly on a kink both sides look alike, but the value falls twice as far as on a parabola.
         on_kink = (2 * at.value - ahead.value - behind.value) / step**2 - curve > allowed
-        smooth = (
-            smooth and skew <= allowed and not (on_kink and _along(problem, at, column, 10 * step) < curve - allowed)
-        )
-    rescaling = vectors / np.sqrt(np.maximum(abs(values), 1e-6))
+        if not skew <= allowed or (on_kink and _along(problem, at, column, 10 * step) < curve - allowed):
+            smooth = False
+            break
+    rescaling = vectors / np.sqrt(np.maximum(abs(values), LEAST_CURVATURE))
     differences, per_step = np.array([ahead.terms - behind.terms for ahead, behind in pairs]), rescaling.T / (2 * steps)
     lagged = differences[:, 1:] @ differences[:, :-1].T
     score_products = per_step @ (differences @ differences.T + lagged + lagged.T) @ per_step.T
-    return Curvature(frame @ rescaling, values, smooth, score_products)
+    return Curvature(basis @ rescaling, values, smooth, score_products)
 
 
-def settle(problem: Problem, at: Trial, frame: Array, active: Array) -> Curvature:
-    """Measure again in each rescaled frame, until an ill-conditioned Hessian is known accurately."""
+def settle(problem: Problem, at: Trial, basis: Array, active: Indices) -> Curvature:
+    """Measure again in each rescaled basis, until an ill-conditioned Hessian is known accurately."""
     for _ in range(4):
-        curvature = measure(problem, at, frame, active)
+        curvature = measure(problem, at, basis, active)
         if curvature.settled or not curvature.smooth or curvature.eigenvalues[0] < -1e-3:
             break
-        frame = curvature.frame
+        basis = curvature.inverse_hessian_root
     return curvature
 
 
 def _along(problem: Problem, at: Trial, direction: Array, step: float) -> float:
     """The curvature over a step. That of a kink shrinks as the step grows."""
     ahead, behind = problem.at(at.x + step * direction), problem.at(at.x - step * direction)
-    return (behind.gradient - ahead.gradient) @ direction / (2 * step)
+    return float((behind.gradient - ahead.gradient) @ direction) / (2 * step)
 
 
-def _bend(problem: Problem, at: Trial, frame: Array, active: Array) -> Array:
+def _bend(problem: Problem, at: Trial, basis: Array, active: Indices) -> Array:
     """What curved constraints add to the Hessian along them."""
     entries, step = active % len(at.x), 1e-2
 
     def pull(move: Array) -> float:
-        return np.concatenate(problem.bounds(at.x + step * move))[active] @ at.gradient[entries]
+        return float(np.concatenate(problem.bounds(at.x + step * move))[active] @ at.gradient[entries])
 
-    base, sides = pull(0 * at.x), np.array([pull(column) for column in frame.T])
-    if abs(pull(frame.sum(axis=1)) + pull(-frame.sum(axis=1)) - 2 * base) < 1e-6 * step**2:
+    base, sides = pull(0 * at.x), np.array([pull(column) for column in basis.T])
+    if abs(pull(basis.sum(axis=1)) + pull(-basis.sum(axis=1)) - 2 * base) < 1e-6 * step**2:
         return np.zeros((len(sides), len(sides)))
-    corners = np.array([[pull(a + b) for b in frame.T] for a in frame.T])
+    corners = np.array([[pull(a + b) for b in basis.T] for a in basis.T])
     return np.nan_to_num((corners - sides - sides[:, None] + base) / step**2)

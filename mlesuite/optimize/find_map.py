@@ -7,14 +7,13 @@ That costs next to nothing to compile.
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.model.transform.optimization import freeze_model
 from pytensor.compile.mode import Mode
-from pytensor.graph import Op
+from pytensor.graph import Apply, FunctionGraph, Op, Variable
 from pytensor.graph.rewriting.basic import GraphRewriter
 
 from mlesuite.base.quiet import warnings_ignored
@@ -23,12 +22,13 @@ from mlesuite.likelihood.lock import LOCK
 from mlesuite.optimize.problem import Problem, Trial
 
 OUTSIDE = -1e10  # SciPy's line searches recover from a finite value, but not from an infinite one
+HANDOVER = 1e-3  # SciPy stops this near the maximum, and Newton steps finish
 
 
 class AsItIs(GraphRewriter):
     """No rewriting. Even choosing no rewrites from PyTensor's database takes longer than a small fit."""
 
-    def apply(self, fgraph: Any) -> None: ...
+    def apply(self, fgraph: FunctionGraph) -> None: ...
 
     def including(self, *tags: str) -> "AsItIs":
         return self
@@ -43,12 +43,12 @@ class Call(Op):
     itypes, otypes = (pt.dvector,), (pt.dscalar, pt.dvector)
     function: Callable[[Array], tuple[float, Array]] | None = None
 
-    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+    def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Array]]) -> None:
         assert self.function is not None
         value, outputs[1][0] = self.function(inputs[0])
         outputs[0][0] = np.asarray(value)
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+    def pullback(self, inputs: list[Variable], outputs: list[Variable], cotangents: list[Variable]) -> list[Variable]:
         return [cotangents[0] * outputs[1]]
 
 
@@ -60,8 +60,8 @@ def _thin_model(size: int) -> tuple[Call, pm.Model]:
     return call, freeze_model(model)
 
 
-def find_map(problem: Problem, start: Trial, frame: Array) -> list[Trial]:
-    """Maximise from `start`, in the coordinates of a frame. A vector stands for a diagonal frame.
+def find_map(problem: Problem, start: Trial, basis: Array) -> list[Trial]:
+    """Maximise from `start`, in the coordinates of a basis. A vector stands for a diagonal one.
 
     Gives each point that was the best so far. Only the last keeps its pointwise terms.
     """
@@ -71,22 +71,27 @@ def find_map(problem: Problem, start: Trial, frame: Array) -> list[Trial]:
         if not step.any():
             trial = start
         else:
-            x = start.x + np.dot(frame, step) if frame.ndim == 2 else start.x + frame * step
+            x = start.x + np.dot(basis, step) if basis.ndim == 2 else start.x + basis * step
             trial = problem.at(x if problem.contains(x) else problem.clip(x))
         if trial.value > trials[-1].value:
             trials[-1:] = trials[-1]._replace(terms=np.zeros(0)), trial
         if trial.value < start.value + OUTSIDE:
             return OUTSIDE, np.zeros_like(step)
-        return (trial.value - start.value, trial.gradient @ frame if frame.ndim == 2 else trial.gradient * frame)
+        return (trial.value - start.value, trial.gradient @ basis if basis.ndim == 2 else trial.gradient * basis)
 
-    options: dict[str, Any] = {"method": "L-BFGS-B", "maxiter": 100, "gtol": 1e-3}
-    if frame.ndim == 2:
-        _, distances, normals = problem.constraints(start.x, frame)
+    options: dict[str, object] = {"method": "L-BFGS-B", "maxiter": 100, "gtol": HANDOVER}
+    if basis.ndim == 2:
+        _, distances, normals = problem.constraints(start.x, basis)
         support = {"type": "ineq", "fun": lambda step: distances + normals @ step, "jac": lambda _: normals}
-        options = {"method": "SLSQP", "maxiter": 100, "tol": 1e-3, "constraints": [support] if len(distances) else []}
+        options = {
+            "method": "SLSQP",
+            "maxiter": 100,
+            "tol": HANDOVER,
+            "constraints": [support] if len(distances) else [],
+        }
 
     with LOCK, warnings_ignored():  # the verdict is ours to give
-        call, model = _thin_model(frame.shape[-1])
+        call, model = _thin_model(basis.shape[-1])
         call.function = objective
         try:
             pm.find_MAP(

@@ -8,10 +8,10 @@ import numpy as np
 
 from mlesuite.base.types import Array
 from mlesuite.optimize.climb import TOLERANCE, climb, learnt
-from mlesuite.optimize.curvature import first_frame, scales
+from mlesuite.optimize.curvature import rough_hessian_root, scales
 from mlesuite.optimize.find_map import find_map
-from mlesuite.optimize.problem import Problem, Solution, Trial
-from mlesuite.optimize.search import is_near
+from mlesuite.optimize.problem import FLAT_LENGTH, Problem, Solution, Trial
+from mlesuite.optimize.search import DISTINCT, is_near
 from mlesuite.optimize.verdict import NEGLIGIBLE, examine
 
 DENSE = 500
@@ -26,20 +26,25 @@ ROUGH = 1e-3
 LEVELLED = 0.1
 """A likelihood that gains less than this while a parameter grows tenfold has a finite limit."""
 
+ATTEMPTS = 8  # climbs from one start, each with the curvature measured anew
+STEPS_PER_PARAMETER = 4  # far from a maximum, BFGS's curvature is stale after so many
+PROSPECT = 10  # an unsettled climb is given up if so many times (its last gain + 1) would not reach the best maximum
+RUNAWAY = 1e3  # an entry that has grown by this factor may be on its way to infinity
+
 
 @np.errstate(all="ignore")
 def maximise(
     problem: Problem,
     x: Array,
+    inverse_hessian_root: Array | None = None,
     *,
-    frame: Array | None = None,
     by_find_map: bool = False,
     tolerance: float = TOLERANCE,
     known: Sequence[Solution] = (),
 ) -> Solution:
     """Climb from `x`, by `pm.find_MAP` if asked and then by Newton steps, until a verdict holds.
 
-    A climb that comes close to one of the maxima already `known` ends there, and gives that solution.
+    A climb that comes close to one of the maxima already `known`, highest first, ends there, and gives that solution.
     """
     start = at = problem.at(x)
     if not isfinite(at.value):
@@ -50,32 +55,48 @@ def maximise(
         if solution is not None or problem.free.sum() > DENSE:
             return replace(solution or Solution(at.x, at.value, "not_converged"), path=tuple(path))
 
-    for attempt in range(8):
-        frame = first_frame(problem, at) if frame is None else frame
-        if by_find_map and frame.size:
-            trials, by_find_map = find_map(problem, at, frame), False
-            at, frame = trials[-1], learnt(frame, trials)
+    if known:
+        at, inverse_hessian_root = _approach(problem, at, known, path)
+        if same := next((maximum for maximum in known if is_near(maximum, at)), None):
+            return replace(same, path=(*path, same.x))
+
+    for attempt in range(ATTEMPTS):
+        if inverse_hessian_root is None:
+            inverse_hessian_root = rough_hessian_root(problem, at)
+        if by_find_map and inverse_hessian_root.size:
+            trials, by_find_map = find_map(problem, at, inverse_hessian_root), False
+            at, inverse_hessian_root = trials[-1], learnt(inverse_hessian_root, trials)
             path += [trial.x for trial in trials[1:]]
         before = at.value
-        if known and not attempt:
-            at, frame, _ = climb(problem, at, frame, ROUGH, path)
-            if same := next((maximum for maximum in known if is_near(maximum, at)), None):
-                return replace(same, path=(*path, same.x))
-        at, frame, converged = climb(problem, at, frame, tolerance, path)
+        at, inverse_hessian_root, converged = climb(problem, at, inverse_hessian_root, tolerance, path)
         if not converged and attempt > 0:
             if at.value > before + 1 and _collapsing(problem, at, start):
                 break
             if at.value < before + LEVELLED and (plateau := _levelled_off(problem, at, path)):
                 return replace(plateau, path=(*path, plateau.x))
-        if (at.x > 1e3 * abs(x)).any() and (limit := _at_infinity(problem, at, x)):
+            if known and at.value + PROSPECT * (at.value - before + 1) < known[0].value:
+                break
+        if (at.x > RUNAWAY * abs(x)).any() and (limit := _at_infinity(problem, at, x)):
             return replace(limit, path=(*path, limit.x))
-        found = examine(problem, at, frame, x)
+        found = examine(problem, at, inverse_hessian_root, x)
         if isinstance(found, Solution):
             return replace(found, path=tuple(path if found.x is path[-1] else [*path, found.x]))
         if not converged and (walled := _wall(problem, at)):
             problem = walled
-        at, frame = found
+        at, inverse_hessian_root = found
     return replace(_unfinished(problem, at, start), path=tuple(path))
+
+
+def _approach(problem: Problem, at: Trial, known: Sequence[Solution], path: list[Array]) -> tuple[Trial, Array]:
+    """Climb roughly from a distant start, until it is clear which maximum lies ahead."""
+    for _ in range(ATTEMPTS):
+        before, steps = at.value, STEPS_PER_PARAMETER * (int(problem.free.sum()) + 1)
+        at, inverse_hessian_root, _ = climb(
+            problem, at, rough_hessian_root(problem, at), ROUGH, path, steps, from_afar=True
+        )
+        if at.value < before + LEVELLED or any(is_near(maximum, at) for maximum in known):
+            break
+    return at, inverse_hessian_root
 
 
 def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[Array]) -> tuple[Trial, Solution | None]:
@@ -84,7 +105,7 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
     for _ in range(50):
         lower, upper = problem.bounds(at.x)
         on = np.concatenate([(at.x <= lower) & (at.gradient < 0), (at.x >= upper) & (at.gradient > 0)])
-        on &= np.concatenate([problem.free, problem.free])
+        on &= np.tile(problem.free, 2)
         covariance = problem.closed_form(at.x, ~problem.free | on[: len(at.x)] | on[len(at.x) :])
         if covariance is None:
             break
@@ -101,9 +122,10 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
         if not gain >= 0:
             break
         new = at
-        for length in [] if gain < NEGLIGIBLE else 0.5 ** np.arange(20):
-            if (new := problem.at(problem.clip(at.x + length * move))).value > at.value:
-                break
+        if gain >= NEGLIGIBLE:
+            for length in 0.5 ** np.arange(20):
+                if (new := problem.at(problem.clip(at.x + length * move))).value > at.value:
+                    break
         if new.value <= at.value:
             if gain > 10 * NEGLIGIBLE:
                 break
@@ -120,17 +142,15 @@ def _at_infinity(problem: Problem, at: Trial, origin: Array) -> Solution | None:
     Out there rounding roughens the likelihood, so the entry is held before it can pass for a peak or a kink.
     """
     lower, upper = problem.bounds(at.x)
-    for j in np.flatnonzero(
-        problem.free & (at.x > 1e3 * abs(origin)) & (origin > lower) & (lower >= 0) & np.isinf(upper)
-    ):
+    positive = problem.free & (origin > lower) & (lower >= 0) & np.isinf(upper)
+    for j in np.flatnonzero(positive & (at.x > RUNAWAY * abs(origin))):
         alone = np.arange(len(at.x)) == j
         falls = [at.value - problem.at(np.where(alone, nearer, at.x)).value for nearer in (at.x[j] / 10, origin[j])]
-        if abs(falls[0]) < 1e-3 < falls[1]:
+        if abs(falls[0]) < DISTINCT < falls[1]:
             rest = maximise(replace(problem, free=problem.free & ~alone), at.x)
             if rest.regular:
-                return replace(
-                    rest, status="boundary", inverse_hessian_root=None, active=(*rest.active, len(at.x) + int(j))
-                )
+                active = (*rest.active, len(at.x) + int(j))
+                return replace(rest, status="boundary", inverse_hessian_root=None, active=active)
     return None
 
 
@@ -142,7 +162,7 @@ def _levelled_off(problem: Problem, at: Trial, path: list[Array]) -> Solution | 
         held = replace(problem, free=problem.free & ~alone)
         earlier = next(x for x in reversed(path) if abs(x[j]) < abs(at.x[j]) / 10)
         if problem.at(earlier).value > at.value - LEVELLED and (rest := maximise(held, at.x)).regular:
-            ridge = np.where(abs(rest.x - earlier) > abs(earlier) / 2, 1e6 * (rest.x - earlier), 0)
+            ridge = np.where(abs(rest.x - earlier) > abs(earlier) / 2, FLAT_LENGTH * (rest.x - earlier), 0)
             return replace(rest, status="not_identified", inverse_hessian_root=None, flat=ridge[:, None])
     return None
 
@@ -152,9 +172,9 @@ def _collapsing(problem: Problem, at: Trial, start: Trial) -> tuple[int, ...]:
     if at.terms.max(initial=-np.inf) <= start.terms.max(initial=-np.inf) + SPIKE:
         return ()
     slack = problem.slack(at.x)
-    near = (slack < 1e-3 * problem.slack(start.x)).reshape(2, -1).any(axis=0) & problem.free
+    near = (slack < problem.slack(start.x) / RUNAWAY).reshape(2, -1).any(axis=0) & problem.free
     short = near & (slack.reshape(2, -1) > 0).all(axis=0)
-    blamed = short if short.any() else near if near.any() else abs(at.x) > 1e3 * abs(start.x)
+    blamed = short if short.any() else near if near.any() else abs(at.x) > RUNAWAY * abs(start.x)
     return tuple(np.flatnonzero(blamed).tolist())
 
 

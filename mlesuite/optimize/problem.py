@@ -6,10 +6,16 @@ from math import inf, isfinite
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import nnls
 
 from mlesuite.base.types import Array, Mask, Status
+
+type Indices = NDArray[np.intp]
+
+FLAT_LENGTH = 1e6  # stretches a flat direction, so that whatever it moves at all loses its standard error
+TIED = 1e-10  # a tie of order one holds, to the rounding of a long sum
+PARALLEL = 1e-8  # unit normals this nearly dependent are one constraint
 
 
 class Trial(NamedTuple):
@@ -37,7 +43,7 @@ class Problem:
     """A function of a vector, on a support.
 
     The constraints are numbered: `i` is the lower bound of entry `i`, and `len(x) + i` its upper one.
-    A *frame* is a matrix whose columns span the moves allowed, each about one standard error long.
+    The columns of a *basis* span the moves allowed, and each is about one standard error long.
     """
 
     evaluate: Callable[[Array], tuple[Array, Array, Array]]
@@ -69,24 +75,24 @@ class Problem:
 
     def contains(self, x: Array) -> bool:
         lower, upper = self.bounds(x)
-        return np.count_nonzero((lower <= x) & (x <= upper)) == len(x) and (self.ties is None or self._is_tied(x))
+        return int(np.count_nonzero((lower <= x) & (x <= upper))) == len(x) and self._is_tied(x)
 
     def _is_tied(self, x: Array) -> bool:
-        return self.ties is None or self.gauged or abs(self.ties(x)).max() < 1e-10
+        return self.ties is None or self.gauged or float(abs(self.ties(x)).max()) < TIED
 
-    def constraints(self, x: Array, frame: Array) -> tuple[Array, Array, Array]:
-        """Those that moves can reach: their numbers, distances and inward unit normals, in the frame."""
+    def constraints(self, x: Array, basis: Array) -> tuple[Indices, Array, Array]:
+        """Those that moves can reach: their numbers, distances and inward unit normals, in the basis."""
         slack = self.slack(x)
         numbers = np.flatnonzero(np.isfinite(slack))
-        normals = slopes(self.slack, x, frame)[numbers]
-        lengths = np.sqrt((normals * normals).sum(axis=1))
+        normals = jacobian_along(self.slack, x, basis)[numbers]
+        lengths = np.linalg.norm(normals, axis=1)
         reach = lengths > 0
         return numbers[reach], slack[numbers[reach]] / lengths[reach], normals[reach] / lengths[reach, None]
 
     def clip(self, x: Array, onto: ArrayLike = ()) -> Array:
         """`x` within its bounds and ties, and exactly on the constraints numbered in `onto`."""
         x = self._within_bounds(x, onto)
-        if self.ties is None or self._is_tied(x) or not np.isfinite(x).all():
+        if self._is_tied(x) or not np.isfinite(x).all():
             return x
         # Entries make up the gap in proportion to their room, so those on a bound stay there.
         room = np.minimum(self.slack(x).reshape(2, -1).min(axis=0), 1 + abs(x))
@@ -94,8 +100,8 @@ class Problem:
 
     def _tie(self, x: Array, scales: Array) -> Array:
         assert self.ties is not None
-        frame = np.diag(scales)[:, self.free]
-        return x - frame @ np.linalg.lstsq(slopes(self.ties, x, frame), self.ties(x), rcond=1e-9)[0]
+        basis = np.diag(scales)[:, self.free]
+        return x - basis @ np.linalg.lstsq(jacobian_along(self.ties, x, basis), self.ties(x), rcond=1e-9)[0]
 
     def _within_bounds(self, x: Array, onto: ArrayLike) -> Array:
         on = np.zeros(2 * len(x), bool)
@@ -109,12 +115,12 @@ class Problem:
             x = moved
         return x
 
-    def step_inside(self, x: Array, frame: Array, step: Array) -> tuple[Array, Array]:
+    def step_inside(self, x: Array, basis: Array, step: Array) -> tuple[Array, Indices]:
         """The nearest step that keeps the linearised constraints, and the numbers of those it meets.
 
         This is least-distance programming by NNLS (Lawson and Hanson, chapter 23).
         """
-        numbers, distances, normals = self.constraints(x, frame)
+        numbers, distances, normals = self.constraints(x, basis)
         excess = -(distances + normals @ step)
         worst = excess.max(initial=0)
         if not 0 < worst < inf:
@@ -130,9 +136,9 @@ class Problem:
         return step - worst * residual[:-1] / residual[-1], numbers[multipliers > 0]
 
     def basis(self, x: Array, scales: Array) -> Array:
-        """A frame that moves each free entry by its scale, and keeps the ties."""
-        frame = np.diag(scales)[:, self.free & (scales > 0)]
-        return frame if self.ties is None else frame @ split(slopes(self.ties, x, frame))[0]
+        """Directions that move each free entry by its scale, and keep the ties."""
+        basis = np.diag(scales)[:, self.free & (scales > 0)]
+        return basis if self.ties is None else basis @ split(jacobian_along(self.ties, x, basis))[0]
 
     def inside(self, x: Array) -> Array | None:
         """A point of the support near `x`, reached by moving free entries, if there is one."""
@@ -145,8 +151,8 @@ class Problem:
             if self.slack(x).min() > -1e-12:
                 x = self.clip(x)
                 return x if self._is_tied(x) else None
-            frame = self.basis(x, scales)
-            x = x + frame @ self.step_inside(x, frame, np.zeros(frame.shape[1]))[0]
+            basis = self.basis(x, scales)
+            x = x + basis @ self.step_inside(x, basis, np.zeros(basis.shape[1]))[0]
         return None
 
 
@@ -200,29 +206,27 @@ class Solution:
 
 def runaways(problem: Problem, solution: Solution) -> list[int]:
     """The entries whose maximum lies at infinity, which a large value stands for."""
+    if solution.inverse_hessian_root is not None:
+        return []
     size, upper = len(solution.x), problem.bounds(solution.x)[1]
-    return [
-        n - size
-        for n in solution.active
-        if n >= size and upper[n - size] == inf and solution.inverse_hessian_root is None
-    ]
+    return [n - size for n in solution.active if n >= size and upper[n - size] == inf]
 
 
-def slopes(function: Callable[[Array], Array], x: Array, frame: Array) -> Array:
-    """The derivative of a cheap and nearly linear function along each column of the frame."""
+def jacobian_along(function: Callable[[Array], Array], x: Array, basis: Array) -> Array:
+    """The derivative of a cheap and nearly linear function along each column of the basis."""
     base = function(x)
-    if not frame.size:
-        return np.zeros((len(base), frame.shape[1]))
-    steps = np.minimum(1e-3, 1e-3 * (1 + abs(x).max()) / (abs(frame).max(axis=0) + 1e-300))
-    return (np.array([function(x + move) for move in (steps * frame).T]) - base).T / steps
+    if not basis.size:
+        return np.zeros((len(base), basis.shape[1]))
+    steps = np.minimum(1e-3, 1e-3 * (1 + abs(x).max()) / (abs(basis).max(axis=0) + 1e-300))
+    return (np.array([function(x + move) for move in (steps * basis).T]) - base).T / steps
 
 
 def split(normals: Array) -> tuple[Array, Array]:
     """Orthonormal bases, as columns, of the moves along some constraints and of those across them."""
     lengths = np.linalg.norm(normals, axis=1)
-    _, singular, basis = np.linalg.svd(normals[lengths > 0] / lengths[lengths > 0, None])
-    rank = int((singular > 1e-8).sum())
-    return basis[rank:].T, basis[:rank].T
+    _, singular, vectors = np.linalg.svd(normals[lengths > 0] / lengths[lengths > 0, None])
+    rank = int((singular > PARALLEL).sum())
+    return vectors[rank:].T, vectors[:rank].T
 
 
 @np.errstate(all="ignore")
@@ -232,9 +236,9 @@ def within_support(problem: Problem, x: Array, ends: Array) -> Array:
     for j in np.flatnonzero(np.isfinite(ends) & (ends != x)):
         moved = np.where(np.arange(len(x)) == j, ends, x)
         if not problem.contains(moved):
-            frame = problem.basis(x, np.where(moved == x, 1e4, 1) * abs(ends[j] - x[j]))
-            step = np.linalg.lstsq(frame[[j]], [ends[j] - x[j]])[0]
-            step, met = problem.step_inside(x, frame, step)
-            reached = problem.clip(x + frame @ step, met)[j]
+            basis = problem.basis(x, np.where(moved == x, 1e4, 1) * abs(ends[j] - x[j]))
+            step = np.linalg.lstsq(basis[[j]], [ends[j] - x[j]])[0]
+            step, met = problem.step_inside(x, basis, step)
+            reached = problem.clip(x + basis @ step, met)[j]
             cut[j] = ends[j] if abs(reached - ends[j]) < 1e-6 * abs(ends[j] - x[j]) else reached
     return cut

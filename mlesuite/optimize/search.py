@@ -16,7 +16,7 @@ DISTINCT = 1e-3
 NEAR = 0.3
 """A climb that has settled within so many standard errors of a maximum is on that one's peak."""
 
-PROBES, MOST_STARTS = 5, 40
+PROBES, MOST_STARTS = 5, 40  # the starts while all agree, and the most when they do not
 
 
 def distinct_maxima(solutions: Sequence[Solution]) -> list[Solution]:
@@ -39,11 +39,8 @@ def starts_needed(solutions: Sequence[Solution]) -> int:
 
 
 def is_near(maximum: Solution, at: Trial) -> bool:
-    if (
-        maximum.inverse_hessian_root is None
-        or not maximum.regular
-        or not -DISTINCT < maximum.value - at.value < NEAR**2 / 2
-    ):
+    as_high = -DISTINCT < maximum.value - at.value < NEAR**2 / 2
+    if maximum.inverse_hessian_root is None or not maximum.regular or not as_high:
         return False
     move, *_ = np.linalg.lstsq(maximum.inverse_hessian_root, at.x - maximum.x)
     return bool(move @ move < NEAR**2)
@@ -51,9 +48,6 @@ def is_near(maximum: Solution, at: Trial) -> bool:
 
 def best_of(solutions: Sequence[Solution]) -> Solution:
     """The highest maximum that is not a spike. An unfinished search wins only by a clear margin."""
-
-    if len(solutions) == 1:
-        return solutions[0]
 
     def height(solution: Solution) -> float:
         return solution.value - (DISTINCT if solution.status == "not_converged" else 0)
@@ -69,7 +63,7 @@ def scattered(problem: Problem, x: Array, rng: np.random.Generator) -> Iterator[
     """Endless points around `x`: anywhere between two bounds, and by factors away from one."""
     at = problem.at(x)
     with np.errstate(all="ignore"):
-        spread = scales(problem, at)[0] * np.sqrt(len(at.terms)) if at.value > -np.inf else 1 + abs(x)
+        reach = scales(problem, at)[0] * np.sqrt(len(at.terms)) if at.value > -np.inf else 1 + abs(x)
     while True:
         point = x.copy()
         for j in np.flatnonzero(problem.free):
@@ -79,7 +73,7 @@ def scattered(problem: Problem, x: Array, rng: np.random.Generator) -> Iterator[
             elif np.isfinite(end := min(lower, upper, key=abs)):
                 point[j] = end + ((x[j] - end) or np.sign(lower + upper)) * rng.lognormal()
             else:
-                point[j] += spread[j] * rng.normal()
+                point[j] += reach[j] * rng.normal()
         yield point
 
 

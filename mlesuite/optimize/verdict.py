@@ -7,74 +7,75 @@ import numpy as np
 
 from mlesuite.base.types import Array, Mask, Status
 from mlesuite.optimize.climb import NO_BOUNDS, climb
-from mlesuite.optimize.curvature import eigen, measure, nudge, or_own_size, scales, settle
+from mlesuite.optimize.curvature import LEAST_CURVATURE, eigen, measure, nudge, or_own_size, scales, settle
 from mlesuite.optimize.kinks import kink_root, over_kinks
-from mlesuite.optimize.problem import Problem, Solution, Trial, slopes, split
+from mlesuite.optimize.problem import FLAT_LENGTH, PARALLEL, Indices, Problem, Solution, Trial, jacobian_along, split
 
 BETTER = 1e-6  # a rise in the log-likelihood that counts
-LEVEL = 2e-8  # a fall that does not
+NO_FALL = 2e-8  # a fall that does not count
 SUSPECT = 1e-4  # a curvature, with that of each entry alone as the unit, which a ridge could be faking
 NEGLIGIBLE = 1e-8  # the squared length of a Newton step, in standard errors
+TOUCHING = 1e-3  # a point within so many standard errors of a bound is tried on it
 
 
 class Onward(NamedTuple):
-    """Not a maximum yet: go on from here, with a new frame if there is none."""
+    """Not a maximum yet: go on from here, measuring the curvature anew if none is given."""
 
     at: Trial
-    frame: Array | None = None
+    inverse_hessian_root: Array | None = None
 
 
 class Peak(NamedTuple):
     """A maximum along the directions in which the likelihood falls."""
 
     at: Trial
-    root: Array
+    cov_root: Array
     kink: bool
     score_products: Array | None
 
 
-def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solution | Onward:
+def examine(problem: Problem, at: Trial, inverse_hessian_root: Array, origin: Array) -> Solution | Onward:
     """The verdict on `at`, which a search reached from `origin`, or a better place to go on from."""
-    at, active, along, across = _land(problem, at, frame)
+    at, active, along, across = _land(problem, at, inverse_hessian_root)
     curvature = settle(problem, at, along, active)
-    root, kink, score_products = curvature.frame, False, curvature.score_products
+    cov_root, kink, score_products = curvature.inverse_hessian_root, False, curvature.score_products
     flat: list[Array] = []
 
-    if not curvature.settled or _collinear(root):
-        fresh, idle = _fresh_frame(problem, at)
+    if not curvature.settled or _collinear(cov_root):
+        fresh, idle = _fresh_basis(problem, at)
         at, active, along, across = _land(problem, at, fresh)
         found = _flat_directions(problem, at, along, active, origin)
         if isinstance(found, Onward):
             return found
-        root, flat = found
+        cov_root, flat = found
         flat += list(np.diag(1 + abs(at.x))[idle])
-        peak = _smooth_or_kinked(problem, at, root, active)
+        peak = _smooth_or_kinked(problem, at, cov_root, active)
         if isinstance(peak, Onward):
             return peak
-        at, root, kink, score_products = peak
+        at, cov_root, kink, score_products = peak
 
-    frame = np.hstack([root, across]) if len(active) else root
-    step = at.gradient @ root
+    inverse_hessian_root = np.hstack([cov_root, across]) if len(active) else cov_root
+    step = at.gradient @ cov_root
     if not kink and step @ step > NEGLIGIBLE:
-        top = climb(problem, at, root)[0]
+        top = climb(problem, at, cov_root)[0]
         if top is not at or step @ step > 100 * NEGLIGIBLE:  # or else rounding hides what little is left
-            return Onward(top, None if flat else frame)
+            return Onward(top, None if flat else inverse_hessian_root)
 
-    for inward in _inward(problem, at, frame, active):
-        level = _leave_bound(problem, at, inward, root)
-        if isinstance(level, Onward):
-            return level
-        flat += level
+    for inward in _inward(problem, at, inverse_hessian_root, active):
+        left = _leave_bound(problem, at, inward, cov_root)
+        if isinstance(left, Onward):
+            return left
+        flat += left
 
     status: Status = "not_identified" if flat else "boundary" if len(active) else "ok"
     directions = np.array(flat).T if flat else None
-    sandwich_root, misspecification = _sandwich(root, score_products)
+    sandwich_root, misspecification = _sandwich(cov_root, score_products)
     return Solution(
         at.x,
         at.value,
         status,
-        frame,
-        root,
+        inverse_hessian_root,
+        cov_root,
         active=tuple(active.tolist()),
         flat=directions,
         kink=kink,
@@ -84,77 +85,77 @@ def examine(problem: Problem, at: Trial, frame: Array, origin: Array) -> Solutio
     )
 
 
-def _sandwich(root: Array, score_products: Array | None) -> tuple[Array | None, float]:
+def _sandwich(cov_root: Array, score_products: Array | None) -> tuple[Array | None, float]:
     """A root of the sandwich covariance, and the most by which it exceeds the Hessian's."""
     if score_products is None or not isfinite(score_products.sum()):
         return None, 1.0
     ratios, directions = eigen(score_products)
-    return root @ directions * np.sqrt(ratios.clip(0)), float(ratios[-1])
+    return cov_root @ directions * np.sqrt(ratios.clip(0)), float(ratios[-1])
 
 
-def _fresh_frame(problem: Problem, at: Trial) -> tuple[Array, Mask]:
-    """A frame in units that owe nothing to the search, and the entries left out of it for having no effect."""
+def _fresh_basis(problem: Problem, at: Trial) -> tuple[Array, Mask]:
+    """A basis in units that owe nothing to the search, and the entries left out of it for having no effect."""
     sizes = scales(problem, at)[0]
     idle = problem.free & (sizes == 0)
     sizes = or_own_size(sizes, at.x)
     if problem.ties is not None:  # an entry may act only through the others
-        idle &= ~slopes(problem.ties, at.x, np.diag(sizes)).any(axis=0)
+        idle &= ~jacobian_along(problem.ties, at.x, np.diag(sizes)).any(axis=0)
     return problem.basis(at.x, np.where(idle, 0, sizes)), idle
 
 
-def _smooth_or_kinked(problem: Problem, at: Trial, frame: Array, active: Array) -> Peak | Onward:
-    curvature = settle(problem, at, frame, active)
+def _smooth_or_kinked(problem: Problem, at: Trial, basis: Array, active: Indices) -> Peak | Onward:
+    curvature = settle(problem, at, basis, active)
     if curvature.settled:
-        return Peak(at, curvature.frame, False, curvature.score_products)
-    root = kink_root(problem, at, frame)
-    if root is None:
+        return Peak(at, curvature.inverse_hessian_root, False, curvature.score_products)
+    cov_root = kink_root(problem, at, basis)
+    if cov_root is None:
         return Onward(at)
-    top, is_maximum = over_kinks(problem, at, root)
-    return Peak(top, root, True, None) if is_maximum and top.value <= at.value + BETTER else Onward(top)
+    top, is_maximum = over_kinks(problem, at, cov_root)
+    return Peak(top, cov_root, True, None) if is_maximum and top.value <= at.value + BETTER else Onward(top)
 
 
-def _land(problem: Problem, at: Trial, frame: Array) -> tuple[Trial, Array, Array, Array]:
-    """Put the point exactly on the bounds that it all but touches, and split the frame by them."""
+def _land(problem: Problem, at: Trial, basis: Array) -> tuple[Trial, Indices, Array, Array]:
+    """Put the point exactly on the bounds that it all but touches, and split the basis by them."""
     lower, upper = problem.bounds(at.x)
-    reach = 1e-2 * abs(frame).sum(axis=1)
+    reach = 1e-2 * abs(basis).sum(axis=1)
     if not (np.minimum(at.x - lower, upper - at.x) <= reach).any():
-        return at, NO_BOUNDS, frame, frame[:, :0]
-    numbers, distances, normals = problem.constraints(at.x, frame)
+        return at, NO_BOUNDS, basis, basis[:, :0]
+    numbers, distances, normals = problem.constraints(at.x, basis)
     on = distances <= 1e-12
-    for i in np.flatnonzero(distances < 1e-3):
-        x = problem.clip(at.x - distances[i] * (frame @ normals[i]), [*numbers[on], numbers[i]])
+    for i in np.flatnonzero(distances < TOUCHING):
+        x = problem.clip(at.x - distances[i] * (basis @ normals[i]), [*numbers[on], numbers[i]])
         landed = at if (x == at.x).all() else problem.at(x)
         if landed.value > at.value - BETTER / 2:
             at, on[i] = landed, True
-    along, across = split(normals[on]) if on.any() else (np.eye(frame.shape[1]), normals[:0].T)
-    moves = frame @ along
-    moves[abs(moves).sum(axis=1) < 1e-5 * reach] = 0  # a pinned entry must not move by rounding
-    return at, numbers[on], moves, frame @ across
+    along, across = split(normals[on]) if on.any() else (np.eye(basis.shape[1]), normals[:0].T)
+    moves = basis @ along
+    moves[abs(moves).sum(axis=1) < 1e-5 * reach] = 0  # an entry on its bound must not move by rounding
+    return at, numbers[on], moves, basis @ across
 
 
-def _collinear(root: Array) -> bool:
+def _collinear(cov_root: Array) -> bool:
     """Some estimates are so correlated that a ridge could be passing for a peak."""
-    if root.shape[1] < 2:
+    if cov_root.shape[1] < 2:
         return False
-    unit = root / (np.sqrt((root * root).sum(axis=1)) + 1e-300)[:, None]
+    unit = cov_root / (np.linalg.norm(cov_root, axis=1) + 1e-300)[:, None]
     return bool(eigen(unit.T @ unit)[0][0] < 10 * SUSPECT)
 
 
 def _flat_directions(
-    problem: Problem, at: Trial, frame: Array, active: Array, origin: Array
+    problem: Problem, at: Trial, basis: Array, active: Indices, origin: Array
 ) -> tuple[Array, list[Array]] | Onward:
-    """Split a frame into the directions in which the likelihood falls and those in which it does not.
+    """Split a basis into the directions in which the likelihood falls and those in which it does not.
 
     The Hessian only names suspects. Each is walked along while the other directions are maximised
     anew, so a curved ridge counts as flat and a merely ill-conditioned peak does not.
     """
-    curvature = measure(problem, at, frame, active)
+    curvature = measure(problem, at, basis, active)
     values = curvature.eigenvalues
-    firm = curvature.frame[:, values > SUSPECT]
+    firm = curvature.inverse_hessian_root[:, values > SUSPECT]
     kept = list(firm.T)
     flat: list[Array] = []
-    for value, column in zip(values[values <= SUSPECT], curvature.frame.T):
-        direction = column * sqrt(max(abs(value), 1e-6))
+    for value, column in zip(values[values <= SUSPECT], curvature.inverse_hessian_root.T):
+        direction = column * sqrt(max(abs(value), LEAST_CURVATURE))
         length = min(max(sqrt(2e-6 / (abs(value) + 1e-300)), 1), 300)
         lengths = [side * min(length, 0.9 * _room(problem, at, side * direction)) for side in (1, -1)]
         longest = max(map(abs, lengths))
@@ -162,18 +163,18 @@ def _flat_directions(
         best = max(ends, key=lambda end: end.value)
         if best.value > at.value + BETTER:
             return Onward(best)
-        (flat if best.value > at.value - LEVEL else kept).append(direction)
+        (flat if best.value > at.value - NO_FALL else kept).append(direction)
 
-    if not curvature.smooth and frame.size:
+    if not curvature.smooth and basis.size:
         # A likelihood that levels off looks lopsided, and does not fall if the search is carried on.
-        journey = frame @ np.linalg.lstsq(frame, at.x - origin)[0]
+        journey = basis @ np.linalg.lstsq(basis, at.x - origin)[0]
         beyond = problem.at(problem.clip(at.x + journey))
         if beyond.value > at.value + BETTER:
             return Onward(beyond)
         far = abs(beyond.x - at.x) > 0.3 * abs(at.x)
-        if beyond.value > at.value - LEVEL and far.any():
-            rest = frame @ split(frame[far])[0]
-            return rest, [np.where(far, 1e6 * journey, 0)]
+        if beyond.value > at.value - NO_FALL and far.any():
+            rest = basis @ split(basis[far])[0]
+            return rest, [np.where(far, FLAT_LENGTH * journey, 0)]
     return np.array(kept).reshape(-1, len(at.x)).T, flat
 
 
@@ -192,19 +193,19 @@ def _room(problem: Problem, at: Trial, move: Array) -> float:
     return distances[(normals[:, 0] < 0) & (distances > 1e-9)].min(initial=np.inf)
 
 
-def _inward(problem: Problem, at: Trial, frame: Array, active: Array) -> list[Array]:
+def _inward(problem: Problem, at: Trial, basis: Array, active: Indices) -> list[Array]:
     """For each active constraint, a direction that leaves it and keeps the others."""
     if not len(active):
         return []
-    numbers, _, normals = problem.constraints(at.x, frame)
+    numbers, _, normals = problem.constraints(at.x, basis)
     normals = normals[np.isin(numbers, active)]
-    if len(normals) > np.linalg.matrix_rank(normals, 1e-8):  # a corner: more bounds than directions
-        moves = [problem.step_inside(at.x, frame, 1e-3 * normal)[0] * 1e3 for normal in normals]
-        return [frame @ move for move in moves if move @ move > 1e-12]
-    return list((frame @ np.linalg.pinv(normals)).T)
+    if len(normals) > np.linalg.matrix_rank(normals, PARALLEL):  # a corner: more bounds than directions
+        moves = [problem.step_inside(at.x, basis, 1e-3 * normal)[0] * 1e3 for normal in normals]
+        return [basis @ move for move in moves if move @ move > 1e-12]
+    return list((basis @ np.linalg.pinv(normals)).T)
 
 
-def _leave_bound(problem: Problem, at: Trial, inward: Array, root: Array) -> list[Array] | Onward:
+def _leave_bound(problem: Problem, at: Trial, inward: Array, cov_root: Array) -> list[Array] | Onward:
     """Check that leaving a bound costs something. Gives the direction if it is flat instead.
 
     The gradient cannot always tell: a scale of zero is a stationary point, maximum or not.
@@ -216,8 +217,8 @@ def _leave_bound(problem: Problem, at: Trial, inward: Array, root: Array) -> lis
     if size > 0 and at.value - moved.value > 0.01 * size + size**2:  # it falls at once, faster than a parabola
         return []
     most = 0.9 * _room(problem, at, inward)
-    ends = [_walk(problem, at, min(length * scale, most) * inward, root) for length in (0.03, 1, 5)]
+    ends = [_walk(problem, at, min(length * scale, most) * inward, cov_root) for length in (0.03, 1, 5)]
     best = max(ends, key=lambda end: end.value)
     if best.value > at.value + BETTER:
         return Onward(best)
-    return [ends[1].x - at.x] if ends[1].value > at.value - LEVEL else []
+    return [ends[1].x - at.x] if ends[1].value > at.value - NO_FALL else []

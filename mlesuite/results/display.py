@@ -16,7 +16,7 @@ ESTIMATORS = {
     "hac": "the HAC estimator (Bartlett weights, {lags} lags)",
 }
 DISAGREE = 1.5
-"""The ratio of sandwich to Hessian error, or its inverse, that earns a remark."""
+"""The ratio of sandwich to Hessian standard error, or its inverse, that earns a remark."""
 
 
 def tables(fit: Estimates, summary: pd.DataFrame) -> list[pd.DataFrame]:
@@ -36,7 +36,7 @@ def remarks(fit: Estimates) -> list[str]:
         source = getattr(fit.solution.closed_form, "source", source)
     lines = [f"{facts}. Errors from {source}.", *fit.data.notes]
     if fit.source:
-        lines.append("The parameters, their errors and the verdict are those of a fit to other data.")
+        lines.append("The parameters, their standard errors and the verdict are those of a fit to other data.")
     if fit.likelihood.hold_back:
         lines.append(HELD_BACK.format(fit.likelihood.hold_back))
     return lines + _rivals(fit)
@@ -61,9 +61,11 @@ def _rivals(fit: Estimates) -> list[str]:
 def disagreement(fit: Estimates) -> list[str]:
     if fit.hac_lags and fit.cov_kind != "hac":
         state = "is" if np.isfinite(fit.robust_errors).any() else "is left out. It would be"
+        dated = isinstance(fit.data.index, pd.DatetimeIndex | pd.PeriodIndex)
+        proviso = "" if dated else ', unless the order of the rows means nothing: then `"sandwich"`'
         return [
             f"The scores are autocorrelated, a sign of a misspecified model, so robust_se {state} HAC with "
-            f'{fit.hac_lags} lags. Prefer `fit.with_cov("hac")`.'
+            f'{fit.hac_lags} lags. Prefer `fit.with_cov("hac")`{proviso}.'
         ]
     if fit.cov_kind != "hessian" or fit.nobs < 50:  # in a small sample the sandwich is mostly noise
         return []

@@ -54,7 +54,7 @@ class Fit(Estimates):
     # Tables, intervals and tests
 
     def summary(self) -> pd.DataFrame:
-        """Estimates, errors, robust errors, z-tests against zero and 95% intervals.
+        """Estimates, standard errors, robust ones, z-tests against zero and 95% intervals.
 
         There is no z-test where zero is on or beyond a bound, as for a scale, or is a unit root.
         """
@@ -70,7 +70,7 @@ class Fit(Estimates):
         """Intervals by `"wald"`, `"profile"` or `"bootstrap"`, never outside the support.
 
         The last two cover derived quantities as well. `names` picks rows, and the other options are
-        those of `bootstrap`.
+        those of `bootstrap`. Wald and profile intervals follow `with_cov`.
         """
         require_option("method", method, ("wald", "profile", "bootstrap"))
         if options and method != "bootstrap":
@@ -81,20 +81,26 @@ class Fit(Estimates):
         if method == "profile":
             return pd.DataFrame(intervals.profile(self, level, rows), rows, ["lower", "upper"])
         if method == "bootstrap":
-            return self.bootstrap(level=level, **options).loc[rows, ["lower", "upper"]]
+            return self.bootstrap(level=level, names=names, **options)[["lower", "upper"]]
         table = pd.DataFrame(intervals.wald(self, level), likelihood.index, ["lower", "upper"])
         return table if names is None else table.loc[rows]
 
     def bootstrap(
-        self, draws: int = 1000, seed: int = 0, level: float = 0.95, executor: Executor | None = None
+        self,
+        draws: int = 1000,
+        seed: int = 0,
+        level: float = 0.95,
+        executor: Executor | None = None,
+        *,
+        names: Sequence[str] | None = None,
     ) -> pd.DataFrame:
         """The parametric bootstrap: `bias`, the `corrected` estimate, `se` and a bias-corrected interval.
 
         Where the draws are too wild to have a mean, quantiles stand in. Under a strong bias or on a bound,
         the interval is the profile's, corrected for the bias of the draws. It is missing with too few draws
-        for `level`. `attrs["failed"]` counts the simulated samples that had no maximum.
+        for `level`. `attrs["failed"]` counts the simulated samples that had no maximum. `names` picks rows.
         """
-        return bootstrap(self, level, draws, seed, executor)
+        return bootstrap(self, level, draws, seed, executor, names)
 
     def wald_test(self, null: Params) -> pd.Series:
         """Test that some parameters have given values, with this fit's covariance.

@@ -24,11 +24,11 @@ DEPTH = 3.2  # how far a profile is followed, in standard errors
 
 def profiles(fit: Estimates, names: Sequence[str] | None) -> Figure:
     table, figure, axes = _panels(fit, names, "profile likelihoods")
-    for (label, (estimate, error)), ax in zip(table.iterrows(), axes):
+    for label, (estimate, se), ax in zip(table.index, table.to_numpy(), axes):
         values, falls = _curve(fit, label, estimate)
         ax.plot(values, -falls, color=GREEN, label="profile log-likelihood")
-        near = _around(estimate, error)
-        ax.plot(near, -(((near - estimate) / error) ** 2) / 2, color=ORANGE, ls="--", label="quadratic approximation")
+        near = _around(estimate, se)
+        ax.plot(near, -(((near - estimate) / se) ** 2) / 2, color=ORANGE, ls="--", label="quadratic approximation")
         ax.axhline(-(critical(0.95) ** 2) / 2, color=GREY, lw=0.8, label="95% cut-off")
         ax.set_ylim(-4.5, 0.3)
     return _with_legend(figure, axes)
@@ -37,15 +37,15 @@ def profiles(fit: Estimates, names: Sequence[str] | None) -> Figure:
 def comparison(fit: Estimates, post: "DataTree", names: Sequence[str] | None) -> Figure:
     table, figure, axes = _panels(fit, names, "MLE and posterior")
     draws = posterior.labelled_draws(fit, post)
-    for (label, (estimate, error)), ax in zip(table.iterrows(), axes):
+    for label, (estimate, se), ax in zip(table.index, table.to_numpy(), axes):
         column = draws[..., [*fit.likelihood.labels, *fit.likelihood.derived_labels].index(label)].ravel()
         low, high = bulk(column)
         ax.hist(column, 35, range=(low, high), density=True, color=BLUE, alpha=0.35, label="posterior")
         values, falls = _curve(fit, label, estimate)
-        near = _around(estimate, error)
-        normal = np.exp(-(((near - estimate) / error) ** 2) / 2) / (error * np.sqrt(2 * np.pi))
+        near = _around(estimate, se)
+        normal = np.exp(-(((near - estimate) / se) ** 2) / 2) / (se * np.sqrt(2 * np.pi))
         ax.plot(near, normal, color=ORANGE, ls="--", label="MLE's normal approximation")
-        shown = [low - (high - low) / 12, high + (high - low) / 12, *[estimate] * int(np.isfinite(estimate))]
+        shown = list(filter(np.isfinite, [low - (high - low) / 12, high + (high - low) / 12, estimate]))
         # The area in view, since a profile that levels off has no other.
         area = np.trapezoid(np.exp(-falls), values.clip(min(shown), max(shown))) or np.nan
         ax.plot(values, np.exp(-falls) / abs(area), color=GREEN, label="profile likelihood, of unit area")
@@ -57,11 +57,8 @@ def comparison(fit: Estimates, post: "DataTree", names: Sequence[str] | None) ->
 
 def _panels(fit: Estimates, names: Sequence[str] | None, what: str) -> tuple[pd.DataFrame, Figure, list[Axes]]:
     table = pd.concat([pd.concat([fit.params, fit.se], axis=1)[fit.likelihood.free], fit.derived])
-    chosen = (
-        list(fit.likelihood.index[fit.likelihood.free])
-        if names is None
-        else fit.likelihood.choose(names, list(table.index))
-    )
+    free = list(fit.likelihood.index[fit.likelihood.free])
+    chosen = free if names is None else fit.likelihood.choose(names, list(table.index))
     if not chosen:
         raise ValueError("There is no free parameter to plot.")
     if len(chosen) > MOST_PANELS:
@@ -73,15 +70,15 @@ def _panels(fit: Estimates, names: Sequence[str] | None, what: str) -> tuple[pd.
 
 
 def _curve(fit: Estimates, label: str, estimate: float) -> tuple[Array, Array]:
-    """Values of a quantity, and how far its profile log-likelihood lies below the maximum there."""
+    """Values of a quantity, and how far its profile log-likelihood lies below the maximum, scaled as for intervals."""
     from scipy.interpolate import PchipInterpolator
 
-    found = intervals.profile_of(fit, label)
-    if found is None:
+    found, (inflation,) = intervals.profile_of(fit, label), intervals.inflation(fit, [label])
+    if found is None or np.isnan(inflation):
         return np.zeros(0), np.zeros(0)
     profile, reciprocal = found
     for sign, depth in product((-1, 1), (0.8, 1.6, 2.4, DEPTH)):
-        profile.end(sign, depth)
+        profile.end(sign, depth * inflation)
     centre = 1 / estimate if reciprocal else estimate
     points = {value: np.sign(value - centre) * depth for value, depth in profile.visited.items()} | {centre: 0.0}
     values = np.array(sorted(value for value in points if np.isfinite(value)))
@@ -89,16 +86,16 @@ def _curve(fit: Estimates, label: str, estimate: float) -> tuple[Array, Array]:
     if len(values) < 2:
         return np.zeros(0), np.zeros(0)
     fine = np.unique(np.r_[np.linspace(values[0], values[-1], 300), values])
-    falls = PchipInterpolator(values, [points[value] for value in values])(fine) ** 2 / 2
+    falls = PchipInterpolator(values, [points[value] for value in values])(fine) ** 2 / (2 * inflation**2)
     keep = falls < DEPTH**2 / 2 + 0.5
     if reciprocal:  # an infinite end cannot be drawn
         keep &= fine > fine[keep].max() / 20
     return (1 / fine[keep] if reciprocal else fine[keep]), falls[keep]
 
 
-def _around(estimate: float, error: float) -> Array:
+def _around(estimate: float, se: float) -> Array:
     """Where to draw the normal approximation. Nowhere, without a standard error."""
-    return estimate + error * np.linspace(-DEPTH, DEPTH, 200) if np.isfinite(error) else np.zeros(0)
+    return estimate + se * np.linspace(-DEPTH, DEPTH, 200) if np.isfinite(se) else np.zeros(0)
 
 
 def _with_legend(figure: Figure, axes: list[Axes]) -> Figure:

@@ -56,7 +56,12 @@ def restore[F: Estimates](kind: type[F], model: Specification, tree: xr.DataTree
 
 
 def _fit[F: Estimates](
-    kind: type[F], model: Specification, tree: xr.DataTree, name: str, source: F | None = None, draws: Any = None
+    kind: type[F],
+    model: Specification,
+    tree: xr.DataTree,
+    name: str,
+    source: F | None = None,
+    draws: xr.DataTree | None = None,
 ) -> F:
     saved = tree[name].to_dataset()
     details, labels = json.loads(saved.attrs["details"]), saved["parameter"].to_numpy().tolist()
@@ -91,6 +96,7 @@ def _require_same_likelihood(likelihood: Likelihood, saved: Solution) -> None:
 
 
 def _solution(saved: xr.Dataset, details: dict[str, Any]) -> Solution:
+    matrices = {name: _array(saved, name) for name in MATRICES if name in saved}
     return Solution(
         _array(saved, "coordinate"),
         float(saved.attrs["loglik"]),
@@ -100,7 +106,9 @@ def _solution(saved: xr.Dataset, details: dict[str, Any]) -> Solution:
         kink=details["kink"],
         reason=details["reason"],
         path=tuple(_array(saved, "path")),
-        **{field: _array(saved, name) for name, field in MATRICES.items() if name in saved},
+        inverse_hessian_root=matrices.get("frame"),
+        cov_root=matrices.get("root"),
+        flat=matrices.get("flat"),
     )
 
 

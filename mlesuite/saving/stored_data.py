@@ -51,11 +51,8 @@ def _pack_index(index: pd.Index, group: xr.Dataset, dim: str) -> list[Described]
         elif isinstance(level, pd.DatetimeIndex | pd.TimedeltaIndex | pd.PeriodIndex):
             group[described["variable"]] = dim, level.asi8
             if not isinstance(level, pd.PeriodIndex):
-                described |= {
-                    "dtype": f"{level.dtype.kind}8[{level.unit}]",
-                    "freq": level.freqstr,
-                    "zone": _zone(level),
-                }
+                dtype = f"{level.dtype.kind}8[{level.unit}]"
+                described |= {"dtype": dtype, "freq": level.freqstr, "zone": _zone(level)}
         elif isinstance(level.dtype, np.dtype) and level.dtype.kind in "iuf":
             group[described["variable"]] = dim, level.to_numpy()
         else:
@@ -72,7 +69,7 @@ def _zone(index: pd.Index) -> str | None:
     return "UTC"
 
 
-def _plain(label: Any) -> Any:
+def _plain(label: object) -> object:
     return label.item() if isinstance(label, np.number | np.bool_) else str(label)
 
 

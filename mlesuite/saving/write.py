@@ -6,7 +6,6 @@ from dataclasses import fields, replace
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import h5netcdf
 import numpy as np
@@ -81,7 +80,7 @@ def _describe(model: Specification) -> str:
     return json.dumps(described, default=np.generic.item)
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, str | int | float | np.integer | np.floating | np.bool_)
@@ -134,5 +133,6 @@ def with_closed_form[F: Estimates](fit: F) -> F:
     """The fit with the model's own covariance, which is never kept, since it can be made again."""
     solution, held = fit.solution, ~fit.likelihood.free
     held[np.array(solution.active, int) % len(held)] = True
-    whole = replace(solution, closed_form=fit.likelihood.problem.closed_form(solution.x, held))  # type: ignore[misc]
+    closed_form = fit.likelihood.problem.closed_form
+    whole = replace(solution, closed_form=closed_form(solution.x, held) if closed_form else None)
     return replace(fit, solution=whole, solutions=tuple(whole if s is solution else s for s in fit.solutions))

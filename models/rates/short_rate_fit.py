@@ -30,15 +30,17 @@ Its distance from a standard normal fades as `1 / sqrt(1 + d^2)`, at `d` standar
 THETA_IS_NORMAL = 6.0
 """How many standard errors `kappa` must be from zero for a test of `theta` at 5% to reject under 8% of true nulls."""
 
+NO_LIMIT = 100  # a `theta` of so many times the highest rate is a drift over a vanishing `kappa`
+
 
 class ShortRateFit(RatesFit):
     @cached_property
     def errors(self) -> Array:
-        """Where `kappa` is on its floor, `theta` is the drift over that floor, and its error means nothing."""
+        """Where `kappa` is on its floor, `theta` is the drift over that floor, and its standard error means nothing."""
         return np.where((self.likelihood.index == "theta") & self._never_reverts, np.nan, super().errors)
 
     def critical_values(self, level: float, labels: Sequence[str]) -> Array:
-        """Those of `kappa` move towards Dickey and Fuller's. `theta` gets a t's, as its error rests on `kappa`."""
+        """`kappa` gets ones nearer Dickey and Fuller's. `theta` gets a t's, as its standard error rests on `kappa`."""
         normal = super().critical_values(level, labels)
         if not self._estimates_reversion:
             return normal
@@ -59,18 +61,27 @@ class ShortRateFit(RatesFit):
             table.loc["theta"] = self._fieller(level).clip(self.likelihood.problem.bounds(self.solution.x)[0][1])
         return table
 
+    def _stands_for_infinity(self, label: str) -> float:
+        return NO_LIMIT * np.nanmax(abs(self.data.y)) if label == "theta" and self.likelihood.free[0] else np.inf
+
     def _fieller(self, level: float) -> Array:
         """`theta` is the drift over `kappa`, and a ratio has no limits while its denominator may be zero."""
         quantile = self.critical_values(level, ["theta"])[0, 1]
         if self._kappa_z <= quantile:
             return np.array([-np.inf, np.inf])
-        root = self.cov_root[:2] / np.array([[self.point["kappa"]], [1]])
-        (of_log_kappa, crossed), (_, of_theta) = quantile**2 * root @ root.T
+        cov_root = self.cov_root[:2] / np.array([[self.point["kappa"]], [1]])
+        (of_log_kappa, crossed), (_, of_theta) = quantile**2 * cov_root @ cov_root.T
         reach = np.sqrt(crossed**2 + (1 - of_log_kappa) * of_theta)
         return self.point["theta"] + (np.array([-reach, reach]) - crossed) / (1 - of_log_kappa)
 
     def near_unit_root(self, null: Array) -> Mask:
-        """`theta` is undefined at a unit root, so its tests fail near one too."""
+        """`theta` is undefined at a unit root, so its tests fail near one too.
+
+        A panel's curves identify `kappa`, unless a free risk premium adds to it in their speed, as in CIR.
+        """
+        premium_is_free = "risk_premium" in self.likelihood.index[self.likelihood.free]
+        if self.data.y.ndim > 1 and not (premium_is_free and self._is_square_root):
+            return np.zeros(len(null), bool)
         is_near = self._estimates_reversion and self._kappa_z < THETA_IS_NORMAL
         return super().near_unit_root(null) | ((self.likelihood.index == "theta") & ~np.isnan(null) & is_near)
 
@@ -78,8 +89,8 @@ class ShortRateFit(RatesFit):
         """The bias of `kappa` is about 4 over the span, however often the rate is seen (Tang and Chen, 2009)."""
         span, (is_free, has_theta) = self.model.dt * np.ptp(times((self.source or self).data)), self.likelihood.free[:2]
         if self.data.y.ndim > 1:
-            return super().remarks() + [QUASI] * bool(self.output("state_cov_slope").any())
-        if not is_free or self.point["kappa"] * span > 40:
+            return [*super().remarks(), QUASI] if self._is_square_root else super().remarks()
+        if not is_free or self.point["kappa"] * span > 40:  # the bias is then under a tenth of the estimate
             return super().remarks()
         return [
             *super().remarks(),
@@ -97,6 +108,11 @@ class ShortRateFit(RatesFit):
     def _kappa_z(self) -> float:
         """How many standard errors `kappa` is from a unit root. Zero on its floor."""
         return float(np.nan_to_num(self.point["kappa"] / self.errors[0]))
+
+    @property
+    def _is_square_root(self) -> bool:
+        """Whether a panel's rate has a variance that grows with it, as in CIR."""
+        return bool(self.output("state_cov_slope").any())
 
     @property
     def _never_reverts(self) -> bool:
