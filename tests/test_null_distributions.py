@@ -326,7 +326,7 @@ def test_the_curves_of_a_panel_keep_kappa_from_a_unit_root():
 
 @SHORT_RATES
 def test_theta_has_no_upper_limit_while_a_random_walk_fits(model):
-    rates, _ = one_month()
+    (rates,) = one_month()
     fit = model.fit(rates[:300])
     assert fit.status == "ok"
     assert fit.conf_int(method="profile", names=["theta"]).loc["theta", "upper"] == np.inf
