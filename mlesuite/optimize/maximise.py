@@ -89,11 +89,10 @@ def maximise(
 
 def _approach(problem: Problem, at: Trial, known: Sequence[Solution], path: list[Array]) -> tuple[Trial, Array]:
     """Climb roughly from a distant start, until it is clear which maximum lies ahead."""
+    far = at.value < known[0].value - len(at.terms)  # a nearer start may head straight for a rival on a bound
     for _ in range(ATTEMPTS):
         before, steps = at.value, STEPS_PER_PARAMETER * (int(problem.free.sum()) + 1)
-        at, inverse_hessian_root, _ = climb(
-            problem, at, rough_hessian_root(problem, at), ROUGH, path, steps, from_afar=True
-        )
+        at, inverse_hessian_root, _ = climb(problem, at, rough_hessian_root(problem, at), ROUGH, path, steps, far)
         if at.value < before + LEVELLED or any(is_near(maximum, at) for maximum in known):
             break
     return at, inverse_hessian_root
