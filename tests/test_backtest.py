@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import mlesuite as ms
-from mlesuite.models import GARCH, Exponential, FactorRegression, MultivariateT, Normal, StudentT
+from mlesuite.models import GARCH, FactorRegression, MertonSpreads, MultivariateT, Normal, StudentT
 from tests import datasets
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -103,7 +103,7 @@ def test_the_right_model_passes_and_a_thin_tailed_one_fails():
         ({"level": 0.01}, "`level`"),
         ({"refit": 0}, "`refit`"),
         ({"weights": [1]}, "single series"),
-        ({"model": Exponential()}, "no forecasts"),
+        ({"model": MertonSpreads(), "returns": {"maturity": [1, 2], "spread": [0.01, 0.02]}}, "no forecasts"),
     ],
 )
 def test_bad_arguments_are_refused(sp500, options, words):

@@ -209,7 +209,7 @@ def test_backtest(run):
         ("fit normal returns.csv --save absent/f.nc", "cannot be written"),
         ("fit normal returns.csv --save returns.csv", "would be overwritten"),
         ("fit normal returns.csv --plot f.doc", "ends in .png"),
-        ("backtest exponential returns.csv", "no forecasts"),
+        ("backtest exponential returns.csv", "zero or more"),
         ("show returns.csv", "not a saved fit"),
     ],
 )

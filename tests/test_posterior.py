@@ -42,7 +42,7 @@ def test_the_exponential_posterior_is_exact_under_flat_and_given_priors():
     assert_law(sample_well(fit, RARE)["posterior"]["rate"], stats.gamma(9, scale=1 / y.sum()).cdf)
     post = sample_well(fit, RARE, priors={"rate": pm.Gamma.dist(8, 50)})
     assert_law(post["posterior"]["rate"], stats.gamma(16, scale=1 / (50 + y.sum())).cdf)
-    assert "its prior, Gamma(8, 50)" in str(fit.compare(post))
+    assert "its prior, Gamma(8, 50)" in fit.compare(post).reading
 
 
 def test_the_regression_posterior_is_exact():
@@ -202,7 +202,7 @@ def test_plain_find_map_reaches_our_estimates(model, data):
 def test_plain_pm_sample_agrees_with_ours():
     fit, post = garch()
     model = fit.model.to_pymc(fit.data.to_pandas(), priors="default")
-    assert any(isinstance(v.owner.op, Scan) for v in ancestors(model.observed_RVs) if v.owner)
+    assert any(isinstance(v.owner.op, Scan) for v in ancestors([model.logp()]) if v.owner)
     plain = pm.sample(model=model, chains=2, cores=1, random_seed=1, progressbar=False, target_accept=0.9)
     for name in fit.point:
         assert_same_law(post["posterior"][name].squeeze(), plain["posterior"][name].squeeze())

@@ -124,7 +124,9 @@ def test_forecasts_risk_and_paths_follow_the_exact_law(model):
     assert stats.kstest(last, transition(model, *fit.params, RATE.iloc[-1], 5).cdf).pvalue > 1e-5
     distribution = transition(model, *fit.params, RATE.iloc[-1], MONTH)
     assert_allclose(
-        -fit.risk(0.99), [distribution.ppf(0.01), distribution.expect(ub=distribution.ppf(0.01)) / 0.01], rtol=1e-6
+        RATE.iloc[-1] - fit.risk(0.99),
+        [distribution.ppf(0.01), distribution.expect(ub=distribution.ppf(0.01)) / 0.01],
+        rtol=1e-6,
     )
 
 

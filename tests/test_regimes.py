@@ -223,7 +223,7 @@ def test_bad_data_and_parameters_are_refused():
     for data, words in (100 + y.cumsum().abs(), "looks like prices"), (0 * y, "constant"), (y[:5], "Too few rows"):
         with pytest.raises(ms.DataError, match=words):
             model.fit(data)
-    with pytest.raises(ms.DataError, match="never reach each other"):
+    with pytest.raises(ms.DataError, match="no stationary distribution"):
         model.simulate(TWO | chain([1, 0], [0, 1]), 10)
     with pytest.raises(ms.DataError, match="sum of one"):
         model.fit(y, fixed=chain([0.9, 0.9]))

@@ -18,6 +18,7 @@ from pandas.testing import assert_frame_equal, assert_index_equal, assert_series
 import mlesuite as ms
 from mlesuite.base.data import Data
 from mlesuite.base.options import LIMITS
+from mlesuite.model.specification import _shared_graph
 from mlesuite.models import GARCH, MultivariateT, Normal, Regression, StudentT
 from mlesuite.optimize.problem import Solution
 from tests.disk import full_after
@@ -58,7 +59,7 @@ def test_every_model_survives_unchanged(name, path):
 
 def test_nothing_has_been_added_that_the_format_does_not_hold():
     """The format leaves out only what has served once a fit exists: to refuse its data, or to steer its search."""
-    spent = {"doubts", "sandwich_root", "misspecification", "lowest_term"}
+    spent = {"doubts", "dropped_inside", "placeholder", "sandwich_root", "misspecification", "lowest_term"}
     held = [[field for field in fields(kind) if field.name not in spent] for kind in (Data, Solution, ms.Fit)]
     assert list(map(len, held)) == [5, 12, 7]
 
@@ -328,3 +329,25 @@ def test_a_fit_of_an_order_past_todays_limits_loads(path, monkeypatch):
     with pytest.raises(ValueError, match="the limit is 1"):
         GARCH(2, 0)
     assert_frame_equal(ms.load(path).summary(), fit.summary())
+
+
+@dataclass(frozen=True)
+class PlainNu(ms.Model):
+    def graph(self, y):
+        pm.StudentT("observed", nu=ms.parameter("nu", 0.0), sigma=ms.parameter("sigma", 0.0), observed=y)
+
+    def start(self, data):
+        return {"nu": 5.0, "sigma": 1.0}
+
+
+def test_a_nu_that_was_saved_as_itself_opens_as_its_reciprocal(tmp_path, monkeypatch):
+    y = np.random.default_rng(0).standard_t(4, 500)
+    with monkeypatch.context() as patch:
+        patch.setattr("mlesuite.likelihood.reader._degrees_of_freedom", lambda model, rv: [])
+        saved = PlainNu().fit(y)
+        saved.save(tmp_path / "fit.nc")
+    _shared_graph.cache_clear()
+    loaded = ms.load(tmp_path / "fit.nc")
+    assert loaded.likelihood.layout.reciprocal.any() != saved.likelihood.layout.reciprocal.any()
+    for table in "params", "cov", "starts", "trace":
+        assert_allclose(*(pd.DataFrame(getattr(fit, table)).select_dtypes("number") for fit in (loaded, saved)))

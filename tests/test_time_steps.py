@@ -8,6 +8,7 @@ from scipy.stats import norm
 
 import mlesuite as ms
 from mlesuite.base.dates.spacing import in_days
+from mlesuite.model.simulation import simulate
 from mlesuite.models import CIR, HullWhite, Merton, Vasicek
 from tests import datasets
 
@@ -58,7 +59,7 @@ def test_smoothed_states_allow_for_the_steps():
 def test_the_bootstrap_simulates_at_the_same_dates(name):
     model, truth = CASES[name][0](1 / 252), CASES[name][1]
     fit = model.fit(simulated(name, 1 / 252, WEEKDAYS).iloc[WEEKLY_THEN_DAILY], method="newton")
-    again = fit.likelihood.simulate(fit.likelihood.vector(truth), np.random.default_rng(0))
+    again = simulate(fit.likelihood, fit.likelihood.vector(truth), np.random.default_rng(0))
     refit = model.fit(model.as_input(again), method="newton")
     assert abs(refit.params["sigma"] - truth["sigma"]) < 4 * refit.se["sigma"] < 0.2 * truth["sigma"]
 

@@ -84,9 +84,9 @@ def test_regressors_enter_the_mean_by_date():
 
 
 def test_ar_terms_condition_on_their_first_rows():
-    y, named = CASES[3].sample(seed=0, n=500)
+    y, named = CASES[3].sample(seed=0, n=3000)
     fit = ARMA_GED.fit(y, **named)
-    assert fit.nobs == 499
+    assert fit.nobs == 2999
     assert list(fit.residuals.index[fit.residuals.isna()]) == [0]
     assert_allclose((fit.fitted + fit.residuals * fit.states["volatility"])[1:], y[1:])
 

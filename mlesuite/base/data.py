@@ -101,6 +101,6 @@ class Data:
             return pd.Series(array, self.index, name=columns[0], copy=True)
         return pd.DataFrame(array, self.index, self.headers if array is self.y else list(columns), copy=True)
 
-    def where(self, row: int) -> str:
+    def where(self, row: int | np.integer) -> str:
         """A row as a user knows it, for messages."""
-        return row_name(self.index[row])
+        return row_name(self.index[int(row)])

@@ -85,7 +85,7 @@ def missing_codes(values: Array) -> list[float]:
 
     def is_code(code: float) -> bool:
         if code in CRSP_CODES:  # among returns in decimals
-            return len(others) > 0 and large < 1 and lowest > code
-        return code < lowest and (lowest >= 0 or -code > 10 * large or np.sum(values == code) >= 3)
+            return bool(len(others) > 0 and large < 1 and lowest > code)
+        return bool(code < lowest and (lowest >= 0 or -code > 10 * large or np.sum(values == code) >= 3))
 
     return [code for code in CODES + CRSP_CODES if code in values and is_code(code)]

@@ -1,6 +1,7 @@
 """The shape and the columns of what users pass, before `gather` checks its values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,8 @@ def with_dates_as_index(frame: pd.DataFrame, source: str, are_observations: bool
 
     Unless the columns `are_observations`, years and months stay as they are, since they may be regressors.
     """
-    named = any(names_time(name) or names_symbols(name) for name in frame.columns.tolist())
-    if not named and all(dtype.kind == "f" for dtype in frame.dtypes):
+    named = _names_an_axis(tuple(frame.columns.tolist()))
+    if not named and all(dtype.kind == "f" for dtype in frame.dtypes.tolist()):
         return frame
     columns, own_dates = [column for _, column in frame.items()], split_index(frame.index, source)[0]
     dates, used = date_from_columns(columns, source, are_observations)
@@ -45,6 +46,11 @@ def with_dates_as_index(frame: pd.DataFrame, source: str, are_observations: bool
     symbols = [at for at, column in enumerate(columns) if holds_symbols(column) and not column.is_unique]
     rest = frame.iloc[:, [at for at in range(len(columns)) if at not in used + symbols]]
     return frame if rest.empty else rest.set_index([*(pd.Index(columns[at]) for at in symbols), *levels])
+
+
+@lru_cache(maxsize=64)
+def _names_an_axis(names: tuple[Hashable, ...]) -> bool:
+    return any(names_time(name) or names_symbols(name) for name in names)
 
 
 def is_table(given: object) -> bool:

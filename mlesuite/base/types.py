@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 type Array = NDArray[np.float64]
@@ -12,7 +13,7 @@ type Mask = NDArray[np.bool_]
 type Point = dict[str, Any]
 """Values by the graph's variable names: `{"omega": 0.1, "alpha": array([0.05])}`."""
 
-type Params = Mapping[str, Any]
+type Params = Mapping[str, Any] | pd.Series
 """Values by the labels that users see: `{"omega": 0.1, "alpha[1]": 0.05}`."""
 
 type Coords = Mapping[str, tuple[Any, ...]]

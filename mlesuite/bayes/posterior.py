@@ -230,7 +230,7 @@ def _by_row(likelihood: Likelihood, values: Array, **leading: Any) -> xr.Dataset
     index = likelihood.data.index[likelihood.scored]
     index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
     if isinstance(index, pd.DatetimeIndex) and index.is_unique:
-        rows = {"date": index.tz_localize(None).to_numpy()}
+        rows: dict[str, np.ndarray] = {"date": index.tz_localize(None).to_numpy()}
     else:
         rows = {
             "row": np.asarray(index) if index.is_unique and index.nlevels == 1 else np.flatnonzero(likelihood.scored)
@@ -250,7 +250,7 @@ def _as_declared(likelihood: Likelihood, values: Array, leading: dict[str, Any])
             parts = np.split(flat, np.cumsum([prod(shape) for shape in shapes])[:-1], axis=-1)
             return {
                 variable.name: xr.DataArray(
-                    part.reshape(*flat.shape[:-1], *shape),
+                    part.reshape(flat.shape[:-1] + shape),
                     [(dim, list(labels)) for dim, labels in (leading | coords).items()],
                 )
                 for variable, coords, shape, part in zip(declared, axes, shapes, parts)

@@ -23,6 +23,7 @@ from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.parameters import support
 from mlesuite.likelihood.precision import rebuilt
 from mlesuite.likelihood.reader import folded
+from mlesuite.likelihood.tracing import is_constant
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def describe(dist: Variable) -> str:
     op, shown = dist.owner.op, []
     for argument in _arguments(dist):
         leaves = list(graph_inputs([argument]))
-        if _is_constant(argument):
+        if is_constant(argument):
             value = np.ravel(leaves[0].data if len(leaves) == 1 else _value(argument))
             shown.append(f"{value[0]:.4g}" if (value == value[0]).all() else "[...]")
         else:
@@ -95,7 +96,7 @@ def limits(priors: Sequence[Prior], size: int) -> tuple[Array, Array]:
     ends = np.array([np.full(size, -np.inf), np.full(size, np.inf)])
     for prior in priors:
         for side, end in zip(ends, support(prior.dist)[:2]):
-            if _is_constant(end := pt.as_tensor(end)):
+            if is_constant(end := pt.as_tensor(end)):
                 side[prior.entries] = np.ravel(_value(end))
     return ends[0], ends[1]
 
@@ -106,7 +107,7 @@ def mass_between(priors: Sequence[Prior], lower: Array, upper: Array) -> Array:
     for prior in priors:
         ends = np.array([lower[prior.entries], upper[prior.entries]])
         plain = isinstance(prior.dist.owner.op, RandomVariable) and _size(prior.dist) == 1
-        if plain and all(map(_is_constant, _arguments(prior.dist))):
+        if plain and all(map(is_constant, _arguments(prior.dist))):
             with LOCK, suppress(NotImplementedError, ParameterValueError):
                 below = np.exp(_value(pm.logcdf(prior.dist, ends.clip(-1e100, 1e100))))
                 mass[prior.entries] = np.nan_to_num(below[1] - below[0], nan=1)
@@ -127,7 +128,7 @@ def density(graph: Graph, priors: Sequence[Prior]) -> Callable[..., tuple[Array,
         hyperparameters: dict[Variable, Array] = {}
         for prior in priors:
             node = prior.dist.owner
-            lifted = {v: v.type() for v in _arguments(prior.dist) if _is_constant(v) and np.isfinite(_value(v)).all()}
+            lifted = {v: v.type() for v in _arguments(prior.dist) if is_constant(v) and np.isfinite(_value(v)).all()}
             hyperparameters |= {new: np.array(_value(old), order="C") for old, new in lifted.items()}
             inputs = [lifted.get(old, folded(new)) for old, new in zip(node.inputs, graph.express(node.inputs))]
             total += prior.logp(values, rebuilt(node, inputs)[prior.dist.index])
@@ -147,10 +148,6 @@ def _arguments(dist: Variable) -> list[Variable]:
 def _random_ops(dist: Variable) -> list[Op]:
     ops = [v.owner.op for v in ancestors([dist]) if v.owner]
     return [op for op in ops if isinstance(op, RandomVariable | SymbolicRandomVariable)]
-
-
-def _is_constant(variable: Variable) -> bool:
-    return all(isinstance(leaf, Constant) for leaf in graph_inputs([variable]))
 
 
 def _value(variable: Variable) -> Array:

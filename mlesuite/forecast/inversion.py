@@ -31,7 +31,7 @@ def tail_by_inversion(
     if tail_probability < LEAST_TAIL or not 0 < width < np.inf:
         return None
     for count in TERM_COUNTS:
-        u = np.pi / width * np.arange(1, count)
+        u = np.arange(1, count, dtype=float) * np.pi / width
         values = characteristic(u)
         if abs(values[count // 2 :]).max() < NEGLIGIBLE * tail_probability:
             break

@@ -75,7 +75,7 @@ def _labels(new: Data, old: Data, is_labelled: bool) -> pd.Index:
         repeated = len(old) if np.array_equal(new.y[: len(old)], old.y, equal_nan=True) else 0
         return ours[:repeated].append(pd.RangeIndex(len(new) - repeated) + ours[-1] + 1)
     if isinstance(theirs, pd.DatetimeIndex) and isinstance(ours, pd.PeriodIndex):
-        theirs = theirs.tz_localize(None).to_period(ours.freq)
+        theirs = theirs.tz_localize(None).to_period(ours.freqstr)
     if isinstance(theirs, pd.DatetimeIndex) and isinstance(ours, pd.DatetimeIndex) and bool(ours.tz) == bool(theirs.tz):
         return theirs.tz_convert(ours.tz) if ours.tz else theirs
     if theirs.dtype != ours.dtype or not theirs.is_unique or not is_time(ours):

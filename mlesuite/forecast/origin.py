@@ -47,7 +47,7 @@ class Origin:
     @property
     def exposures(self) -> Array:
         """How much each period counts in the outcome."""
-        return np.arange(1, self.horizon + 1) // self.horizon * 1.0 if self.on_change else np.ones(self.horizon)
+        return np.r_[np.full(self.horizon - 1, 0.0 if self.on_change else 1.0), 1.0]
 
     @property
     def baseline(self) -> float:
@@ -76,7 +76,7 @@ def with_rows_ahead(likelihood: Likelihood, horizon: int, regressors: Mapping[st
     model, data = likelihood.model, likelihood.data
     needed = model.regressors(data)
     if unused := [name for name, rows in regressors.items() if rows is not None and name not in needed]:
-        raise ArgumentError(f"{model.title} was fitted without regressors `{unused[0]}`, so a forecast takes none.")
+        raise ArgumentError(f"{model.title} was fitted without `{unused[0]}`, so a forecast cannot use it.")
     ahead = {
         name: np.repeat([data.latest if array is data.y else array[-1]], horizon, 0)
         for name, array in data.arrays.items()

@@ -57,7 +57,7 @@ class PredictiveDistribution(ABC):
         quantiles = self._quantiles(np.log(probability) - np.r_[0, depths]) if self.origin.horizon == 1 else None
         if quantiles is None:
             return None
-        return quantiles[0] - self.origin.baseline, weights @ quantiles[1:] - self.origin.baseline
+        return quantiles[0] - self.origin.baseline, float(weights @ quantiles[1:]) - self.origin.baseline
 
     def has_tail_mean(self) -> bool:
         """Whether the outcome has a mean in its lower tail, which no simulation can tell."""

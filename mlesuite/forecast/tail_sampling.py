@@ -74,7 +74,7 @@ class Proposal:
             horizon,
         )
         shocks[jumps, periods.astype(int)] += np.where(sides, self._jump, -self._jump)
-        return shocks, 1 / sum(self._density_ratios(shocks))
+        return shocks, 1 / np.add(*self._density_ratios(shocks))
 
     @property
     def _drift(self) -> float:

@@ -105,7 +105,7 @@ class Layout:
         values = np.full(self.size, np.nan)
         exact = {label: [i] for i, label in enumerate(labels)}
         for name, value in params.items():
-            where = exact.get(name) or self.positions(name, labels)
+            where = exact.get(str(name)) or self.positions(str(name), labels)
             try:
                 values[where] = np.ravel(value)
             except (TypeError, ValueError):

@@ -136,4 +136,4 @@ def spell(entry: Entry) -> str:
 
 @np.errstate(all="ignore")
 def _evaluate(op: ps.ScalarOp, dtype: str, *operands: Entry) -> Entry:
-    return np.asarray(op.impl(*operands)).astype(dtype)[()]
+    return np.asarray(op.impl(*operands)).astype(dtype).flat[0]

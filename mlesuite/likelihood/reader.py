@@ -25,7 +25,7 @@ from mlesuite.likelihood.lock import built_once
 from mlesuite.likelihood.parameters import support, traits_of
 from mlesuite.likelihood.precision import in_double_precision, is_single_precision, rebuilt
 from mlesuite.likelihood.process import ProcessRV, process_inputs
-from mlesuite.likelihood.tracing import static_shape
+from mlesuite.likelihood.tracing import is_constant, static_shape
 
 FEWEST_ROWS = 20
 """With no more rows than this, a `Deterministic` of their length is small enough to count as a derived quantity."""
@@ -167,7 +167,7 @@ def _shape(rv: Variable) -> Sequence[int]:
     if None not in rv.type.shape:
         return rv.type.shape
     (shape,) = constant_fold([rv.shape], raise_not_constant=False)
-    return shape if isinstance(shape, np.ndarray) else interpreted([], [shape])()[0]
+    return tuple(shape if isinstance(shape, np.ndarray) else interpreted([], [shape])()[0])
 
 
 def value_of(variable: Variable) -> np.ndarray:
@@ -204,5 +204,4 @@ def folded(variable: Variable) -> Variable:
     """A number that is computed from constants alone as one constant. Anything else as it is."""
     if not variable.owner or not hasattr(variable, "ndim") or any(n != 1 for n in variable.type.shape):
         return variable
-    is_constant = all(isinstance(leaf, Constant) for leaf in graph_inputs([variable]))
-    return pt.constant(constant_fold([variable])[0]) if is_constant else variable
+    return pt.constant(constant_fold([variable])[0]) if is_constant(variable) else variable

@@ -79,7 +79,9 @@ class Simulator:
         self, constants: Sequence[Array], size: tuple[int, ...], rng: np.random.Generator
     ) -> Array | None:
         """None where the distribution itself has to be drawn from at each step."""
-        return self.driven.errors.draw(rng, size, *self._shape_of_errors(*constants)) if self.driven else None
+        return (
+            self.driven.errors.draw(rng, size, *map(float, self._shape_of_errors(*constants))) if self.driven else None
+        )
 
     @built_once
     def _shape_of_errors(self) -> Callable[..., list[Array]]:

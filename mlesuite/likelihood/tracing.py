@@ -11,7 +11,7 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph import Constant, Variable, graph_replace, vectorize_graph
 from pytensor.graph.basic import equal_computations
-from pytensor.graph.traversal import ancestors, graph_inputs, toposort, truncated_graph_inputs
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.basic import infer_static_shape
 from pytensor.tensor.elemwise import DimShuffle
 
@@ -24,6 +24,10 @@ type Bindings = dict[Variable, Variable]
 
 COSTLY = (ps.Exp, ps.Expm1, ps.Log, ps.Log1p)
 """A loop's gradient computes its step again, so these are taken outside wherever the state does not enter."""
+
+
+def is_constant(variable: Variable) -> bool:
+    return all(isinstance(leaf, Constant) for leaf in graph_inputs([variable]))
 
 
 def static_shape(array: Variable) -> tuple[int | None, ...]:
@@ -47,10 +51,11 @@ def cut_out(outputs: Sequence[Variable], placeholders: Sequence[Variable]) -> tu
     Entries that no parameter moves are written into the step, where zeros and ones cost nothing.
     """
     inner, constants = {variable: variable for variable in placeholders}, {}
-    for outer in truncated_graph_inputs(outputs, placeholders):
+    within = descendants(placeholders, outputs)
+    for outer in [v for v in ancestors(outputs, set(ancestors(outputs)) - within) if v not in within]:
         while outer.owner and isinstance(outer.owner.op, DimShuffle):  # so that a transpose is no second constant
             outer = outer.owner.inputs[0]
-        if outer in inner or all(isinstance(leaf, Constant) for leaf in graph_inputs([outer])):
+        if outer in inner or is_constant(outer):
             continue
         if twins := [known for known in inner if known.owner and equal_computations([known], [outer])]:
             inner[outer] = inner[twins[0]]

@@ -88,7 +88,7 @@ def _fold(program: Program, op: ps.ScalarOp, dtype: str, entries: Entries, axes:
         raise CannotUnroll("a reduction of no entries")
     trailing = np.moveaxis(_map(partial(program.cast, dtype), entries), list(axes), range(-len(axes), 0))
     shape = trailing.shape[: entries.ndim - len(axes)]
-    return array_of(shape, lambda at: reduce(partial(program.apply, op, dtype), trailing[(*at, ...)].flat))
+    return array_of(shape, lambda at: reduce(partial(program.apply, op, dtype), np.ravel(trailing[at])))
 
 
 def _linear(program: Program, node: Apply, inputs: list[Entries], count: int) -> list[Entries]:

@@ -28,6 +28,9 @@ NEAR_ZERO = 3
 REFIT_TOLERANCE = 1e-8  # of a squared Newton step: estimates are within 1e-4 standard errors of the maximum
 DRAW_TOLERANCE = 1e-5  # within 0.003, which is far below a bootstrap's own noise
 
+CLOSE_RIVAL = 2.0
+"""Maxima within so much log-likelihood of each other cannot be told apart, and seldom come as just two."""
+
 
 def check(likelihood: Likelihood) -> None:
     """Refuse data that cannot be fitted."""
@@ -62,7 +65,9 @@ def search(
             solutions.append(_solve(likelihood, x, "em" if method == "em" else "newton", known=known))
 
     search_until(lambda: starts or likelihood.model.default_starts)
-    if starts is None and len(first) <= DENSE and may_have_local_optima(likelihood, best_of(solutions)):
+    best, maxima = best_of(solutions), distinct_maxima(solutions) if len(solutions) > 1 else []
+    has_close_rival = len(maxima) > 1 and maxima[1].value > best.value - CLOSE_RIVAL
+    if starts is None and len(first) <= DENSE and (has_close_rival or may_have_local_optima(likelihood, best)):
         least = 4 * len(solutions)
         search_until(lambda: max(least, starts_needed(solutions)))
     return solutions

@@ -104,7 +104,7 @@ class PointEstimate:
             return residuals.mask(np.isnan(self.data.y)) if same_shape else residuals
         if (pit := self.pit) is None:
             raise ValueError(f"{self.model.title} has no distribution function to make residuals from.")
-        return ndtri(pit.clip(1e-16, 1 - 1e-16)).rename("residuals")
+        return pd.Series(ndtri(pit.clip(1e-16, 1 - 1e-16)), pit.index, name="residuals")
 
     @property
     def pit(self) -> pd.Series | None:
@@ -115,6 +115,7 @@ class PointEstimate:
         below, at = map(np.ravel, cdf(*self.likelihood.arrays, self.solution.x))
         # A value with a mass of its own, as a count has, is spread over its jump (Dunn and Smyth, 1996).
         pit = self.by_row(below + np.random.default_rng(1996).uniform(size=len(at)) * (at - below), "pit")
+        assert isinstance(pit, pd.Series)
         return pit.where(self.model.scored(self.data))
 
     @property

@@ -56,7 +56,7 @@ def _free_running(likelihood: Likelihood, x: Array, rng: np.random.Generator) ->
         raise ValueError(f"{likelihood.model.title} cannot simulate without data: its step uses a statistic of them.")
     burns_in = data.placeholder and bool(graph.values_behind(symbolic.initial) & graph.observations)
     if burns_in:
-        positive_and_varying = 1.0 + np.arange(data.y.size).reshape(data.y.shape) % 2
+        positive_and_varying = np.resize([1.0, 2.0], data.y.shape)
         inputs = inputs._replace(initial=likelihood.on(data.observing(positive_and_varying)).process_inputs(x).initial)
     if any(np.isnan(part).any() for part in inputs.initial):
         raise DataError(f"At these parameters {likelihood.model.title} has no stationary distribution to start from.")

@@ -129,7 +129,8 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
             if gain > 10 * NEGLIGIBLE:
                 break
             active = tuple(on.nonzero()[0].tolist())
-            return at, Solution(at.x, at.value, "boundary" if active else "ok", closed_form=covariance, active=active)
+            solution = Solution(at.x, at.value, "boundary" if active else "ok", closed_form=covariance, active=active)
+            return at, replace(solution, lowest_term=at.terms.min(initial=np.inf))
         at = new
         path.append(at.x)
     return at, None

@@ -49,8 +49,10 @@ def against_draws(fit: Estimates) -> Figure:
     low, high = bulk(y)
     counts = (y == y.round()).all() and high - low < 100
     edges = np.arange(low - 0.5, high + 1) if counts else np.linspace(low, high, int(np.clip(y.size**0.5, 8, 60)))
-    axes["D"].hist(y, edges, density=True, color=BLUE, alpha=0.4, label="data")
-    axes["D"].hist(drawn, edges, density=True, color=ORANGE, histtype="step", lw=1.5, label="draws from the fit")
+    axes["D"].hist(y, edges.tolist(), density=True, color=BLUE, alpha=0.4, label="data")
+    axes["D"].hist(
+        drawn, edges.tolist(), density=True, color=ORANGE, histtype="step", lw=1.5, label="draws from the fit"
+    )
     axes["D"].set(title="Density")
     axes["D"].legend(frameon=False)
     quantile_plot(axes["Q"], lambda shares: np.quantile(drawn, shares), y, "quantile")
@@ -111,7 +113,7 @@ def through_time(fit: Estimates, band: pd.Series | None = None, band_label: str 
 def by_column(fit: Estimates) -> Figure:
     """Several series: their standardised residuals through time, and against a normal's quantiles."""
     figure, axes = panels("RRQ", fit.model.title, (11, 4))
-    residuals = fit.residuals
+    residuals = pd.DataFrame(fit.residuals)
     for name, column in residuals.iloc[:, :8].items():
         axes["R"].plot(time_axis(axes["R"], residuals.index), column, lw=0.5, alpha=0.8, label=f" {text(name)}")
     axes["R"].set(title="Standardised residuals" + (", first 8 columns" if residuals.shape[1] > 8 else ""))

@@ -117,11 +117,11 @@ class PyMCModel(Model):
             y.size > 1 and y.ndim == _ndim_supp(rv) for rv, y in zip(self.source.observed_RVs, self._observed)
         )
 
-    def prepare(self, observed: Any = None, **regressors: Any) -> Data:
-        if observed is not None and self._series:
+    def prepare(self, y: Any = None, **regressors: Any) -> Data:
+        if y is not None and self._series:
             frames = [name for name, leaf in self._series.items() if self._arrays[leaf].ndim > 1]
-            return gather({"observed": observed, **regressors}, frames=frames, missing="refuse")
-        if observed is not None or regressors:
+            return gather({"observed": y, **regressors}, frames=frames, missing="refuse")
+        if y is not None or regressors:
             raise ValueError(
                 "A PyMC model holds its own data. Change them with `pm.set_data`, and call `ms.fit` again."
             )

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from mlesuite.base.errors import DataError
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Specification
@@ -26,6 +26,10 @@ MOST_PACKED = 100
 
 LOGLIK_TOLERANCE = 1e-9
 """Relative, and for each row absolute. It is well above the rounding by which processors differ."""
+
+
+ACCURATE_NU = 1e5
+"""Beyond this, PyMC's density of a t has lost digits, and so has a log-likelihood that was saved with it."""
 
 
 def read(path: Path) -> xr.DataTree:
@@ -69,9 +73,10 @@ def _fit[F: Estimates](
     likelihood = Likelihood(model, unpack_data(tree[f"{name}_data"].to_dataset()), fixed, details["hold_back"])
     if labels != likelihood.labels and sorted(labels) == sorted(likelihood.labels):
         saved, labels = saved.sel(parameter=likelihood.labels), likelihood.labels
-    if labels != likelihood.labels or (saved["reciprocal"].to_numpy() != likelihood.layout.reciprocal).any():
+    if labels != likelihood.labels:
         raise DataError(f"{model.title} has changed since it was saved with the parameters {', '.join(labels[:20])}.")
 
+    saved = _in_coordinates(saved, likelihood.layout.reciprocal)
     solution = _solution(saved, details)
     if not type(model).__module__.startswith("mlesuite."):
         _require_same_likelihood(likelihood, solution)
@@ -86,7 +91,18 @@ def _fit[F: Estimates](
     return fit
 
 
+@np.errstate(all="ignore")
+def _in_coordinates(saved: xr.Dataset, reciprocal: Mask) -> xr.Dataset:
+    """The results, with each parameter held as itself or as its reciprocal as the model now holds it."""
+    kept, x = saved["reciprocal"] == reciprocal, saved["coordinate"]
+    points = {name: saved[name].where(kept, 1 / saved[name]) for name in ("coordinate", "path", "start_coordinate")}
+    moves = {name: saved[name].where(kept, -saved[name] / x**2) for name in MATRICES if name in saved}
+    return saved.assign(points | moves | {"on_bound": saved["on_bound"].where(kept, saved["on_bound"].roll(side=1))})
+
+
 def _require_same_likelihood(likelihood: Likelihood, saved: Solution) -> None:
+    if (saved.x[likelihood.layout.reciprocal] < 1 / ACCURATE_NU).any():
+        return
     found = likelihood.problem.at(saved.x).value
     if not isclose(found, saved.value, rel_tol=LOGLIK_TOLERANCE, abs_tol=LOGLIK_TOLERANCE * len(likelihood.data)):
         raise DataError(

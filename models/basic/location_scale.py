@@ -9,28 +9,24 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.data import Data
+import mlesuite as ms
 from mlesuite.base.types import Point
 from mlesuite.likelihood.distributions import ErrorDistribution, NormalErrors, StudentErrors, robust_scale
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
-from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import spike_on_ties
-from mlesuite.results.model import Model
 
 
 @dataclass(frozen=True)
-class LocationScale(Model):
+class LocationScale(ms.Model):
     distribution: ClassVar[ErrorDistribution]
     independent_rows = True
 
-    def graph(self, y: Variable) -> Outputs:
-        mu, sigma, shape = parameter("mu"), parameter("sigma", 0.0), self.distribution.declare()
+    def graph(self, y: Variable) -> ms.Outputs:
+        mu, sigma, shape = ms.parameter("mu"), ms.parameter("sigma", 0.0), self.distribution.declare()
         pm.Deterministic("variance", sigma**2 * self.distribution.variance(*shape))
         self.distribution.observe(y, mu, sigma**2, *shape)
-        return Outputs(fitted=pt.full_like(y, mu), residuals=(y - mu) / sigma)
+        return ms.Outputs(fitted=pt.full_like(y, mu), residuals=(y - mu) / sigma)
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         return self.distribution.priors()
 
 
@@ -43,7 +39,7 @@ class Normal(LocationScale):
     def equations(self) -> list[str]:
         return ["y ~ Normal(mu, sigma)"]
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         return {"mu": data.y.mean(), "sigma": data.y.std()}
 
 
@@ -56,18 +52,18 @@ class StudentT(LocationScale):
     def equations(self) -> list[str]:
         return ["y = mu + sigma z,  z ~ t(nu)", "variance = sigma^2 nu / (nu - 2)"]
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         centre = np.median(data.y)
         return {"mu": centre, "sigma": robust_scale(data.y - centre), "nu": 5.0}
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         yield {"mu": data.y.mean(), "sigma": data.y.std(), "nu": 100.0}
         for share in 0.5, 0.25, 0.75:
             centre = np.quantile(data.y, share)
             yield {"mu": centre, "sigma": robust_scale(data.y - centre) / 3, "nu": 1.0}
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
         return len(data) < 100 or point["nu"] < 1
 
-    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         return spike_on_ties(point["nu"], data)

@@ -9,20 +9,16 @@ import pandas as pd
 import pymc as pm
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require
-from mlesuite.base.data import Data
+import mlesuite as ms
 from mlesuite.base.types import Point
-from mlesuite.likelihood.parameters import parameter
-from mlesuite.results.fit import Fit
-from mlesuite.results.model import Model
 
 
 @dataclass(frozen=True)
-class Positive(Model):
+class Positive(ms.Model):
     independent_rows = True
 
-    def check(self, data: Data) -> None:
-        require(data, data.y >= 0, data.names[0], "zero or more", "Use `Normal` or `StudentT` for signed data.")
+    def check(self, data: ms.Data) -> None:
+        ms.require(data, data.y >= 0, data.names[0], "zero or more", "Use `Normal` or `StudentT` for signed data.")
         super().check(data)
 
 
@@ -31,15 +27,15 @@ class Exponential(Positive):
     """Waiting times with density rate * exp(-rate * y)."""
 
     def graph(self, y: Variable) -> None:
-        rate = parameter("rate", 0.0)
+        rate = ms.parameter("rate", 0.0)
         pm.Deterministic("mean", 1 / rate)
         pm.Exponential("observed", rate, observed=y)
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         return {"rate": 1 / data.y.mean()}
 
 
-class UniformFit(Fit):
+class UniformFit(ms.Fit):
     """A fit whose estimate is a sample maximum, to which the usual theory does not apply."""
 
     def conf_int(
@@ -62,8 +58,8 @@ class Uniform(Positive):
 
     def graph(self, y: Variable) -> None:
         edge = "upper is the sample maximum. It has no standard error: use `conf_int()`, which is exact."
-        upper = parameter("upper", y.max(), at_lower=edge)
+        upper = ms.parameter("upper", y.max(), at_lower=edge)
         pm.Uniform("observed", 0, upper, observed=y)
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         return {"upper": data.y.max()}

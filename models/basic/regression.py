@@ -8,39 +8,32 @@ import numpy as np
 import pandas as pd
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_rows, require_variation
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
-from mlesuite.base.gather import gather
 from mlesuite.base.options import require_option
 from mlesuite.base.regress import centred_products, column_means, regress, solve_normal
 from mlesuite.base.tables import match_columns
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_no_prices
 from mlesuite.likelihood.distributions import ErrorDistribution, HuberErrors, NormalErrors, StudentErrors, robust_scale
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
-from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import spike_on_ties
-from mlesuite.results.fit import Fit
-from mlesuite.results.model import Model
 
 DISTRIBUTIONS: dict[str, ErrorDistribution] = {"normal": NormalErrors(), "t": StudentErrors(), "huber": HuberErrors()}
 
 
-class RegressionFit(Fit):
+class RegressionFit(ms.Fit):
     def predict(self, X: Any) -> pd.Series:
         """The mean at new regressors. A DataFrame's columns are matched by name, and its rows stay as they are."""
         names = self.data.columns["X"]
         frame = pd.DataFrame(match_columns("X", X, names))
         if frame.shape[1] != len(names):
-            raise DataError(f"`X` must have {len(names)} column(s), as in the fit, and has {frame.shape[1]}.")
+            raise ms.DataError(f"`X` must have {len(names)} column(s), as in the fit, and has {frame.shape[1]}.")
         point = self.point
         return (frame.astype(float) @ point["beta"] + point.get("intercept", 0)).rename("predicted")
 
 
 @dataclass(frozen=True)
-class Regression(Model):
+class Regression(ms.Model):
     """A linear mean with independent errors: `"normal"` (least squares), `"t"` or `"huber"`."""
 
     errors: Literal["normal", "t", "huber"] = "normal"
@@ -58,36 +51,36 @@ class Regression(Model):
         distribution = {"normal": "Normal(0, 1)", "t": "t(nu)", "huber": "Huber(1.345)"}[self.errors]
         return [f"y = {'intercept + ' * self.intercept}X beta + sigma z,  z ~ {distribution}"]
 
-    def prepare(self, y: Any, X: Any = None) -> Data:
+    def prepare(self, y: Any, X: Any = None) -> ms.Data:
         if X is None:
-            raise DataError("A regression needs regressors: pass `X` as well.")
-        return gather({"y": y, "X": X}, frames=["X"])
+            raise ms.DataError("A regression needs regressors: pass `X` as well.")
+        return ms.gather({"y": y, "X": X}, frames=["X"])
 
     def example(self) -> Any:
         return super().example()[0], np.arange(60)
 
-    def check(self, data: Data) -> None:
+    def check(self, data: ms.Data) -> None:
         require_rows(data, data["X"].shape[1] + self.intercept + 1, "a regression on these columns")
         require_variation(data)
         require_independent(data["X"], data.columns["X"], centre=self.intercept)
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         require_no_prices(data, "X")
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         return {"regressor": data.columns["X"]}
 
-    def graph(self, y: Variable, X: Variable) -> Outputs:
-        intercept = parameter("intercept") if self.intercept else 0.0
-        mean = intercept + X @ parameter("beta", dims="regressor")
-        sigma = parameter("sigma", 0.0)
+    def graph(self, y: Variable, X: Variable) -> ms.Outputs:
+        intercept = ms.parameter("intercept") if self.intercept else 0.0
+        mean = intercept + X @ ms.parameter("beta", dims="regressor")
+        sigma = ms.parameter("sigma", 0.0)
         DISTRIBUTIONS[self.errors].observe(y, mean, sigma**2, *DISTRIBUTIONS[self.errors].declare())
-        return Outputs(fitted=mean, residuals=(y - mean) / sigma)
+        return ms.Outputs(fitted=mean, residuals=(y - mean) / sigma)
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         return DISTRIBUTIONS[self.errors].priors()
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         point = self._least_squares(data.y, data["X"])
         if self.errors == "normal":
             return point
@@ -97,7 +90,7 @@ class Regression(Model):
             point = self._least_squares(data.y, data["X"], 1 / (1 + (errors / (2 * scale + 1e-300)) ** 2))
         return point | {"sigma": scale, "nu": 5.0}
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         yield self._least_squares(data.y, data["X"]) | {"nu": 100.0}
         for _ in range(20):  # a fit to a few rows is likely to be free of outliers
             rows = rng.permutation(len(data))[: 2 * data["X"].shape[1] + 3]
@@ -105,16 +98,16 @@ class Regression(Model):
             errors = data.y - point["intercept"] - data["X"] @ point["beta"]
             yield point | {"sigma": robust_scale(errors) / 2, "nu": 2.0}
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
         return self.errors == "t" and (len(data) < 100 or point["nu"] < 1)
 
-    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         if point["sigma"] > 1e-13 * np.sqrt(data.y @ data.y / len(data)):
             return spike_on_ties(point["nu"], data) if self.errors == "t" else None
         exact = "The regressors fit the data exactly, so sigma collapses to zero. Check that y is not among them."
-        return Diagnosis("unbounded", exact)
+        return ms.Diagnosis("unbounded", exact)
 
-    def covariance(self, point: Point, data: Data, held: Mask) -> Array | None:
+    def covariance(self, point: Point, data: ms.Data, held: Mask) -> Array | None:
         if self.errors != "normal" or held.any():
             return None
         X, square = data["X"], point["sigma"] ** 2

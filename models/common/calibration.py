@@ -5,15 +5,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+import mlesuite as ms
 from mlesuite.base.types import Array, Params
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.results.model import Model
 
 ABOVE_ANY_FLOOR = 1e12
 
 
 @dataclass(frozen=True)
-class Calibration(Model):
+class Calibration(ms.Model):
     """Its last parameter is `noise`, whose floor is `least_noise` for quotes of unit weight."""
 
     least_noise: ClassVar[float]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 import pandas as pd
 
-from mlesuite.base.errors import DataError
+import mlesuite as ms
 from mlesuite.base.tables import to_pandas, with_dates_as_index
 
 
@@ -21,9 +21,9 @@ def named_columns(
         try:
             frame = pd.DataFrame(frame, [0] if all(map(pd.api.types.is_scalar, frame.values())) else None)
         except ValueError as error:
-            raise DataError(f"The columns do not make a table: {error}.") from None
+            raise ms.DataError(f"The columns do not make a table: {error}.") from None
     if not isinstance(frame, pd.DataFrame):
-        raise DataError(f"Pass a DataFrame with the columns {listed}, not {type(frame).__name__!r}.")
+        raise ms.DataError(f"Pass a DataFrame with the columns {listed}, not {type(frame).__name__!r}.")
     frame = with_dates_as_index(frame, "frame") if dated else frame
     labels = frame.columns.tolist()
     plain = [plain_name(label) for label in labels]
@@ -31,12 +31,12 @@ def named_columns(
     for name in (*required, *optional):
         matches = [label for label, spelling in zip(labels, plain) if spelling == name]
         if len(matches) > 1:
-            raise DataError(f"Columns {matches[0]!r} and {matches[1]!r} both stand for {name!r}. Drop one.")
+            raise ms.DataError(f"Columns {matches[0]!r} and {matches[1]!r} both stand for {name!r}. Drop one.")
         if matches:
             found[name] = frame[matches[0]]
         elif name in required:
             present = ", ".join(map(repr, labels[:12])) or "none"
-            raise DataError(
+            raise ms.DataError(
                 f"Column {name!r} is missing: the model needs {listed}, and got {present}. Add or rename it."
             )
     return found

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from mlesuite.base.data import Data
-from mlesuite.model.specification import Diagnosis
+import mlesuite as ms
 
 LEAST_SHARE, WILD_NU = 0.1, 3
 """Ties are blamed for a `nu` of 2 or less if they are this share of a column, and for one of 3 at twice the share."""
@@ -18,16 +17,16 @@ FEWEST_TIES = 5
 DROP_HOLIDAYS = "Drop the rows of closed markets, as with `returns[returns.any(axis=1)]`."
 
 
-def spike_on_holidays(nu: float, data: Data) -> Diagnosis | None:
+def spike_on_holidays(nu: float, data: ms.Data) -> ms.Diagnosis | None:
     """Object to the rows of zeros that prices carried over closed days leave, where they pull `nu` down."""
     closed, weight = np.count_nonzero(~data.y.any(axis=1)), 1 + len(data.names) / nu
     if closed < FEWEST_TIES or weight < OVERWEIGHT or (share := weight * closed / len(data)) < MATERIAL_WEIGHT:
         return None
     cause = f"{closed:,} rows of zeros hold {min(share, 1):.0%} of the weight, and drag nu down."
-    return Diagnosis("unbounded", f"{cause} {DROP_HOLIDAYS}", ("nu",))
+    return ms.Diagnosis("unbounded", f"{cause} {DROP_HOLIDAYS}", ("nu",))
 
 
-def spike_on_ties(nu: float, data: Data) -> Diagnosis | None:
+def spike_on_ties(nu: float, data: ms.Data) -> ms.Diagnosis | None:
     """Object to wild tails if one value fills much of a column. Rounding is let pass: it ties many values alike."""
     if nu > WILD_NU:
         return None
@@ -37,7 +36,7 @@ def spike_on_ties(nu: float, data: Data) -> Diagnosis | None:
         if most >= max(FEWEST_TIES, 2 * second, LEAST_SHARE * len(column) * max(nu - 1, 1)):
             ties = f"In {name!r}, {most / len(column):.0%} of rows are ties at {values[counts.argmax()]:g}. "
             which_column = ties if data.y.ndim > 1 else ""  # the verdict's message counts the ties of one series
-            return Diagnosis(
+            return ms.Diagnosis(
                 "unbounded",
                 f"{which_column}The scale collapses towards the ties and drags nu down to {nu:.2g}, which "
                 "says nothing of the tails. Leave out stale prices, or use returns over longer periods.",

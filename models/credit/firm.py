@@ -12,11 +12,10 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy.special import ndtr
 
-from mlesuite.base.errors import DataError
+import mlesuite as ms
 from mlesuite.inference.hypotheses import critical
 from mlesuite.likelihood.distributions import normal_cdf
 from mlesuite.models.common.black import black
-from mlesuite.results.fit import Fit
 
 MATURITIES = (0.5, 1, 2, 3, 5, 7, 10)
 
@@ -34,7 +33,7 @@ def credit_spread(cover: Variable, sigma: Variable, years: Variable) -> Variable
     return -pt.switch(put < 0.5, pt.log1p(-pt.minimum(put, 0.5)), pt.log(debt)) / years  # whichever keeps its digits
 
 
-class CreditFit(Fit):
+class CreditFit(ms.Fit):
     """The graph has the outputs `spreads` and `distances`, and perhaps `neutral_distances`, by `years`."""
 
     def distance_to_default(self, horizon: Any = 1.0, se: bool = False, risk_neutral: bool | None = None) -> Any:
@@ -69,7 +68,7 @@ class CreditFit(Fit):
     def _by_years(self, output: str, name: str, axis: str, given: Any, se: bool) -> Any:
         index = pd.Index(given if np.ndim(given) else [given], name=axis)
         if index.dtype.kind not in "iuf" or not (np.isfinite(index) & (index > 0)).all():
-            raise DataError(f"A {axis} is a positive number of years, such as 0.5 or 5, not {given!r:.60}.")
+            raise ms.DataError(f"A {axis} is a positive number of years, such as 0.5 or 5, not {given!r:.60}.")
         self.require_maximum("a measure of default", applied=True)
         table = self.delta(lambda x: self.likelihood.output(x, output, years=index), index)
         if np.ndim(given):

@@ -12,24 +12,19 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require, require_scored, require_variation
+import mlesuite as ms
+from mlesuite.base.checks import require_scored, require_variation
 from mlesuite.base.clock import steps_since, with_times
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
 from mlesuite.base.gaps import latest, previous
-from mlesuite.base.gather import gather
 from mlesuite.base.options import require_years
 from mlesuite.base.types import Array, Mask, Point
 from mlesuite.base.units import INSIST, require_decimal_rates, require_time_step
 from mlesuite.likelihood.distributions import NormalErrors, normal_cdf
-from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lowering import recursion
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.black import black
 from mlesuite.models.common.columns import named_columns
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
-from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,7 +54,7 @@ class MertonFit(CreditFit):
 
 
 @dataclass(frozen=True)
-class Merton(Model):
+class Merton(ms.Model):
     """A firm whose `equity`, seen every `dt` years or as its dates say, is a call on its assets, struck at its `debt`.
 
     The debt is always due in `maturity` years. A column of that name, which may vary, replaces the default.
@@ -84,42 +79,42 @@ class Merton(Model):
 
     # The data
 
-    def prepare(self, frame: object) -> Data:
+    def prepare(self, frame: object) -> ms.Data:
         columns, notes = named_columns(frame, ("equity", "debt", "rate"), ("maturity",), dated=True), []
         if "maturity" in columns and self.maturity != 1 and (columns.pop("maturity") != self.maturity).any():
             notes.append(f"The maturity is {self.maturity:g} years as asked, and not that of the column 'maturity'.")
-        data = gather(columns, missing="keep")
+        data = ms.gather(columns, missing="keep")
         for name, remedy in {
             "equity": "It is the market value of all the shares, and not a return.",
             "debt": "It is the amount due, in the units of 'equity'. A firm without debt cannot default.",
             "maturity": "It is the time in years until the debt is due.",
         }.items():
             if name in data:
-                require(data, ~(data[name] <= 0), name, "positive", remedy)
+                ms.require(data, ~(data[name] <= 0), name, "positive", remedy)
         return with_times(replace(data, notes=(*data.notes, *notes)), self.dt, complete(data))
 
     def example(self) -> tuple[object, ...]:
         return ({"equity": super().example()[0], "debt": 0.1, "rate": 0.02},)
 
-    def check(self, data: Data) -> None:
+    def check(self, data: ms.Data) -> None:
         require_scored(data, self.scored(data), 2, f"{self.title}, which scores the complete rows after the first,")
         require_variation(data)
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         require_time_step(data, self.dt)
         require_decimal_rates(data, data["rate"], "rate", self.dt)
         if not LEAST_EQUITY < (ratio := np.nanmedian(data.y / data["debt"])) < MOST_EQUITY:
-            raise DataError(
+            raise ms.DataError(
                 f"Column 'equity' is typically {ratio:.2g} times 'debt', as if their units differed. Give the market "
                 f"value of all the shares, and not the price of one, in the units of the debt, {INSIST}"
             )
 
-    def scored(self, data: Data) -> Mask:
+    def scored(self, data: ms.Data) -> Mask:
         rows = complete(data)
         rows[rows.argmax()] = False
         return rows
 
-    def inputs(self, data: Data) -> dict[str, Array]:
+    def inputs(self, data: ms.Data) -> dict[str, Array]:
         """An incomplete row repeats the one before, so that the next takes a longer step from there."""
         rows = latest(complete(data))
         maturity = data.arrays.get("maturity", np.full(len(data), float(self.maturity)))
@@ -140,8 +135,8 @@ class Merton(Model):
         borrowed: Variable,
         dt: Variable,
         seen: Variable,
-    ) -> Outputs:
-        mu, sigma = parameter("mu"), parameter("sigma", 0.0)
+    ) -> ms.Outputs:
+        mu, sigma = ms.parameter("mu"), ms.parameter("sigma", 0.0)
         strike, deviation = debt * pt.exp(-rate * maturity), sigma * pt.sqrt(maturity)
         cover = implied_cover(equity / strike, deviation)
         log_assets = cover + pt.log(strike)
@@ -167,42 +162,44 @@ class Merton(Model):
         }
         mean = strike * black(centre + step_sd**2 / 2, pt.sqrt(deviation**2 + step_sd**2))
         fitted, residuals = (pt.where(seen, values, np.nan) for values in (mean, (cover - centre) / step_sd))
-        return Outputs(fitted, residuals, extra=extra)
+        return ms.Outputs(fitted, residuals, extra=extra)
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         """As if the debt were safe, so that the assets are the equity plus the debt's present value."""
         rows = self.inputs(data)
         return _moments(rows["equity"] + rows["debt"] * np.exp(-rows["rate"] * rows["maturity"]), rows)
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         """As if the debt were worthless."""
         rows = self.inputs(data)
         yield _moments(rows["equity"], rows)
 
     # Simulation
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
         """`debt`, `rate` and `maturity` are numbers or columns, and `equity` is the first row's."""
         if unknown := given.keys() - {"equity", "debt", "rate", "maturity"}:
             raise TypeError(f"`simulate` takes `equity`, `debt`, `rate` and `maturity`, and not `{unknown.pop()}`.")
         if np.ndim(given.get("equity", 0)):
-            raise DataError("`equity` is one number here: its value in the first row.")
+            raise ms.DataError("`equity` is one number here: its value in the first row.")
         lengths = {len(value) for value in given.values() if np.ndim(value)} | (set() if n is None else {n})
         if len(lengths) != 1:
-            raise DataError("Give the number of rows `n`, or columns of `debt` or `rate`, and let their lengths agree.")
+            raise ms.DataError(
+                "Give the number of rows `n`, or columns of `debt` or `rate`, and let their lengths agree."
+            )
         columns = {"debt": 100.0, "rate": 0.02} | given
         columns.setdefault("equity", np.ravel(columns["debt"])[0] / 2)
         return self.prepare(pd.DataFrame(columns, None if any(map(np.ndim, given.values())) else range(lengths.pop())))
 
-    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+    def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array:
         likelihood = Likelihood(self, data)
         return np.r_[data.y[0], likelihood.output(point, "path", noise=rng.standard_normal(len(data)))]
 
-    def as_input(self, data: Data) -> pd.DataFrame:
+    def as_input(self, data: ms.Data) -> pd.DataFrame:
         return pd.DataFrame(data.arrays, data.index).drop(columns="time", errors="ignore")
 
 
-def complete(data: Data) -> Mask:
+def complete(data: ms.Data) -> Mask:
     return ~np.isnan(sum(data.arrays.values()))
 
 

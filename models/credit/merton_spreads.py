@@ -11,15 +11,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
-from mlesuite.base.gather import gather
+import mlesuite as ms
 from mlesuite.base.types import Point
 from mlesuite.base.units import INSIST, require_decimals, require_maturities_in_years
 from mlesuite.likelihood.distributions import normal_cdf
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.common.columns import named_columns
@@ -56,28 +51,28 @@ class MertonSpreads(Calibration):
             "d1 = -log(leverage) / (sigma sqrt(T)) + sigma sqrt(T) / 2,  d2 = d1 - sigma sqrt(T)",
         ]
 
-    def prepare(self, frame: object) -> Data:
-        data = gather(named_columns(frame, ("spread", "maturity")), ordered=False)
-        require(data, data["maturity"] > 0, "maturity", "positive", "It is the time to maturity in years.")
+    def prepare(self, frame: object) -> ms.Data:
+        data = ms.gather(named_columns(frame, ("spread", "maturity")), ordered=False)
+        ms.require(data, data["maturity"] > 0, "maturity", "positive", "It is the time to maturity in years.")
         return data
 
     def example(self) -> tuple[object, ...]:
         return ({"maturity": [1, 3, 5, 10], "spread": [0.002, 0.009, 0.012, 0.014]},)
 
-    def check(self, data: Data) -> None:
+    def check(self, data: ms.Data) -> None:
         if not (data.y > 0).any():
-            raise DataError("Column 'spread' has no positive value. It is the bond's yield less the safe yield.")
+            raise ms.DataError("Column 'spread' has no positive value. It is the bond's yield less the safe yield.")
 
-    def check_units(self, data: Data) -> None:
-        require(data, data["maturity"] <= 100, "maturity", "in years", f"Convert days or months, {INSIST}")
+    def check_units(self, data: ms.Data) -> None:
+        ms.require(data, data["maturity"] <= 100, "maturity", "in years", f"Convert days or months, {INSIST}")
         require_maturities_in_years(data["maturity"].tolist(), "Column 'maturity'")
         rule = "a decimal, such as 0.015 for 150 basis points"
         remedy = "Divide percent by 100 and basis points by 10,000"
         require_decimals(data, data.y, "spread", rule, remedy, typical=0.4, most=np.inf)
 
-    def graph(self, spread: Variable, maturity: Variable) -> Outputs:
-        leverage, sigma = parameter("leverage", 0.0), parameter("sigma", 0.0)
-        noise, cover = parameter("noise", self.least_noise, at_lower=EXACT), -pt.log(leverage)
+    def graph(self, spread: Variable, maturity: Variable) -> ms.Outputs:
+        leverage, sigma = ms.parameter("leverage", 0.0), ms.parameter("sigma", 0.0)
+        noise, cover = ms.parameter("noise", self.least_noise, at_lower=EXACT), -pt.log(leverage)
         curve = credit_spread(cover, sigma, maturity)
         pm.Normal("observed", curve, noise, observed=spread)
 
@@ -86,9 +81,9 @@ class MertonSpreads(Calibration):
         years, sigmas = pt.dvector("years"), pt.dcol("sigmas")
         extra = {"spreads": credit_spread(cover, sigma, years), "neutral_distances": distance(cover, sigma, years)}
         extra["trials"] = credit_spread(pt.dcol("covers"), sigmas, maturity)
-        return Outputs(curve, (spread - curve) / noise, extra=extra)
+        return ms.Outputs(curve, (spread - curve) / noise, extra=extra)
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         """Once the noise is as large as the spreads, the likelihood hardly depends on the firm."""
         return {
             "leverage": pm.LogNormal.dist(np.log(0.5), 1),
@@ -96,17 +91,17 @@ class MertonSpreads(Calibration):
             "noise": pm.HalfNormal.dist(abs(data.y).max()),
         }
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         return next(self._valley(data))
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         return islice(self._valley(data), 1, None, 2)
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
         """A curve that is fitted loosely, or whose level alone is fitted, may have a rival."""
         return bool(point["noise"] > 0.1 * data.y.std())
 
-    def _valley(self, data: Data) -> Iterator[Point]:
+    def _valley(self, data: ms.Data) -> Iterator[Point]:
         """For each of many volatilities, the leverage that gives the curve its mean level. The best come first."""
         likelihood, sigmas, mean_spread = Likelihood(self, data), SIGMAS[:, None], data.y.clip(0).mean()
         covers, step = np.zeros_like(sigmas), (8 + 4 * sigmas) * sigmas * np.sqrt(data["maturity"].max()) + 1
@@ -119,14 +114,14 @@ class MertonSpreads(Calibration):
         for i in noises.argsort():
             yield {"leverage": np.exp(-covers[i, 0]), "sigma": SIGMAS[i], "noise": max(noises[i], self.least_noise)}
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
         """The curve is drawn at each `maturity`, or else at `n` of them up to ten years."""
         maturity = given.pop("maturity", np.linspace(10 / n, 10, n) if n else None)
         if given:
             raise TypeError(f"`simulate` takes `maturity`, and not `{next(iter(given))}`.")
         if np.ndim(maturity) != 1 or n not in (None, len(maturity)):
-            raise DataError("Give a list `maturity`, or else the number of maturities `n`.")
+            raise ms.DataError("Give a list `maturity`, or else the number of maturities `n`.")
         return self.prepare({"maturity": maturity, "spread": 0.0})
 
-    def as_input(self, data: Data) -> pd.DataFrame:
+    def as_input(self, data: ms.Data) -> pd.DataFrame:
         return pd.DataFrame({"maturity": data["maturity"], "spread": data.y}, data.index)

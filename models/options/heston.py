@@ -8,10 +8,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.data import Data
+import mlesuite as ms
 from mlesuite.base.types import Point
-from mlesuite.likelihood.parameters import parameter
-from mlesuite.model.specification import Diagnosis
 from mlesuite.models.options import quotes
 from mlesuite.models.options.complex_pairs import Complex
 from mlesuite.models.options.surface import SurfaceModel
@@ -40,10 +38,10 @@ class Heston(SurfaceModel):
         ]
 
     def declare(self) -> list[Variable]:
-        v0 = parameter("v0", 0.0, dims="date" if "date" in pm.modelcontext(None).coords else ())
-        kappa, theta, sigma = parameter("kappa", SLOWEST), parameter("theta", 0.0), parameter("sigma", 0.0)
+        v0 = ms.parameter("v0", 0.0, dims="date" if "date" in pm.modelcontext(None).coords else ())
+        kappa, theta, sigma = ms.parameter("kappa", SLOWEST), ms.parameter("theta", 0.0), ms.parameter("sigma", 0.0)
         pm.Deterministic("feller_ratio", 2 * kappa * theta / sigma**2)
-        return [v0, kappa, theta, sigma, parameter("rho", -1.0, 1.0)]
+        return [v0, kappa, theta, sigma, ms.parameter("rho", -1.0, 1.0)]
 
     def log_phi(self, u: Variable, T: Variable, *parameters: Variable) -> Complex:
         """In the form of Albrecher et al. (2007), which crosses no branch cut, arranged to hold down to sigma = 0."""
@@ -57,13 +55,13 @@ class Heston(SurfaceModel):
         z = root * span * (square / 2)
         return (root * T - z.log1p() * (2 / square)) * (kappa * theta) - span / (z + 1) * (v0 * a / 2)
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         return {
             "kappa": pm.HalfNormal.dist(5 * _typical_rate(data)),
             "theta": pm.HalfNormal.dist(5 * np.mean(data.y**2)),
         }
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         """Variances from the quotes nearest the money, at the shortest and the longest maturity."""
         maturity, date = data["maturity"], quotes.date_codes(data)
         moneyness = np.log(quotes.forwards(data) / data["strike"]) / np.sqrt(maturity)
@@ -77,16 +75,16 @@ class Heston(SurfaceModel):
         sigma, noise = 2 * np.sqrt(kappa * theta), 0.01 * quotes.noise_unit(data)
         return {"v0": v0, "kappa": kappa, "theta": theta, "sigma": sigma, "rho": rho, "noise": noise}
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         first = self.start(data)
         while True:
             kappa, theta, sigma = (first[name] * rng.lognormal(0, 1) for name in ("kappa", "theta", "sigma"))
             yield first | {"kappa": kappa, "theta": theta, "sigma": sigma, "rho": rng.uniform(-0.9, 0.5)}
 
-    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         if point["kappa"] > SLOWEST or not point["sigma"]:
             return None
-        return Diagnosis(
+        return ms.Diagnosis(
             "not_identified",
             "The quotes show no mean reversion, so they determine only the product of kappa and theta, the drift of "
             "the variance. The fit and its prices stand. Add longer maturities, or hold kappa with `fixed=`.",
@@ -110,7 +108,12 @@ class Bates(Heston):
         ]
 
     def declare(self) -> list[Variable]:
-        return [*super().declare(), parameter("jump_rate", 0.0), parameter("jump_mean"), parameter("jump_sd", 0.0)]
+        return [
+            *super().declare(),
+            ms.parameter("jump_rate", 0.0),
+            ms.parameter("jump_mean"),
+            ms.parameter("jump_sd", 0.0),
+        ]
 
     def log_phi(self, u: Variable, T: Variable, *parameters: Variable) -> Complex:
         *heston, rate, mean, sd = parameters
@@ -120,7 +123,7 @@ class Bates(Heston):
         jump = (power * mean + power * power * (sd**2 / 2)).exp() - 1
         return super().log_phi(u, T, *heston) + (jump - power * pt.expm1(mean + sd**2 / 2)) * (rate * T)
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         size = 2 * np.sqrt(np.mean(data.y**2))
         return super().priors(data) | {
             "jump_rate": pm.HalfNormal.dist(2 * _typical_rate(data)),
@@ -128,15 +131,15 @@ class Bates(Heston):
             "jump_sd": pm.HalfNormal.dist(size),
         }
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         point = super().start(data)
         return _with_jumps(point, rate=0.5, fraction=0.3, tilt=np.copysign(0.7, point["rho"]))
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         for point in Heston().other_starts(data, rng):
             yield _with_jumps(point, rng.lognormal(-0.5, 1.5), rng.uniform(0.1, 0.6), rng.uniform(-0.95, 0.7))
 
-    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         hestons = super().diagnose(point, data)
         if point["jump_rate"] > 0:
             return hestons
@@ -144,10 +147,10 @@ class Bates(Heston):
         sizes: tuple[str, ...] = ("jump_mean", "jump_sd")
         if hestons:
             message, sizes = f"{message} {hestons.message}", (*hestons.parameters, *sizes)
-        return Diagnosis("not_identified", message, sizes)
+        return ms.Diagnosis("not_identified", message, sizes)
 
 
-def _typical_rate(data: Data) -> float:
+def _typical_rate(data: ms.Data) -> float:
     """A rate per year that the quoted maturities can see."""
     return float(1 / np.sqrt(data["maturity"].min() * data["maturity"].max()))
 

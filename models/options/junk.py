@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from mlesuite.base.data import Data
+import mlesuite as ms
 from mlesuite.base.regress import solve_normal
 from mlesuite.base.types import Array
 from mlesuite.inference.estimates import Estimates
@@ -116,7 +116,7 @@ def _deletion(likelihood: Likelihood, linearised: Array, row: int, take_step: bo
     return Deletion(row, vol, total, min(t / max(LEAST_T, by_chance), _standing_out(data, errors, row, abs(ratio - 1))))
 
 
-def _standing_out(data: Data, errors: Array, row: int, miss: float) -> float:
+def _standing_out(data: ms.Data, errors: Array, row: int, miss: float) -> float:
     """How far off a quote is, and how alone in that: the lesser, as a multiple of its threshold."""
     date, maturity, away = quotes.date_codes(data), data["maturity"], data["strike"] - data["strike"][row]
     (mates,) = np.nonzero((date == date[row]) & (maturity == maturity[row]) & (np.arange(len(data)) != row))

@@ -6,17 +6,16 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mlesuite.base.errors import DataError
+import mlesuite as ms
 from mlesuite.models.options import quotes
 from mlesuite.results.figures import BLUE, GREY, ORANGE, Figure, dots, grid, text
-from mlesuite.results.fit import Fit
 
 type Pricer = Callable[[pd.DataFrame], pd.Series | pd.DataFrame]
 
 MOST_SMILES = 15
 
 
-def smiles(fit: Fit, table: pd.DataFrame, implied_vol: Pricer, date: object) -> Figure:
+def smiles(fit: ms.Fit, table: pd.DataFrame, implied_vol: Pricer, date: object) -> Figure:
     """A panel for each maturity, and one of all the errors. A history adds its `v0` by date."""
     dates, table, title = quotes.dates(fit.data), table.reset_index(drop=True), fit.model.title
     if dates:
@@ -24,7 +23,7 @@ def smiles(fit: Fit, table: pd.DataFrame, implied_vol: Pricer, date: object) -> 
         table, title = table[quotes.date_codes(fit.data) == chosen], f"{title}, {dates[chosen]}"
         table = table.assign(date=dates[chosen])
     elif date is not None:
-        raise DataError("`date` picks a surface from a history, and this fit has only one. Leave it out.")
+        raise ms.DataError("`date` picks a surface from a history, and this fit has only one. Leave it out.")
     groups = list(table.groupby("maturity"))
     shown = [groups[i] for i in np.unique(np.linspace(0, len(groups) - 1, MOST_SMILES - 1).round().astype(int))]
     figure, axes = grid(len(shown) + (2 if dates else 1), title)
@@ -55,5 +54,5 @@ def _smile(ax: Axes, implied_vol: Pricer, smile: pd.DataFrame) -> None:
 def _position(dates: tuple[str, ...], date: object) -> int:
     (label,) = quotes.coded(pd.Series([date]))[1]
     if label not in dates:
-        raise DataError(f"There are no quotes for {label}. The dates run from {dates[0]} to {dates[-1]}.")
+        raise ms.DataError(f"There are no quotes for {label}. The dates run from {dates[0]} to {dates[-1]}.")
     return dates.index(label)

@@ -11,18 +11,14 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
+import mlesuite as ms
 from mlesuite.base.types import Array
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.options import quotes
 from mlesuite.models.options.junk import junk_quotes
 from mlesuite.optimize.least_squares import Jacobian, least_squares
 from mlesuite.optimize.search import DISTINCT
-from mlesuite.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,7 +27,7 @@ NEAR_ENOUGH = 1e-3
 """Least squares hand over to the engine this near the minimum, in squared standard errors."""
 
 
-class QuoteFit(Fit):
+class QuoteFit(ms.Fit):
     """A calibration. `fitted` holds the model's volatility for each quote."""
 
     if TYPE_CHECKING:
@@ -120,18 +116,18 @@ class QuoteFit(Fit):
 class QuoteModel(Calibration):
     """A model of implied volatilities. Its `graph` declares its parameters, then ends in `observe`."""
 
-    fit_class: ClassVar[type[Fit]] = QuoteFit
+    fit_class: ClassVar[type[ms.Fit]] = QuoteFit
     priced: ClassVar[tuple[str, ...]] = ("implied_vol", "time_value")
     """Outputs that are compiled together."""
 
-    def prepare(self, frame: object) -> Data:
+    def prepare(self, frame: object) -> ms.Data:
         return self.contracts(quotes.read_quotes(frame))
 
-    def contracts(self, data: Data) -> Data:
+    def contracts(self, data: ms.Data) -> ms.Data:
         """The data, once it is checked that the model can price every row."""
         raise NotImplementedError
 
-    def check(self, data: Data) -> None:
+    def check(self, data: ms.Data) -> None:
         """A flat smile is no fault."""
 
     def example(self) -> tuple[object, ...]:
@@ -139,7 +135,7 @@ class QuoteModel(Calibration):
 
     def observe(
         self, y: Variable, weight: Variable, vol: Variable, blur: Variable | int = 0, **extra: Variable
-    ) -> Outputs:
+    ) -> ms.Outputs:
         """Quotes `y` around the model's `vol`. The pricer's own error, `blur`, adds to their noise.
 
         `extra` holds the `implied_vol` and the `time_value` that a grid gets, and as `linearised`, columns
@@ -147,9 +143,9 @@ class QuoteModel(Calibration):
         """
         exact = "The quotes are fitted exactly: noise is at its floor, just above the error of the pricer."
         floor = self.least_noise * pt.exp(pt.log(weight).mean() / 2)  # `quotes.noise_unit`, in the graph
-        scale = pt.sqrt(parameter("noise", floor, at_lower=exact) ** 2 / weight + blur**2)
+        scale = pt.sqrt(ms.parameter("noise", floor, at_lower=exact) ** 2 / weight + blur**2)
         pm.Normal("observed", vol, scale, observed=y)
-        return Outputs(vol, (y - vol) / scale, extra=extra)
+        return ms.Outputs(vol, (y - vol) / scale, extra=extra)
 
     def presolve(self, likelihood: Likelihood, x: Array) -> Array:
         """Whatever the noise, the other parameters minimise the sum of squares."""
@@ -167,31 +163,33 @@ class QuoteModel(Calibration):
             x[-1] = max(np.sqrt(mean_square), least_noise)
         return x
 
-    def _trust(self, data: Data) -> Array:
+    def _trust(self, data: ms.Data) -> Array:
         """The weights of the squares: the quotes' own, less any that the pricer cannot honour in an exact fit."""
         floor = self.least_noise * quotes.noise_unit(data)
         return 1 / (1 / quotes.weights(data) + (self.inputs(data).get("blur", 0) / floor) ** 2)
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
         """The contracts are a frame `grid`, or its columns as keywords. Without them, `n` quotes are laid out."""
         frames = [given.pop(name) for name in ("grid", "quotes") if name in given]
         if unknown := given.keys() - {*quotes.CONTRACT, *quotes.OPTIONAL}:
             raise TypeError(f"`simulate` takes a `grid` of contracts, or its columns, and not `{unknown.pop()}`.")
         frames += [given] if given else []
         if len(frames) > 1 or (n is None and not frames):
-            raise DataError("Give the contracts once, as a frame `grid` or as its columns, or else their number `n`.")
+            raise ms.DataError(
+                "Give the contracts once, as a frame `grid` or as its columns, or else their number `n`."
+            )
         data = self.contracts(quotes.read_grid(frames[0] if frames else self.default_grid(n or 0)))
         if n not in (None, len(data)):
-            raise DataError(f"`n` is {n}, and the grid has {len(data)} rows. Leave `n` out.")
+            raise ms.DataError(f"`n` is {n}, and the grid has {len(data)} rows. Leave `n` out.")
         return data
 
     def default_grid(self, n: int) -> pd.DataFrame:
         raise NotImplementedError
 
-    def draw(self, point: Any, data: Data, rng: np.random.Generator) -> Array:
+    def draw(self, point: Any, data: ms.Data, rng: np.random.Generator) -> Array:
         likelihood = Likelihood(self, data)
         errors = point["noise"] / np.sqrt(quotes.weights(data)) * rng.standard_normal(len(data))
         return likelihood.output(point, "linearised", fast=True)[:, 0] + errors
 
-    def as_input(self, data: Data) -> pd.DataFrame:
+    def as_input(self, data: ms.Data) -> pd.DataFrame:
         return quotes.as_frame(data)

@@ -13,11 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mlesuite.base.checks import require
-from mlesuite.base.data import Data
+import mlesuite as ms
 from mlesuite.base.dates.index import as_dates
-from mlesuite.base.errors import DataError
-from mlesuite.base.gather import gather
 from mlesuite.base.tables import to_pandas
 from mlesuite.base.types import Array
 from mlesuite.base.units import INSIST, require_decimals
@@ -39,18 +36,18 @@ TYPE_COLUMNS = ("type", "option_type", "optiontype", "cp_flag", "cp", "call_put"
 SIDES = dict.fromkeys(["call", "calls", "c", "ce"], 1.0) | dict.fromkeys(["put", "puts", "p", "pe"], -1.0)
 
 
-def read_quotes(frame: object) -> Data:
+def read_quotes(frame: object) -> ms.Data:
     """Quotes with their implied volatilities. Rows with a missing value are dropped."""
     frame = to_pandas(frame)
     columns = _columns(frame, ("implied_vol", *CONTRACT))
     data = _gathered(columns)
-    require(data, data.y > 0, "implied_vol", "positive", "Drop those quotes.")
+    ms.require(data, data.y > 0, "implied_vol", "positive", "Drop those quotes.")
     unused = _unused(frame, columns)
     notes = [f"Columns that the model does not use: {', '.join(map(repr, unused))}."] if unused else []
     return replace(data, notes=(*data.notes, *notes), columns=data.columns | {"unused": tuple(map(plain_name, unused))})
 
 
-def read_grid(frame: object, like: Data | None = None) -> Data:
+def read_grid(frame: object, like: ms.Data | None = None) -> ms.Data:
     """Contracts to price, with ones for volatilities. The quotes `like` lend their dates and their market."""
     frame = to_pandas(frame)
     only_maturity = like["maturity"][0] if like is not None and not np.ptp(like["maturity"]) else None
@@ -64,11 +61,13 @@ def read_grid(frame: object, like: Data | None = None) -> Data:
     data = _gathered({"implied_vol": ones} | columns, like)
     if len(data) < len(ones):
         name, column = next((name, column) for name, column in columns.items() if column.isna().any())
-        raise DataError(f"Column {name!r} has no value at {row_name(column.isna().idxmax())}. Fill or drop that row.")
+        raise ms.DataError(
+            f"Column {name!r} has no value at {row_name(column.isna().idxmax())}. Fill or drop that row."
+        )
     return data
 
 
-def as_frame(data: Data) -> pd.DataFrame:
+def as_frame(data: ms.Data) -> pd.DataFrame:
     """The columns that `read_quotes` takes."""
     names = [name for name in (*CONTRACT, *MARKET, "weight", "implied_vol") if name in data]
     frame = pd.DataFrame({name: data[name] for name in names}, data.index)
@@ -79,41 +78,41 @@ def as_frame(data: Data) -> pd.DataFrame:
     return frame
 
 
-def forwards(data: Data) -> Array:
+def forwards(data: ms.Data) -> Array:
     if "forward" in data:
         return data["forward"]
     return data["spot"] * np.exp((data["rate"] - data.arrays.get("dividend", 0)) * data["maturity"])
 
 
-def discounts(data: Data) -> Array:
+def discounts(data: ms.Data) -> Array:
     """Ones, where the quotes have no rate."""
     return np.exp(-data.arrays.get("rate", 0) * data["maturity"])
 
 
-def sides(data: Data) -> Array:
+def sides(data: ms.Data) -> Array:
     """1 for each call and -1 for each put."""
     if "type" not in data:
         return np.ones(len(data))
-    require(data, data["type"] != 0, "type", '"call" or "put"', "Correct or drop that row.")
+    ms.require(data, data["type"] != 0, "type", '"call" or "put"', "Correct or drop that row.")
     return data["type"]
 
 
-def weights(data: Data) -> Array:
+def weights(data: ms.Data) -> Array:
     return data["weight"] if "weight" in data else np.ones(len(data))
 
 
-def noise_unit(data: Data) -> float:
+def noise_unit(data: ms.Data) -> float:
     """The `noise` that gives a quote of typical weight, their geometric mean, an error of one."""
     return float(np.exp(np.log(weights(data)).mean() / 2))
 
 
-def dates(data: Data) -> tuple[str, ...]:
+def dates(data: ms.Data) -> tuple[str, ...]:
     """The labels of a history's dates, in order. One surface alone has none."""
     labels = data.columns.get("date", ())
     return labels if len(labels) > 1 else ()
 
 
-def date_codes(data: Data) -> NDArray[np.intp]:
+def date_codes(data: ms.Data) -> NDArray[np.intp]:
     return data["date"].astype(int) if "date" in data else np.zeros(len(data), int)
 
 
@@ -130,18 +129,18 @@ def coded(column: pd.Series) -> tuple[pd.Series, tuple[str, ...]]:
     return pd.Series(np.append(ranks, np.nan)[codes], column.index, name="date"), labels
 
 
-def smiles(data: Data) -> NDArray[np.intp]:
+def smiles(data: ms.Data) -> NDArray[np.intp]:
     """A number for each quote, shared by those of one date and maturity, and rising with them."""
     return np.unique(date_codes(data) + 1j * data["maturity"], return_inverse=True)[1]
 
 
-def require_positive_prices(data: Data, remedy: str, shift: float = 0.0) -> None:
+def require_positive_prices(data: ms.Data, remedy: str, shift: float = 0.0) -> None:
     rule = f"above {-shift:g}" if shift else "positive"
-    require(data, data["strike"] + shift > 0, "strike", rule, remedy)
-    require(data, forwards(data) + shift > 0, "forward" if "forward" in data else "spot", rule, remedy)
+    ms.require(data, data["strike"] + shift > 0, "strike", rule, remedy)
+    ms.require(data, forwards(data) + shift > 0, "forward" if "forward" in data else "spot", rule, remedy)
 
 
-def require_units(data: Data, highest_vol: float) -> None:
+def require_units(data: ms.Data, highest_vol: float) -> None:
     """Refuse evident percent, days or moneyness."""
     rule, below_one = "a decimal of at most {limit}", np.nextafter(1, 0)
     require_decimals(data, data.y, "implied_vol", rule, typical=0.6 * highest_vol, most=highest_vol)
@@ -152,10 +151,10 @@ def require_units(data: Data, highest_vol: float) -> None:
     # Options on rates run for decades, but no others are quoted only at whole years and beyond ten.
     longest = 10 if np.median(forward) > 1 and not (maturity % 1).any() else 50
     remedy = f"If these are days, divide by 365, and if months, by 12, {INSIST}"
-    require(data, maturity <= longest, "maturity", f"at most {longest} years", remedy)
+    ms.require(data, maturity <= longest, "maturity", f"at most {longest} years", remedy)
     # Levels below one are left alone, since a rate near zero can be far from all its strikes.
     if (forward > np.maximum(5 * abs(strike), 1)).all() or (strike > np.maximum(5 * abs(forward), 1)).all():
-        raise DataError(
+        raise ms.DataError(
             f"Column 'strike' runs from {strike.min():g} to {strike.max():g}, far from the forward of "
             f"{np.median(forward):g}. If it holds moneyness, convert it to the forward's units, {INSIST}"
         )
@@ -181,7 +180,7 @@ def _unused(frame: Any, columns: dict[str, pd.Series]) -> list[Hashable]:
     return [label for label in frame if plain_name(label) not in used]
 
 
-def _refuse_unused(frame: Any, columns: dict[str, pd.Series], like: Data | None) -> None:
+def _refuse_unused(frame: Any, columns: dict[str, pd.Series], like: ms.Data | None) -> None:
     """Refuse a column of a grid that would change nothing, unless it came with the quotes."""
     unused = _unused(frame, columns)
     if like is None and "implied_vol" in map(plain_name, unused):  # market quotes, lent to a simulation
@@ -198,16 +197,16 @@ def _refuse_unused(frame: Any, columns: dict[str, pd.Series], like: Data | None)
             known = (*CONTRACT, *MARKET, "date", "type")
             meant = "".join(f"Did you mean {match!r}? " for match in get_close_matches(name, known, 1))
             remedy = f"{meant}A grid takes {', '.join(map(repr, known))}. Rename or drop it."
-        raise DataError(f"Column {label!r} would have no effect. {remedy}")
+        raise ms.DataError(f"Column {label!r} would have no effect. {remedy}")
 
 
-def _gathered(columns: dict[str, pd.Series], like: Data | None = None) -> Data:
+def _gathered(columns: dict[str, pd.Series], like: ms.Data | None = None) -> ms.Data:
     labels: tuple[str, ...] = ()
     if "date" in columns and len(columns["date"]):
         columns["date"], labels = coded(columns["date"])
-    data = gather(columns, ordered=False)
-    require(data, data["maturity"] > 0, "maturity", "positive", "Drop the options that have expired.")
-    require(data, weights(data) > 0, "weight", "positive", "To leave a quote out, drop its row.")
+    data = ms.gather(columns, ordered=False)
+    ms.require(data, data["maturity"] > 0, "maturity", "positive", "Drop the options that have expired.")
+    ms.require(data, weights(data) > 0, "weight", "positive", "To leave a quote out, drop its row.")
     if labels:
         used, codes = np.unique(date_codes(data), return_inverse=True)
         data = _dated(data, codes, tuple(labels[code] for code in used))
@@ -216,39 +215,39 @@ def _gathered(columns: dict[str, pd.Series], like: Data | None = None) -> Data:
         data = _with_market(_on_dates(data, like), like)
     if "forward" not in data and not ("spot" in data and "rate" in data):
         absent = "rate" if "spot" in data else "forward"
-        raise DataError(f"Column {absent!r} is missing: give each quote's 'forward', or its 'spot' and 'rate'.")
+        raise ms.DataError(f"Column {absent!r} is missing: give each quote's 'forward', or its 'spot' and 'rate'.")
     return data
 
 
-def _dated(data: Data, codes: NDArray[np.intp], labels: tuple[str, ...]) -> Data:
+def _dated(data: ms.Data, codes: NDArray[np.intp], labels: tuple[str, ...]) -> ms.Data:
     return replace(data, arrays=data.arrays | {"date": codes.astype(float)}, columns=data.columns | {"date": labels})
 
 
-def _on_dates(grid: Data, like: Data) -> Data:
+def _on_dates(grid: ms.Data, like: ms.Data) -> ms.Data:
     """A grid with the codes that the fitted quotes gave to their dates."""
     if "date" not in grid and dates(like):
-        raise DataError("Column 'date' is missing: this fit has a surface for each date. Say which each row is for.")
+        raise ms.DataError("Column 'date' is missing: this fit has a surface for each date. Say which each row is for.")
     if "date" not in grid or ("date" not in like and not dates(grid)):
         return grid
     known = like.columns.get("date", ())
     codes = pd.Index(known).get_indexer(pd.Index(grid.columns["date"]))[date_codes(grid)]
-    require(grid, codes >= 0, "date", "a date that was fitted", "Price each date with a fit to its own quotes.")
+    ms.require(grid, codes >= 0, "date", "a date that was fitted", "Price each date with a fit to its own quotes.")
     return _dated(grid, codes, known)
 
 
-def _require_usable_market(grid: Data, like: Data) -> None:
+def _require_usable_market(grid: ms.Data, like: ms.Data) -> None:
     """Refuse a grid's rates in evident percent, and a dividend that could not move the forward."""
     for name in "rate", "dividend":
         if name in grid and np.max(abs(like.arrays.get(name, np.zeros(1)))) < 1:
-            require(grid, abs(grid[name]) < 1, name, "a decimal below 1", "It looks like percent: divide by 100.")
+            ms.require(grid, abs(grid[name]) < 1, name, "a decimal below 1", "It looks like percent: divide by 100.")
     if "dividend" in grid and "forward" in like and "forward" not in grid and "spot" not in grid:
-        raise DataError(
+        raise ms.DataError(
             "Column 'dividend' would have no effect: the quotes gave their 'forward', which allows for dividends. "
             "Add 'spot' and 'rate' to the grid, or give it a 'forward' of its own."
         )
 
 
-def _with_market(grid: Data, like: Data) -> Data:
+def _with_market(grid: ms.Data, like: ms.Data) -> ms.Data:
     """A grid with the market columns that it lacks, interpolated in maturity from the quotes of its date."""
     borrowed = ("rate", "dividend") if "forward" in grid or "spot" in grid else MARKET
     lacking = [name for name in borrowed if name in like and name not in grid]
@@ -263,5 +262,5 @@ def _with_market(grid: Data, like: Data) -> Data:
         for name, values in filled.items():
             values[rows] = np.interp(wanted, quoted, like[name][knots])
     if "forward" in filled and (len(first) == 1 or np.ptp(like["forward"]) > 0):  # not known to be flat
-        require(grid, covered, "maturity", "within those quoted", "Beyond them, add a column 'forward'.")
+        ms.require(grid, covered, "maturity", "within those quoted", "Beyond them, add a column 'forward'.")
     return replace(grid, arrays=grid.arrays | filled, columns=grid.columns | {name: (name,) for name in filled})

@@ -12,13 +12,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require
-from mlesuite.base.data import Data
+import mlesuite as ms
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Point
 from mlesuite.likelihood.distributions import normal_cdf, normal_pdf
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.common.black import black
 from mlesuite.models.common.rowwise import each, each_with_slopes
 from mlesuite.models.options import quotes
@@ -65,27 +62,27 @@ class SABR(QuoteModel):
             f"implied_vol ~ Normal(Hagan's {self.vol} volatility, noise / sqrt(weight))",
         ]
 
-    def prepare(self, frame: object) -> Data:
+    def prepare(self, frame: object) -> ms.Data:
         data = super().prepare(frame)
         by = '["date", "maturity"]' if quotes.dates(data) else '"maturity"'
         remedy = f"SABR takes one smile: for several, use `ms.fit_many(model, frame, by={by})`."
         for name in "date", "maturity":
             if name in data:
-                require(data, data[name] == data[name][0], name, "the same in every row", remedy)
+                ms.require(data, data[name] == data[name][0], name, "the same in every row", remedy)
         return data
 
-    def contracts(self, data: Data) -> Data:
+    def contracts(self, data: ms.Data) -> ms.Data:
         if not self._signed:
             remedy = 'For negative rates use a larger `shift`, or `SABR(beta=0, vol="normal")`.'
             quotes.require_positive_prices(data, remedy, self.shift)
         return data
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         """A normal volatility is in the forward's units, so it is judged against the strikes."""
         level = max(abs(data["strike"]).max(), abs(quotes.forwards(data)).max(), 0.02)
         quotes.require_units(data, highest_vol=5 if self.vol == "lognormal" else 3 * level)
 
-    def inputs(self, data: Data) -> dict[str, Array]:
+    def inputs(self, data: ms.Data) -> dict[str, Array]:
         """A fixed `beta` and the shift are data, so that all their values share one compiled function."""
         F, K = quotes.forwards(data) + self.shift, data["strike"] + self.shift
         fixed = {} if self.beta is None else {"beta": np.full(len(data), float(self.beta))}
@@ -93,10 +90,14 @@ class SABR(QuoteModel):
 
     def graph(
         self, y: Variable, weight: Variable, F: Variable, K: Variable, T: Variable, beta: Variable | None = None
-    ) -> Outputs:
+    ) -> ms.Outputs:
         rows = [F, K, T] if beta is None else [F, K, T, beta]
-        parameters = [parameter("beta", 0.0, 1.0)] if beta is None else []
-        parameters += [parameter("alpha", 0.0), parameter("rho", -WIDEST_RHO, WIDEST_RHO), parameter("nu", 0.0)]
+        parameters = [ms.parameter("beta", 0.0, 1.0)] if beta is None else []
+        parameters += [
+            ms.parameter("alpha", 0.0),
+            ms.parameter("rho", -WIDEST_RHO, WIDEST_RHO),
+            ms.parameter("nu", 0.0),
+        ]
         (vol,) = each(self._hagan, rows, parameters)
         (linearised,) = each_with_slopes(self._hagan, rows, parameters)
 
@@ -122,23 +123,23 @@ class SABR(QuoteModel):
             return [leading * (1 + drift * T)]
         return [pt.sqrt(F * K) * _sinh_over(moneyness) * leading * (1 + (drift - local**2 / 24) * T)]
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         """With `beta` free, a flat `alpha` would tilt `beta` by the forward's unit. This is nearly flat in its log."""
         if self.beta is not None:
             return {}
         span = abs(np.log(quotes.forwards(data).mean() + self.shift))
         return {"alpha": pm.LogNormal.dist(np.log(self.start(data)["alpha"]), 2 + 2 * span)}
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         return self._guess(data, 0.5, -0.2, 0.5)
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         yield self._guess(data, 0.2, 0.6, 0.3)
         yield self._guess(data, 0.9, -0.7, 1.0)
         while True:
             yield self._guess(data, rng.uniform(), rng.uniform(-0.9, 0.9), rng.uniform(0.05, 1.5))
 
-    def _guess(self, data: Data, beta: float, rho: float, total_nu: float) -> Point:
+    def _guess(self, data: ms.Data, beta: float, rho: float, total_nu: float) -> Point:
         """`alpha` matches the quote nearest the money, and `total_nu` is nu sqrt(T)."""
         forward = quotes.forwards(data)
         row = abs(data["strike"] - forward).argmin()

@@ -11,17 +11,14 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
+import mlesuite as ms
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.likelihood.graph import Outputs
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.options import fourier, quotes
 from mlesuite.models.options.complex_pairs import Complex
 from mlesuite.models.options.quote_model import QuoteFit, QuoteModel
 from mlesuite.optimize.curvature import STEP
 from mlesuite.optimize.least_squares import gram
-from mlesuite.results.fit import Fit
 from mlesuite.results.report import rounded
 
 ACCURACY = 1e-6
@@ -36,7 +33,7 @@ HEADROOM = 0.95
 FINEST, MOST_WEIGHTS = 6, 20_000_000
 """Refining stops at this level, or where the quotes could need more weights than this."""
 
-_INPUTS: WeakKeyDictionary[Data, dict[str, Array]] = WeakKeyDictionary()
+_INPUTS: WeakKeyDictionary[ms.Data, dict[str, Array]] = WeakKeyDictionary()
 
 
 class SurfaceFit(QuoteFit):
@@ -99,7 +96,7 @@ class SurfaceFit(QuoteFit):
 class SurfaceModel(QuoteModel):
     """Subclasses write `log_phi`. The level of each quote's quadrature travels with the data."""
 
-    fit_class: ClassVar[type[Fit]] = SurfaceFit
+    fit_class: ClassVar[type[ms.Fit]] = SurfaceFit
     priced = ("implied_vol", "time_value", "scaled_value", "vega")
     least_noise = 1e-5
 
@@ -111,20 +108,20 @@ class SurfaceModel(QuoteModel):
         """The log of E[(F(T) / F(0))^(1/2 + iu)], for scalars."""
         raise NotImplementedError
 
-    def contracts(self, data: Data) -> Data:
+    def contracts(self, data: ms.Data) -> ms.Data:
         quotes.require_positive_prices(data, "Drop those rows. For negative rates, use `SABR`.")
         return _at_levels(data, np.zeros(len(data)))
 
-    def check(self, data: Data) -> None:
+    def check(self, data: ms.Data) -> None:
         _require_below_ceiling(data, data.y)
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         quotes.require_units(data, highest_vol=5)
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         return {"date": quotes.dates(data)} if quotes.dates(data) else {}
 
-    def inputs(self, data: Data) -> dict[str, Array]:
+    def inputs(self, data: ms.Data) -> dict[str, Array]:
         if data not in _INPUTS:
             forward, strike, T = quotes.forwards(data), data["strike"], data["maturity"]
             k = np.log(forward / strike)
@@ -133,21 +130,21 @@ class SurfaceModel(QuoteModel):
             _INPUTS[data] = observed | {"k": k, "T": T, "lesser": np.minimum(forward, strike)} | rule._asdict()
         return _INPUTS[data]
 
-    def graph(self, y: Variable, weight: Variable, blur: Variable, lesser: Variable, **rest: Variable) -> Outputs:
+    def graph(self, y: Variable, weight: Variable, blur: Variable, lesser: Variable, **rest: Variable) -> ms.Outputs:
         k, T = rest.pop("k"), rest.pop("T")
         (scaled, vol, vega), linearised = fourier.price(self.log_phi, self.declare(), fourier.Quadrature(**rest), k, T)
         resolved = pt.where((scaled > 10 * fourier.RESOLUTION) & (scaled < fourier.CEILING), vol, np.nan)
         priced = dict(zip(self.priced, [resolved, lesser * pt.maximum(scaled, 0), scaled, vega]))
         return self.observe(y, weight, vol, blur, linearised=linearised, **priced)
 
-    def covariance(self, point: Point, data: Data, held: Mask) -> Array | None:
+    def covariance(self, point: Point, data: ms.Data, held: Mask) -> Array | None:
         if not quotes.dates(data):
             return None
         likelihood = Likelihood(self, data)
         x = likelihood.layout.pack(point)
         return quotes.by_date(likelihood).inverse_information(likelihood.problem, x, _steps(likelihood, x), held)
 
-    def quadrature_errors(self, point: Point, data: Data) -> Array:
+    def quadrature_errors(self, point: Point, data: ms.Data) -> Array:
         """How far each quote's volatility moves at the next level."""
         (coarse, _), (fine, vega) = (
             Likelihood(self, rule).output(point, *self.priced, fast=True)[2:]
@@ -155,7 +152,7 @@ class SurfaceModel(QuoteModel):
         )
         return np.maximum(abs(fine - coarse) - ROUNDING, 0) / vega
 
-    def refined(self, point: Point, data: Data) -> Data | None:
+    def refined(self, point: Point, data: ms.Data) -> ms.Data | None:
         smile = quotes.smiles(data)
         finest = min(FINEST, np.log2(MOST_WEIGHTS / (len(data) * fourier.PANELS * fourier.NODES)) - 1)
         coarse = (self.quadrature_errors(point, data) > ACCURACY) & (data["level"] + 1 <= finest)
@@ -164,7 +161,7 @@ class SurfaceModel(QuoteModel):
         finer = _at_levels(data, data["level"] + np.isin(smile, smile[coarse]))
         return self.refined(point, finer) or finer
 
-    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+    def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array:
         _require_below_ceiling(data, Likelihood(self, data).output(point, "linearised", fast=True)[:, 0])
         return super().draw(point, data, rng)
 
@@ -183,16 +180,16 @@ def _steps(likelihood: Likelihood, x: Array) -> Array:
     return np.clip(STEP * x[-1] / np.sqrt(precisions), 1e-7 * abs(x), 1e-3)
 
 
-def _require_below_ceiling(data: Data, vols: Array) -> None:
+def _require_below_ceiling(data: ms.Data, vols: Array) -> None:
     highest = HEADROOM * fourier.highest_vol(data["maturity"])
     if len(beyond := np.flatnonzero(vols > highest)):
         row = beyond[0]
-        raise DataError(
+        raise ms.DataError(
             f"'implied_vol' at {data.where(row)} is over {highest[row]:.3g}, the most that can be priced at a maturity "
             f"of {data['maturity'][row]:.3g} years: such an option is worth nearly as much as the forward. Check that "
             "volatilities are not in percent, nor maturities in days, or drop that row."
         )
 
 
-def _at_levels(data: Data, level: Array) -> Data:
+def _at_levels(data: ms.Data, level: Array) -> ms.Data:
     return replace(data, arrays=data.arrays | {"level": level}, columns=data.columns | {"level": ("level",)})

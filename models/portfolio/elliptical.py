@@ -10,8 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
+import mlesuite as ms
 from mlesuite.base.types import Array
 from mlesuite.inference.estimates import Estimates
 from mlesuite.likelihood.distributions import LOG_2PI, t_constant
@@ -48,13 +47,13 @@ def _draw(
     return mean + (normal if nu is None else normal * np.sqrt(nu / rng.chisquare(nu, size))[..., None])
 
 
-def placeholder_assets(model: Specification, n: int | None, labels: Iterable[str], block: str, **given: Any) -> Data:
+def placeholder_assets(model: Specification, n: int | None, labels: Iterable[str], block: str, **given: Any) -> ms.Data:
     """Data to simulate into, with a column for each label of the parameter `block`."""
     names = tuple(label[len(block) + 1 : -1] for label in labels if label.startswith(f"{block}["))
     if not names:
-        raise DataError(f"Name the assets in the parameters' labels, as in `{block}[a]` and `{block}[b]`.")
+        raise ms.DataError(f"Name the assets in the parameters' labels, as in `{block}[a]` and `{block}[b]`.")
     if n is None and not given:
-        raise DataError("Give the number of rows to simulate, `n`.")
+        raise ms.DataError("Give the number of rows to simulate, `n`.")
     data = model.read_data(np.zeros((n or len(next(iter(given.values()))), len(names))), **given)
     return replace(data, columns=data.columns | {next(iter(data.columns)): names})
 

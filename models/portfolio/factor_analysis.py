@@ -12,10 +12,8 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy.special import chdtrc
 
+import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_rows, require_variation
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
-from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_returns
@@ -24,8 +22,7 @@ from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import result
 from mlesuite.inference.structured import Blocks, constrained_inverse
 from mlesuite.likelihood.distributions import LOG_2PI
-from mlesuite.likelihood.graph import Outputs, tie
-from mlesuite.likelihood.parameters import parameter
+from mlesuite.likelihood.graph import tie
 from mlesuite.models.portfolio.elliptical import by_asset, labelled_moments, observe_rows, placeholder_assets
 from mlesuite.models.portfolio.factor_steps import (
     Factors,
@@ -39,8 +36,6 @@ from mlesuite.models.portfolio.matrices import centred
 from mlesuite.models.portfolio.rotations import ROTATIONS
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
-from mlesuite.results.fit import Fit
-from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,7 +54,7 @@ MOST_INFLATION, MOST_INFLATION_IF_LARGE = 1e6, 1e11
 """A variance that the other entries inflate by more shows a ridge. The engine judges that, if it can measure it."""
 
 
-class FactorAnalysisFit(Fit):
+class FactorAnalysisFit(ms.Fit):
     @property
     def loadings(self) -> pd.DataFrame:
         """The loadings in the data's units, a row for each column of the data."""
@@ -133,7 +128,7 @@ class FactorAnalysisFit(Fit):
 
 
 @dataclass(frozen=True)
-class FactorAnalysis(Model):
+class FactorAnalysis(ms.Model):
     """`k` independent standard normal factors, and independent noise in each column."""
 
     k: int
@@ -154,17 +149,17 @@ class FactorAnalysis(Model):
             f"rotation: {rule}; standardised loadings have positive sums",
         ]
 
-    def prepare(self, y: object) -> Data:
-        return gather({"y": y}, frames=["y"])
+    def prepare(self, y: object) -> ms.Data:
+        return ms.gather({"y": y}, frames=["y"])
 
     def example(self) -> tuple[object, ...]:
         return (np.random.default_rng(0).standard_normal((60, 2 * self.k + 1)),)
 
-    def check(self, data: Data) -> None:
+    def check(self, data: ms.Data) -> None:
         d = len(data.names)
         most = int((2 * d + 1 - np.sqrt(8 * d + 1)) / 2)  # Ledermann's bound
         if self.k > most:
-            raise DataError(
+            raise ms.DataError(
                 f"{d} column(s) can identify at most {most} factor(s), not {self.k}: more would have more "
                 "parameters than a free covariance. Use fewer factors, or more columns."
             )
@@ -176,16 +171,16 @@ class FactorAnalysis(Model):
             twins = list(np.unravel_index(abs(np.triu(np.corrcoef(data.y.T), 1)).argmax(), (d, d)))
             require_independent(data.y[:, twins], [data.names[j] for j in twins])
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         require_returns(data)
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         return {"asset": data.names, "factor": tuple(range(self.k))}
 
-    def graph(self, y: Variable) -> Outputs:
-        mu = parameter("mu", dims="asset")
-        loading = parameter("loading", dims=("asset", "factor"), guess=np.tri(y.type.shape[1], self.k) / 2)
-        uniqueness = parameter("uniqueness", 0.0, dims="asset", at_lower=HEYWOOD)
+    def graph(self, y: Variable) -> ms.Outputs:
+        mu = ms.parameter("mu", dims="asset")
+        loading = ms.parameter("loading", dims=("asset", "factor"), guess=np.tri(y.type.shape[1], self.k) / 2)
+        uniqueness = ms.parameter("uniqueness", 0.0, dims="asset", at_lower=HEYWOOD)
         covariance = loading @ loading.T + pt.diag(uniqueness)
         observe_rows(y, mu, covariance)
 
@@ -197,9 +192,9 @@ class FactorAnalysis(Model):
             tie(rule.condition(rows[:, a], rows[:, b]), of="loading")
 
         scores = (y - mu) @ pt.linalg.solve(covariance, loading)
-        return Outputs(pt.full_like(y, mu), (y - mu) / pt.sqrt(pt.diag(covariance)), extra={"scores": scores})
+        return ms.Outputs(pt.full_like(y, mu), (y - mu) / pt.sqrt(pt.diag(covariance)), extra={"scores": scores})
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         """Principal factors, then Newton steps on the uniquenesses alone."""
         mu, sd, correlation = _standardised(data.y)
         best = local_maximum(correlation, self.k, principal_uniqueness(correlation, self.k))
@@ -212,18 +207,18 @@ class FactorAnalysis(Model):
                     break
         return self._in_units(best, mu, sd, data)
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         mu, sd, correlation = _standardised(data.y)
         return (self._in_units(rival, mu, sd, data) for rival in rival_maxima(correlation, self.k, rng))
 
-    def _in_units(self, factors: Factors, mu: Array, sd: Array, data: Data) -> Point:
+    def _in_units(self, factors: Factors, mu: Array, sd: Array, data: ms.Data) -> Point:
         point = {"mu": mu, "loading": factors.loading * sd[:, None], "uniqueness": factors.uniqueness * sd**2}
         return self.canonical(point, data)
 
-    def canonical(self, point: Point, data: Data) -> Point:
+    def canonical(self, point: Point, data: ms.Data) -> Point:
         return point | {"loading": ROTATIONS[self.rotation].rotate(point["loading"], point["uniqueness"])}
 
-    def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
+    def covariance(self, point: Point, data: ms.Data, held: Mask) -> Covariance | None:
         """The inverse observed information along the rotation rule. One that shows no peak is left to the engine.
 
         Where that has too many parameters to measure, the expected information takes its place.
@@ -242,7 +237,7 @@ class FactorAnalysis(Model):
                 return Blocks((np.zeros((d, d)) if held[0] else implied / n, inverse), source)
         return None
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
         return placeholder_assets(self, n, labels, "mu", **given)
 
 

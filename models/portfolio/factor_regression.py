@@ -10,10 +10,8 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy.special import fdtrc
 
+import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_variation
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
-from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Mask, Params, Point
 from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.forecast.origin import Origin
@@ -24,8 +22,6 @@ from mlesuite.inference.influence import product_variances, scatter_variances
 from mlesuite.inference.nulls import require_enough_rows, wald_statistic
 from mlesuite.inference.structured import Blocks, Kronecker, Wishart, affordable, holding
 from mlesuite.inference.symmetric import symmetric, triangle
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.portfolio.elliptical import by_asset, observe_rows, placeholder_assets
 from mlesuite.models.portfolio.forecasts import WithUnknownFactors
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, variance_priors
@@ -33,7 +29,6 @@ from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
 from mlesuite.results.display import DISAGREE
 from mlesuite.results.influence_fit import InfluenceFit
-from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -74,7 +69,7 @@ class FactorRegressionFit(InfluenceFit):
         rows, lags = (self.source or self).nobs, self.lags or 0
         squared_weights = 1 + 2 * (bartlett_weights(lags) ** 2).sum()  # HAC thins the rows by this factor
         if (residual_df := (rows - factors - 1) / squared_weights - involved + 1) <= 0:
-            raise DataError(f"{rows:,} rows are too few to test {involved} assets with {lags} lags. Use `grs()`.")
+            raise ms.DataError(f"{rows:,} rows are too few to test {involved} assets with {lags} lags. Use `grs()`.")
         return result(statistic, df, fdtrc(df, residual_df, statistic * squared_weights * residual_df / (rows * df)))
 
     @property
@@ -147,7 +142,7 @@ class FactorRegressionFit(InfluenceFit):
 
 
 @dataclass(frozen=True)
-class FactorRegression(Model):
+class FactorRegression(ms.Model):
     """Excess returns of one asset or many, linear in observed factors, with correlated normal errors."""
 
     fit_class = FactorRegressionFit
@@ -157,18 +152,18 @@ class FactorRegression(Model):
     def equations(self) -> list[str]:
         return ["excess_returns = alpha + beta factors + e,  e ~ Normal(0, residual_cov)"]
 
-    def prepare(self, excess_returns: object, factors: object = None) -> Data:
+    def prepare(self, excess_returns: object, factors: object = None) -> ms.Data:
         if factors is None:
-            raise DataError("A factor regression needs the factors' returns: pass `factors` as well.")
-        return gather({"excess_returns": excess_returns, "factors": factors}, frames=["excess_returns", "factors"])
+            raise ms.DataError("A factor regression needs the factors' returns: pass `factors` as well.")
+        return ms.gather({"excess_returns": excess_returns, "factors": factors}, frames=["excess_returns", "factors"])
 
     def example(self) -> tuple[object, ...]:
         return super().example()[0], np.arange(60)
 
-    def check(self, data: Data) -> None:
+    def check(self, data: ms.Data) -> None:
         assets, factors = len(data.names), data["factors"].shape[1]
         if len(data) <= assets + factors:
-            raise DataError(
+            raise ms.DataError(
                 f"Too few rows for so many assets: {assets} asset(s) on {factors} factor(s) need at least "
                 f"{assets + factors + 1} rows, and there are {len(data)}. Use a longer sample, group the assets "
                 "into fewer portfolios, or fit them one at a time."
@@ -176,24 +171,24 @@ class FactorRegression(Model):
         require_variation(data)
         require_independent(np.hstack([data.y, data["factors"]]), data.names + data.columns["factors"])
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         require_returns(data)
         require_no_prices(data, "factors", must_be_returns=True)
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         return {"asset": data.names, "factor": data.columns["factors"], "pair": pairs(data.names)}
 
-    def graph(self, excess_returns: Variable, factors: Variable) -> Outputs:
-        mean = parameter("alpha", dims="asset") + factors @ parameter("beta", dims=("asset", "factor")).T
+    def graph(self, excess_returns: Variable, factors: Variable) -> ms.Outputs:
+        mean = ms.parameter("alpha", dims="asset") + factors @ ms.parameter("beta", dims=("asset", "factor")).T
         residual_cov = positive_definite("residual_cov", "pair")
         observe_rows(excess_returns, mean, residual_cov)
-        return Outputs(fitted=mean, residuals=(excess_returns - mean) / pt.sqrt(pt.diag(residual_cov)))
+        return ms.Outputs(fitted=mean, residuals=(excess_returns - mean) / pt.sqrt(pt.diag(residual_cov)))
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         variances = symmetric(self.start(data)["residual_cov"]).diagonal()
         return variance_priors("residual_cov", data.names, variances, len(data) - data["factors"].shape[1] - 1)
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         """Least squares, which is the maximum since every asset has the same regressors.
 
         One QR serves all the assets, sooner than the two passes of `regress`.
@@ -204,7 +199,7 @@ class FactorRegression(Model):
         y -= factors @ beta.T
         return {"alpha": means - beta @ premia, "beta": beta, "residual_cov": triangle(y.T @ y / len(y))}
 
-    def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
+    def covariance(self, point: Point, data: ms.Data, held: Mask) -> Covariance | None:
         """The expected information is the observed one, unless a coefficient is held for only some assets."""
         residual_cov = symmetric(point["residual_cov"])
         assets, entries = len(residual_cov), np.arange(point["alpha"].size + point["beta"].size)
@@ -217,15 +212,15 @@ class FactorRegression(Model):
         parts = holding(coefficients, first), holding(Wishart(residual_cov, len(data)), rest)
         return Blocks(parts) if exact else Blocks(parts, "the expected information")
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
         return placeholder_assets(self, n, labels, "alpha", **given)
 
-    def regressors(self, data: Data) -> list[str]:
+    def regressors(self, data: ms.Data) -> list[str]:
         """A forecast takes the factors as unknown."""
         return []
 
 
-def _residuals(point: Point, data: Data) -> Array:
+def _residuals(point: Point, data: ms.Data) -> Array:
     return data.y - point["alpha"] - data["factors"] @ point["beta"].T
 
 

@@ -10,9 +10,9 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.types import Array
 from mlesuite.inference.symmetric import triangle, triangle_places
-from mlesuite.likelihood.parameters import parameter
 
 
 @lru_cache(maxsize=16)
@@ -31,7 +31,7 @@ def positive_definite(name: str, dim: str) -> Variable:
     """A matrix that is flat in its entries. Where it is not positive definite the likelihood is undefined."""
     size = len(pm.modelcontext(None).coords[dim])
     identity = triangle(np.eye(isqrt(2 * size)))
-    packed = parameter(name, np.where(identity, 0.0, -np.inf), dims=dim, transform=ByCholesky(size))
+    packed = ms.parameter(name, np.where(identity, 0.0, -np.inf), dims=dim, transform=ByCholesky(size))
     return packed[triangle_places(size)[0]]
 
 

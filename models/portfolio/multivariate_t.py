@@ -11,10 +11,8 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.checks import oddities, require_independent, require_rows, require_variation
-from mlesuite.base.data import Data
-from mlesuite.base.errors import FitWarning
-from mlesuite.base.gather import gather
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_returns
@@ -23,10 +21,7 @@ from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.structured import Blocks, affordable
 from mlesuite.inference.symmetric import symmetric, triangle
 from mlesuite.likelihood.distributions import StudentErrors
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import DROP_HOLIDAYS, spike_on_holidays, spike_on_ties
 from mlesuite.models.portfolio.elliptical import labelled_moments, observe_rows, placeholder_assets
 from mlesuite.models.portfolio.forecasts import EllipticalRows
@@ -43,7 +38,6 @@ from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
 from mlesuite.optimize.search import iterate
 from mlesuite.results.influence_fit import InfluenceFit
-from mlesuite.results.model import Model
 from mlesuite.results.report import MOST_ROWS
 
 if TYPE_CHECKING:
@@ -118,7 +112,7 @@ class MultivariateTFit(InfluenceFit):
                 "The tangency weights have no standard errors: they divide by the excess return of the "
                 f"minimum-variance portfolio, which is only {estimates[-1] / se[-1]:.1f} standard errors above zero, "
                 f'and the delta method needs {LEAST_TANGENCY_Z}. Use more rows, or kind="min_variance".',
-                FitWarning,
+                ms.FitWarning,
                 stacklevel=2,
             )
             se[:] = np.nan
@@ -163,7 +157,7 @@ class MultivariateTFit(InfluenceFit):
 
 
 @dataclass(frozen=True)
-class MultivariateT(Model):
+class MultivariateT(ms.Model):
     """Independent rows from a multivariate t. Give `nu` to fix the degrees of freedom."""
 
     nu: float | None = None
@@ -179,38 +173,38 @@ class MultivariateT(Model):
     def equations(self) -> list[str]:
         return ["y ~ multivariate t(nu, mu, scale)", "covariance = scale nu / (nu - 2)"]
 
-    def prepare(self, y: object) -> Data:
-        return gather({"y": y}, frames=["y"])
+    def prepare(self, y: object) -> ms.Data:
+        return ms.gather({"y": y}, frames=["y"])
 
-    def check(self, data: Data) -> None:
+    def check(self, data: ms.Data) -> None:
         require_rows(data, len(data.names) + 2, f"a scale matrix of {len(data.names)} columns")
         require_variation(data)
         require_independent(data.y, data.names)
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         require_returns(data)
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         return {"asset": data.names, "pair": pairs(data.names)}
 
     def constants(self) -> dict[str, float]:
         return {} if self.nu is None else {"nu": self.nu}
 
-    def graph(self, y: Variable) -> Outputs:
-        mu, scale, (nu,) = parameter("mu", dims="asset"), positive_definite("scale", "pair"), STUDENT.declare()
+    def graph(self, y: Variable) -> ms.Outputs:
+        mu, scale, (nu,) = ms.parameter("mu", dims="asset"), positive_definite("scale", "pair"), STUDENT.declare()
         distance = observe_rows(y, mu, scale, nu)
         states = {"weight": (nu + y.shape[1]) / (nu + distance), "distance": distance}
-        return Outputs(pt.full_like(y, mu), (y - mu) / pt.sqrt(pt.diag(scale)), states)
+        return ms.Outputs(pt.full_like(y, mu), (y - mu) / pt.sqrt(pt.diag(scale)), states)
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         return STUDENT.priors() | variance_priors("scale", data.names, data.y.var(axis=0), len(data) - 1)
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         """The sample moments."""
         mu, residuals = centred(data.y)
         return {"mu": mu, "scale": triangle(residuals.T @ residuals) / len(data), "nu": self.nu or 8.0}
 
-    def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
+    def em_step(self, point: Point, data: ms.Data, held: set[str]) -> Point:
         """ECME (Liu and Rubin, 1995), worked in residuals that the current scale makes uncorrelated.
 
         Three things make it faster than plain EM, and leave its fixed point alone: `nu` climbs the likelihood
@@ -253,7 +247,7 @@ class MultivariateT(Model):
             settled = [end for end in ends if step(end)[1] and not self.diagnose(layout.unpack(end), data)]
         return max([x, *settled], key=lambda end: likelihood.problem.at(end).value)
 
-    def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
+    def covariance(self, point: Point, data: ms.Data, held: Mask) -> Covariance | None:
         """From the observed information up to `DENSE` parameters, and from the expected one beyond."""
         n, d = data.y.shape
         if len(held) > DENSE:
@@ -264,7 +258,7 @@ class MultivariateT(Model):
         # Few rows can hold a saddle, which only the observed information tells from a maximum.
         return observed if n >= 50 + 5 * d or np.isfinite(observed.diagonal()).all() else None
 
-    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         """If over nu / (nu + d) of the rows sit at the centre, shrinking the scale gains without limit."""
         (n, d), mu, reach = data.y.shape, point["mu"], NEAR_CENTRE * np.sqrt(symmetric(point["scale"]).diagonal())
         candidates = data.y[abs(data.y[:, 0] - mu[0]) <= reach[0]]
@@ -272,10 +266,10 @@ class MultivariateT(Model):
             return spike_on_holidays(point["nu"], data) or spike_on_ties(point["nu"], data)
         cause = "The likelihood grows without limit as the scale collapses onto one point."
         if ties := oddities(data):
-            return Diagnosis("unbounded", f"{cause} {ties} In {d} columns few ties are enough. {DROP_HOLIDAYS}")
-        return Diagnosis("unbounded", f"{cause} Use more rows, or fix `nu` at a larger value.")
+            return ms.Diagnosis("unbounded", f"{cause} {ties} In {d} columns few ties are enough. {DROP_HOLIDAYS}")
+        return ms.Diagnosis("unbounded", f"{cause} Use more rows, or fix `nu` at a larger value.")
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
         return placeholder_assets(self, n, labels, "mu", **given)
 
 

@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.axis import Axis
 from scipy.special import chdtri, fdtri
 
+import mlesuite as ms
 from mlesuite.inference.hypotheses import critical
 from mlesuite.results.figures import BLUE, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
-from mlesuite.results.fit import Fit
 
 MOST_NAMES = 40
 
 
-def distances(fit: Fit) -> Figure:
+def distances(fit: ms.Fit) -> Figure:
     figure, axes = panels("WWQ", fit.model.title, (11, 4))
     states, nu, (n, d) = fit.states, fit.point["nu"], fit.data.y.shape
     dots(axes["W"], time_axis(axes["W"], states.index), states["weight"], alpha=0.6)
@@ -32,7 +32,7 @@ def distances(fit: Fit) -> Figure:
     return figure
 
 
-def alphas(fit: Fit) -> Figure:
+def alphas(fit: ms.Fit) -> Figure:
     assets, alpha = fit.data.names, fit.point["alpha"]
     figure, axes = panels("AM", fit.model.title, (10.5, _height(assets)))
     reach = critical(0.95) * np.nan_to_num(fit.errors[: len(assets)])
@@ -52,7 +52,7 @@ def alphas(fit: Fit) -> Figure:
     return figure
 
 
-def loadings(fit: Fit) -> Figure:
+def loadings(fit: ms.Fit) -> Figure:
     assets, point = fit.data.names, fit.point
     figure, axes = panels("LE", fit.model.title, (10.5, _height(assets)))
     sd = np.sqrt((point["loading"] ** 2).sum(axis=1) + point["uniqueness"])

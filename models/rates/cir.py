@@ -7,14 +7,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require
+import mlesuite as ms
 from mlesuite.base.clock import times
-from mlesuite.base.data import Data
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.inversion import REACH, tail_by_inversion
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.rates import noncentral
 from mlesuite.models.rates.loadings import loading
@@ -44,17 +42,17 @@ class CIR(ShortRate):
             "priced with the drift kappa (theta - r) + risk_premium r",
         ]
 
-    def inputs(self, data: Data) -> dict[str, Array]:
+    def inputs(self, data: ms.Data) -> dict[str, Array]:
         if data.y.ndim == 1:
             _require_positive(data, "Use `Vasicek`, which allows zero and negative rates.")
         return super().inputs(data)
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         super().check_units(data)
         _require_positive(data, "Use `Vasicek`, or insist with `check_units=False` that these cells are noise.")
 
     def declare_theta(self) -> Variable:
-        return parameter("theta", 0.0, at_lower=NO_FLOOR)
+        return ms.parameter("theta", 0.0, at_lower=NO_FLOOR)
 
     def variance(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> tuple[Any, Any]:
         return sigma**2 * theta * faded**2 / (2 * kappa), sigma**2 * faded * (1 - faded) / kappa
@@ -81,22 +79,23 @@ class CIR(ShortRate):
         kappa = max(drift / theta, 0.01)
         return {"kappa": kappa, "risk_premium": kappa - speed}
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
         """A filtered rate that keeps crossing zero puts kinks in the quasi-likelihood, with maxima between them."""
         hugs_zero = 4 * point["kappa"] * point["theta"] < point["sigma"] ** 2
         return bool("noise" in point and hugs_zero and np.nanmin(data.y) < point["noise"])
 
-    def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
+    def ridge(self, point: Point, data: ms.Data) -> tuple[str, float, Point] | None:
         """A panel pins the risk-neutral speed, `kappa - risk_premium`, far better than its parts."""
         return ("risk_premium", point["kappa"], {"kappa": 1.0}) if "risk_premium" in point else None
 
-    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array | None:
+    def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array | None:
         """A panel's process is a normal approximation, so its curves are drawn from the rate's true distribution."""
         if data.y.ndim == 1:
             return None
         stationary = point["theta"], self.variance(point["kappa"], point["theta"], point["sigma"], 1.0)[0]
         rates = _rates(point, *stationary, self.dt * np.diff(times(data)), 1, rng)[0]
-        return _curves(point, rates, *Likelihood(self, data).output(point, "design", "obs_intercept"), rng)
+        design, intercept = Likelihood(self, data).output(point, "design", "obs_intercept")
+        return _curves(point, rates, design, intercept, rng)
 
     def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
         return PanelForecaster(origin, x, self.dt) if origin.whole.y.ndim > 1 else super().forecaster(origin, x)
@@ -164,6 +163,6 @@ def _transition(faded: Any, point: Point) -> tuple[Any, Any, Any]:
     return c, 2 * point["kappa"] * point["theta"] / point["sigma"] ** 2, c * (1 - faded)
 
 
-def _require_positive(data: Data, remedy: str) -> None:
+def _require_positive(data: ms.Data, remedy: str) -> None:
     for name, column in zip(data.names, data.y.reshape(len(data), -1).T):
-        require(data, ~(column <= 0), name, "above zero for CIR", remedy)
+        ms.require(data, ~(column <= 0), name, "above zero for CIR", remedy)

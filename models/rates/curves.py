@@ -8,21 +8,17 @@ import pandas as pd
 import pymc as pm
 from pytensor.graph import Variable
 
-from mlesuite.base.checks import require_variation
+import mlesuite as ms
+from mlesuite.base.checks import require_scored, require_variation
 from mlesuite.base.clock import with_times
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
-from mlesuite.base.gather import gather
 from mlesuite.base.options import require_years
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Point
 from mlesuite.base.units import require_decimal_rates, require_maturities_in_years, require_time_step
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
-from mlesuite.model.specification import Diagnosis
 from mlesuite.models.rates.maturities import MATURITIES, TENOR, maturities_of, years
 from mlesuite.models.state_space.filtered import FilteredFit
-from mlesuite.results.model import Model
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,7 +49,7 @@ class RatesFit(FilteredFit):
             raise ValueError("This fit is to one series. `zero_curve` gives the curve that it implies.")
         (design, intercept), (state, _) = self.output("design", "obs_intercept"), self._states["smoothed"]
         curves = intercept + (design * state[:, None]).sum(axis=-1)
-        return self.by_row(curves[self.model.scored(self.data).argmax() :], "fitted")
+        return pd.DataFrame(self.by_row(curves[self.model.scored(self.data).argmax() :], "fitted"))
 
     def zero_curve(
         self, maturities: Any = None, rate: float | None = None, se: bool = False
@@ -83,7 +79,7 @@ class RatesFit(FilteredFit):
 
         if self.data.y.ndim > 1:
             return plots.curves(self, self.fitted_curves)
-        return plots.short_rate(self, self.zero_curve(np.linspace(0, 10, 41), se=True))
+        return plots.short_rate(self, pd.DataFrame(self.zero_curve(np.linspace(0, 10, 41), se=True)))
 
     def _curve(self, name: str, result: Any, maturities: Any, rate: Any, scale: float, se: bool) -> Any:
         if maturities is None:
@@ -91,7 +87,7 @@ class RatesFit(FilteredFit):
         index = pd.Index(maturities if np.ndim(maturities) else [maturities], name="maturity")
         tau = np.array([years(label) for label in index])
         if not (valid := np.isfinite(tau) & (tau >= 0)).all():
-            raise DataError(
+            raise ms.DataError(
                 f'Maturities are years from 0 up, or text such as "3M", not {index.tolist()[valid.argmin()]!r}.'
             )
 
@@ -113,7 +109,7 @@ def _price(tau: Array, yields: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class RateModel(Model):
+class RateModel(ms.Model):
     """A model of rates or spreads in decimals, seen every `dt` years or as their dates say.
 
     Its graph has an output `curve`: the zero yields at `tau` of `scale` times the rate, given its value `now`.
@@ -128,8 +124,8 @@ class RateModel(Model):
     def __post_init__(self) -> None:
         require_years("dt", self.dt, 5)
 
-    def prepare(self, rates: Any) -> Data:
-        data = gather({"y": rates}, frames=["y"] * is_table(rates), missing="keep")
+    def prepare(self, rates: Any) -> ms.Data:
+        data = ms.gather({"y": rates}, frames=["y"] * is_table(rates), missing="keep")
         if data.y.ndim > 1:
             maturities_of(data.names)
         return with_times(data, self.dt, ~np.isnan(data.y.reshape(len(data), -1)).all(axis=1))
@@ -137,25 +133,24 @@ class RateModel(Model):
     def example(self) -> Any:
         return (pd.DataFrame(np.random.default_rng(0).uniform(0.01, 0.1, (60, 2)), columns=[1, 10]),)
 
-    def check(self, data: Data) -> None:
-        if (rows := np.count_nonzero(self.scored(data))) < 3:
-            raise DataError(f"Too few rows: {self.title} needs at least 3 to score, and {data.names[0]!r} has {rows}.")
+    def check(self, data: ms.Data) -> None:
+        require_scored(data, self.scored(data), 3, self.title)
         require_variation(data)
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         require_time_step(data, self.dt)
         if data.y.ndim > 1 and not any(TENOR.fullmatch(name.strip().lower()) for name in data.names):
             require_maturities_in_years(maturities_of(data.names), "The columns' maturities")
         for name, column in zip(data.names, data.y.reshape(len(data), -1).T):
             require_decimal_rates(data, column, name, self.dt)
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         return {"kappa": pm.HalfNormal.dist(1 / self.dt)}
 
-    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         """Below this `noise` the filter sees only its own rounding."""
         exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-5 or more."
-        return Diagnosis("unbounded", exact) if point.get("noise", np.inf) < 1e-7 * np.nanmax(abs(data.y)) else None
+        return ms.Diagnosis("unbounded", exact) if point.get("noise", np.inf) < 1e-7 * np.nanmax(abs(data.y)) else None
 
     def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
         raise NotImplementedError
@@ -164,12 +159,12 @@ class RateModel(Model):
         """What `curve` takes as `now` at each of `tau`, and its standard deviation given the parameters."""
         raise NotImplementedError
 
-    def _placeholder(self, n: int | None, first: Any, maturities: Any = None) -> Data:
+    def _placeholder(self, n: int | None, first: Any, maturities: Any = None) -> ms.Data:
         """Data to simulate, of which every row is `first`."""
         if n is None:
-            raise DataError("Give the number of rows to simulate, `n`.")
+            raise ms.DataError("Give the number of rows to simulate, `n`.")
         if maturities is None:
             return self.prepare(pd.Series(np.full(n, float(first)), name="rate"))
         if np.ndim(maturities) != 1 or len(maturities) < 2:
-            raise DataError(f"`maturities` must list two or more, not {maturities!r}.")
+            raise ms.DataError(f"`maturities` must list two or more, not {maturities!r}.")
         return self.prepare(pd.DataFrame(np.full((n, len(maturities)), first, float), columns=maturities))

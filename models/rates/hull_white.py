@@ -11,15 +11,12 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.clock import steps_since, times
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
 from mlesuite.base.gaps import previous
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.rates.curves import RateModel, RatesFit
 from mlesuite.models.rates.loadings import convexity, cross_section, loading
@@ -61,16 +58,16 @@ class HullWhite(RateModel):
             "drift(tau) = V B(tau) / 2 + sigma^2 B(dt)^2 / 2 - risk_premium sigma B(dt)",
         ]
 
-    def prepare(self, rates: Any) -> Data:
+    def prepare(self, rates: Any) -> ms.Data:
         data = super().prepare(rates)
         if data.y.ndim == 1:
-            raise DataError(
+            raise ms.DataError(
                 f"HullWhite takes a frame of zero yields with a column for each maturity, and {data.names[0]!r} "
                 "is one series. Use `Vasicek` for a short rate."
             )
         return data
 
-    def inputs(self, data: Data) -> dict[str, Array]:
+    def inputs(self, data: ms.Data) -> dict[str, Array]:
         """A cell counts if the last curve had it too. After an empty row the step is longer."""
         tau, rows, seen = _tau(data), np.arange(len(data)), ~np.isnan(data.y)
         earlier = previous(seen.any(axis=1))
@@ -81,23 +78,23 @@ class HullWhite(RateModel):
         for step in lengths:
             forward[steps == step] = curves[steps == step] @ _roll(tau, step * self.dt).T
         counted = np.where(seen[earlier] & (earlier < rows)[:, None], data.y, np.nan)
-        clock = {"lengths": lengths, "kinds": kinds.astype(np.int32)}  # as PyMC keeps integers
+        clock: dict[str, np.ndarray] = {"lengths": lengths, "kinds": kinds.astype(np.int32)}  # as PyMC keeps integers
         return kalman.cells(counted) | clock | {"forward": np.nan_to_num(forward), "tau": tau}
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         return {"state": ("shock", "roll_error")}
 
-    def scored(self, data: Data) -> Mask:
+    def scored(self, data: ms.Data) -> Mask:
         seen = ~np.isnan(data.y)
         earlier = previous(seen.any(axis=1))
         return (seen & seen[earlier]).any(axis=1) & (earlier < np.arange(len(data)))
 
     def graph(
         self, y: Variable, seen: Variable, lengths: Variable, kinds: Variable, forward: Variable, tau: Variable
-    ) -> Outputs:
+    ) -> ms.Outputs:
         """A row's step is `lengths[kinds]` times `dt`, so what depends on the step is computed once for each length."""
-        kappa, sigma = parameter("kappa", 0.0, at_lower=HO_LEE), parameter("sigma", 0.0)
-        premium, noise = parameter("risk_premium"), parameter("noise", 0.0)
+        kappa, sigma = ms.parameter("kappa", 0.0, at_lower=HO_LEE), ms.parameter("sigma", 0.0)
+        premium, noise = ms.parameter("risk_premium"), ms.parameter("noise", 0.0)
         pm.Deterministic("half_life", np.log(2) / kappa)
 
         tau, dt = pt.specify_shape(tau, y.type.shape[1]), self.dt * lengths[:, None]
@@ -119,31 +116,31 @@ class HullWhite(RateModel):
         curve = scale * now - scale * (scale - 1) * (sigma * tau) ** 2 * convexity(kappa * tau) / 2
         return replace(outputs, extra={**outputs.extra, "curve": curve, "drift": drift})
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         """The likelihood levels off in `risk_premium` as `sigma` falls to zero."""
         return super().priors(data) | {"risk_premium": pm.Normal.dist(0, 5)}
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         inputs = self.inputs(data)
         surprises = np.where(inputs["seen"], inputs["y"] - inputs["forward"], np.nan)
         found, shocks, _ = cross_section(surprises, inputs["tau"])
         sigma = np.sqrt(np.mean(shocks**2) / self.dt)
         return found | {"sigma": sigma, "risk_premium": -shocks.mean() / (sigma * self.dt or 1)}
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         first = self.start(data)
         return (first | {"kappa": kappa} for kappa in (0.0, 0.5, 3.0))
 
-    def placeholder_data(
+    def placeholder_data(  # type: ignore[override]
         self, n: int | None, labels: Iterable[str], maturities: Any = None, initial: Any = 0.04
-    ) -> Data:  # type: ignore[override]
+    ) -> ms.Data:
         """`initial` is the first curve: one number, a yield for each maturity, or a Series by maturity."""
         if isinstance(initial, pd.Series):
             maturities = initial.index if maturities is None else maturities
             initial = initial[list(maturities)].to_numpy()
         return self._placeholder(n, initial, MATURITIES if maturities is None else maturities)
 
-    def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array:
+    def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array:
         """The filter takes each forward curve as data, so a path rolls the curve forward itself."""
         over = cache(partial(self._from_curve, point, data, int(np.isnan(data.y).all(axis=1).argmin())))
         curves = [over(1.0).mean]
@@ -162,11 +159,11 @@ class HullWhite(RateModel):
         weights = _interpolation(tau.clip(quoted.min(), quoted.max()), quoted)
         return now.mean @ weights, np.sqrt((now.cov @ weights * weights).sum(axis=0).clip(0))
 
-    def _last_curve(self, point: Point, data: Data, next_step: float) -> Projection:
+    def _last_curve(self, point: Point, data: ms.Data, next_step: float) -> Projection:
         """The last complete curve, rolled forward through the later rows, given the cells that they have."""
         (complete,) = np.nonzero(~np.isnan(data.y).any(axis=1))
         if not len(complete):
-            raise DataError(
+            raise ms.DataError(
                 "No row has every maturity, so there is no curve to roll forward to the last date. "
                 f"Leave out the columns with the most gaps, such as {data.names[np.isnan(data.y).sum(0).argmax()]!r}."
             )
@@ -176,10 +173,10 @@ class HullWhite(RateModel):
             now = _given(replace(over(step), mean=now.mean, cov=now.cov), curve) if step else now
         return replace(ahead, mean=now.mean, cov=now.cov)
 
-    def _from_curve(self, point: Point, data: Data, row: int, step: float) -> Projection:
+    def _from_curve(self, point: Point, data: ms.Data, row: int, step: float) -> Projection:
         """The state is the whole curve, which rolls forward by `step` times `dt`."""
         tau = _tau(data)
-        two_rows = Data({"y": data.y[[row, row]], "time": np.array([0, step])}, data.columns, pd.RangeIndex(2))
+        two_rows = ms.Data({"y": data.y[[row, row]], "time": np.array([0, step])}, data.columns, pd.RangeIndex(2))
         design, drift = (values[1] for values in Likelihood(self, two_rows).output(point, "design", "drift"))
         shock, eye, zeros = design[:, :1], np.eye(len(tau)), np.zeros(len(tau))
         moves = drift, _roll(tau, step * self.dt), shock @ shock.T + step * point["noise"] ** 2 * eye, zeros
@@ -201,7 +198,7 @@ class CurveForecaster(KalmanForecaster):
         return np.stack(curves[1:], axis=1)
 
 
-def _tau(data: Data) -> Array:
+def _tau(data: ms.Data) -> Array:
     return np.array(maturities_of(data.names))
 
 

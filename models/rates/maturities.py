@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlesuite.base.errors import DataError
+import mlesuite as ms
 
 MATURITIES = (0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 7.0, 10.0)
 """Those of a simulated panel, unless others are given."""
@@ -31,10 +31,10 @@ def maturities_of(names: tuple[str, ...]) -> tuple[float, ...]:
     found = tuple(map(years, names))
     for name, maturity in zip(names, found):
         if not 0 < maturity <= 100:
-            raise DataError(
+            raise ms.DataError(
                 f"Column {name!r} is no maturity. Label each column in years, above 0 and up to 100, "
                 'as in 0.25, "3M" or "10Y". To fit a short rate, pass that column alone.'
             )
         if (first := names[found.index(maturity)]) != name:
-            raise DataError(f"Columns {first!r} and {name!r} have the same maturity. Leave one out.")
+            raise ms.DataError(f"Columns {first!r} and {name!r} have the same maturity. Leave one out.")
     return found

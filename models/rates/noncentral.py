@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from numpy.polynomial import Polynomial
+from numpy.typing import ArrayLike
 from pytensor.compile.ops import wrap_py
 from pytensor.graph import Variable
 from pytensor.link.numba.dispatch.basic import numba_njit
@@ -61,7 +62,7 @@ def logp(x: Variable, c: Variable, shape: Variable, u: Variable) -> Variable:
     return exponent + q * pt.log(pt.switch(is_far, 2 * v / (q + R), v)) + pt.log(c * factor)
 
 
-def cdf(v: Array, shape: Array, u: Array) -> Array:
+def cdf(v: Array | float, shape: ArrayLike, u: Array | float) -> Array:
     return special.chndtr(2 * v, 2 * np.maximum(shape, 1e-100), 2 * u)
 
 
@@ -72,8 +73,8 @@ def cdf_in_graph(v: Array, shape: Array, u: Array) -> Array:
 
 def tail(probability: float, shape: float, u: float) -> tuple[float, float]:
     """The quantile at `probability`, and the mean below it."""
-    v = special.chndtrix(probability, 2 * max(shape, 1e-100), 2 * u) / 2
-    return v, (shape * cdf(v, shape + 1, u) + u * cdf(v, shape + 2, u)) / probability
+    v = float(special.chndtrix(probability, 2 * max(shape, 1e-100), 2 * u)) / 2
+    return v, float(cdf(v, shape + np.array([1, 2]), u) @ [shape, u]) / probability
 
 
 def _series(w: Variable, ratios: Variable) -> Variable:

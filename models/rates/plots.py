@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+import mlesuite as ms
 from mlesuite.models.rates.maturities import maturities_of
 from mlesuite.models.state_space.plots import residual_panels
 from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, RED, Figure, band, panels, text, time_axis
-from mlesuite.results.fit import Fit
 
 
-def short_rate(fit: Fit, curve: pd.DataFrame) -> Figure:
+def short_rate(fit: ms.Fit, curve: pd.DataFrame) -> Figure:
     """The rate about its long-run mean, the curve that it implies, and the residuals."""
     figure, axes = panels("SSC;RRQ", fit.model.title, (11, 6.5), height_ratios=[3, 2])
     axes["S"].plot(time_axis(axes["S"], fit.data.index), fit.data.y, color=BLUE, lw=0.8, label="observed")
@@ -31,7 +31,7 @@ def short_rate(fit: Fit, curve: pd.DataFrame) -> Figure:
     return figure
 
 
-def curves(fit: Fit, curves: pd.DataFrame) -> Figure:
+def curves(fit: ms.Fit, curves: pd.DataFrame) -> Figure:
     """The curves of a few dates, the errors by maturity, and the two ends of the curve through time."""
     figure, axes = panels("CCE;TTT", fit.model.title, (11, 7))
     order = np.argsort(tau := np.array(maturities_of(fit.data.names)))

@@ -11,19 +11,14 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.clock import steps_since, times
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
 from mlesuite.base.gaps import latest, previous
 from mlesuite.base.types import Array, Coords, Mask, Params, Point
 from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
-from mlesuite.likelihood.process import process
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.model.specification import Diagnosis
 from mlesuite.models.rates.curves import RateModel, RatesFit
 from mlesuite.models.rates.loadings import cross_section
 from mlesuite.models.rates.maturities import MATURITIES, maturities_of
@@ -73,20 +68,20 @@ class ShortRate(RateModel, ABC):
 
     # The data
 
-    def inputs(self, data: Data) -> dict[str, Array]:
+    def inputs(self, data: ms.Data) -> dict[str, Array]:
         if data.y.ndim > 1:
             uneven = {"steps": np.diff(data["time"], append=data["time"][-1] + 1)} if "time" in data else {}
             return kalman.cells(data.y) | {"tau": np.array(maturities_of(data.names))} | uneven
         seen = ~np.isnan(data.y)
         y, earlier, counts = data.y[latest(seen)], previous(seen), self.scored(data).astype(float)
         step_index, lengths = pd.factorize(self.dt * steps_since(data, earlier))  # so that no row costs an exponential
-        steps = {"step_index": step_index.astype(np.int32), "lengths": lengths}
+        steps: dict[str, np.ndarray] = {"step_index": step_index.astype(np.int32), "lengths": lengths}
         return {"y": y, "first": y[:1], "counts": counts} | steps
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         return {"state": ("short_rate",)} if data.y.ndim > 1 else {}
 
-    def scored(self, data: Data) -> Mask:
+    def scored(self, data: ms.Data) -> Mask:
         seen = ~np.isnan(data.y)
         if seen.ndim > 1:
             return seen.any(axis=1)
@@ -95,10 +90,10 @@ class ShortRate(RateModel, ABC):
 
     # The model
 
-    def graph(self, y: Variable, **inputs: Variable) -> Outputs:
-        kappa, theta = parameter("kappa", SLOWEST, unit_root=0.0, at_lower=NO_REVERSION), self.declare_theta()
-        sigma = parameter("sigma", 0.0)
-        premium = parameter("risk_premium") if y.ndim > 1 else 0.0
+    def graph(self, y: Variable, **inputs: Variable) -> ms.Outputs:
+        kappa, theta = ms.parameter("kappa", SLOWEST, unit_root=0.0, at_lower=NO_REVERSION), self.declare_theta()
+        sigma = ms.parameter("sigma", 0.0)
+        premium = ms.parameter("risk_premium") if y.ndim > 1 else 0.0
         pm.Deterministic("half_life", np.log(2) / kappa)
         if self.power:
             pm.Deterministic("feller_ratio", 2 * kappa * theta / sigma**2)
@@ -113,10 +108,10 @@ class ShortRate(RateModel, ABC):
             outputs = self._series(y, kappa, theta, sigma, **inputs)
         return replace(outputs, extra={**outputs.extra, "curve": intercept + slope * scale * now})
 
-    def _series(self, y: Variable, kappa: Variable, theta: Variable, sigma: Variable, **inputs: Variable) -> Outputs:
+    def _series(self, y: Variable, kappa: Variable, theta: Variable, sigma: Variable, **inputs: Variable) -> ms.Outputs:
         """The rate itself is seen, and the state is the last value that was."""
         faded, counts = -pt.expm1(-kappa * inputs["lengths"])[inputs["step_index"]], inputs["counts"]
-        before = process(
+        before = ms.process(
             lambda before, faded: self.transition(before, faded, kappa, theta, sigma),
             lambda before, y, seen: pt.switch(seen, y, before),
             initial=inputs["first"][0],
@@ -126,7 +121,7 @@ class ShortRate(RateModel, ABC):
             seen=counts,
         )
         mean, (shock, shock_slope) = before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)
-        return Outputs(mean, pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan))
+        return ms.Outputs(mean, pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan))
 
     def _panel(
         self,
@@ -139,13 +134,13 @@ class ShortRate(RateModel, ABC):
         seen: Variable,
         tau: Variable,
         steps: Any = None,
-    ) -> Outputs:
+    ) -> ms.Outputs:
         """The rate is hidden, and is filtered from yields that are seen with noise."""
         intercept, slope = self.yields(pt.specify_shape(tau, y.type.shape[1]), kappa, theta, sigma, premium)
         system = System(
             design=slope,
             obs_intercept=intercept,
-            obs_cov=parameter("noise", 0.0) ** 2,
+            obs_cov=ms.parameter("noise", 0.0) ** 2,
             initial_mean=theta,
             initial_cov=self.variance(kappa, theta, sigma, 1.0)[0],
             **self._state_equation(kappa, theta, sigma, -pt.expm1(-kappa * self.dt)),
@@ -165,27 +160,27 @@ class ShortRate(RateModel, ABC):
             "state_cov_slope": (shock_slope + 0 * faded)[..., None],
         }
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         """The likelihood levels off in `theta` as `kappa` falls to zero."""
         level, spread = np.nanmean(data.y), np.nanstd(data.y)
         return super().priors(data) | {"theta": pm.Normal.dist(level, 2 * spread)}
 
     # The search
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         return self._by_cross_section(data) if data.y.ndim > 1 else self._by_autoregression(data)
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         if data.y.ndim > 1:  # a rival takes sigma from the curve's convexity, at several times that of the rate's moves
             yield from (self._by_cross_section(data, convexity=factor) for factor in (5, 3))
         for kappa in (0.5, 0.05, 2.0):
             yield self._by_cross_section(data, kappa) if data.y.ndim > 1 else self._by_autoregression(data, kappa)
 
-    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         if point["sigma"] ** (1 / (1 - self.power)) < 1e-15 * np.nanmax(abs(data.y)) and data.y.ndim == 1:
-            return Diagnosis("unbounded", "The rate follows its drift exactly, so sigma collapses to zero.")
+            return ms.Diagnosis("unbounded", "The rate follows its drift exactly, so sigma collapses to zero.")
         if data.y.ndim == 1 and point["kappa"] * self.dt > FORGOTTEN:
-            return Diagnosis(
+            return ms.Diagnosis(
                 "not_identified",
                 "One row tells nothing of the next, so kappa has no upper limit, and sigma grows with it. "
                 "Check that these are levels of a rate and not its changes, or use `Normal`.",
@@ -193,19 +188,19 @@ class ShortRate(RateModel, ABC):
             )
         return super().diagnose(point, data)
 
-    def _by_autoregression(self, data: Data, kappa: float | None = None) -> Point:
+    def _by_autoregression(self, data: ms.Data, kappa: float | None = None) -> Point:
         """Least squares of each rate on the last, weighted by its variance. For Vasicek without gaps, the maximum."""
         (rows,) = np.nonzero(~np.isnan(data.y))
         before, change, dt = (
             data.y[rows[:-1]],
             np.diff(data.y[rows]),
-            self.dt * np.ptp(times(data)[rows]) / (len(rows) - 1),
+            self.dt * float(np.ptp(times(data)[rows])) / (len(rows) - 1),
         )
         weights = 1 / (before + before.mean() / 100) if self.power else np.ones(len(before))
         level, trend = before @ weights / weights.sum(), change @ weights / weights.sum()
         if kappa is None:
             faded = -(weights * (before - level)) @ (change - trend) / (weights @ (before - level) ** 2 or np.inf)
-            kappa = max(-np.log1p(-faded) if faded < 1 else 2 * FORGOTTEN, SLOWEST * dt) / dt
+            kappa = max(-float(np.log1p(-faded)) if faded < 1 else 2 * FORGOTTEN, SLOWEST * dt) / dt
         faded = -np.expm1(-kappa * dt)
         theta = max(level + trend / faded, level / 100) if self.power else level + trend / faded
         shock, shock_slope = self.variance(kappa, theta, 1.0, faded)
@@ -213,7 +208,7 @@ class ShortRate(RateModel, ABC):
         sigma = np.sqrt(weights @ squares / (weights @ (shock + shock_slope * before)))
         return {"kappa": kappa, "theta": theta, "sigma": sigma}
 
-    def _by_cross_section(self, data: Data, speed: float | None = None, convexity: float = 1) -> Point:
+    def _by_cross_section(self, data: ms.Data, speed: float | None = None, convexity: float = 1) -> Point:
         """The speed from the yields' loadings on one factor, and the risk-neutral drift from their mean curve."""
         tau, seen = np.array(maturities_of(data.names)), ~np.isnan(data.y)
         means = np.nansum(data.y, axis=0) / seen.sum(axis=0).clip(1)
@@ -238,7 +233,7 @@ class ShortRate(RateModel, ABC):
             raise TypeError(f"`{unknown.pop()}` does not apply. One series takes `initial`, and a panel `maturities`.")
         return super().on_placeholder_data(params, n, **default | given)
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
         return self._placeholder(n, given.get("initial", 0.01), given.get("maturities"))
 
     def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
@@ -251,9 +246,9 @@ class ShortRate(RateModel, ABC):
         elif rate is None:
             rate = y[~np.isnan(y)][-1]
         elif not (0 if self.power else -np.inf) <= rate < np.inf:
-            raise DataError(f"`rate` must be a short rate that {self.title} can reach, not {rate!r}.")
+            raise ms.DataError(f"`rate` must be a short rate that {self.title} can reach, not {rate!r}.")
         elif abs(rate) >= max(1, 3 * np.nanmax(abs(y))):
-            raise DataError(
+            raise ms.DataError(
                 f"`rate` is a decimal, such as 0.05 for 5%, and {rate:g} looks like percent: divide by 100."
             )
         return np.full(len(tau), rate), np.full(len(tau), np.sqrt(max(variance, 0)))

@@ -5,10 +5,9 @@ from typing import Any
 
 from pytensor.graph import Variable
 
-from mlesuite.base.data import Data
+import mlesuite as ms
 from mlesuite.base.types import Point
 from mlesuite.likelihood.distributions import NormalErrors
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.rates.loadings import convexity, drift_loading, loading
 from mlesuite.models.rates.short_rate import ShortRate
 
@@ -30,7 +29,7 @@ class Vasicek(ShortRate):
         ]
 
     def declare_theta(self) -> Variable:
-        return parameter("theta")
+        return ms.parameter("theta")
 
     def variance(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> tuple[Any, Any]:
         return sigma**2 * faded * (2 - faded) / (2 * kappa), 0.0
@@ -49,7 +48,7 @@ class Vasicek(ShortRate):
     def real_world(self, speed: float, drift: float, theta: float, sigma: float) -> Point:
         return {"kappa": speed, "risk_premium": (drift - speed * theta) / sigma}
 
-    def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
+    def ridge(self, point: Point, data: ms.Data) -> tuple[str, float, Point] | None:
         """A panel pins the risk-neutral drift, `kappa theta + risk_premium sigma`, far better than its parts."""
         kappa, theta, sigma = point["kappa"], point["theta"], point["sigma"]
         slopes = {"kappa": -theta / sigma, "theta": -kappa / sigma, "sigma": kappa * theta / sigma**2}

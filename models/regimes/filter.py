@@ -15,9 +15,8 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.likelihood.distributions import DrivenRV, NormalErrors
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.process import process
 
 NORMAL = NormalErrors()
 
@@ -47,21 +46,21 @@ def _trees(k: int) -> np.ndarray:
         root, *others = {*np.linalg.matrix_power(np.eye(k, dtype=int)[to], k).argmax(axis=1)}
         if not others:
             trees[root].append([k * i + to[i] for i in range(k) if i != root])
-    return np.moveaxis(trees, -1, 0)
+    return np.moveaxis(np.array(trees), -1, 0)
 
 
 def observe_regimes(
-    y: Variable, seen: Variable, p: Variable, means: Variable, sigmas: Variable, phi: Variable | None
-) -> Outputs:
+    y: Variable, seen: Variable, p: Variable, means: Variable, sigmas: Variable, phi: Sequence[Variable]
+) -> ms.Outputs:
     """Declare `y` as a normal mixture, whose weights Hamilton's filter carries from row to row.
 
     `means` and `sigmas` are by history, and `phi` adds the last observations. A row that is not `seen` teaches nothing.
     """
-    k, count, lags = p.type.shape[0], sigmas.type.shape[0], 0 if phi is None else phi.type.shape[0]
+    k, count, lags = p.type.shape[0], sigmas.type.shape[0], len(phi)
 
     def mixture(state: Sequence[Variable], seen: Variable) -> tuple[Variable, ...]:
         predicted, *past = state
-        carried = pt.shape_padright(sum(phi[i] * value for i, value in enumerate(past))) if past else 0.0
+        carried = pt.shape_padright(sum(weight * value for weight, value in zip(phi, past))) if past else 0.0
         return predicted, means + carried, sigmas, seen
 
     def update(state: Sequence[Variable], y: Variable, seen: Variable) -> list[Variable]:
@@ -72,7 +71,7 @@ def observe_regimes(
 
     # The regimes and the values before the sample are arbitrary: they are gone by the first row that is seen.
     first = pt.specify_shape(stationary(p)[np.arange(count) // (count // k)] / (count // k), count)
-    states = process(
+    states = ms.process(
         lambda state, seen: MIXTURE.dist(*mixture(state, seen)),
         update,
         initial=[first, *[y[0]] * lags],
@@ -84,7 +83,7 @@ def observe_regimes(
     mean, joint = pt.where(seen, (predicted * centres).sum(axis=1), np.nan), _joint(y, *by_row)[0]
     variance = (predicted * (sigmas**2 + (centres - mean[:, None]) ** 2)).sum(axis=1)
     extra = {"predicted": predicted, "filtered": joint / joint.sum(axis=1, keepdims=True)}
-    return Outputs(
+    return ms.Outputs(
         mean, (y - mean) / pt.sqrt(variance), extra=extra | {"log_densities": _log_densities(y, *by_row[1:])}
     )
 

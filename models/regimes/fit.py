@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+import mlesuite as ms
 from mlesuite.models.regimes.forecasts import RegimeForecaster
 from mlesuite.models.regimes.paths import smooth, viterbi
-from mlesuite.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class RegimeFit(Fit):
+class RegimeFit(ms.Fit):
     predictive_distribution = RegimeForecaster
 
     @property

@@ -7,7 +7,7 @@ from scipy.optimize import brentq
 from scipy.signal import lfilter
 from scipy.special import ndtr, ndtri
 
-from mlesuite.base.errors import DataError
+import mlesuite as ms
 from mlesuite.base.types import Array
 from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.forecast.inversion import REACH, tail_by_inversion
@@ -27,7 +27,7 @@ class RegimeForecaster(Forecaster):
         (p, mu, _, phi), data = self._parameters, self.origin.past.data
         recent = data.y[::-1][: len(phi)]
         if np.isnan(recent).any():
-            raise DataError(
+            raise ms.DataError(
                 f"A forecast with ar={len(phi)} needs the last {len(phi)} rows, and {data.names[0]!r} has no value at "
                 f"{data.where(-1 - int(np.isnan(recent).argmax()))}. Fill or drop that row, and use `fit.apply`."
             )
@@ -71,7 +71,7 @@ class RegimeForecaster(Forecaster):
 
 def _tail_of_mixture(probability: float, weights: Array, means: Array, sigmas: Array) -> tuple[float, float]:
     def excess(value: float) -> float:
-        return weights @ ndtr((value - means) / sigmas) - probability
+        return float(weights @ ndtr((value - means) / sigmas)) - probability
 
     own, size = means + sigmas * ndtri(probability), sigmas.min()
     quantile = brentq(excess, own.min() - size, own.max() + size, xtol=1e-13 * size, maxiter=500)

@@ -11,21 +11,16 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import simplex
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.checks import oddities
-from mlesuite.base.data import Data
-from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_returns
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.model.specification import Diagnosis
 from mlesuite.models.regimes.filter import histories, observe_regimes, stationary
 from mlesuite.models.regimes.fit import RegimeFit
 from mlesuite.models.regimes.paths import smooth
 from mlesuite.models.regimes.search import better_transitions, sorted_guess, weighted_least_squares
-from mlesuite.results.model import Model
 
 SWITCHES = ("mean", "variance")
 MOST_HISTORIES = 1024
@@ -36,7 +31,7 @@ NEVER = "{label} is zero: no such move is seen, so it has no standard error."
 
 
 @dataclass(frozen=True)
-class MarkovSwitching(Model):
+class MarkovSwitching(ms.Model):
     """Normal observations in `k` regimes, each with its own `"mean"`, `"variance"` or both.
 
     With `ar`, deviations from the regimes' means follow an autoregression of that order. Regimes stand
@@ -86,55 +81,58 @@ class MarkovSwitching(Model):
 
     # The data
 
-    def prepare(self, y: Any) -> Data:
-        return gather({"y": y}, missing="keep")
+    def prepare(self, y: Any) -> ms.Data:
+        return ms.gather({"y": y}, missing="keep")
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         require_returns(data)
 
-    def _lagged(self, data: Data) -> Array:
+    def _lagged(self, data: ms.Data) -> Array:
         """Each row's value and its lags, with NaN before the sample."""
         padded = np.concatenate([np.full(self.ar, np.nan), data.y])
         return np.column_stack([padded[self.ar - lag :][: len(data)] for lag in range(self.ar + 1)])
 
-    def scored(self, data: Data) -> Mask:
+    def scored(self, data: ms.Data) -> Mask:
         return ~np.isnan(self._lagged(data).sum(axis=1))
 
-    def inputs(self, data: Data) -> dict[str, Array]:
+    def inputs(self, data: ms.Data) -> dict[str, Array]:
         seen = np.ones(len(data)) if data.placeholder else self.scored(data).astype(float)
         return {"y": np.nan_to_num(data.y), "seen": seen}
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         regimes = tuple(range(self.k))
         return {"regime": regimes, "next_regime": regimes} | ({"lag": tuple(range(1, self.ar + 1))} if self.ar else {})
 
     # The model
 
-    def graph(self, y: Variable, seen: Variable) -> Outputs:
-        mu = parameter("mu", dims="regime" if "mean" in self.switching else ())
-        sigma = parameter("sigma", 0.0, dims="regime" if "variance" in self.switching else ())
-        p = parameter("p", 0.0, 1.0, dims=("regime", "next_regime"), transform=simplex, null=1 / self.k, at_lower=NEVER)
+    def graph(self, y: Variable, seen: Variable) -> ms.Outputs:
+        mu = ms.parameter("mu", dims="regime" if "mean" in self.switching else ())
+        sigma = ms.parameter("sigma", 0.0, dims="regime" if "variance" in self.switching else ())
+        p = ms.parameter(
+            "p", 0.0, 1.0, dims=("regime", "next_regime"), transform=simplex, null=1 / self.k, at_lower=NEVER
+        )
         p = p / p.sum(axis=1, keepdims=True)  # or else rounding in a row's sum would count once for every observation
         pm.Deterministic("duration", 1 / (p * (1 - np.eye(self.k))).sum(axis=1), dims="regime")
         pm.Deterministic("share", stationary(p), dims="regime")
 
         centres, sigmas = pt.full(self.k, mu)[self._histories], pt.full(self.k, sigma)[self._histories[:, 0]]
-        phi = parameter("phi", dims="lag", unit_root=1.0) if self.ar else None
-        means = centres[:, 0] if phi is None else centres[:, 0] - (centres[:, 1:] * phi).sum(axis=1)
-        return observe_regimes(y, seen, p, *(pt.specify_shape(v, len(self._histories)) for v in (means, sigmas)), phi)
+        phi = list(ms.parameter("phi", dims="lag", unit_root=1.0)) if self.ar else []
+        means = centres[:, 0] - sum(weight * centres[:, lag] for lag, weight in enumerate(phi, 1))
+        count = len(self._histories)
+        return observe_regimes(y, seen, p, pt.specify_shape(means, count), pt.specify_shape(sigmas, count), phi)
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         centre, spread = np.nanmean(data.y), np.nanstd(data.y)
         return {"mu": pm.Normal.dist(centre, 2.5 * spread), "sigma": pm.LogNormal.dist(np.log(spread), 1.5)}
 
     # The search
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         by_level = "variance" not in self.switching
         shares = np.ones(self.k) if by_level else np.arange(self.k, 0, -1.0)
         return self._guess(data, shares / shares.sum(), 3 if by_level else min(31, 3 + len(data) // 40), by_level)
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         """Regimes of random shares, long or brief, told apart by level and by size in turn."""
         yield from self._odd_guesses(data)
         for turn in count():
@@ -142,18 +140,18 @@ class MarkovSwitching(Model):
             window = int(np.exp(rng.uniform(0, np.log(2 + len(data) / 10)))) if turn > 1 else 1
             yield self._guess(data, rng.dirichlet(np.full(self.k, 1.5)), window, by_level, plain=turn % 4 > 1)
 
-    def _odd_guesses(self, data: Data) -> Iterator[Point]:
+    def _odd_guesses(self, data: ms.Data) -> Iterator[Point]:
         """Maxima that no sorting of the rows leads to: regimes that take turns, and a regime for outliers alone."""
         first, rare = self.start(data), np.r_[1 / len(data), np.full(self.k - 1, (1 - 1 / len(data)) / (self.k - 1))]
         yield first | {"p": 0.999 * np.roll(np.eye(self.k), 1, axis=1) + 0.001 / self.k}
         if "variance" not in self.switching:
             yield from (self._guess(data, shares, 1, by_level=True) for shares in (rare, rare[::-1]))
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
         """Regimes that are hard to tell apart leave the likelihood many low peaks."""
         return bool(errors["p"].max() > 0.04)
 
-    def _guess(self, data: Data, shares: Array, window: int, by_level: bool, plain: bool = False) -> Point:
+    def _guess(self, data: ms.Data, shares: Array, window: int, by_level: bool, plain: bool = False) -> Point:
         """A `plain` guess leaves all persistence to the regimes, and none to the autoregression."""
         y = data.y[~np.isnan(data.y)]
         point = sorted_guess(y, shares, window, by_level) | {"phi": np.zeros(self.ar)}
@@ -167,7 +165,7 @@ class MarkovSwitching(Model):
             point["sigma"] = np.sqrt(shares @ point["sigma"] ** 2)
         return self.canonical(point, data)
 
-    def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
+    def em_step(self, point: Point, data: ms.Data, held: set[str]) -> Point:
         """ECM (Meng and Rubin, 1993): given the smoothed histories, each block is maximised in turn."""
         smoothed, transitions = smooth(point["p"], *Likelihood(self, data).output(point, "predicted", "filtered"))
         scored, new = self.scored(data), dict(point)
@@ -187,12 +185,12 @@ class MarkovSwitching(Model):
         new["p"] = better_transitions(point["p"], transitions, smoothed[0] @ member[:, 0])
         return new
 
-    def canonical(self, point: Point, data: Data) -> Point:
+    def canonical(self, point: Point, data: ms.Data) -> Point:
         order = point["sigma" if "variance" in self.switching else "mu"].argsort(kind="stable")
         moved = {name: point[name][order] for name in ("mu", "sigma") if np.ndim(point[name])}
         return point | moved | {"p": point["p"][order][:, order]}
 
-    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         """A variance has collapsed if it is nil, or if it is tiny and rests on a handful of rows."""
         mu, sigma = np.full(self.k, point["mu"]), np.full(self.k, point["sigma"])
         narrowest = sigma.argmin()
@@ -205,14 +203,14 @@ class MarkovSwitching(Model):
             collapsed, narrowest = narrow.any(), narrow.argmax()
         if collapsed:
             label = f"sigma[{narrowest}]" if "variance" in self.switching else "sigma"
-            return Diagnosis(
+            return ms.Diagnosis(
                 "unbounded",
                 f"{label} has collapsed onto a few or equal observations, where the likelihood grows without limit. "
                 f"{oddities(data)} Make stale values and errors missing, or use fewer regimes.".replace("  ", " "),
             )
         alike = np.argwhere(np.triu(abs(mu - mu[:, None]) + abs(sigma - sigma[:, None]) < 1e-4 * sigma, 1))
         if len(alike):
-            return Diagnosis(
+            return ms.Diagnosis(
                 "not_identified",
                 f"Regimes {alike[0, 0]} and {alike[0, 1]} are the same, so the moves between them in p mean nothing. "
                 "Use fewer regimes.",

@@ -6,19 +6,23 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+import mlesuite as ms
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array
+from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import critical
 from mlesuite.models.state_space.forecasts import KalmanForecaster
 from mlesuite.models.state_space.smoother import state_estimates
-from mlesuite.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class FilteredFit(Fit):
-    predictive_distribution = KalmanForecaster
+class FilteredFit(ms.Fit):
+    @staticmethod
+    def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
+        return KalmanForecaster(origin, x)
 
     @property
     def states(self) -> pd.DataFrame:

@@ -94,4 +94,4 @@ class KalmanForecaster(Forecaster):
             variance += to_state @ system.state_cov @ to_state
             to_state = to_state @ system.transition
         variance += to_state @ system.cov @ to_state
-        return self.moments()[0] @ exposures - self.origin.baseline, np.sqrt(max(variance, 0))
+        return float(self.moments()[0] @ exposures) - self.origin.baseline, max(float(variance), 0) ** 0.5

@@ -12,11 +12,10 @@ import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.types import Array
 from mlesuite.likelihood.distributions import NormalErrors
-from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lowering import recursion
-from mlesuite.likelihood.process import process
 from mlesuite.likelihood.tracing import fixed, follow, static_shape
 from mlesuite.models.state_space.system import System
 
@@ -57,14 +56,15 @@ def _predict(a: Variable, P: Variable, cell: Cell) -> tuple[Variable, Variable, 
 def _filter(a: Variable, P: Variable, y: Variable, cell: Cell) -> tuple[Variable, Variable, Variable]:
     """The state's mean and covariance given a cell, and the gain `K`: usual, diffuse, or none."""
     mean, M, F = _predict(a, P, cell)
-    K = M * (cell.counts / pt.switch(cell.counts, F, 1.0))[..., None] + cell.K_inf
+    informs = pt.switch(F > 0, cell.counts, 0.0)  # without noise, earlier cells can determine this one
+    K = M * (informs / pt.switch(informs, F, 1.0))[..., None] + cell.K_inf
     P = _mirrored(P) - _outer(K, M) + _outer(cell.K_inf * F[..., None] - M, cell.K_inf)
     return a + K * (y - mean)[..., None], _mirrored(P), K
 
 
 def observe(
     system: System, y: Variable, seen: Variable, uneven: Mapping[str, Variable] | None = None, is_diffuse: Any = 1.0
-) -> Outputs:
+) -> ms.Outputs:
     """Declare `y` as observed under a system in full shapes. Each cell is normal, given those before it.
 
     Where rows are unevenly spaced, `uneven` has the parts of the state equation from each row to the next.
@@ -87,7 +87,7 @@ def observe(
 
     def distribution(state: tuple[Variable, Variable], **row: Variable) -> Variable:
         mean, _, F = _predict(*state, every_cell._replace(**row))
-        return NormalErrors().dist(mean, pt.switch(row["counts"], F, 1.0))
+        return NormalErrors().dist(mean, pt.switch(row["counts"], pt.maximum(F, 0), 1.0))
 
     def update(state: tuple[Variable, Variable], y: Variable, **row: Variable) -> tuple[Variable, Variable]:
         """After a row's last cell, move on a period."""
@@ -98,14 +98,14 @@ def observe(
 
     mean, cov = _first_state(system)
     initial, rows = (pt.specify_shape(mean, m), pt.specify_shape(cov, (m, m))), _by_row(every_cell._asdict())
-    a_before, P_before = process(distribution, update, initial=initial, observed=y, scored=counts, **rows)
+    a_before, P_before = ms.process(distribution, update, initial=initial, observed=y, scored=counts, **rows)
     predicted, M, F = _predict(a_before, P_before, every_cell)
     a, P, K = _filter(a_before, P_before, y.ravel(), every_cell)
 
     ahead = (system.obs_intercept + (system.design * a_before[::p, None]).sum(-1)).reshape(y.shape)
     known, v = pt.eq(used.reshape((n, p)).sum(axis=1), 0), y.ravel() - predicted
     filtered = {"counts": counts, "used": used, "v": v, "F": F, "M": M, "K": K, "a": a[p - 1 :: p], "P": P[p - 1 :: p]}
-    return Outputs(
+    return ms.Outputs(
         fitted=pt.switch(known if y.ndim == 1 else known[:, None], ahead, np.nan),
         residuals=pt.switch(counts, v / pt.sqrt(F), np.nan).reshape(y.shape),
         extra={**matrices, **(uneven or {}), **diffuse, **filtered},
@@ -181,4 +181,4 @@ def _outer(left: Variable, right: Variable) -> Variable:
 
 def _mirrored(matrix: Variable) -> Variable:
     """A symmetric matrix from its lower triangle alone, so that the other half is never computed."""
-    return pt.where(np.tri(static_shape(matrix)[-1], dtype=bool), matrix, matrix.mT)
+    return pt.where(np.tri(static_shape(matrix)[-1] or 0) > 0, matrix, matrix.mT)

@@ -10,16 +10,13 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_variation
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
-from mlesuite.base.gather import gather
 from mlesuite.base.options import require_option
 from mlesuite.base.regress import regress
 from mlesuite.base.types import Coords, Mask, Point
 from mlesuite.base.units import require_no_prices
-from mlesuite.model.specification import Diagnosis
-from mlesuite.models.state_space.model import StateSpace, System, parameter
+from mlesuite.models.state_space.model import StateSpace, System
 
 PROFILE = 'Use `conf_int(method="profile")` for its interval.'
 NO_NOISE = f"sigma_obs is zero: the series is seen without noise, and every change in it is there to stay. {PROFILE}"
@@ -36,32 +33,32 @@ class LocalLevel(StateSpace):
     def equations(self) -> list[str]:
         return ["y(t) = level(t) + sigma_obs e(t)", "level(t+1) = level(t) + sigma_level u(t),  e, u ~ Normal(0, 1)"]
 
-    def prepare(self, y: Any) -> Data:  # type: ignore[override]
-        return gather({"y": y}, missing="keep")
+    def prepare(self, y: Any) -> ms.Data:  # type: ignore[override]
+        return ms.gather({"y": y}, missing="keep")
 
-    def scored(self, data: Data) -> Mask:
+    def scored(self, data: ms.Data) -> Mask:
         seen = ~np.isnan(data.y)
         seen[seen.argmax()] = False
         return seen
 
     def system(self) -> System:
-        noise = parameter("sigma_obs", 0.0, at_lower=NO_NOISE)
-        drift = parameter("sigma_level", 0.0, unit_root=0.0, at_lower=NO_DRIFT)
+        noise = ms.parameter("sigma_obs", 0.0, at_lower=NO_NOISE)
+        drift = ms.parameter("sigma_level", 0.0, unit_root=0.0, at_lower=NO_DRIFT)
         pm.Deterministic("signal_to_noise", (drift / noise) ** 2)
         return System(design=1, obs_cov=noise**2, transition=1, state_cov=drift**2, diffuse=True)
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         """By the changes' first autocorrelation, which is `-1 / (2 + signal_to_noise)`."""
         changes = np.diff(data.y[~np.isnan(data.y)])
-        share = -2 * (changes[1:] @ changes[:-1]) / (changes @ changes)
-        return self._guess(data, 2 / min(max(share, 0.1), 1 - 1 / np.sqrt(len(changes) + 1)) - 2)
+        noise_share = -2 * float(changes[1:] @ changes[:-1] / (changes @ changes))
+        return self._guess(data, 2 / min(max(noise_share, 0.1), 1 - 1 / np.sqrt(len(changes) + 1)) - 2)
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         """Over `n` rows, a drift first shows at a ratio near `1 / n^2`."""
         for ratio in (0.0, *np.geomspace(10 / len(data) ** 2, 100, 8)):
             yield self._guess(data, ratio)
 
-    def _guess(self, data: Data, ratio: float) -> Point:
+    def _guess(self, data: ms.Data, ratio: float) -> Point:
         changes = np.diff(data.y[~np.isnan(data.y)])
         variance = changes @ changes / len(changes) / (2 + ratio)
         return {"sigma_obs": np.sqrt(variance), "sigma_level": np.sqrt(ratio * variance)}
@@ -86,46 +83,48 @@ class DynamicRegression(StateSpace):
             "beta(t+1) = beta(t) + sigma_beta w(t),  all shocks independent Normal(0, 1)",
         ]
 
-    def prepare(self, y: Any, X: Any = None) -> Data:
+    def prepare(self, y: Any, X: Any = None) -> ms.Data:
         data = super().prepare(y, X)
         if data.y.ndim > 1:
-            raise DataError(f"`y` must be one series, but has several columns ({', '.join(data.names)}). Choose one.")
+            raise ms.DataError(
+                f"`y` must be one series, but has several columns ({', '.join(data.names)}). Choose one."
+            )
         if self.intercept and "level" in data.columns["X"]:
-            raise DataError("Column 'level' of `X` has the name of the drifting intercept. Rename it.")
+            raise ms.DataError("Column 'level' of `X` has the name of the drifting intercept. Rename it.")
         return data
 
-    def check(self, data: Data) -> None:
+    def check(self, data: ms.Data) -> None:
         require_variation(data)
         require_independent(data["X"][~np.isnan(data.y)], data.columns["X"], centre=self.intercept)
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         require_no_prices(data, "X")
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         return {**super().coords(data), "state": ("level",) * self.intercept + data.columns["X"]}
 
     def system(self, X: Variable) -> System:
-        noise = parameter("sigma_obs", 0.0, at_lower=NO_NOISE)
-        level = [parameter("sigma_level", 0.0, unit_root=0.0, at_lower=NO_DRIFT)[None]] if self.intercept else []
+        noise = ms.parameter("sigma_obs", 0.0, at_lower=NO_NOISE)
+        level = [ms.parameter("sigma_level", 0.0, unit_root=0.0, at_lower=NO_DRIFT)[None]] if self.intercept else []
         drifts = pt.concatenate(
-            [*level, parameter("sigma_beta", 0.0, dims="regressor", unit_root=0.0, at_lower=NO_DRIFT)]
+            [*level, ms.parameter("sigma_beta", 0.0, dims="regressor", unit_root=0.0, at_lower=NO_DRIFT)]
         )
         design = pt.concatenate([pt.ones_like(X[:, :1]), X], axis=1) if self.intercept else X
         return System(design=design, obs_cov=noise**2, transition=1, state_cov=drifts**2, diffuse=True)
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         return next(self._guesses(data, [(0.03, 0.05)]))
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         paces = 0.0, 3 / len(data), 0.5
         return self._guesses(data, product(paces, paces))
 
-    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         scales = point["sigma_obs"] + point.get("sigma_level", 0) + point["sigma_beta"] @ np.nanmax(abs(data["X"]), 0)
         exact = "The regressors fit the data exactly, so every scale collapses to zero. Check that y is not among them."
-        return Diagnosis("unbounded", exact) if scales < 1e-12 * np.nanmax(abs(data.y)) else None
+        return ms.Diagnosis("unbounded", exact) if scales < 1e-12 * np.nanmax(abs(data.y)) else None
 
-    def _guesses(self, data: Data, drifts: Iterable[tuple[float, float]]) -> Iterator[Point]:
+    def _guesses(self, data: ms.Data, drifts: Iterable[tuple[float, float]]) -> Iterator[Point]:
         """Least squares for the noise, with the level's and the slopes' drifts as multiples of it."""
         seen = ~np.isnan(data.y)
         y, X = data.y[seen], data["X"][seen]

@@ -1,7 +1,7 @@
 """Linear Gaussian state-space models: subclass `StateSpace`, and write the matrices."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from inspect import signature
 from typing import Any, ClassVar
@@ -11,25 +11,21 @@ import pandas as pd
 import pymc as pm
 from pytensor.graph import Variable
 
-from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
-from mlesuite.base.gather import gather
+import mlesuite as ms
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Coords, Mask, Point
-from mlesuite.likelihood.graph import Outputs
 from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.likelihood.tracing import static_shape
 from mlesuite.models.state_space import kalman
 from mlesuite.models.state_space.filtered import FilteredFit
 from mlesuite.models.state_space.system import System, as_tensor
-from mlesuite.results.model import Model
 
 __all__ = ["StateSpace", "System", "parameter"]
 
 
 @dataclass(frozen=True)
-class StateSpace(Model, ABC):
+class StateSpace(ms.Model, ABC):
     """A hidden state that moves linearly, seen through one or several series with normal noise.
 
     A subclass names its `states`, and writes `system` and `start`. Options are dataclass fields.
@@ -47,30 +43,30 @@ class StateSpace(Model, ABC):
         """
 
     @abstractmethod
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         """A first guess at each parameter, in the data's units. `data.y` is NaN where a cell is missing."""
 
     # The data
 
-    def prepare(self, y: Any, X: Any = None) -> Data:
+    def prepare(self, y: Any, X: Any = None) -> ms.Data:
         if isinstance(self.states, str) or not 0 < len(set(self.states)) == len(self.states):
             raise TypeError(f'`states` must be a tuple of different names, such as ("level",), not {self.states!r}.')
         if (X is not None) != self._has_regressors:
-            raise DataError(f"{self.title} {'needs regressors: pass `X` as well' if X is None else 'takes no `X`'}.")
-        data = gather({"y": y, "X": X}, frames=["y", "X"] if is_table(y) else ["X"], missing="keep")
+            raise ms.DataError(f"{self.title} {'needs regressors: pass `X` as well' if X is None else 'takes no `X`'}.")
+        data = ms.gather({"y": y, "X": X}, frames=["y", "X"] if is_table(y) else ["X"], missing="keep")
         if X is None or not np.isnan(data["X"]).any():
             return data
         incomplete = np.isnan(data["X"]).any(axis=1)
         return data.observing(np.where(incomplete, np.nan, data.y.T).T)
 
-    def inputs(self, data: Data) -> dict[str, Array]:
+    def inputs(self, data: ms.Data) -> dict[str, Array]:
         start = {"is_diffuse": np.array([0.0 if data.placeholder else 1.0])}
         return kalman.cells(data.y) | start | ({"X": np.nan_to_num(data["X"])} if "X" in data else {})
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         return {"state": tuple(self.states), "series": data.names, "regressor": data.columns.get("X", ())}
 
-    def scored(self, data: Data) -> Mask:
+    def scored(self, data: ms.Data) -> Mask:
         """Rows with a cell that the diffuse start does not use up. Any ordinary parameters find the same ones."""
         inputs = self.inputs(data)
         graph = self.graph_for(inputs, self.coords(data))
@@ -79,7 +75,7 @@ class StateSpace(Model, ABC):
 
     # The model
 
-    def graph(self, y: Variable, seen: Variable, is_diffuse: Variable, **regressors: Variable) -> Outputs:
+    def graph(self, y: Variable, seen: Variable, is_diffuse: Variable, **regressors: Variable) -> ms.Outputs:
         coords = pm.modelcontext(None).coords
         system = self.system(**regressors).in_full(len(coords["series"]), len(coords["state"]), [*regressors.values()])
         return kalman.observe(system, y, seen, is_diffuse=is_diffuse[0])
@@ -90,14 +86,14 @@ class StateSpace(Model, ABC):
         given = {"X": np.linspace(0, 1, 60)} if self._has_regressors else {}
         return np.random.default_rng(0).normal(size=self.placeholder_data(60, (), **given).y.shape), *given.values()
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
         """`columns=` names the series, where the parameters' labels do not."""
         columns, X = given.pop("columns", None), given.get("X")
         if n is None and X is None:
-            raise DataError("Give the number of rows to simulate, `n`.")
+            raise ms.DataError("Give the number of rows to simulate, `n`.")
         index = pd.RangeIndex(n) if X is None else pd.DataFrame(X).index
         if n not in (None, len(index)):
-            raise DataError(f"`n` is {n}, and `X` has {len(index)} rows. Leave `n` out.")
+            raise ms.DataError(f"`n` is {n}, and `X` has {len(index)} rows. Leave `n` out.")
         one = self.read_data(pd.Series(0.0, index), **given)
         return self.prepare(
             pd.DataFrame(0.0, index, self._series(one, labels) if columns is None else columns), **given
@@ -107,7 +103,7 @@ class StateSpace(Model, ABC):
     def _has_regressors(self) -> bool:
         return "X" in signature(self.system).parameters
 
-    def _series(self, one: Data, labels: Iterable[str]) -> Sequence[str]:
+    def _series(self, one: ms.Data, labels: Iterable[str]) -> list[str]:
         """The names of the series: from the labels of a parameter by series, or else one for each row of the design."""
         with LOCK, pm.Model(coords=dict(self.coords(one)), model=None) as model:
             X = [pm.Data("X", one["X"], shape=(None, one["X"].shape[1]))] if "X" in one else []

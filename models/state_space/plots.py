@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+import mlesuite as ms
 from mlesuite.results.figures import BLUE, GREY, ORANGE, Figure, dots, panels, text, time_axis
-from mlesuite.results.fit import Fit
 from mlesuite.results.plots import residual_quantiles
 
 MOST_STATES, MOST_SERIES = 6, 12
 
 
-def states(fit: Fit, smoothed: pd.DataFrame, filtered: pd.DataFrame) -> Figure:
+def states(fit: ms.Fit, smoothed: pd.DataFrame, filtered: pd.DataFrame) -> Figure:
     """The data, each state within its band, and the residuals. A state that is the signal lies over the data."""
     names, index = fit.likelihood.coords["state"][:MOST_STATES], fit.data.index
     design, intercept = fit.output("design", "obs_intercept")
@@ -34,7 +34,7 @@ def states(fit: Fit, smoothed: pd.DataFrame, filtered: pd.DataFrame) -> Figure:
     return figure
 
 
-def residual_panels(through_time: Axes, quantiles: Axes, fit: Fit) -> None:
+def residual_panels(through_time: Axes, quantiles: Axes, fit: ms.Fit) -> None:
     through_time.plot(time_axis(through_time, fit.data.index), fit.residuals.to_numpy(), color=GREY, lw=0.5)
     through_time.set(title="Standardised one-step errors")
     residual_quantiles(quantiles, fit)

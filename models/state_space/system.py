@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
-from mlesuite.base.errors import DataError
+import mlesuite as ms
 from mlesuite.likelihood.tracing import fixed, static_shape
 
 
@@ -120,7 +120,7 @@ def _in_full(name: str, value: Any, shape: tuple[int, ...], by_row: Sequence[Var
     elif [n for n in given if n != 1] == [n for n in shape if n != 1] and (len(given) != 2 or given == shape):
         array = array if given == shape else array.reshape([*lead, *shape])
     else:
-        raise DataError(
+        raise ms.DataError(
             f"`{name}` has shape {given}, and needs {shape}. The number of series comes from the data's columns, "
             "and the number of states from the model's `states`."
         )

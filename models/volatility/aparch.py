@@ -7,9 +7,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.forecaster import Forecaster
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.volatility.innovations import size_to_the
 from mlesuite.models.volatility.lags import Named
 from mlesuite.models.volatility.model import Volatility
@@ -31,15 +31,15 @@ class APARCH(Volatility):
     spelling = "h({t})^(delta/2)", "alpha[{i}] (|e({t})| - gamma[{i}] e({t}))^delta"
 
     def declare(self, shape: tuple[Variable, ...]) -> Declared:
-        omega = parameter("omega", 0.0, guess=0.1)
-        delta = parameter("delta", LEAST_DELTA, 4.0, guess=FIRST_DELTA, null=2.0)
+        omega = ms.parameter("omega", 0.0, guess=0.1)
+        delta = ms.parameter("delta", LEAST_DELTA, 4.0, guess=FIRST_DELTA, null=2.0)
         one_sided = "{{label}} is at its bound of {}: only {} move the variance."
         ends = {"at_lower": one_sided.format(-1, "rises"), "at_upper": one_sided.format(1, "falls")}
-        gamma = parameter("gamma", -1.0, 1.0, dims="shock_lag", **ends)
+        gamma = ms.parameter("gamma", -1.0, 1.0, dims="shock_lag", **ends)
         rise, fall = size_to_the(delta, 1 - gamma), size_to_the(delta, 1 + gamma)
         above, below = (pt.minimum(half, 1e12) for half in self.distribution.half_moments(delta, *shape))
         mean, term = rise * above + fall * below, "alpha[{i}] E(|z| - gamma[{i}] z)^delta"
-        alpha = parameter("alpha", 0.0, dims="shock_lag", weights=mean, guess=0.1 / self.p, **self.capped(1.0, term))
+        alpha = ms.parameter("alpha", 0.0, dims="shock_lag", weights=mean, guess=0.1 / self.p, **self.capped(1.0, term))
         values = {"omega": omega, "delta": delta, "rise_weight": alpha * rise, "fall_weight": alpha * fall}
         return Declared(values | self.declare_beta(1 - (alpha * mean).sum(), term, guess=0.8), alpha * mean)
 

@@ -7,10 +7,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.data import Data
+import mlesuite as ms
 from mlesuite.base.regress import regress
 from mlesuite.base.types import Array, Point
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.likelihood.tracing import follow
 from mlesuite.models.volatility.lags import Ahead, Named, advance
 
@@ -36,13 +35,13 @@ class Mean:
         return f"y(t) = {' + '.join([*terms, 'e(t)'])}"
 
     def declare(self, regressors: bool) -> Named:
-        values = {"mu": parameter("mu")} if self.constant else {}
+        values = {"mu": ms.parameter("mu")} if self.constant else {}
         if self.ar:
-            values["phi"] = parameter("phi", dims="ar_lag", unit_root=1.0)
+            values["phi"] = ms.parameter("phi", dims="ar_lag", unit_root=1.0)
         if self.ma:
             invertible = 1.0 if self.ma == 1 else np.inf
-            values["theta"] = parameter("theta", -invertible, invertible, dims="ma_lag")
-        return values | ({"slope": parameter("slope", dims="regressor")} if regressors else {})
+            values["theta"] = ms.parameter("theta", -invertible, invertible, dims="ma_lag")
+        return values | ({"slope": ms.parameter("slope", dims="regressor")} if regressors else {})
 
     def first_state(self, values: Named, y: Variable) -> Ahead:
         """After the rows that are taken as given."""
@@ -71,7 +70,7 @@ class Mean:
 
         return follow(step, first, y, *rows)[0]
 
-    def start(self, data: Data) -> tuple[Point, Array]:
+    def start(self, data: ms.Data) -> tuple[Point, Array]:
         """Least squares, and its residuals."""
         y = data.y[self.ar :]
         if not self.ar and "X" not in data:
@@ -82,7 +81,7 @@ class Mean:
         mu, slopes, residuals = regress(y, columns, self.constant)
         return {"mu": mu, "phi": slopes[: self.ar], "theta": 0.0, "slope": slopes[self.ar :]}, residuals
 
-    def cancels(self, point: Point, data: Data) -> bool:
+    def cancels(self, point: Point, data: ms.Data) -> bool:
         """Whether an AR and an MA root nearly cancel, which leaves a ridge with several peaks on it."""
         if not (self.ar and self.ma):
             return False

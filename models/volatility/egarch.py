@@ -8,10 +8,9 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy.special import ndtr
 
-from mlesuite.base.data import Data
+import mlesuite as ms
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.forecaster import Forecaster
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.volatility.lags import Named
 from mlesuite.models.volatility.model import Volatility
 from mlesuite.models.volatility.variance import Declared
@@ -33,9 +32,9 @@ class EGARCH(Volatility):
     signed = True
 
     def declare(self, shape: tuple[Variable, ...]) -> Declared:
-        omega = parameter("omega")
-        alpha = parameter("alpha", 0.0, dims="shock_lag", guess=0.5 / self.p)
-        gamma = parameter("gamma", dims="shock_lag")
+        omega = ms.parameter("omega")
+        alpha = ms.parameter("alpha", 0.0, dims="shock_lag", guess=0.5 / self.p)
+        gamma = ms.parameter("gamma", dims="shock_lag")
         values = {"omega": omega, "alpha": alpha, "gamma": gamma} | self.declare_beta(1.0, guess=0.8)
         return Declared(
             values, pt.zeros(self.p), alpha * (sum(self.distribution.half_moments(1, *shape)) - NORMAL_SIZE)
@@ -57,7 +56,7 @@ class EGARCH(Volatility):
     def impact_before(self, level: Variable, values: Named, news: Named) -> Variable:
         return pt.zeros(self.p)
 
-    def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
+    def ridge(self, point: Point, data: ms.Data) -> tuple[str, float, Point] | None:
         """The data pin the long-run level, `omega / (1 - beta)`. In small units that leaves omega a narrow curve."""
         level = np.log(data.y.var())
         return ("omega", (1 - point["beta"].sum()) * level, {"beta": -level}) if self.q else None

@@ -3,7 +3,8 @@
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.likelihood.parameters import Capped, parameter
+import mlesuite as ms
+from mlesuite.likelihood.parameters import Capped
 
 BEYOND = 1.001
 """An intercept is cut off at zero only once it is clearly below, so that the likelihood is smooth on the bound."""
@@ -17,7 +18,7 @@ AT_FLOOR = (
 def declare_slopes(omega: Variable, largest: Variable) -> Variable:
     """Slopes of either sign, for regressors from zero to their `largest`, which is one row."""
     floors = -omega / largest[0]
-    return parameter(
+    return ms.parameter(
         "variance_slope",
         floors,
         dims="variance_regressor",

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.errors import DataError, FitWarning
-from mlesuite.base.gather import gather
+import mlesuite as ms
 from mlesuite.base.types import Array
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
@@ -15,7 +14,6 @@ from mlesuite.forecast.tables import Predict
 from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.forecasts import VolatilityForecaster
 from mlesuite.models.volatility.variance import VarianceEquation
-from mlesuite.results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,7 +23,7 @@ NEARLY_INTEGRATED = 0.998
 """Beyond this persistence the long-run variance is no typical one, and that of the data stands in."""
 
 
-class VolatilityFit(Fit):
+class VolatilityFit(ms.Fit):
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
         equation = origin.past.model
@@ -38,7 +36,7 @@ class VolatilityFit(Fit):
         """The next variance after each shock, from a past at the long-run level. With `se`, also its error."""
         if shocks is None:
             shocks = np.linspace(-4, 4, 161) * self.data.y.std()
-        grid = gather({"shocks": np.ravel(shocks)}, missing="refuse").y
+        grid = ms.gather({"shocks": np.ravel(shocks)}, missing="refuse").y
 
         def curve(x: Array) -> Array:
             persistence, _, long_run_volatility = self.likelihood.derived(x)[:3]
@@ -81,9 +79,9 @@ class VolatilityFit(Fit):
         if self.status == "unbounded":
             return self.predictive_distribution
         if run := stale.final(self.data):
-            raise DataError(
+            raise ms.DataError(
                 f"The series ends in {run}, as a stale price gives, so a forecast would be too low. Cut them."
             )
         if caution := self._stale_caution():
-            warnings.warn(caution, FitWarning, stacklevel=3)
+            warnings.warn(caution, ms.FitWarning, stacklevel=3)
         return self.predictive_distribution

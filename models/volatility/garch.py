@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.forecaster import Forecaster
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.volatility.lags import Named
 from mlesuite.models.volatility.model import Volatility
 from mlesuite.models.volatility.variance import Declared
@@ -23,8 +23,8 @@ class GARCH(Volatility):
     spelling = "h({t})", "alpha[{i}] e({t})^2"
 
     def declare(self, shape: tuple[Variable, ...]) -> Declared:
-        omega = parameter("omega", 0.0)
-        alpha = parameter("alpha", 0.0, dims="shock_lag", **self.capped(1.0, "alpha[{i}]"))
+        omega = ms.parameter("omega", 0.0)
+        alpha = ms.parameter("alpha", 0.0, dims="shock_lag", **self.capped(1.0, "alpha[{i}]"))
         return Declared({"omega": omega, "alpha": alpha} | self.declare_beta(1 - alpha.sum(), "alpha[{i}]"), alpha)
 
     def news(self, e: Variable, at: Named) -> Named:
@@ -54,10 +54,10 @@ class GJR(Volatility):
         _, falls = self.distribution.half_moments(2, *shape)  # the share of the variance that is due to falls
         terms = "alpha[{i}]", "gamma[{i}] E[z^2; z < 0]" if self.dist == "skewt" else "gamma[{i}] / 2"
         ignored = "{label} cancels its alpha, so falls at that lag do not move the variance."
-        omega = parameter("omega", 0.0)
-        alpha = parameter("alpha", 0.0, dims="shock_lag", weights=1 - falls, **self.capped(1.0, *terms))
+        omega = ms.parameter("omega", 0.0)
+        alpha = ms.parameter("alpha", 0.0, dims="shock_lag", weights=1 - falls, **self.capped(1.0, *terms))
         cap = self.capped(1 - alpha.sum(), *terms)
-        gamma = parameter("gamma", -alpha, dims="shock_lag", weights=falls, at_lower=ignored, **cap)
+        gamma = ms.parameter("gamma", -alpha, dims="shock_lag", weights=falls, at_lower=ignored, **cap)
         mean_impact = alpha + falls * gamma
         values = {"omega": omega, "alpha": alpha, "gamma": gamma}
         return Declared(values | self.declare_beta(1 - mean_impact.sum(), *terms), mean_impact)

@@ -8,9 +8,9 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy import special
 
+import mlesuite as ms
 from mlesuite.base.types import Array, Point
 from mlesuite.likelihood.distributions import ErrorDistribution, NormalErrors, StudentErrors
-from mlesuite.likelihood.parameters import parameter
 
 T = StudentErrors(unit_variance=True)
 
@@ -25,7 +25,7 @@ class SkewStudentErrors(ErrorDistribution):
     """Hansen's (1994) skewed t: `z = (w - a) / b`, where `w` is a t stretched by `1 ± skew` on either side of zero."""
 
     def declare(self) -> tuple[Variable, ...]:
-        return *T.declare(), parameter("skew", -0.999, 0.999)
+        return *T.declare(), ms.parameter("skew", -0.999, 0.999)
 
     def start(self) -> Point:
         return T.start() | {"skew": 0.0}
@@ -114,7 +114,7 @@ class GeneralisedErrors(ErrorDistribution):
 
     def declare(self) -> tuple[Variable, ...]:
         laplace = 'nu is at its lower bound of 1: the tails are at least as fat as a Laplace\'s. Use dist="t".'
-        return (parameter("nu", 1.0, 50.0, guess=1.5, null=2.0, at_lower=laplace),)
+        return (ms.parameter("nu", 1.0, 50.0, guess=1.5, null=2.0, at_lower=laplace),)
 
     def start(self) -> Point:
         return {"nu": 1.5}

@@ -8,17 +8,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_rows, require_variation
-from mlesuite.base.data import Data
-from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.likelihood.distributions import ErrorDistribution, robust_scale
-from mlesuite.likelihood.graph import Outputs
-from mlesuite.likelihood.parameters import parameter
-from mlesuite.likelihood.process import process
-from mlesuite.model.specification import Diagnosis
 from mlesuite.models.common.ties import WILD_NU, spike_on_ties
 from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.arma import Mean
@@ -27,7 +22,6 @@ from mlesuite.models.volatility.fit import VolatilityFit
 from mlesuite.models.volatility.innovations import DISTRIBUTIONS
 from mlesuite.models.volatility.lags import Ahead
 from mlesuite.models.volatility.variance import VarianceEquation
-from mlesuite.results.model import Model
 
 OTHER_STARTS = (
     (0.9, 0.0, 0.0),
@@ -46,7 +40,7 @@ OUTLIER = 50
 
 
 @dataclass(frozen=True)
-class Volatility(VarianceEquation, Model):
+class Volatility(VarianceEquation, ms.Model):
     """Returns whose variance follows `p` past shocks and `q` past variances. Subclasses write that equation."""
 
     p: int = 1
@@ -85,14 +79,14 @@ class Volatility(VarianceEquation, Model):
 
     # The data
 
-    def prepare(self, returns: Any, X: Any = None, variance_x: Any = None) -> Data:
-        data = gather({"y": returns, "X": X, "variance_x": variance_x}, frames=("X", "variance_x"), missing="refuse")
+    def prepare(self, returns: Any, X: Any = None, variance_x: Any = None) -> ms.Data:
+        data = ms.gather({"y": returns, "X": X, "variance_x": variance_x}, frames=("X", "variance_x"), missing="refuse")
         require_rows(data, self.ar + 1)
         if variance_x is not None:
             self.check_exogenous(data)
         return data
 
-    def check(self, data: Data) -> None:
+    def check(self, data: ms.Data) -> None:
         require_rows(data, 8 + self.p + self.q + 2 * self.ar + self.ma)
         require_variation(data)
         if "X" in data:
@@ -101,22 +95,22 @@ class Volatility(VarianceEquation, Model):
         if "variance_x" in data:
             require_independent(data["variance_x"][self.ar :], data.columns["variance_x"])
 
-    def check_units(self, data: Data) -> None:
+    def check_units(self, data: ms.Data) -> None:
         require_returns(data)
         require_no_prices(data, "X")
 
-    def inputs(self, data: Data) -> dict[str, Array]:
+    def inputs(self, data: ms.Data) -> dict[str, Array]:
         if "variance_x" not in data or self.signed:
             return data.arrays
         return data.arrays | {"largest": data["variance_x"].max(axis=0, keepdims=True).clip(1e-300)}
 
-    def coords(self, data: Data) -> Coords:
+    def coords(self, data: ms.Data) -> Coords:
         orders = {"shock_lag": self.p, "variance_lag": self.q, "ar_lag": self.ar, "ma_lag": self.ma}
         regressors = {"regressor": "X", "variance_regressor": "variance_x"}
         lags = {dim: tuple(range(1, order + 1)) for dim, order in orders.items() if order}
         return lags | {dim: data.columns[name] for dim, name in regressors.items() if name in data}
 
-    def scored(self, data: Data) -> Mask:
+    def scored(self, data: ms.Data) -> Mask:
         scored = super().scored(data)
         scored[: self.ar] = False
         return scored
@@ -125,14 +119,14 @@ class Volatility(VarianceEquation, Model):
 
     def graph(
         self, y: Variable, X: Variable | None = None, variance_x: Variable | None = None, largest: Any = None
-    ) -> Outputs:
+    ) -> ms.Outputs:
         arma, shape = self.arma, self.distribution.declare()
         coefficients, declared = arma.declare(X is not None), self.declare(shape)
         values, rows = declared.values, {}
         if X is not None:
             rows["regression"] = (X[self.ar :] * coefficients["slope"]).sum(axis=1)
         if variance_x is not None and self.signed:
-            slopes = parameter("variance_slope", dims="variance_regressor")
+            slopes = ms.parameter("variance_slope", dims="variance_regressor")
             rows["exogenous"] = (variance_x[self.ar :] * slopes).sum(axis=1)
         elif variance_x is not None:
             slopes = declare_slopes(values["omega"], largest)
@@ -153,7 +147,7 @@ class Volatility(VarianceEquation, Model):
 
         observed, first = y[self.ar :] if self.ar else y, arma.first_state(coefficients, y)
         shocks = arma.shocks(coefficients, first, observed, rows.get("regression"))
-        states = process(
+        states = ms.process(
             distribution, update, initial=first + self.first_state(values, shocks), observed=observed, **rows
         )
         mean, level = mean_and_level(states, **rows)
@@ -163,33 +157,33 @@ class Volatility(VarianceEquation, Model):
         self.derive(declared, typical)
         news_impact = self.news_impact(declared, pt.dscalar("variance"), typical, pt.dvector("shocks"))
         extra = {"mean_impact": declared.mean_impact, "news_impact": news_impact}
-        return Outputs(
+        return ms.Outputs(
             pt.zeros_like(observed) + mean, (observed - mean) / volatility, {"volatility": volatility}, extra
         )
 
-    def priors(self, data: Data) -> dict[str, Variable]:
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
         return self.distribution.priors()
 
     # The search
 
-    def start(self, data: Data) -> Point:
+    def start(self, data: ms.Data) -> Point:
         return self._start(data, 0.1, 0.88, 0.5)
 
-    def other_starts(self, data: Data, rng: np.random.Generator) -> Iterator[Point]:
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         if self.ar and self.ma:
             yield from (self.arma.along_ridge(self.start(data), root) for root in (0.9, -0.9, 0.99, -0.99))
         yield from (self._start(data, *numbers) for numbers in OTHER_STARTS)
         yield self._start(data, 0.9, 0.0, 0.0, robust=True)
 
-    def _start(self, data: Data, alpha: float, beta: float, tilt: float, robust: bool = False) -> Point:
+    def _start(self, data: ms.Data, alpha: float, beta: float, tilt: float, robust: bool = False) -> Point:
         """A `robust` start has the omega of the ordinary shocks, and leaves outliers to alpha."""
         point, shocks = self.arma.start(data)
-        variance = robust_scale(shocks) ** 2 / (1 - alpha - beta) if robust else shocks @ shocks / len(shocks)
+        variance = robust_scale(shocks) ** 2 / (1 - alpha - beta) if robust else float(shocks @ shocks) / len(shocks)
         guess = self.guess(variance, alpha, beta if self.q else 0.0, tilt)
         guess["beta"] /= max(self.q, 1)
         return point | guess | self.distribution.start() | {"variance_slope": 0.0}
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
         """Rival maxima come with little evidence for alpha or for beta, and with one shock that outweighs the rest."""
 
         def within(count: float, *names: str) -> bool:
@@ -205,20 +199,20 @@ class Volatility(VarianceEquation, Model):
             likeness = [squares[lag:] @ squares[:-lag] / squares[lag:].sum() - squares.mean() for lag in range(1, 6)]
             if likeness[0] > 2 * np.mean(likeness[1:]):
                 return True
-        return squares.max() > max(OUTLIER / len(data), 0.1) * squares.sum() or self.arma.cancels(point, data)
+        return bool(squares.max() > max(OUTLIER / len(data), 0.1) * squares.sum()) or self.arma.cancels(point, data)
 
     def _tail_index(self, point: Point) -> float:
         """The order from which the distribution's moments are infinite. The GED's `nu` is no such thing."""
         return point["nu"] if self.dist in ("t", "skewt") else np.inf
 
-    def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         if reason := stale.collapse(self, point, data):
-            return Diagnosis("unbounded", reason)
+            return ms.Diagnosis("unbounded", reason)
         if ties := spike_on_ties(self._tail_index(point), data):
             return ties
         if self.q and not any(point[name].any() for name in (*self.reactions, "variance_slope") if name in point):
             names = " and ".join(self.reactions)
-            return Diagnosis(
+            return ms.Diagnosis(
                 "not_identified",
                 f"{names} {'are' if self.reactions[1:] else 'is'} zero, so shocks do not move the variance, and beta "
                 "means nothing without alpha. There is no sign of volatility clustering: use `Normal` or `StudentT`.",

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+import mlesuite as ms
 from mlesuite.base.checks import longest_run, oddities
-from mlesuite.base.data import Data
 from mlesuite.base.types import Point
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Specification
@@ -15,7 +15,7 @@ COLLAPSED = 0.05
 """A volatility below this share of the returns' own is no market's."""
 
 
-def longest(data: Data) -> str:
+def longest(data: ms.Data) -> str:
     """The longest stale run in words, if there is one."""
     y = data.y
     if not (y[STALE - 1 :] == y[: 1 - STALE]).any():
@@ -24,7 +24,7 @@ def longest(data: Data) -> str:
     return _spelled(data, start, repeats + 1) if repeats + 1 >= STALE else ""
 
 
-def final(data: Data) -> str:
+def final(data: ms.Data) -> str:
     """The stale run that the data end in, if they do."""
     y = data.y
     if len(y) < STALE or y[-1] != y[-STALE] or (y[-STALE:] != y[-1]).any():
@@ -32,7 +32,7 @@ def final(data: Data) -> str:
     return _spelled(data, *longest_run(np.logical_and.accumulate((y == y[-1])[::-1])[::-1]))
 
 
-def collapse(model: Specification, point: Point, data: Data) -> str:
+def collapse(model: Specification, point: Point, data: ms.Data) -> str:
     """Why a point is no maximum, if its variance has followed a stale run down."""
     outcome = "omega and the variance collapse, and the likelihood grows without limit. Cut those rows."
     if run := final(data):
@@ -42,5 +42,5 @@ def collapse(model: Specification, point: Point, data: Data) -> str:
     return ""
 
 
-def _spelled(data: Data, start: int, length: int) -> str:
+def _spelled(data: ms.Data, start: int, length: int) -> str:
     return f"a run of {length} {'zeros' if data.y[start] == 0 else 'equal returns'} from {data.where(start)}"

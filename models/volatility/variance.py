@@ -13,11 +13,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable, vectorize_graph
 
-from mlesuite.base.checks import require
-from mlesuite.base.data import Data
+import mlesuite as ms
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.forecaster import Forecaster
-from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.volatility.lags import Ahead, Named, advance, steady
 
 NEWTON_STEPS = 7
@@ -99,11 +97,11 @@ class VarianceEquation(ABC):
 
     # What follows from the hooks
 
-    def check_exogenous(self, data: Data) -> None:
+    def check_exogenous(self, data: ms.Data) -> None:
         """Refuse regressors that could take the variance below zero."""
         remedy = "It could make the variance negative. Pass its square or its size, or use `EGARCH`."
         for name, column in zip(data.columns["variance_x"], data["variance_x"].T):
-            require(data, self.signed | (column >= 0), name, "zero or more", remedy)
+            ms.require(data, self.signed | (column >= 0), name, "zero or more", remedy)
 
     def variance_equation(self) -> str:
         level, impact = self.spelling
@@ -124,7 +122,9 @@ class VarianceEquation(ABC):
     def declare_beta(self, room: Any, *terms: str, guess: float = np.nan) -> Named:
         if not self.q:
             return {}
-        return {"beta": parameter("beta", 0.0, dims="variance_lag", guess=guess / self.q, **self.capped(room, *terms))}
+        return {
+            "beta": ms.parameter("beta", 0.0, dims="variance_lag", guess=guess / self.q, **self.capped(room, *terms))
+        }
 
     def derive(self, declared: Declared, exogenous: Any) -> None:
         """Name the persistence, the half-life, and the volatility at the level's long-run mean."""
