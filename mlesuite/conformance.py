@@ -24,6 +24,12 @@ FALSE_ALARM, STANDARD_ERRORS = 1e-5, 5.0
 
 SAMPLES, PATHS, HORIZON = 60, 20_000, 3
 
+STREAM = 1_000_003
+"""Keeps the errors that are drawn here apart from regressors that were drawn with the same small seed."""
+
+STEP = 1e-3
+"""Of a finite difference, in standard errors."""
+
 
 def check_model(model: Model, params: Params, n: int | None = None, seed: int = 0, **given: Any) -> None:
     """Simulate a model at `params`, and raise `AssertionError` at the first conformance check that it fails.
@@ -38,7 +44,7 @@ def check_model(model: Model, params: Params, n: int | None = None, seed: int = 
     source, x = model.on_placeholder_data(params, 1000 if n is None and not has_length else n, **given)
     named = {name: value for name, value in given.items() if model.takes(name)}
     with warnings_ignored():
-        y = model.as_input(simulate(source, x, np.random.default_rng(seed)))
+        y = model.as_input(simulate(source, x, np.random.default_rng([seed, STREAM])))
         trial = Trial(model, source, x, y, named, model.fit(y, check_units=False, **named), seed)
         for check in CHECKS:
             try:
@@ -75,16 +81,24 @@ def _its_scores_have_mean_zero(trial: Trial) -> None:
     """This fails if the simulated data and the likelihood are not of the same model."""
     if not trial.is_regular:
         return
-    source, x, rng = trial.source, trial.x, np.random.default_rng([trial.seed, 1])
-    samples = [source.on(simulate(source, x, rng)).problem.at(x) for _ in range(SAMPLES)]
+    source, x, rng = trial.source, trial.x, np.random.default_rng([trial.seed, STREAM + 1])
+    problems = [source.on(simulate(source, x, rng)).problem for _ in range(SAMPLES)]
+    samples = [problem.at(x) for problem in problems]
     _require(all(at.value > -np.inf for at in samples), "The likelihood or its gradient is undefined on its own draws.")
-    gradients = np.array([at.gradient for at in samples])
-    scores = gradients @ source.problem.basis(x, np.where(x == 0, 1.0, abs(x)))
-    distances = np.nan_to_num(abs(scores.mean(axis=0)) / scores.std(axis=0) * np.sqrt(SAMPLES))
+    basis = source.problem.basis(x, np.where(x == 0, 1.0, abs(x)))
+    scores = np.array([at.gradient for at in samples]) @ basis
+    _require(scores.std(axis=0).all(), "A parameter has no effect on the likelihood.")
+    distances = abs(scores.mean(axis=0)) / scores.std(axis=0) * np.sqrt(SAMPLES)
     _require(distances.max(initial=0) < STANDARD_ERRORS, "Its simulation and its likelihood are of different models.")
-    if trial.fit.status == "ok":
-        ratio = np.median((gradients @ trial.fit.cov_root).std(axis=0))
-        _require(0.6 < ratio < 1.6, f"They vary {ratio:.2f} times as much as the Hessian implies.")
+
+    # Along moves over which the scores have a variance of one, the mean curvature is one too.
+    moves = (basis / scores.std(axis=0)).T
+    falls = [
+        [move @ (at.gradient - each.at(x + STEP * move).gradient) for move in moves]
+        for each, at in zip(problems, samples)
+    ]
+    ratio = STEP / np.median(np.mean(falls, axis=0))
+    _require(0.4 < ratio < 2.5, f"Their variance is {ratio:.2f} times what the Hessian implies.")
 
 
 def _its_estimates_recover_the_truth(trial: Trial) -> None:
@@ -98,7 +112,7 @@ def _its_estimates_recover_the_truth(trial: Trial) -> None:
 def _its_gradient_equals_differences(trial: Trial) -> None:
     if not trial.is_regular or trial.fit.status != "ok":
         return
-    problem, x, moves = trial.fit.likelihood.problem, trial.x, 1e-3 * trial.fit.cov_root.T
+    problem, x, moves = trial.fit.likelihood.problem, trial.x, STEP * trial.fit.cov_root.T
     differences = np.array([(problem.at(x + move).value - problem.at(x - move).value) / 2 for move in moves])
     agrees = np.isclose(moves @ problem.at(x).gradient, differences, rtol=1e-4, atol=1e-7) | ~np.isfinite(differences)
     _require(agrees.all(), "Look for an operation with a wrong or a disconnected derivative.")

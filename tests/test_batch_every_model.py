@@ -56,7 +56,8 @@ def test_a_backtest_forecasts_as_a_fit_to_the_day_before_does(name):
     weights = None if y.ndim == 1 else np.ones(y.shape[1])
     fit = model.fit(y[:-1], method="newton", **{name: value[:-1] for name, value in named.items()})
     risk = fit.risk(weights=weights, **{name: value[-1:] for name, value in named.items() if name != "factors"})
-    forecast = ms.backtest(model, y, len(y) - 1, weights=weights, **named).forecasts.iloc[0]
+    given_today = {"conditional": True} if "X" in named else {}
+    forecast = ms.backtest(model, y, len(y) - 1, weights=weights, **named, **given_today).forecasts.iloc[0]
     assert_allclose([forecast["var"], forecast["es"]], risk, rtol=1e-6)
     if "factors" not in named:  # the likelihood is given the day's factors, and a forecast is not
         gain = model.loglik(fit.params, y, **named) - fit.loglik

@@ -42,7 +42,7 @@ def test_the_exponential_posterior_is_exact_under_flat_and_given_priors():
     assert_law(sample_well(fit, RARE)["posterior"]["rate"], stats.gamma(9, scale=1 / y.sum()).cdf)
     post = sample_well(fit, RARE, priors={"rate": pm.Gamma.dist(8, 50)})
     assert_law(post["posterior"]["rate"], stats.gamma(16, scale=1 / (50 + y.sum())).cdf)
-    assert "its prior, Gamma(8, 50)" in fit.compare(post).reading
+    assert "its prior, Gamma(8, 50)" in " ".join(fit.compare(post).reading)
 
 
 def test_the_regression_posterior_is_exact():

@@ -216,11 +216,74 @@ class LagsInInputs(ms.Model):
         return {"phi": 0}
 
 
-def test_lags_outside_a_process_forecast_one_step_and_no_more():
-    fit = LagsInInputs().fit(SP500)
-    assert fit.forecast(1).loc[1, "mean"] == pytest.approx(fit.params["phi"] * SP500.iloc[-1])
-    with pytest.raises(ValueError, match=r"reads earlier observations.*ms\.process"):
-        fit.forecast(2)
+class Unit(ms.Model):
+    """A normal of unit variance, whose mean and whose observations a subclass makes."""
+
+    def start(self, data):
+        return {"b": 0.0}
+
+
+class OfLogs(Unit):
+    def graph(self, y):
+        pm.Normal("observed", ms.parameter("b"), observed=pt.log(y))
+
+
+class Standardised(Unit):
+    def prepare(self, y, X):
+        return ms.gather({"y": y, "X": X})
+
+    def graph(self, y, X):
+        pm.Normal("observed", ms.parameter("b") * (X - X.mean()), observed=y)
+
+
+class Trend(Unit):
+    def graph(self, y):
+        pm.Laplace("observed", ms.parameter("b") * pt.arange(y.shape[0]), 1, observed=y)
+
+
+class FatTailed(Unit):
+    def graph(self, y):
+        pm.Cauchy("observed", ms.parameter("b"), 1, observed=y)
+
+
+class FromSecondRow(Unit):
+    def graph(self, y):
+        b = ms.parameter("b")
+        ms.process(lambda last: pm.Normal.dist(b * last), lambda last, y: y, initial=y[0], observed=y[1:])
+
+
+@pytest.mark.parametrize(
+    ("model", "message"), [(LagsInInputs(), r"reads the observations.*ms\.process"), (OfLogs(), "function of the data")]
+)
+def test_draws_that_would_not_be_observations_are_refused(model, message):
+    y = 2 + 10 * X[:300]
+    fit = model.fit(y)
+    for call in fit.risk, fit.bootstrap, lambda: ms.backtest(model, y, 290):
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_a_forecast_may_not_change_the_past():
+    with pytest.raises(ValueError, match="statistic of all the rows"):
+        Standardised().fit(SP500[:300], X[:300]).forecast(1, X=[5])
+
+
+def test_a_trend_goes_on():
+    fit = Trend().fit(np.arange(101) + SP500[:101].to_numpy())
+    assert_mean(fit.paths(2, 2000).T, fit.params["b"] * np.array([101, 102]))
+
+
+def test_moments_that_do_not_exist_are_infinite():
+    fit = FatTailed().fit(SP500[:300])
+    assert np.isinf(fit.forecast(2)).all(axis=None)
+    assert fit.risk().tolist() == [pytest.approx(-stats.cauchy.ppf(0.01, fit.params["b"])), np.inf]
+
+
+def test_rows_that_are_taken_as_given_are_not_counted():
+    fit = FromSecondRow().fit(SP500[:300])
+    assert fit.nobs == fit.residuals.count() == 299
+    last, b = SP500.iloc[299], fit.params["b"]
+    assert fit.risk(outcome="change")["var"] == pytest.approx(last - stats.norm.ppf(0.01, b * last))
 
 
 class WrongDraws(Gamma):

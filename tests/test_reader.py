@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import mlesuite as ms
 from mlesuite.models import StudentT
+from tests import datasets
 from tests.monte_carlo import QUICK
 from tests.test_every_model import cases, fitted
 
@@ -65,6 +66,19 @@ def test_the_draws_keep_the_models_names_and_dimensions():
         assert post[group]["survey"].shape[2:] == (7,)
     assert post["observed_data"]["growth"].sel(firm=101, year=2020) == fit.data.y[2]
     assert np.isfinite(fit.compare(post)["r_hat"]).all()
+
+
+def test_a_rebuilt_process_shares_its_kernel():
+    def targeted(y):
+        with pm.Model() as model:
+            alpha = pm.Uniform("alpha", 0, 1)
+            step = (lambda h: pm.Normal.dist(0, h**0.5), lambda h, e: y.var() + alpha * (e**2 - y.var()))
+            ms.process(*step, initial=y.var(), observed=y)
+        return ms.fit(model)
+
+    first, second = (targeted(datasets.dem_gbp().to_numpy()[start:][:900]) for start in (0, 900))
+    assert first.likelihood.graph.kernel is second.likelihood.graph.kernel
+    assert first.params["alpha"] != pytest.approx(second.params["alpha"], abs=0.01)
 
 
 def test_a_rebuilt_model_is_not_compiled_again(monkeypatch):

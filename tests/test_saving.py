@@ -13,6 +13,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal, assert_index_equal, assert_series_equal
 
 import mlesuite as ms

@@ -117,7 +117,7 @@ def test_a_backtest_forecasts_to_the_next_date():
     result = ms.backtest(Vasicek(1 / 252), rate, 300, fixed=RATE)
     kept = np.exp(-2 * 10 / 252)
     mean, sd = 0.04 + kept * (rate.iloc[-2] - 0.04), 0.01 * np.sqrt((1 - kept**2) / 4)
-    assert -result.forecasts["var"].item() == pytest.approx(norm.ppf(0.01, mean, sd))
+    assert rate.iloc[-2] - result.forecasts["var"].item() == pytest.approx(norm.ppf(0.01, mean, sd))
 
 
 def test_bars_around_the_clock_are_parts_of_a_day():

@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+ROUNDING = 1e-9
+"""Numbers that differ by less than this part of their size are the same, computed or written in two ways."""
+
 type Array = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
 

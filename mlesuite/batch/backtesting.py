@@ -20,7 +20,7 @@ from mlesuite.batch.breaches import coverage_tests
 from mlesuite.batch.look_ahead import require_known_ahead
 from mlesuite.batch.recipe import Recipe
 from mlesuite.batch.samples import Windows, windows
-from mlesuite.forecast.origin import Origin, is_of_levels, portfolio_weights
+from mlesuite.forecast.origin import Origin, Outcome, is_on_change, portfolio_weights
 from mlesuite.forecast.risk import risk_of
 from mlesuite.forecast.tables import require_level
 from mlesuite.model.likelihood import Likelihood
@@ -49,6 +49,7 @@ def backtest(
     expanding: bool = False,
     warm: bool | None = None,
     conditional: bool | None = None,
+    outcome: Outcome | None = None,
     **fit_options: Any,
 ) -> "Backtest":
     """Forecast each day's VaR and ES from the `window` days before it, refitting every `refit` days.
@@ -56,7 +57,8 @@ def backtest(
     Several columns need the `weights` of a portfolio. After a refit that fails, the last good
     parameters stay in use. Regressors must be known the day before, and one that is evidently of the
     same day is refused. `conditional=True` forecasts each day given its own regressors, as for a hedged
-    book, and `conditional=False` insists that they were known. The other options are those of `rolling`.
+    book, and `conditional=False` insists that they were known. `outcome` is as in `fit.risk`, and the
+    other options are those of `rolling`.
     """
     recipe, named = Recipe.read(model, fit_options)
     require_level(level)
@@ -73,7 +75,7 @@ def backtest(
         raise ArgumentError(f"`conditional` applies to forecasts from regressors, and {model.title} makes none here.")
     if conditional is None:
         require_known_ahead(data, regressors)
-    position = portfolio_weights(data, weights), is_of_levels(Likelihood(model, data))
+    position = portfolio_weights(data, weights), is_on_change(Likelihood(model, data), outcome)
     if window >= len(data):
         raise DataError(f"A `window` of {window:,} rows leaves none of the {len(data):,} to forecast. Shorten it.")
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from mlesuite.base.errors import DataError
-from mlesuite.base.types import Array
+from mlesuite.base.types import ROUNDING, Array
 from mlesuite.forecast.independent import IndependentRows, LocationScale
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
@@ -13,6 +13,7 @@ from mlesuite.likelihood.distributions import ErrorDistribution
 from mlesuite.likelihood.dynamics import ProcessInputs
 from mlesuite.likelihood.simulator import NextStep, Simulator
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.simulation import why_not_generative
 
 MOST_STEPS = 2**20
 """How many steps of a simulation are held at once."""
@@ -21,8 +22,13 @@ MOST_STEPS = 2**20
 def from_graph(origin: Origin, x: Array) -> PredictiveDistribution:
     """A process is run on its own draws, and independent rows are drawn as they are."""
     graph = origin.past.graph
-    if reason := why_no_future(origin.past) or why_no_future(origin.past, _has_lagged_inputs(origin)):
+    if reason := why_no_future(origin.past):
         raise ValueError(reason)
+    if _rewrites_the_past(origin, x):
+        raise ValueError(
+            f"{origin.past.model.title} makes no forecasts: it uses a statistic of all the rows of a regressor, "
+            "which the rows ahead would change. Centre or scale the regressor before the fit."
+        )
     if graph.process is not None:
         return Forecaster(origin, x)
     if graph.location_scale is None:
@@ -33,29 +39,27 @@ def from_graph(origin: Origin, x: Array) -> PredictiveDistribution:
     return LocationScale(origin, x, errors, tuple(value.item() for value in shape), location, np.sqrt(square))
 
 
-def why_no_future(likelihood: Likelihood, lagged_inputs: bool = False) -> str:
+def why_no_future(likelihood: Likelihood) -> str:
     """Why the graph does not give the next row, which depends on something that will not be known. Else empty."""
     model, graph, data = likelihood.model, likelihood.graph, likelihood.data
     unknown = set(list(data.arrays)[1:]) - {*model.regressors(data), "time"}
     is_series = len(graph.observed) == 1 and model.pointwise and not graph.model.potentials
-    if not unknown and is_series and (graph.reads_own_past or lagged_inputs):
-        return (
-            f"{model.title} makes no forecasts, since its distribution reads earlier observations. State the "
-            "recursion with `ms.process`, and keep those in its state."
-        )
-    is_known = is_series and not unknown and model.takes_new_rows(graph.reads)
-    return "" if is_known else f"{model.title} makes no forecasts: it does not say what follows its data."
+    if unknown or not is_series or not model.takes_new_rows(graph.reads):
+        return f"{model.title} makes no forecasts: it does not say what follows its data."
+    reason = why_not_generative(likelihood)
+    return f"{model.title} makes no forecasts: {reason}" if reason else ""
 
 
-def _has_lagged_inputs(origin: Origin) -> bool:
-    """Whether `inputs` makes regressors of the observations, which beyond one period are not known."""
-    model, graph, whole = origin.past.model, origin.past.graph, origin.whole
-    if origin.horizon == 1 or not graph.regressors:
+def _rewrites_the_past(origin: Origin, x: Array) -> bool:
+    """Whether the rows ahead change earlier ones, as they do where a regressor is standardised in the model."""
+    past = origin.past
+    if not past.graph.regressors and not past.graph.reads - past.graph.observations:
         return False
-    moved = whole.y.copy()
-    moved[-origin.horizon :] += 1
-    one, other = model.inputs(whole), model.inputs(whole.observing(moved))
-    return not all(np.array_equal(one[name], other[name]) for name in graph.regressors)
+    if past.graph.process is None:
+        before, after = [Likelihood(past.model, past.data).terms(x)], [origin.extended.terms(x)]
+    else:
+        before, after = (list(each.process_inputs(x, origin.fast).regressors) for each in (past, origin.extended))
+    return not all(np.allclose(old, new[: len(old)], rtol=ROUNDING, atol=0) for old, new in zip(before, after))
 
 
 class Forecaster(PredictiveDistribution):
@@ -136,7 +140,7 @@ class Forecaster(PredictiveDistribution):
         return self.simulator.log_cdf(values, inputs.initial, [rows[0] for rows in inputs.regressors], inputs.constants)
 
     def has_tail_mean(self) -> bool:
-        return self.simulator.driven is None or self.errors.has_mean(*self.shape)
+        return super().has_tail_mean() if self.simulator.driven is None else self.errors.has_mean(*self.shape)
 
     @property
     def follows_shocks(self) -> bool:

@@ -15,7 +15,9 @@ class IndependentRows(PredictiveDistribution):
 
     def paths(self, count: int, rng: np.random.Generator) -> Array:
         past, ahead = self.origin.past, self.origin.ahead
-        if past.graph.resizable:
+        if self._reads_row_numbers:
+            drawn = np.array([one_step(self.origin.extended, self.x, rng)[-len(ahead) :] for _ in range(count)])
+        elif past.graph.resizable:
             (drawn,) = past.graph.draw(rng, *self._inputs(np.tile(range(len(ahead)), count)).values(), self.x)
         else:  # then every row has the same distribution
             samples = -(-count * len(ahead) // len(past.data))
@@ -33,12 +35,18 @@ class IndependentRows(PredictiveDistribution):
         if (
             graph.cdf is None
             or not graph.resizable
+            or self._reads_row_numbers
             or self.origin.whole.y.ndim > 1
             or graph.observed[0][0].dtype != "float64"
         ):
             raise NotImplementedError
         inputs = self._inputs(np.zeros(len(values), int)) | dict.fromkeys(graph.observations, values)
         return np.log(graph.cdf(*inputs.values(), self.x)[1])
+
+    @property
+    def _reads_row_numbers(self) -> bool:
+        """As a trend does, so that a row cannot be taken out of its place."""
+        return bool(self.origin.past.graph.reads & self.origin.past.graph.observations)
 
     def _inputs(self, periods: np.ndarray) -> dict[str, Array]:
         """The graph's data for some of the periods ahead, counted from zero."""

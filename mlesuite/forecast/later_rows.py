@@ -11,7 +11,7 @@ from mlesuite.base.dates.index import is_time
 from mlesuite.base.errors import ArgumentError, DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.tables import is_table
-from mlesuite.base.types import Array, Mask
+from mlesuite.base.types import ROUNDING, Array, Mask
 from mlesuite.base.wording import row_name, rows_in_words
 from mlesuite.likelihood.dynamics import ProcessInputs
 from mlesuite.model.likelihood import Likelihood
@@ -91,7 +91,7 @@ def _require_unchanged(likelihood: Likelihood, new: Data, known: np.ndarray, wit
     old = likelihood.data
     theirs = np.column_stack(list(new.arrays.values()))
     ours = np.column_stack([old[name] for name in new.arrays])[known]
-    differs = ~np.isclose(ours, theirs, rtol=1e-9, atol=0, equal_nan=True).all(axis=1)
+    differs = ~np.isclose(ours, theirs, rtol=ROUNDING, atol=0, equal_nan=True).all(axis=1)
     is_changed = within & np.where(known < 0, ~np.isnan(theirs).any(axis=1), differs)
     if is_changed.any():
         raise DataError(
@@ -119,7 +119,9 @@ def _require_no_gap(old: pd.Index, first: Any) -> None:
 
 def require_start_forgotten(applied: Likelihood, source: Likelihood, x: Array) -> None:
     """Refuse to forecast from rows so few that it matters whether the state starts afresh, or where the fit left it."""
-    if applied.graph.process is None or np.array_equal(applied.data.y[0], source.data.y[0], equal_nan=True):
+    shared = min(len(applied.data), len(source.data))
+    is_same_series = np.array_equal(applied.data.y[:shared], source.data.y[:shared], equal_nan=True)
+    if applied.graph.process is None or (is_same_series and applied.data.where(0) == source.data.where(0)):
         return
     simulator, inputs, fitted = applied.graph.simulator, applied.process_inputs(x), source.process_inputs(x)
     steps = len(inputs.scored) // len(inputs.observed)

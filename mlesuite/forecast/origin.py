@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,13 @@ from mlesuite.base.clock import next_step
 from mlesuite.base.data import Data
 from mlesuite.base.errors import ArgumentError, DataError
 from mlesuite.base.gather import gather
-from mlesuite.base.options import require_count
+from mlesuite.base.options import require_count, require_option
 from mlesuite.base.tables import match_columns
 from mlesuite.base.types import Array
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.outliers import looks_like_levels
+
+type Outcome = Literal["sum", "change"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,11 @@ class Origin:
         return np.r_[np.full(self.horizon - 1, 0.0 if self.on_change else 1.0), 1.0]
 
     @property
+    def is_last_value(self) -> bool:
+        """Whether the outcome depends on the last period alone."""
+        return self.on_change or self.horizon == 1
+
+    @property
     def baseline(self) -> float:
         """What the outcome is measured from."""
         return float(self.of_portfolio(self.past.data.latest)) if self.on_change else 0.0
@@ -62,8 +69,11 @@ class Origin:
         return self.of_portfolio(paths) @ self.exposures - self.baseline
 
 
-def is_of_levels(likelihood: Likelihood) -> bool:
-    """Whether a loss is a fall from the last value."""
+def is_on_change(likelihood: Likelihood, outcome: Outcome | None) -> bool:
+    """Whether a loss is a fall from the last value: as the user says, or else the model, or else the data."""
+    require_option("outcome", outcome, (None, "sum", "change"))
+    if outcome is not None:
+        return outcome == "change"
     if likelihood.model.levels is not None:
         return likelihood.model.levels
     columns = likelihood.data.y.reshape(len(likelihood.data), -1).T

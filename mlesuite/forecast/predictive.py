@@ -16,6 +16,12 @@ SIMULATED_CELLS = 2_000_000
 FEWEST_PATHS = 2000
 """Those of a long horizon, where fewer would leave errors of several percent."""
 
+SCORES = np.linspace(-7, 7, 57)
+"""The normal scores of the quantiles that are integrated for moments. Beyond 7 a distribution function is rounding."""
+
+NO_MEAN = 0.98
+"""The extreme-value index from which a tail has no mean, with a margin. From half of it there is no variance."""
+
 BISECTIONS, TINY = 44, 1e-30
 """A quantile is bisected on `asinh(value / TINY)`, which finds it to ten digits in any units."""
 
@@ -41,10 +47,12 @@ class PredictiveDistribution(ABC):
         """The portfolio's mean and variance in each of the next periods. One that does not exist is infinite."""
         paths = self.origin.of_portfolio(self.paths(self.paths_for_moments, np.random.default_rng(0)))
         mean, variance = paths.mean(axis=0), paths.var(axis=0)
-        scores = np.linspace(-7, 7, 57)
-        if (quantiles := self._quantiles(log_ndtr(scores))) is not None:
-            mean[0] = np.average(quantiles, weights=np.exp(-(scores**2) / 2))
-            variance[0] = np.average((quantiles - mean[0]) ** 2, weights=np.exp(-(scores**2) / 2))
+        if (quantiles := self._next_quantiles) is not None:
+            densities, heaviest = np.exp(-(SCORES**2) / 2), max(self._tail_indices)
+            mean[0] = np.average(quantiles, weights=densities)
+            variance[0] = np.average((quantiles - mean[0]) ** 2, weights=densities)
+            mean[:] = np.inf if heaviest > NO_MEAN else mean
+            variance[:] = np.inf if heaviest > NO_MEAN / 2 else variance
         return mean, variance
 
     @property
@@ -57,11 +65,12 @@ class PredictiveDistribution(ABC):
         quantiles = self._quantiles(np.log(probability) - np.r_[0, depths]) if self.origin.horizon == 1 else None
         if quantiles is None:
             return None
-        return quantiles[0] - self.origin.baseline, float(weights @ quantiles[1:]) - self.origin.baseline
+        mean = float(weights @ quantiles[1:]) if self.has_tail_mean() else -np.inf
+        return quantiles[0] - self.origin.baseline, mean - self.origin.baseline
 
     def has_tail_mean(self) -> bool:
         """Whether the outcome has a mean in its lower tail, which no simulation can tell."""
-        return True
+        return self._tail_indices[0] < NO_MEAN
 
     @property
     def follows_shocks(self) -> bool:
@@ -76,6 +85,19 @@ class PredictiveDistribution(ABC):
     def log_score(self) -> float:
         """The log-density of the one row ahead, once that is known, given only the rows before it."""
         return self.origin.extended.terms(self.x)[-1]
+
+    @cached_property
+    def _next_quantiles(self) -> Array | None:
+        return self._quantiles(log_ndtr(SCORES))
+
+    @property
+    def _tail_indices(self) -> tuple[float, float]:
+        """The extreme-value index of the next observation's lower tail and of its upper, where they can be told."""
+        if self._next_quantiles is None:
+            return 0.0, 0.0
+        distances = abs(self._next_quantiles - np.median(self._next_quantiles))
+        lower, upper = np.log(distances[[0, -1]] / distances[[4, -5]]) / (log_ndtr(SCORES[4]) - log_ndtr(SCORES[0]))
+        return lower, upper
 
     @np.errstate(all="ignore")
     def _quantiles(self, log_probabilities: Array) -> Array | None:

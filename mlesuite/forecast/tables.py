@@ -11,7 +11,7 @@ from mlesuite.base.options import require_count, require_product
 from mlesuite.base.types import Array
 from mlesuite.bayes import posterior
 from mlesuite.forecast.later_rows import require_start_forgotten
-from mlesuite.forecast.origin import Origin, is_of_levels, portfolio_weights, with_rows_ahead
+from mlesuite.forecast.origin import Origin, Outcome, is_on_change, portfolio_weights, with_rows_ahead
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.forecast.risk import risk_of
 from mlesuite.inference.estimates import Estimates
@@ -71,16 +71,21 @@ def risk(
     weights: Any,
     seed: int,
     post: Any,
+    outcome: Outcome | None,
     regressors: Mapping[str, Any],
 ) -> pd.Series:
     require_level(level)
     origin = _origin(fit, horizon, regressors)
     origin = replace(
-        origin, weights=portfolio_weights(fit.data, weights), on_change=is_of_levels((fit.source or fit).likelihood)
+        origin,
+        weights=portfolio_weights(fit.data, weights),
+        on_change=is_on_change((fit.source or fit).likelihood, outcome),
     )
     vectors = [fit.solution.x] if post is None else _posterior_vectors(fit, post)
     found = risk_of([predict(origin, x) for x in vectors], level, seed)
-    figures = pd.Series([found.var, found.es], ["var", "es"])
+    figures = pd.Series(
+        [found.var, found.es], ["var", "es"], name="fall from the last value" if origin.on_change else None
+    )
     figures.attrs = {"mc_error": found.mc_error, "outcome": "change" if origin.on_change else "sum"}
     return figures
 

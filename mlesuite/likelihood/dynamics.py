@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
+import pytensor.tensor as pt
 from pytensor.graph import FunctionGraph, Variable, vectorize_graph
 from pytensor.graph.rewriting.basic import MergeOptimizer
 from pytensor.graph.traversal import ancestors
@@ -83,7 +84,8 @@ class Dynamics:
     def log_densities(self, inputs: ProcessInputs[Variable], start: Any = None) -> Variable:
         """That of each step, given those before it. It is zero for a step that is not scored."""
         terms = self.by_step(log_density, inputs, start)
-        return terms.sum(axis=tuple(range(1, terms.ndim))) * (inputs.scored if start is None else inputs.scored[start:])
+        scored = inputs.scored if start is None else inputs.scored[start:]
+        return pt.switch(scored, terms.sum(axis=tuple(range(1, terms.ndim))), 0.0)
 
     def is_by_cell(self, observed: Variable) -> bool:
         """Whether a step is one cell of a table, and not a whole row."""

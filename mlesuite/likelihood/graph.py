@@ -10,9 +10,11 @@ from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import Constant, Variable, graph_replace
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.subtensor import Subtensor
 
 from mlesuite.likelihood.compiler import compiled, interpreted, shared
 from mlesuite.likelihood.distributions import ErrorDistribution, LocationScaleRV, in_own_form
@@ -201,6 +203,23 @@ class Graph(Reading):
         if not isinstance(node.op, LocationScaleRV) or self.data_behind(node.op.shape_of_errors(*node.inputs[2:])):
             return None
         return node.op.errors, interpreted([*self.data, self.x], node.inputs[2:])
+
+    @built_once
+    def observed_values(self) -> Callable:
+        """`(*data) -> [the value of each observed variable]`."""
+        return interpreted(self.data, [value for _, value in self.observed])
+
+    @built_once
+    def scored(self) -> Callable | None:
+        """`(*data, x) -> [whether each row has a term]`, ending at the last row. None if all of them evidently do."""
+        if len(self.observed) != 1 or self.model.potentials or not self.observed[0][1].ndim:
+            return None
+        value = self.observed[0][1]
+        mask = pt.ones(value.shape[:1]) if self.process is None else process_inputs(self.process).scored
+        is_sliced = any(isinstance(getattr(v.owner, "op", None), Subtensor) for v in ancestors([value]))
+        if not is_sliced and not self.values_behind([mask]) and mask.owner and isinstance(mask.owner.op, Alloc):
+            return None
+        return interpreted([*self.data, self.x], [mask.reshape((value.shape[0], -1)).any(axis=1)])
 
     @built_once
     def simulator(self) -> Simulator:

@@ -85,9 +85,13 @@ class Reading:
     @built_once
     def reads(self) -> set[str]:
         """The data that the observed variables' distributions depend on. None, for identical independent rows."""
+        return self.data_behind(self._parameters)
+
+    @property
+    def _parameters(self) -> list[Variable]:
         nodes = [rv.owner for rv, _ in self.observed]
         sizes = [node.op.size_param(node) for node in nodes if getattr(node.op, "signature", None)]
-        return self.data_behind([v for node in nodes for v in node.inputs if v not in sizes])
+        return [v for node in nodes for v in node.inputs if v not in sizes]
 
     @built_once
     def observations(self) -> set[str]:
@@ -117,14 +121,9 @@ class Reading:
         return self.observed[0][0] if is_alone and isinstance(self.observed[0][0].owner.op, ProcessRV) else None
 
     @built_once
-    def reads_own_past(self) -> bool:
-        """Whether a distribution depends on the observations other than through the state of a process."""
-        return bool(self.regressors & self.observations)
-
-    @built_once
     def regressors(self) -> set[str]:
         """The data that each row's distribution reads, other than through the state of a process."""
-        return self.reads if self.process is None else self.values_behind(process_inputs(self.process).regressors)
+        return self.values_behind(self._parameters if self.process is None else process_inputs(self.process).regressors)
 
     @built_once
     def uses_sample_statistics(self) -> bool:

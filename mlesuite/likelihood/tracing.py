@@ -26,6 +26,17 @@ COSTLY = (ps.Exp, ps.Expm1, ps.Log, ps.Log1p)
 """A loop's gradient computes its step again, so these are taken outside wherever the state does not enter."""
 
 
+TYPED_DIGITS = 8
+"""A number with more digits than this was computed, as `y.std()` is, and not typed."""
+
+
+def is_statistic(variable: Variable) -> bool:
+    """Whether it is a constant that would differ in a model that is built again on other data."""
+    if not isinstance(variable, Constant) or getattr(variable, "dtype", "") != "float64" or variable.ndim:
+        return False
+    return bool(np.isfinite(variable.data) and float(f"{variable.data:.{TYPED_DIGITS}g}") != variable.data)
+
+
 def is_constant(variable: Variable) -> bool:
     return all(isinstance(leaf, Constant) for leaf in graph_inputs([variable]))
 
@@ -52,16 +63,17 @@ def cut_out(outputs: Sequence[Variable], placeholders: Sequence[Variable]) -> tu
     """
     inner, constants = {variable: variable for variable in placeholders}, {}
     within = descendants(placeholders, outputs)
-    for outer in [v for v in ancestors(outputs, set(ancestors(outputs)) - within) if v not in within]:
+    outside = set(ancestors(outputs)) - within
+    for outer in [v for v in ancestors(outputs, blockers=outside) if v in outside]:
         while outer.owner and isinstance(outer.owner.op, DimShuffle):  # so that a transpose is no second constant
             outer = outer.owner.inputs[0]
-        if outer in inner or is_constant(outer):
+        if outer in inner or (is_constant(outer) and not any(map(is_statistic, graph_inputs([outer])))):
             continue
         if twins := [known for known in inner if known.owner and equal_computations([known], [outer])]:
             inner[outer] = inner[twins[0]]
             continue
         shape = static_shape(outer)
-        known = np.array(np.nan) if None in shape else fixed(pt.specify_shape(outer, shape))
+        known = np.array(np.nan) if None in shape or is_constant(outer) else fixed(pt.specify_shape(outer, shape))
         moving = np.flatnonzero(np.isnan(known))
         inner[outer] = pt.constant(np.nan_to_num(known, posinf=np.inf, neginf=-np.inf).astype(outer.dtype))
         if len(moving) == known.size:
@@ -91,11 +103,13 @@ def scan_over(
     outputs = [*updates, *emitted]
     recursive = descendants(states, outputs)
     costly = [v for v in ancestors(outputs) if v.owner and isinstance(getattr(v.owner.op, "scalar_op", None), COSTLY)]
-    outside = set(costly) & descendants(rows, outputs) - recursive
+    outside = (set(costly) & descendants(rows, outputs)) - recursive
     used = list(ancestors(outputs, outside))
     hoisted = [v for v in used if v in outside]
-    sequences = dict(zip(hoisted, vectorize_graph(hoisted, rows | constants)))
-    sequences = {row: array for row, array in rows.items() if row in used} | sequences or rows
+    sequences = {row: array for row, array in rows.items() if row in used}
+    sequences |= dict(zip(hoisted, vectorize_graph(hoisted, rows | constants)))
+    if not sequences:  # a scan needs one to count its steps
+        sequences = rows
     constants = {constant: value for constant, value in constants.items() if constant in used}
 
     def step(*values: Variable) -> list[Variable]:

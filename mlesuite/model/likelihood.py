@@ -35,7 +35,11 @@ class Likelihood:
         self.arrays = tuple(inputs.values())
         self.graph = model.graph_for(inputs, self.coords)
         self.layout = self.graph.layout
-        self.scored = model.scored(data)
+        self.has_term = model.scored(data)
+        if not model.has("scored") and self.graph.scored is not None:
+            (last_rows,) = self.graph.scored(*self.arrays, np.ones(self.layout.size))
+            self.has_term = np.r_[np.zeros(len(data), bool), last_rows][-len(data) :]
+        self.scored = self.has_term
         if hold_back is not None:
             self.scored = self.scored & (np.arange(len(data)) >= hold_back)
         constants = model.constants()

@@ -116,7 +116,7 @@ class PointEstimate:
         # A value with a mass of its own, as a count has, is spread over its jump (Dunn and Smyth, 1996).
         pit = self.by_row(below + np.random.default_rng(1996).uniform(size=len(at)) * (at - below), "pit")
         assert isinstance(pit, pd.Series)
-        return pit.where(self.model.scored(self.data))
+        return pit.where(self.likelihood.has_term)
 
     @property
     def states(self) -> pd.DataFrame:

@@ -1,11 +1,14 @@
 """New observations from a model at given parameters, in the shape of its data."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
 from mlesuite.likelihood.dynamics import ProcessInputs
+from mlesuite.likelihood.graph import Graph
 from mlesuite.likelihood.process import process_inputs
 from mlesuite.model.likelihood import Likelihood
 
@@ -15,19 +18,41 @@ BURN_IN = 20_000
 EXPLOSIVE = 1e6
 """A path that grows by this factor during its burn-in has no stationary distribution to reach."""
 
+_REASONS: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
+
 
 def simulate(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Data:
     """New data of the same shape, with the same gaps. Each row follows the earlier draws."""
     model, graph, data = likelihood.model, likelihood.graph, likelihood.data
     y = model.draw(likelihood.layout.unpack(x), data, rng)
     if y is None:
-        if graph.reads_own_past:
-            raise ValueError(
-                f"{model.title} cannot simulate, and so has no bootstrap: its distribution reads the observations. "
-                "State the recursion with `ms.process`, and keep the past observations in its state."
-            )
+        if reason := why_not_generative(likelihood):
+            raise ValueError(f"{model.title} cannot simulate, and so has no bootstrap: {reason}")
         y = one_step(likelihood, x, rng) if graph.process is None else _free_running(likelihood, x, rng)
     return data.observing(np.where(np.isnan(data.y), np.nan, y))
+
+
+def why_not_generative(likelihood: Likelihood) -> str:
+    """Why a draw of the observed variable is not a new observation. Empty if it is."""
+    if likelihood.graph not in _REASONS:
+        _REASONS[likelihood.graph] = _probe(likelihood)
+    return _REASONS[likelihood.graph]
+
+
+def _probe(likelihood: Likelihood) -> str:
+    """The hook `inputs` is no graph, so it is judged by what it makes of other observations."""
+    model, graph, data = likelihood.model, likelihood.graph, likelihood.data
+    y = np.resize([2.0, 3.0, 5.0], data.y.shape)
+    inputs, others = (model.inputs(data.observing(values)) for values in (y, 2 * y))
+    if any(name in graph.observations or not np.array_equal(inputs[name], others[name]) for name in graph.regressors):
+        return (
+            "its distribution reads the observations. State the recursion with `ms.process`, and keep past "
+            "observations in its state."
+        )
+    observed = np.concatenate([np.ravel(values) for values in graph.observed_values(*inputs.values())])
+    if not np.array_equal(observed, y.ravel()[-observed.size :]):
+        return "what it observes is a function of the data. Transform the data before the fit."
+    return ""
 
 
 def one_step(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Array:

@@ -83,7 +83,7 @@ class Specification:
         return True
 
     def scored(self, data: Data) -> Mask:
-        """The rows that have a term in the likelihood."""
+        """The rows that have a term in the likelihood. Without this hook, the graph says which."""
         return np.ones(len(data), bool)
 
     # The model
@@ -135,8 +135,8 @@ class Specification:
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
         """The inverse information in closed form, with zeros for `held` entries, or None to have it measured.
 
-        It is that of the engine's vector, which holds the reciprocal of an endless parameter. It suits
-        only models of `independent_rows`, and marks this one as such.
+        It is that of the engine's vector, which holds the reciprocal of a parameter that may be
+        infinite.
         """
         return None
 

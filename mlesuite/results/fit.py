@@ -19,7 +19,7 @@ from mlesuite.bayes import posterior
 from mlesuite.forecast import tables as future
 from mlesuite.forecast.forecaster import from_graph, why_no_future
 from mlesuite.forecast.later_rows import with_later_rows
-from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.origin import Origin, Outcome
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference import diagnostics, hypotheses, intervals, nulls
 from mlesuite.inference.bootstrap import bootstrap
@@ -225,18 +225,22 @@ class Fit(Estimates):
         seed: int = 0,
         post: "DataTree | None" = None,
         X: Any = None,
+        *,
+        outcome: Outcome | None = None,
         **regressors: Any,
     ) -> pd.Series:
         """`var` and `es` over the next `horizon` periods, as positive losses in the data's units.
 
         The loss is on the sum of the observations. For a model of levels, such as a rate, it is the fall from
-        the last value. `attrs["outcome"]` says which: `"sum"` or `"change"`.
+        the last value. `attrs["outcome"]` says which, `"sum"` or `"change"`, and `outcome=` chooses.
 
         Where the figures are simulated, `attrs["mc_error"]` is the larger of their Monte Carlo standard errors,
         and `level` is at most 0.9999. Where they are exact it is zero. With `post`, they allow for the
         posterior's uncertainty about the parameters.
         """
-        return future.risk(self, self._forecaster(), level, horizon, weights, seed, post, regressors | {"X": X})
+        return future.risk(
+            self, self._forecaster(), level, horizon, weights, seed, post, outcome, regressors | {"X": X}
+        )
 
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:

@@ -1,6 +1,5 @@
 """What in a user's PyMC model is data, and which models have no maximum likelihood."""
 
-import numpy as np
 import pymc as pm
 from pymc.data import MinibatchOp
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
@@ -13,10 +12,9 @@ from pytensor.tensor.random.op import RandomVariable
 from mlesuite.base.errors import DataError
 from mlesuite.likelihood.parameters import support
 from mlesuite.likelihood.reader import value_of
+from mlesuite.likelihood.tracing import is_statistic
 
 LONGEST_CONSTANT = 64
-TYPED_DIGITS = 8
-"""A number with more digits than this was computed, as `y.std()` is, and not typed."""
 
 
 def data_of(model: pm.Model) -> dict[str, Variable]:
@@ -31,13 +29,7 @@ def data_of(model: pm.Model) -> dict[str, Variable]:
         if not isinstance(leaf, Constant):
             return isinstance(leaf, SharedVariable) and leaf not in model.dim_lengths.values()
         by_row = leaf.data.size > 1 and leaf.data.shape[:1] in rows and leaf not in sizes
-        is_statistic = (
-            leaf.dtype == "float64"
-            and not leaf.ndim
-            and np.isfinite(leaf.data)
-            and float(f"{leaf.data:.{TYPED_DIGITS}g}") != leaf.data
-        )
-        return leaf in observed or by_row or is_statistic or leaf.data.size > LONGEST_CONSTANT
+        return leaf in observed or by_row or is_statistic(leaf) or leaf.data.size > LONGEST_CONSTANT
 
     sizes = [rv.owner.inputs[1] for rv in model.basic_RVs if isinstance(rv.owner.op, RandomVariable)]
     leaves = graph_inputs([*observed, *model.basic_RVs, *model.potentials, *model.deterministics])

@@ -50,16 +50,19 @@ def fit(
         raise TypeError(f"`ms.fit` takes a `pm.Model`, not {type(model).__name__}. Ours have their own `.fit(data)`.")
     with LOCK:
         refuse_what_has_no_mle(model)
-        own = PyMCModel(model, tuple(np.array(value_of(v), order="C") for v in data_of(model).values()))
+        own = PyMCModel(
+            model, tuple(np.array(value_of(v), order="C") for v in data_of(model).values()), dict(model.coords)
+        )
     return own.fit(method=method, fixed=fixed, start=start, starts=starts, hold_back=hold_back, seed=seed)
 
 
 @dataclass(frozen=True, eq=False)
 class PyMCModel(Model):
-    """A user's PyMC model, with the values that its data had when it was fitted."""
+    """A user's PyMC model, with the values and coordinates that its data had when it was fitted."""
 
     source: pm.Model = field(repr=False)
     values: tuple[np.ndarray, ...] = field(repr=False)
+    labels: Coords = field(repr=False)
 
     __hash__ = object.__hash__
 
@@ -67,7 +70,7 @@ class PyMCModel(Model):
         return self is other
 
     def __reduce__(self) -> tuple:
-        return _unpickle, (cloudpickle.dumps(self.source), self.values)
+        return _unpickle, (cloudpickle.dumps(self.source), self.values, self.labels)
 
     @property
     def title(self) -> str:
@@ -91,7 +94,7 @@ class PyMCModel(Model):
     @cached_property
     def _observed(self) -> list[np.ndarray]:
         """The value of each observed variable."""
-        return interpreted(self._graph.data, [value for _, value in self._graph.observed])(*self.values)
+        return self._graph.observed_values(*self.values)
 
     @cached_property
     def _term_counts(self) -> list[int]:
@@ -160,7 +163,7 @@ class PyMCModel(Model):
         def labelled(rv: Variable, shape: tuple[int, ...]) -> Observed:
             named = self.source.named_vars_to_dims.get(rv.name, [None] * len(shape))
             dims = [dim or f"{rv.name}_dim_{i}" for i, dim in enumerate(named)]
-            coords = {dim: self.source.coords.get(dim) or tuple(range(size)) for dim, size in zip(dims, shape)}
+            coords = {dim: self.labels.get(dim) or tuple(range(size)) for dim, size in zip(dims, shape)}
             return Observed(rv.name, coords, rv.ndim - _ndim_supp(rv))
 
         return [labelled(rv, y.shape) for rv, y in zip(self.source.observed_RVs, self._observed)]
@@ -168,7 +171,7 @@ class PyMCModel(Model):
     def _index(self, count: int) -> pd.Index:
         """The coordinates of a lone observed vector, or else row numbers."""
         dims = [dim for rv in self.source.observed_RVs for dim in self.source.named_vars_to_dims.get(rv.name, [None])]
-        labels = self.source.coords.get(dims[0]) if dims and len(self.source.observed_RVs) == 1 else None
+        labels = self.labels.get(dims[0]) if dims and len(self.source.observed_RVs) == 1 else None
         return pd.Index(labels) if labels is not None and len(labels) == count else pd.RangeIndex(count)
 
     def check(self, data: Data) -> None:
@@ -202,11 +205,11 @@ class PyMCModel(Model):
         ]
         scans = any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(self.source.observed_RVs))
         whole = len(set(names)) == len(leaves) and self.prepare().y.size == sum(y.size for y in self._observed)
-        return names if whole and not (self.source.potentials or scans or graph.reads_own_past) else []
+        return names if whole and not (self.source.potentials or scans or graph.regressors & graph.observations) else []
 
     def coords(self, data: Data) -> Coords:
         blocks = [*self._graph.layout.blocks, *self._graph.derived_layout.blocks]
-        return {dim: labels for block in blocks for dim in block.dims if dim and (labels := self.source.coords[dim])}
+        return {dim: labels for block in blocks for dim in block.dims if dim and (labels := self.labels[dim])}
 
     def graph_for(self, inputs: dict[str, Array], coords: Coords) -> Graph:
         return self._graph
@@ -248,8 +251,8 @@ def _graph_of(model: pm.Model, variables: tuple, shapes: tuple) -> Graph:
         return Graph(model, data_of(model), Outputs(), "your PyMC model")
 
 
-def _unpickle(source: bytes, values: tuple[np.ndarray, ...]) -> PyMCModel:
-    return PyMCModel(_loaded(source), values)
+def _unpickle(source: bytes, values: tuple[np.ndarray, ...], labels: Coords) -> PyMCModel:
+    return PyMCModel(_loaded(source), values, labels)
 
 
 _loaded = lru_cache(maxsize=8)(cloudpickle.loads)

@@ -124,6 +124,8 @@ class PanelForecaster(KalmanForecaster):
 
     def exact_tail(self, probability: float) -> tuple[float, float] | None:
         """The model is affine, so the log of the characteristic function is linear in the rate now."""
+        if not self.origin.is_last_value:
+            return None
         (mean, variance, years), (loadings, intercepts, noises) = self._now, self.portfolio
         c, shape, kept = _transition(-np.expm1(-self.point["kappa"] * years.sum()), self.point)
         loading, offset, noise = loadings[-1, 0], intercepts[-1] - self.origin.baseline, np.sqrt(noises[-1])

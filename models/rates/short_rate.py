@@ -271,7 +271,11 @@ class RateForecaster(Forecaster):
         shock, shock_slope = self.model.variance(point["kappa"], point["theta"], point["sigma"], faded)
         return rate + (point["theta"] - rate) * faded, shock + shock_slope * rate
 
-    def exact_tail(self, probability: float) -> tuple[float, float]:
-        rate = self.origin.baseline
-        quantile, mean = self.model.tail(probability, rate, self._faded[-1], self.point)
-        return quantile - rate, mean - rate
+    def exact_tail(self, probability: float) -> tuple[float, float] | None:
+        if not self.origin.is_last_value:
+            return None
+        quantile, mean = self.model.tail(probability, float(self.origin.past.data.latest), self._faded[-1], self.point)
+        return quantile - self.origin.baseline, mean - self.origin.baseline
+
+    def has_tail_mean(self) -> bool:
+        return True

@@ -54,7 +54,10 @@ class RegimeForecaster(Forecaster):
         (p, mu, sigma, phi), (probabilities, regimes, deviations) = self._parameters, self._histories
         horizon = self.origin.horizon
         if horizon == 1:
-            return _tail_of_mixture(probability, probabilities, mu[regimes] + deviations @ phi, sigma[regimes])
+            centres = mu[regimes] + deviations @ phi - self.origin.baseline
+            return _tail_of_mixture(probability, probabilities, centres, sigma[regimes])
+        if self.origin.on_change:
+            return None
         responses = lfilter([1], np.r_[1, -phi], np.ones(horizon))[::-1]  # of the sum, to each period's unit shock
         carried = deviations @ np.array([phi[lag:][:horizon] @ responses[: len(phi) - lag] for lag in range(len(phi))])
 
