@@ -131,7 +131,8 @@ def require_start_forgotten(applied: Likelihood, source: Likelihood, x: Array) -
         scored, *regressors = (np.concatenate([array, array[-steps:]]) for array in (rows.scored, *rows.regressors))
         return rows._replace(observed=np.concatenate([rows.observed, [observed]]), scored=scored, regressors=regressors)
 
-    carried = inputs._replace(initial=simulator.after(then(fitted, fitted.observed[-1]), len(fitted.scored)).state)
+    left_at = source.graph.simulator.after(then(fitted, fitted.observed[-1]), len(fitted.scored)).state
+    carried = inputs._replace(initial=left_at)
     last, change = inputs.observed[-1], np.diff(fitted.observed, axis=0).std(axis=0)
     probes = [last, (last + 3 * change).astype(last.dtype)]
     afresh, continued = (
