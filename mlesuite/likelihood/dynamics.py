@@ -41,6 +41,8 @@ class Dynamics:
     generators: list[Variable]
     distribution: Variable
     updates: list[Variable]
+    log_density: Variable | None
+    """That of `y`, traced with the updates so that they share their work. None if the distribution `needs_rows`."""
 
     def split[T](self, flat: Sequence[T]) -> ProcessInputs[T]:
         values = iter(flat)
@@ -83,7 +85,10 @@ class Dynamics:
 
     def log_densities(self, inputs: ProcessInputs[Variable], start: Any = None) -> Variable:
         """That of each step, given those before it. It is zero for a step that is not scored."""
-        terms = self.by_step(log_density, inputs, start)
+        if self.log_density is None:
+            terms = self.by_step(log_density, inputs, start)
+        else:
+            (terms,) = self.at_each_step([self.log_density], inputs, start)
         scored = inputs.scored if start is None else inputs.scored[start:]
         return pt.switch(scored, terms.sum(axis=tuple(range(1, terms.ndim))), 0.0)
 

@@ -15,7 +15,7 @@ from pytensor.tensor.random.type import RandomType
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
-from mlesuite.likelihood.distributions import in_own_form
+from mlesuite.likelihood.distributions import in_own_form, log_density
 from mlesuite.likelihood.dynamics import Dynamics, Expression, ProcessInputs
 from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.random import OwnRV
@@ -52,7 +52,9 @@ def process(
         first = [pt.as_tensor(part).astype("float64") for part in (initial if is_tuple else [initial])]
 
         def like_initial(parts: list[Variable]) -> Any:
-            return getattr(initial, "_make", tuple)(parts) if is_tuple else parts[0]
+            if hasattr(initial, "_fields"):  # a named tuple
+                return type(initial)(*parts)
+            return tuple(parts) if is_tuple else parts[0]
 
         states = [placeholder(part) for part in first]
         row = {key: placeholder(array, of_row=True) for key, array in rows.items()}
@@ -63,10 +65,12 @@ def process(
 
         leaves = graph_inputs([rv], model.basic_RVs)
         shared = [leaf for leaf in leaves if isinstance(leaf.type, RandomType)]
-        (rv, *updates), constants = cut_out([rv, *updates], [*states, y, *row.values(), *shared])
+        density = [] if getattr(rv.owner.op, "needs_rows", False) else [log_density(rv, y)]
+        step, constants = cut_out([*updates, rv, *density], [*states, y, *row.values(), *shared])
         generators = [generator.type() for generator in shared]
-        rv = clone_replace(rv, dict(zip(shared, generators)))
-        dynamics = Dynamics(states, y, row, list(constants), generators, rv, updates)
+        step = clone_replace(step, dict(zip(shared, generators)))
+        updates, rv = step[: len(states)], step[len(states)]
+        dynamics = Dynamics(states, y, row, list(constants), generators, rv, updates, step[-1] if density else None)
 
         values = observed.astype(y.dtype)
         steps = observed.size if dynamics.is_by_cell(observed) else observed.shape[0]

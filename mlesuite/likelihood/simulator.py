@@ -115,7 +115,9 @@ class Simulator:
         """The observations drawn anew where they are scored, given the earlier draws or else the observed past."""
         fed = inputs if free_running else inputs._replace(scored=np.zeros_like(inputs.scored))
         draws = self.run(fed, 1, rng)[0][0]
-        return np.where(inputs.scored, draws.T, inputs.observed.reshape(draws.shape).T).T.reshape(inputs.observed.shape)
+        is_given = inputs.scored == 0
+        draws[is_given] = inputs.observed.reshape(draws.shape)[is_given]
+        return draws.reshape(inputs.observed.shape)
 
     @built_once
     def _paths(self) -> tuple[Callable, bool]:

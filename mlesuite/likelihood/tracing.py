@@ -9,8 +9,10 @@ import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedGrad
 from pytensor.graph import Constant, Variable, graph_replace, vectorize_graph
 from pytensor.graph.basic import equal_computations
+from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.basic import infer_static_shape
 from pytensor.tensor.elemwise import DimShuffle
@@ -24,6 +26,9 @@ type Bindings = dict[Variable, Variable]
 
 COSTLY = (ps.Exp, ps.Expm1, ps.Log, ps.Log1p)
 """A loop's gradient computes its step again, so these are taken outside wherever the state does not enter."""
+
+# PyTensor would vectorise this identity as a loop over the rows.
+_vectorize_node.register(DisconnectedGrad, lambda op, node, array: op.make_node(array))
 
 
 TYPED_DIGITS = 8

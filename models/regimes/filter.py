@@ -67,7 +67,8 @@ def observe_regimes(
         joint = _joint(y, *mixture(state, seen))[0]
         extended = p.T[:, :, None] * joint.reshape((k, -1))  # a new regime in front
         predicted = extended.reshape((-1, k)).sum(axis=1) * (1 / joint.sum(axis=-1))  # the oldest summed out
-        return [predicted, *[y, *state[1:]][:lags]]
+        newest_first = [y, *state[1:]]
+        return [predicted, *newest_first[:lags]]
 
     # The regimes and the values before the sample are arbitrary: they are gone by the first row that is seen.
     first = pt.specify_shape(stationary(p)[np.arange(count) // (count // k)] / (count // k), count)
@@ -79,12 +80,13 @@ def observe_regimes(
         scored=seen,
         seen=seen,
     )
-    predicted, centres, *_ = by_row = mixture(states, seen)
-    mean, joint = pt.where(seen, (predicted * centres).sum(axis=1), np.nan), _joint(y, *by_row)[0]
+    predicted, centres, _, _ = mixture(states, seen)
+    joint, _ = _joint(y, predicted, centres, sigmas, seen)
+    mean = pt.where(seen, (predicted * centres).sum(axis=1), np.nan)
     variance = (predicted * (sigmas**2 + (centres - mean[:, None]) ** 2)).sum(axis=1)
     extra = {"predicted": predicted, "filtered": joint / joint.sum(axis=1, keepdims=True)}
     return ms.Outputs(
-        mean, (y - mean) / pt.sqrt(variance), extra=extra | {"log_densities": _log_densities(y, *by_row[1:])}
+        mean, (y - mean) / pt.sqrt(variance), extra=extra | {"log_densities": _log_densities(y, centres, sigmas, seen)}
     )
 
 

@@ -127,7 +127,8 @@ def _diffuse_start(system: System, Z: Variable, seen: Variable, last: Variable) 
     given = {"seen": seen, "Z": Z, "last": last}
 
     def step(state: list[Variable], *row: Variable) -> tuple[list[Variable], list[Variable]]:
-        (A, rank), (seen, Z, last) = state, (given | dict(zip(_by_row(given), row))).values()
+        (A, rank), cell = state, given | dict(zip(_by_row(given), row))
+        seen, Z, last = cell["seen"], cell["Z"], cell["last"]
         w = _times(A.T, Z)
         F_inf = (w * w).sum()
         used = pt.switch(F_inf > DIFFUSE_TOLERANCE * ((Z * scale) ** 2).sum(), seen, 0.0)
