@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 ROUNDING = 1e-9
 """Numbers that differ by less than this part of their size are the same, computed or written in two ways."""
 
+TINY = 1e-300  # stands for zero as a divisor or under a logarithm, and is lost in a sum with any ordinary number
+LEAST_PIT = 1e-16  # the nearest that a float comes to 1. A PIT of 0 or 1 would have an infinite normal score
+
 type Array = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
 

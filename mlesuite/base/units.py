@@ -28,6 +28,8 @@ OTHER_SCALE = 20
 HIGH_AND_VOLATILE = 0.009
 """A rate's median times its annual volatility, in decimals. For US bills from 1979 to 1982 it was below 0.008."""
 
+WHOLE_PERCENT = 1e-5  # a percentage this near a whole number is one, even if it was stored in single precision
+
 
 def _columns(data: Data, name: str | None = None) -> list[tuple[str, Array]]:
     array = data.y if name is None else data[name]
@@ -165,7 +167,10 @@ def _sign_of_percent(rates: Array, dt: float) -> str:
     level, percent = np.median(rates), 100 * rates
     if level < -0.1:
         return f"it would typically be {level:.0%}"
-    if np.allclose(percent, percent.round(), rtol=0, atol=1e-5) and np.count_nonzero(np.diff(rates)) > len(rates) / 10:
+    if (
+        np.allclose(percent, percent.round(), rtol=0, atol=WHOLE_PERCENT)
+        and np.count_nonzero(np.diff(rates)) > len(rates) / 10
+    ):
         return "it would move only by whole percentage points, and often"
     rows = int(np.clip(round(1 / (12 * dt)), 1, len(rates) // 10))  # over a month, a one-day spike hardly counts
     moves = abs(rates[rows:] - rates[:-rows])

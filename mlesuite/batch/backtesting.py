@@ -168,7 +168,7 @@ class Backtest:
     def count(self) -> str:
         """The breaches against their expected number, in words."""
         days, breaches = self._judged.sum(), self.forecasts["breach"].sum()
-        counted = f"{breaches:,} breach{'es' * int(breaches != 1)} in {days:,} forecasts"
+        counted = f"{breaches:,} {'breach' if breaches == 1 else 'breaches'} in {days:,} forecasts"
         return f"{counted}, where {days * (1 - self.level):,.1f} were expected."
 
     def plot(self) -> "Figure":
@@ -184,7 +184,7 @@ class Backtest:
         return [
             *self.fits.data_errors(),
             f"{len(failed):,} of {len(self.fits):,} refits failed, and the last good parameters were used instead.",
-            *[f"{unforecast:,} days came before any, and have no forecast."] * bool(unforecast),
+            *([f"{unforecast:,} days came before any, and have no forecast."] if unforecast else []),
             f"The first failure is at {key_name(failed.index[0])}: {failed['message'].iloc[0]}",
         ]
 

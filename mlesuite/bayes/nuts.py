@@ -27,6 +27,7 @@ TARGET_ACCEPT_SCHEDULE = (0.9, 0.98, 0.998)
 MOST_THINNING = 5  # a longer run costs more than a user would wait for
 FEW_DIVERGENCES = 1e-3  # of the draws: too few to bias the posterior
 WELL_MIXED_ESS, WELL_MIXED_RHAT = 0.2, 1.007  # effective draws for each draw, and a margin under the usual 1.01
+NEAR_MODE = 1e-4  # a squared Newton step: 0.01 standard deviations from the mode is near enough to start from
 
 
 @dataclass
@@ -174,7 +175,7 @@ def _normal_approximation(log_density: Callable[[Array], tuple[float, Array]], u
         raise ValueError("The posterior is zero near the MLE. Check that the priors are valid, and cover it.")
     if not scales(problem, at)[0].all():
         raise ValueError("A parameter changes neither the likelihood nor a prior. Fix it, or give it a prior.")
-    at, cov_root, _ = climb(problem, at, rough_hessian_root(problem, at), 1e-4)
+    at, cov_root, _ = climb(problem, at, rough_hessian_root(problem, at), NEAR_MODE)
     curvature = settle(problem, at, cov_root, NO_BOUNDS)
     return at.x, curvature.inverse_hessian_root if curvature.settled else cov_root
 

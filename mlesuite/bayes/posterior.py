@@ -31,6 +31,10 @@ from mlesuite.optimize.problem import within_support
 MOST_CELLS = 125_000_000
 """The most numbers in one array by draw and row: a gigabyte."""
 
+JUST_INSIDE = 1e-6  # the step into a prior's support, as a part of its width or of the estimate
+SIZE_OF_ZERO = 1e-9  # what an estimate of zero counts as in that step
+NO_MASS = 1e-12  # a prior with less probability than this on the support excludes it
+
 
 def priors_of(likelihood: Likelihood, given: Any) -> list[priors.Prior]:
     with LOCK:
@@ -174,10 +178,10 @@ def _limits(likelihood: Likelihood, chosen: list[priors.Prior], x: Array) -> Arr
     ends = np.sort(layout.to_internal(np.where(layout.reciprocal, natural.clip(0), natural)), axis=0)
     low, high = np.where(problem.free, ends, [[-np.inf], [np.inf]])
     # Where the MLE is outside a prior, the model must allow a point just inside it.
-    margin = 1e-6 * np.minimum(high - low, np.where(x == 0, 1e-9, abs(x)))
+    margin = JUST_INSIDE * np.minimum(high - low, np.where(x == 0, SIZE_OF_ZERO, abs(x)))
     entrance = np.where(x < low, low + margin, np.where(x > high, high - margin, x))
     empty = (low >= high) | (within_support(problem, x, entrance) != entrance)
-    empty |= priors.mass_between(chosen, *_natural_support(likelihood, x)) < 1e-12
+    empty |= priors.mass_between(chosen, *_natural_support(likelihood, x)) < NO_MASS
     if names := [f"`{prior.name}`" for prior in chosen if empty[prior.entries].any()]:
         raise ValueError(f"The prior of {', '.join(names)} puts no weight on values that the model allows.")
     return np.array([low, high])
@@ -186,7 +190,7 @@ def _limits(likelihood: Likelihood, chosen: list[priors.Prior], x: Array) -> Arr
 def _natural_support(likelihood: Likelihood, x: Array) -> Array:
     """Each entry's lower and upper end, where these do not move with the others."""
     fixed_ends = np.array(likelihood.problem.bounds(x))
-    moved = np.array(likelihood.problem.bounds(0.9 * x + 1e-3))
+    moved = np.array(likelihood.problem.bounds(0.9 * x + 1e-3))  # any point at which every entry differs
     ends = np.where(fixed_ends == moved, fixed_ends, [[-np.inf], [np.inf]])
     return np.sort(likelihood.layout.to_internal(ends), axis=0)
 

@@ -16,6 +16,9 @@ type Reparameterized = tuple[Problem, Callable[[Array], Array]]
 type Ridge = Callable[[Array], tuple[int, float, Array]]
 """An unbounded entry, the function of the others that it follows, and that function's gradient."""
 
+BOUND_ROUNDING = 1e-12  # a relative error in a bound that is rounding, and no sign of curvature
+STEP = 1e-6  # for differences of a bound, in each entry's scale
+
 
 def along_ridge(problem: Problem, origin: Array, ridge: Ridge | None, candidates: Mask) -> Reparameterized:
     """Measure one entry from the ridge that it follows. Such a shear has no Jacobian."""
@@ -44,7 +47,7 @@ def under_flat_bound(problem: Problem, origin: Array, scales: Array, candidates:
     upper_jacobian = jacobian_along(lambda x: problem.bounds(x)[1], origin, moves)
     error = abs(problem.bounds(origin + moves @ probe)[1] - upper - upper_jacobian @ probe)
     curved = candidates & problem.free & (upper > lower) & np.isfinite(upper - lower)
-    curved &= (error > LINEAR * abs(upper_jacobian).sum(axis=1)) & (error > 1e-12 * abs(upper))
+    curved &= (error > LINEAR * abs(upper_jacobian).sum(axis=1)) & (error > BOUND_ROUNDING * abs(upper))
     # Stretching an entry must not move another's bounds, and needs a lower bound that stays put.
     lower_jacobian = jacobian_along(lambda x: problem.bounds(x)[0], origin, moves)
     curved &= ~lower_jacobian.any(axis=1)
@@ -53,7 +56,7 @@ def under_flat_bound(problem: Problem, origin: Array, scales: Array, candidates:
         return problem, lambda x: x
     j = np.where(curved, (upper - origin) / np.linalg.norm(upper_jacobian, axis=1), inf).argmin()
     floor, ceiling = lower[j], upper[j]
-    nudges = 1e-6 * np.diag(scales)[problem.free & (scales > 0)][upper_jacobian[j] != 0]
+    nudges = STEP * np.diag(scales)[problem.free & (scales > 0)][upper_jacobian[j] != 0]
     per_nudge = nudges / (nudges * nudges).sum(axis=1, keepdims=True)
 
     def stretch(x: Array) -> float:

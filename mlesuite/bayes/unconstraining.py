@@ -16,6 +16,7 @@ from mlesuite.optimize.problem import Indices, Problem, jacobian_along
 
 LINEAR = 1e-8  # a bound that its linearisation predicts to this relative error is linear
 ROUNDING = 1e-7  # a coefficient this much below a constraint's largest is left over from differencing
+LEAST_PIVOT = 1e-3  # of a tie's largest coefficient: dividing by less would magnify its error
 
 
 class UnconstrainingTransform:
@@ -61,7 +62,7 @@ def _eliminate(basis: Array, ties: Array) -> Array:
     for i in range(len(ties)):
         tie = ties[i]
         if tie.any():
-            last = np.flatnonzero(abs(tie) > 1e-3 * abs(tie).max())[-1]
+            last = np.flatnonzero(abs(tie) > LEAST_PIVOT * abs(tie).max())[-1]
             substitution = np.delete(np.eye(len(tie)) - np.outer(np.eye(len(tie))[last], tie / tie[last]), last, 1)
             basis, ties = basis @ substitution, ties @ substitution
     return basis

@@ -18,6 +18,8 @@ LARGEST = 3000
 """The most parameters for which a closed-form covariance is written out."""
 
 UNMOVED = 1e-2  # a flat direction that moves a quantity by less, in its standard errors, leaves it determined
+LEAST_STEP = 1e-8  # replaces a step that has underflowed to zero
+NO_CHANGE = 1e-12  # a relative change that is rounding, so that the derivative is zero
 
 
 def hessian_root(solution: Solution) -> Array:
@@ -90,9 +92,9 @@ def delta(function: Callable[[Array], Array], solution: Solution, cov_root: Arra
     def along(basis: Array) -> Array:
         moves = np.zeros((len(values), basis.shape[1]))
         for j, column in enumerate(basis.T):
-            step = STEP * min(1, 10 * np.min(abs(x / column), where=x * column != 0, initial=1)) or 1e-8
+            step = STEP * min(1, 10 * np.min(abs(x / column), where=x * column != 0, initial=1)) or LEAST_STEP
             change = np.ravel(function(x + step * column)) - np.ravel(function(x - step * column))
-            moves[:, j] = np.where(abs(change) <= 1e-12 * abs(values), 0, change / (2 * step))
+            moves[:, j] = np.where(abs(change) <= NO_CHANGE * abs(values), 0, change / (2 * step))
         return moves
 
     if not np.isfinite(cov_root).all():

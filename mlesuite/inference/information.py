@@ -12,6 +12,8 @@ from mlesuite.optimize.curvature import scales, stencil
 ROWS = 400_000
 """How many simulated rows stand behind an average, in at most 400 samples."""
 
+STEP = 1e-5  # for central differences, in each entry's scale: near the cube root of the machine's precision
+
 
 @np.errstate(all="ignore")
 def fisher(likelihood: Likelihood, x: Array) -> Array:
@@ -43,14 +45,13 @@ def on_grid(likelihood: Likelihood, grid: Array) -> Likelihood:
 def _by_quadrature(sample: Likelihood, x: Array, sizes: Array) -> Array:
     """The integral of the scores' outer product, on a grid that reaches far into the tails."""
     y, t = sample.data.y, np.linspace(-40, 40, 40_001)
-    centre, spread = np.median(y), np.subtract(*np.quantile(y, [0.75, 0.25]))
-    grid = centre + spread * np.sinh(t)
-    if not np.isfinite(
-        on_grid(sample, -abs(y)).problem.evaluate(x)[2]
-    ).any():  # a distribution on the positive half-line
+    centre, iqr = np.median(y), np.subtract(*np.quantile(y, [0.75, 0.25]))
+    grid = centre + iqr * np.sinh(t)
+    at_negatives = on_grid(sample, -abs(y)).problem.evaluate(x)[2]
+    if not np.isfinite(at_negatives).any():  # a distribution on the positive half-line
         grid = abs(centre) * np.exp(t)
     evaluate = on_grid(sample, grid).problem.evaluate
-    scores = np.array([(evaluate(x + move)[2] - evaluate(x - move)[2]) for move in np.diag(1e-5 * sizes)])
-    scores = np.nan_to_num(scores / (2e-5 * sizes[:, None]), posinf=0, neginf=0)
+    scores = np.array([(evaluate(x + move)[2] - evaluate(x - move)[2]) for move in np.diag(STEP * sizes)])
+    scores = np.nan_to_num(scores / (2 * STEP * sizes[:, None]), posinf=0, neginf=0)
     mass = np.nan_to_num(np.exp(evaluate(x)[2])) * np.gradient(grid)
     return scores * mass @ scores.T / mass.sum()

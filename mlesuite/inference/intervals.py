@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import TINY, Array
 from mlesuite.base.work import in_chunks
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.profile import Profile, end_below_infinity, entry
@@ -13,6 +13,8 @@ from mlesuite.model.estimation import undetermined
 from mlesuite.optimize.curvature import rough_hessian_root
 from mlesuite.optimize.maximise import DENSE, maximise
 from mlesuite.optimize.problem import runaways, within_support
+
+LEAST_RECIPROCAL = 1e-9  # a reciprocal below this is on its bound, where the parameter is infinite
 
 
 def wald(fit: Estimates, level: float) -> Array:
@@ -35,7 +37,7 @@ def reachable(fit: Estimates, ends: Array) -> Array:
 def cut_to_support(fit: Estimates, values: Array) -> Array:
     """Natural values, each cut to what its parameter can reach."""
     layout = fit.likelihood.layout
-    ends = layout.to_internal(np.where(layout.reciprocal, np.maximum(values, 1e-300), values))
+    ends = layout.to_internal(np.where(layout.reciprocal, np.maximum(values, TINY), values))
     cut = reachable(fit, ends)
     return np.where(cut == ends, values, layout.natural(cut))
 
@@ -139,4 +141,4 @@ def _detours(fit: Estimates, depth: float) -> dict[str, list[Profile]]:
 
 
 def _reciprocal(value: float) -> float:
-    return np.inf if value < 1e-9 else 1 / value
+    return np.inf if value < LEAST_RECIPROCAL else 1 / value

@@ -23,6 +23,8 @@ At this much, a test at 5% rejects about 8% of true nulls. A likelihood ratio ri
 
 BY_BOOTSTRAP = 'Fit the null with `fixed=`, and use `ms.lr_test(..., method="bootstrap")`.'
 
+DEPENDENT = 1e-9  # a singular value this far below the largest marks a restriction that the others imply
+
 
 def z_statistics(fit: Estimates) -> Array:
     """Each estimate over its standard error. It is missing where a test against zero has no normal distribution."""
@@ -48,7 +50,7 @@ def wald_statistic(fit: Estimates, null: Array) -> tuple[float, int]:
         )
     se = (fit.errors / abs(likelihood.layout.jacobian(fit.solution.x)))[tested]
     distances = (fit.solution.x - likelihood.layout.to_internal(null))[tested]
-    move, _, rank, _ = np.linalg.lstsq(fit.cov_root_of(tested) / se[:, None], distances / se, rcond=1e-9)
+    move, _, rank, _ = np.linalg.lstsq(fit.cov_root_of(tested) / se[:, None], distances / se, rcond=DEPENDENT)
     return float(move @ move), int(rank)
 
 

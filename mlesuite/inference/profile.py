@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import TINY, Array
 from mlesuite.optimize.climb import climb
 from mlesuite.optimize.curvature import rough_hessian_root
 from mlesuite.optimize.maximise import maximise
-from mlesuite.optimize.problem import Problem, Solution, Trial
+from mlesuite.optimize.problem import NO_STEP, Problem, Solution, Trial
 
 STRIDES = 60
 CLOSE = 1e-4  # in standard errors
@@ -21,6 +21,9 @@ AT_REST = 1e-7  # the squared Newton step at which the spring has settled, well 
 
 type Quantity = Callable[[Array], tuple[float, Array]]
 """A function of the parameter vector, with its gradient."""
+
+LOG_ACCURACY = 1e-5  # an end that is sought by its logarithm is found to five digits
+NEIGHBOUR = 1e-3  # in standard errors: off a singular point, at no cost in likelihood
 
 
 class Station(NamedTuple):
@@ -51,7 +54,11 @@ def end_below_infinity(problem: Problem, solution: Solution, j: int, depth: floa
 
     logs = np.log(solution.x[j]) - np.arange(STRIDES)
     beyond = next((log for log in logs if excess(log) > 0), None)
-    return problem.bounds(solution.x)[0][j] if beyond is None else np.exp(brentq(excess, beyond, beyond + 1, xtol=1e-5))
+    return (
+        problem.bounds(solution.x)[0][j]
+        if beyond is None
+        else np.exp(brentq(excess, beyond, beyond + 1, xtol=LOG_ACCURACY))
+    )
 
 
 class Profile:
@@ -101,7 +108,7 @@ class Profile:
                 return sign * np.inf
             if moved < stride / FAR or (moved < stride / 2 and self._held(new)):
                 return new.value
-            rate = max((new.depth - inner.depth) / moved, 1e-300)
+            rate = max((new.depth - inner.depth) / moved, TINY)
             stride, inner = min((depth - new.depth) / rate, 3 * travelled), new
         # The strides have shrunk against an edge at which the likelihood is undefined, or else have got lost.
         return inner.value if stride < unit / FAR else np.nan
@@ -136,12 +143,12 @@ class Profile:
             self.problem.step_inside(point.x, point.basis, s * gradient_along / np.linalg.norm(gradient_along))[0]
             for s in (1, -1)
         ]
-        return min(float(step @ step) for step in steps) < 1e-12
+        return min(float(step @ step) for step in steps) < NO_STEP
 
     def _finite_start(self, point: Station) -> Station:
         """A neighbour of a maximum at which the quantity is infinite, as a half-life is at a unit root."""
         for column in (*self.basis.T, *-self.basis.T):
-            x = self.problem.clip(point.x + 1e-3 * column)
+            x = self.problem.clip(point.x + NEIGHBOUR * column)
             if isfinite(self.quantity(x)[0]):
                 return Station(x, *self.quantity(x), self._depth(self.problem.at(x)), self.basis)
         return point

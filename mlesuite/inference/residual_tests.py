@@ -7,7 +7,7 @@ test is given a `jacobian`: how each row moves, along each column of a root of t
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import LEAST_PIT, Array
 
 LEAST_DF = 0.1
 """With fewer degrees of freedom left, the estimates explain the autocorrelations, and nothing remains to test."""
@@ -90,5 +90,5 @@ def pit_test(pit: Array, jacobian: Array) -> tuple[float, float]:
 
 
 def _smooth_basis(pit: Array) -> Array:
-    scores = ndtri(pit.clip(1e-16, 1 - 1e-16))
+    scores = ndtri(pit.clip(LEAST_PIT, 1 - LEAST_PIT))
     return np.exp(-(scores**2) / 2)[:, None] * np.vander(scores, DEGREE + 1)

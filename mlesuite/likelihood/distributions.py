@@ -22,6 +22,8 @@ LOG_2PI = np.log(2 * np.pi)
 NORMAL_SCORES, SCORE_STEP = np.linspace(-8, 8, 257, retstep=True)
 """Where quantiles are tabulated. Beyond 8 a probability rounds to one, and a line between them errs by 0.1% at most."""
 
+LEAST_SPARE_NU = 1e-9  # keeps the formula for a moment finite where the moment does not exist, and is not used
+
 
 def normal_cdf(x: Variable) -> Variable:
     """Accurate to the last digits far into the left tail."""
@@ -193,12 +195,13 @@ class StudentErrors(ErrorDistribution):
 
     def variance(self, *shape: Any) -> Any:
         (nu,) = shape
+        # The divisor is max(nu - 2, 0), in a form that serves graphs and numbers. The variance is infinite up to 2.
         with np.errstate(divide="ignore"):
-            return 1.0 if self.unit_variance else nu / ((nu - 2 + abs(nu - 2)) / 2)  # infinite up to 2
+            return 1.0 if self.unit_variance else nu / ((nu - 2 + abs(nu - 2)) / 2)
 
     def absolute_moment(self, power: Any, *shape: Variable) -> Variable:
         (nu,) = shape
-        spare = pt.maximum(nu - power, 1e-9)
+        spare = pt.maximum(nu - power, LEAST_SPARE_NU)
         excess = power / 2 * (pt.log(nu * self._shrink(nu) / spare) - LOG_2PI) - t_constant(spare, power)
         return pt.switch(nu > power, NormalErrors().absolute_moment(power) * pt.exp(excess), np.inf)
 

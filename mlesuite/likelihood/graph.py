@@ -16,6 +16,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import Subtensor
 
+from mlesuite.base.types import TINY
 from mlesuite.likelihood.compiler import compiled, interpreted, shared
 from mlesuite.likelihood.distributions import ErrorDistribution, LocationScaleRV, in_own_form
 from mlesuite.likelihood.dynamics import Expression
@@ -26,6 +27,8 @@ from mlesuite.likelihood.parameters import INFINITY, describe_support, support
 from mlesuite.likelihood.process import by_row, process_inputs
 from mlesuite.likelihood.reader import Reading
 from mlesuite.likelihood.simulator import Simulator, simulator_of
+
+JUST_BELOW = 1e-12  # a relative step down that leaves out a value's own mass, and survives rounding
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Graph(Reading):
 
     @built_once
     def _supports(self) -> tuple[list[Variable], list[Variable], list[Variable]]:
-        lowers, uppers, ties = [], [], list(self.gauges.values())
+        lowers, uppers, ties = [], [], list(self.identifying_constraints.values())
         for rv, block in zip(self.free, self.layout.blocks):
             low, high, tie = support(rv, self.model.rvs_to_transforms[rv])
             if block.traits.allow_infinite:
@@ -95,7 +98,7 @@ class Graph(Reading):
         return self.express(lowers), self.express(uppers), self.express(ties)
 
     @property
-    def gauges(self) -> dict[str, Variable]:
+    def identifying_constraints(self) -> dict[str, Variable]:
         """What `tie` declared, by the parameter that it settles."""
         return getattr(self.model, "mlesuite_ties", {})
 
@@ -182,7 +185,7 @@ class Graph(Reading):
             if not rv.dtype.startswith("float"):
                 return pt.exp(pm.logcdf(rv, value - 1))
             may_have_mass = not isinstance(rv.owner.op, RandomVariable)  # as a censored value has
-            return pt.exp(pm.logcdf(rv, value - 1e-12 * abs(value) - 1e-300 if may_have_mass else value))
+            return pt.exp(pm.logcdf(rv, value - JUST_BELOW * abs(value) - TINY if may_have_mass else value))
 
         return self._of_each_row(just_below, lambda rv, value: pt.exp(pm.logcdf(rv, value)))
 

@@ -32,7 +32,7 @@ class Block:
 
 
 class Layout:
-    """Blocks laid end to end. The vector holds natural values, but the reciprocal of an endless one."""
+    """Blocks laid end to end. The vector holds natural values, but the reciprocal of one that may be infinite."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = tuple(blocks)

@@ -16,7 +16,7 @@ from pytensor.tensor.exceptions import NotScalarConstantError
 from pytensor.tensor.random.op import RandomVariable
 
 INFINITY = 1e10
-"""Stands for an infinite `endless` parameter. A t with this `nu` is normal to ten digits."""
+"""Stands for infinity in a parameter with `allow_infinite`. A t with this `nu` is normal to ten digits."""
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Reading:
 
     def __init__(self, model: pm.Model, data: Mapping[str, Variable], order: Sequence[str] = ()) -> None:
         self.model = model
-        self.free = sorted(model.free_RVs, key=lambda rv: [*order, rv.name].index(rv.name))
+        self.free = sorted(model.free_RVs, key=lambda rv: order.index(rv.name) if rv.name in order else len(order))
         may_be_infinite = {found for rv in model.observed_RVs for found in _degrees_of_freedom(model, rv)}
         blocks = []
         for rv in self.free:
@@ -146,7 +146,8 @@ class Reading:
         blocks, states = [], {}
         for variable, expressed in zip(self.model.deterministics, self.express(self.model.deterministics)):
             shape = static_shape(expressed)
-            is_by_row = None in shape or (len(shape) > 0 and shape[0] == self._row_count > FEWEST_ROWS)
+            is_as_long_as_data = len(shape) > 0 and shape[0] == self._row_count
+            is_by_row = None in shape or (is_as_long_as_data and self._row_count > FEWEST_ROWS)
             if not is_by_row:
                 blocks.append(self._block(variable, shape))
             elif len(shape) == 1:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, Params
+from mlesuite.base.types import ROUNDING, Array, Params
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Diagnosis
 from mlesuite.optimize.climb import TOLERANCE, climb
@@ -30,6 +30,9 @@ DRAW_TOLERANCE = 1e-5  # within 0.003, which is far below a bootstrap's own nois
 
 CLOSE_RIVAL = 2.0
 """Maxima within so much log-likelihood of each other cannot be told apart, and seldom come as just two."""
+
+STILL_FIXED = 1e-12  # the relative change that the canonical form may make to a fixed value, by rounding
+LEAST_GAIN = 1e-9  # in log-likelihood, for another search from the canonical form to be worth making
 
 
 def check(likelihood: Likelihood) -> None:
@@ -132,8 +135,8 @@ def canonical(likelihood: Likelihood, x: Array) -> Array:
         return x
     other = likelihood.layout.pack(likelihood.model.canonical(likelihood.layout.unpack(x), likelihood.data))
     fixed = ~likelihood.free
-    moved = not np.allclose(other, x, rtol=1e-9, atol=0)
-    return other if moved and np.allclose(other[fixed], x[fixed], rtol=1e-12, atol=0) else x
+    moved = not np.allclose(other, x, rtol=ROUNDING, atol=0)
+    return other if moved and np.allclose(other[fixed], x[fixed], rtol=STILL_FIXED, atol=0) else x
 
 
 def undetermined(likelihood: Likelihood, diagnosis: Diagnosis | None) -> list[int]:
@@ -164,7 +167,7 @@ def _solve(
         if solution.status == "unbounded" or (other := canonical(likelihood, solution.x)) is solution.x:
             break
         path, before, solution = [*path, *solution.path[:-1]], solution.value, maximise(problem, problem.clip(other))
-        if solution.value < before + 1e-9:
+        if solution.value < before + LEAST_GAIN:
             break
     return _reviewed(likelihood, replace(solution, path=(*path, *solution.path)) if path else solution)
 

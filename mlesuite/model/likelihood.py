@@ -10,11 +10,13 @@ import pandas as pd
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count
-from mlesuite.base.types import Array, Mask, Params, Point
+from mlesuite.base.types import ROUNDING, Array, Mask, Params, Point
 from mlesuite.likelihood.dynamics import ProcessInputs
 from mlesuite.likelihood.layout import Layout
 from mlesuite.model.specification import Specification
 from mlesuite.optimize.problem import Covariance, Problem
+
+TYPED_TIE = 1e-6  # how far given parameters may miss a tie, such as a sum of one: they are typed to a few digits
 
 
 class Likelihood:
@@ -109,25 +111,25 @@ class Likelihood:
     def require_support(self, x: Array) -> None:
         """Refuse a vector outside the support, naming the first entry that is."""
         problem = self.problem
-        if len(outside := np.flatnonzero(problem.slack(x) < -1e-9 * np.tile(abs(x), 2))):
+        if len(outside := np.flatnonzero(problem.slack(x) < -ROUNDING * np.tile(abs(x), 2))):
             j = outside[0] % len(x)
             low, high = sorted(self.layout.natural(end)[j] for end in problem.bounds(x))
             value = self.layout.natural(x)[j]
             raise DataError(f"`{self.labels[j]}` must lie between {low:g} and {high:g} here, and {value:g} does not.")
-        if problem.ties is not None and not problem.gauged and abs(problem.ties(x)).max() > 1e-6:
+        if problem.ties is not None and problem.restricted and abs(problem.ties(x)).max() > TYPED_TIE:
             raise DataError("The parameters break a constraint that ties them, such as a sum of one.")
 
     @cached_property
     def problem(self) -> Problem:
         graph, arrays = self.graph, self.arrays
-        chosen_by_user = not all(self.free[self.layout.slices[name]].all() for name in graph.gauges)
+        chosen_by_user = not all(self.free[self.layout.slices[name]].all() for name in graph.identifying_constraints)
         return Problem(
             partial(graph.kernel, *arrays, self.scored.astype(float)),
             partial(graph.bounds, *arrays),
             self.free,
             None if chosen_by_user or graph.ties is None else partial(graph.ties, *arrays),
             self._closed_form() if self.model.has("covariance") else None,
-            bool(graph.gauges),
+            bool(graph.identifying_constraints),
         )
 
     def _closed_form(self) -> Callable[[Array, Mask], Covariance | None]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlesuite.base.checks import oddities
-from mlesuite.base.types import Array
+from mlesuite.base.types import ROUNDING, Array
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.optimize.problem import Solution, runaways
 
@@ -29,7 +29,7 @@ def message(likelihood: Likelihood, solution: Solution, se: Array, advise: bool 
             return bounds + more
         case "not_identified":
             assert solution.flat is not None
-            moved = np.isnan(se) & (abs(solution.flat).max(axis=1) > 1e-9 * abs(solution.x))
+            moved = np.isnan(se) & (abs(solution.flat).max(axis=1) > ROUNDING * abs(solution.x))
             names = _names([label for label, flat in zip(likelihood.labels, moved) if flat])
             return (
                 f"The data cannot determine {names}: the likelihood is flat, or levels off, in a direction that moves "

@@ -25,6 +25,8 @@ FEWEST_VALUES = 6
 MOST_OUTLIERS = 20
 CAUSES = "Check for a split, a misplaced decimal, a code for a missing value or a junk quote"
 
+LEAST_COMPANY = 1e-6  # of the suspect's residual: keeps the ratios finite where the neighbours are all zero
+
 
 def dominant_rows(data: Data, terms: Array, scored: Mask) -> str:
     """In words, the rows that the fit rests on, if a few do. `terms` has the log-likelihood of each `scored` row.
@@ -143,5 +145,5 @@ def _is_isolated(residuals: Array, row: int) -> bool:
         return False  # its own neighbours settle it, which spares a look at those of every row
     nearby = sliding_window_view(np.pad(residuals, NEIGHBOURS), 2 * NEIGHBOURS + 1)
     company = np.partition(nearby, -3)[:, -3].clip(np.quantile(residuals, 0.9))  # a wrong price spoils two returns
-    ratios = residuals / company.clip(1e-6 * residuals[row])
+    ratios = residuals / company.clip(LEAST_COMPANY * residuals[row])
     return ratios[row] > ISOLATION and row in _beyond_a_gap(ratios.clip(0.3), 2)  # half the residuals are zero

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from mlesuite.base.data import Data
-from mlesuite.base.types import Array, Point, Status
+from mlesuite.base.types import LEAST_PIT, Array, Point, Status
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Specification
 from mlesuite.optimize.problem import Solution
@@ -68,7 +68,7 @@ class PointEstimate:
         problem = self.likelihood.problem
         if problem.ties is None:
             return int(problem.free.sum())
-        if problem.gauged:
+        if problem.ties_only_identify:
             return int(problem.free.sum()) - len(problem.ties(self.solution.x))
         return problem.basis(self.solution.x, np.where(self.solution.x == 0, 1, abs(self.solution.x))).shape[1]
 
@@ -104,7 +104,7 @@ class PointEstimate:
             return residuals.mask(np.isnan(self.data.y)) if same_shape else residuals
         if (pit := self.pit) is None:
             raise ValueError(f"{self.model.title} has no distribution function to make residuals from.")
-        return pd.Series(ndtri(pit.clip(1e-16, 1 - 1e-16)), pit.index, name="residuals")
+        return pd.Series(ndtri(pit.clip(LEAST_PIT, 1 - LEAST_PIT)), pit.index, name="residuals")
 
     @property
     def pit(self) -> pd.Series | None:

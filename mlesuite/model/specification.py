@@ -105,7 +105,7 @@ class Specification:
         return {}
 
     def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
-        """An unbounded scalar that the data pin only against others, so that NUTS should sample its distance from them.
+        """An unbounded scalar that the data determine only against others, so that NUTS should sample its distance from them.
 
         Gives its name, the function of the others that it follows, and that function's derivatives by name.
         """
@@ -152,10 +152,10 @@ class Specification:
         """Why a point that passes the general checks is no answer, if it is not."""
         return None
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: Data) -> bool:
+    def may_have_local_optima(self, point: Point, se: Point, data: Data) -> bool:
         """Whether a maximum that looks regular is of a kind that often has rivals, so more starts are tried.
 
-        Without this hook, it is if a positive parameter is within three errors of zero.
+        Without this hook, it is if a positive parameter is within three standard errors of zero.
         """
         return False
 

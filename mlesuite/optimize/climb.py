@@ -16,6 +16,10 @@ ARMIJO = 1e-4  # the usual least part of the predicted rise that a step must ach
 STALLED = 1e-7  # a squared step that counts as converged once rounding stops all progress
 NO_BOUNDS = np.zeros(0, int)
 
+SUM_ROUNDING = 1e-14  # the error of a log-likelihood, for each unit of its size and each of its terms
+LEAST_PREDICTED_RISE = 1e-14  # a line search gives up on a step that promises less, as rounding would hide it
+LEAST_RISE = 1e-11  # a step that gains less than this beyond rounding has stalled
+
 
 def climb(
     problem: Problem,
@@ -52,13 +56,13 @@ def climb(
             if gain < tolerance:
                 return at, inverse_hessian_root, True
 
-        rounding = 1e-14 * (abs(at.value) + len(at.terms))
+        rounding = SUM_ROUNDING * (abs(at.value) + len(at.terms))
         length, new = 1.0, problem.at(x)
         while (rise := new.value - at.value) < ARMIJO * length * gain - rounding:
             # The top of the parabola through both ends, within limits.
             shorten = length * gain / (2 * (length * gain - rise)) if isfinite(rise) else 0.5
             length *= min(max(shorten, 0.1), 0.5)
-            if length * gain < 1e-14:
+            if length * gain < LEAST_PREDICTED_RISE:
                 return at, inverse_hessian_root, gain < STALLED
             x = at.x + length * move
             new = problem.at(x if inside else problem.clip(x))
@@ -67,7 +71,7 @@ def climb(
         at = new
         if path is not None:
             path.append(at.x)
-        stalls = stalls + 1 if rise < 1e-11 + rounding else 0
+        stalls = stalls + 1 if rise < LEAST_RISE + rounding else 0
         if stalls > 4:
             return at, inverse_hessian_root, gain < STALLED
     return at, inverse_hessian_root, False

@@ -14,7 +14,18 @@ from mlesuite.optimize.problem import Indices, Problem, Trial
 
 STEP = 1e-4  # in standard errors
 WELL_SCALED = 20  # how far from one the curvature in a basis may be, for its measurement to stand
-LEAST_CURVATURE = 1e-6  # a flat direction is rescaled as if it had this much
+LEAST_CURVATURE = 1e-6  # a flat direction is rescaled as if it had this much, and less counts as none
+LEAST_NUDGE, MOST_NUDGE = 1e-6, 3e-2  # in standard errors: well above rounding, and still local
+NO_EFFECT = 1e-12  # in standard errors: a change this small is rounding
+LEAST_SIZE = 1e-8  # a smaller change counts as this, so that a step grows by a bounded factor
+LONGEST_STEP = 1e40  # a direction that has no effect over this has none in any units
+FIRST_STEP, FIRST_STEP_FROM_ZERO = 1e-5, 1e-6  # relative and absolute: guesses, which `nudge` corrects
+STAND_IN_SCALE = 1e-2  # of an entry's own size, where the likelihood gives it no scale
+CONCAVE_FLOOR, SADDLE_FLOOR = 1e-8, 1e-2  # on a rough curvature, which earns long steps only where it is concave
+LEAST_RELATIVE_STEP = 1e-11  # of an entry, so that about five digits of the step survive the addition
+SMOOTH_SKEW = 2e-3  # the part of a curvature by which its two sides may differ without a kink
+SADDLE = -1e-3  # an eigenvalue below this is truly negative, and measuring again will not change that
+BEND_STEP = 1e-2  # in standard errors: second differences of a bound need a longer step than `STEP`
 
 
 class Curvature(NamedTuple):
@@ -55,11 +66,11 @@ def nudge(problem: Problem, at: Trial, direction: Array, step: float) -> tuple[f
             continue
         change = moved.terms - at.terms
         size = sqrt(max(change @ change, abs(step * (direction @ (moved.gradient - at.gradient)))))
-        if 1e-6 < size < 3e-2 or (shrunk and 1e-12 < size < 1e-6):
+        if LEAST_NUDGE < size < MOST_NUDGE or (shrunk and NO_EFFECT < size < LEAST_NUDGE):
             return abs(step) / size, step, moved
-        shrunk |= size > 1e-6
-        step *= 1e-4 / max(size, 1e-8)
-        if abs(step) > 1e40:
+        shrunk |= size > LEAST_NUDGE
+        step *= STEP / max(size, LEAST_SIZE)
+        if abs(step) > LONGEST_STEP:
             break
     return 0.0, step, at
 
@@ -70,14 +81,14 @@ def scales(problem: Problem, at: Trial) -> tuple[Array, Array]:
     hessian = np.zeros((size, size))
     for j, direction in enumerate(np.eye(size)):
         if problem.free[j]:
-            found[j], step, moved = nudge(problem, at, direction, 1e-5 * abs(at.x[j]) or 1e-6)
+            found[j], step, moved = nudge(problem, at, direction, FIRST_STEP * abs(at.x[j]) or FIRST_STEP_FROM_ZERO)
             hessian[j] = (moved.gradient - at.gradient) / step
     return found, -(hessian + hessian.T) / 2
 
 
 def or_own_size(sizes: Array, x: Array) -> Array:
     """Scales, with a stand-in for entries that have no effect here but may have one elsewhere."""
-    return np.where(sizes > 0, sizes, np.where(x == 0, 1e-2, 1e-2 * abs(x)))
+    return np.where(sizes > 0, sizes, np.where(x == 0, STAND_IN_SCALE, STAND_IN_SCALE * abs(x)))
 
 
 def rough_hessian_root(problem: Problem, at: Trial) -> Array:
@@ -87,13 +98,16 @@ def rough_hessian_root(problem: Problem, at: Trial) -> Array:
     values, vectors = eigen(basis.T @ information @ basis)
     if not len(values):
         return basis
-    return basis @ (vectors / np.sqrt(np.maximum(abs(values), 1e-8 if values[0] > 0 else 1e-2)))
+    floor = CONCAVE_FLOOR if values[0] > 0 else SADDLE_FLOOR
+    return basis @ (vectors / np.sqrt(np.maximum(abs(values), floor)))
 
 
 def stencil(problem: Problem, at: Trial, basis: Array) -> tuple[Array, list[tuple[Trial, Trial]]]:
     """A small step for each column of the basis, and the trials on either side."""
     reaches = abs(basis).sum(axis=1).tolist()
-    rounding = 1e-11 * max((abs(x) / reach for x, reach in zip(at.x.tolist(), reaches) if reach), default=0)
+    rounding = LEAST_RELATIVE_STEP * max(
+        (abs(x) / reach for x, reach in zip(at.x.tolist(), reaches) if reach), default=0
+    )
     steps, pairs = np.full(basis.shape[1], min(max(STEP, rounding), 0.1)), []
     for j, column in enumerate(basis.T):
         for _ in range(6):
@@ -132,7 +146,7 @@ def measure(problem: Problem, at: Trial, basis: Array, active: Indices) -> Curva
     curves, lopsided = information.diagonal().tolist(), abs((changes[:, 0] + changes[:, 1]).diagonal()).tolist()
     weakest, smooth = max(values[0], 1 / WELL_SCALED) / len(values), True
     for step, (ahead, behind), column, curve, skew in zip(steps.tolist(), pairs, basis.T, curves, lopsided):
-        allowed = min(0.2 * weakest + (2e-3 + 3 * step) * abs(curve), 0.1 * abs(curve)) + 1e-6
+        allowed = min(0.2 * weakest + (SMOOTH_SKEW + 3 * step) * abs(curve), 0.1 * abs(curve)) + LEAST_CURVATURE
         # Exactly on a kink both sides look alike, but the value falls twice as far as on a parabola.
         on_kink = (2 * at.value - ahead.value - behind.value) / step**2 - curve > allowed
         if not skew <= allowed or (on_kink and _along(problem, at, column, 10 * step) < curve - allowed):
@@ -149,7 +163,7 @@ def settle(problem: Problem, at: Trial, basis: Array, active: Indices) -> Curvat
     """Measure again in each rescaled basis, until an ill-conditioned Hessian is known accurately."""
     for _ in range(4):
         curvature = measure(problem, at, basis, active)
-        if curvature.settled or not curvature.smooth or curvature.eigenvalues[0] < -1e-3:
+        if curvature.settled or not curvature.smooth or curvature.eigenvalues[0] < SADDLE:
             break
         basis = curvature.inverse_hessian_root
     return curvature
@@ -163,13 +177,13 @@ def _along(problem: Problem, at: Trial, direction: Array, step: float) -> float:
 
 def _bend(problem: Problem, at: Trial, basis: Array, active: Indices) -> Array:
     """What curved constraints add to the Hessian along them."""
-    entries, step = active % len(at.x), 1e-2
+    entries, step = active % len(at.x), BEND_STEP
 
     def pull(move: Array) -> float:
         return float(np.concatenate(problem.bounds(at.x + step * move))[active] @ at.gradient[entries])
 
     base, sides = pull(0 * at.x), np.array([pull(column) for column in basis.T])
-    if abs(pull(basis.sum(axis=1)) + pull(-basis.sum(axis=1)) - 2 * base) < 1e-6 * step**2:
+    if abs(pull(basis.sum(axis=1)) + pull(-basis.sum(axis=1)) - 2 * base) < LEAST_CURVATURE * step**2:
         return np.zeros((len(sides), len(sides)))
     corners = np.array([[pull(a + b) for b in basis.T] for a in basis.T])
     return np.nan_to_num((corners - sides - sides[:, None] + base) / step**2)

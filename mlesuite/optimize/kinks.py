@@ -11,6 +11,8 @@ from mlesuite.optimize.problem import Problem, Trial
 
 SINGULAR = 1e-12  # an eigenvalue this far below the largest is rounding
 RISE = 1e-10  # the least gain in the log-likelihood that is not rounding
+LEAST_FALL, MOST_FALL = 1e-5, 1e3  # over 0.3 standard errors, where a parabola falls 0.045: beyond, the scale is wrong
+STATIONARY = 1e-6  # the squared length of an average gradient, in standard errors, that counts as zero
 
 
 def kink_root(problem: Problem, at: Trial, basis: Array) -> Array | None:
@@ -24,7 +26,7 @@ def kink_root(problem: Problem, at: Trial, basis: Array) -> Array | None:
     cov_root = basis @ (vectors / np.sqrt(values))
     sides = [at.x + side * column for column in cov_root.T for side in (0.3, -0.3)]
     falls = [at.value - problem.at(x).value for x in sides if problem.contains(x)]
-    return cov_root if all(abs(fall) > 1e-5 and fall < 1e3 for fall in falls) else None
+    return cov_root if all(abs(fall) > LEAST_FALL and fall < MOST_FALL for fall in falls) else None
 
 
 def across_kinks(problem: Problem, at: Trial, cov_root: Array) -> Array:
@@ -58,7 +60,7 @@ def over_kinks(problem: Problem, at: Trial, cov_root: Array) -> tuple[Trial, boo
             if not sampled:
                 return at, False
         step = _shortest_average(np.array(sampled))
-        if step @ step < 1e-6:
+        if step @ step < STATIONARY:
             return at, True
         norm = sqrt(step @ step)
         length = 1.0

@@ -6,7 +6,7 @@ from math import isfinite
 
 import numpy as np
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import TINY, Array
 from mlesuite.optimize.climb import TOLERANCE, climb, learnt
 from mlesuite.optimize.curvature import rough_hessian_root, scales
 from mlesuite.optimize.find_map import find_map
@@ -30,6 +30,7 @@ ATTEMPTS = 8  # climbs from one start, each with the curvature measured anew
 STEPS_PER_PARAMETER = 4  # far from a maximum, BFGS's curvature is stale after so many
 PROSPECT = 10  # an unsettled climb is given up if so many times (its last gain + 1) would not reach the best maximum
 RUNAWAY = 1e3  # an entry that has grown by this factor may be on its way to infinity
+AT_WALL = 1e-6  # a point this many standard errors from where the likelihood is undefined is on that edge
 
 
 @np.errstate(all="ignore")
@@ -156,7 +157,7 @@ def _at_infinity(problem: Problem, at: Trial, origin: Array) -> Solution | None:
 
 def _levelled_off(problem: Problem, at: Trial, path: list[Array]) -> Solution | None:
     """The maximum over the rest, if an entry is running off along a ridge whose height has a limit."""
-    travelled = abs(at.x) / np.maximum(abs(np.array(path)).min(axis=0), 1e-300)
+    travelled = abs(at.x) / np.maximum(abs(np.array(path)).min(axis=0), TINY)
     for j in np.flatnonzero(problem.free & (travelled > 100)):
         alone = np.arange(len(at.x)) == j
         held = replace(problem, free=problem.free & ~alone)
@@ -186,10 +187,10 @@ def _wall(problem: Problem, at: Trial) -> Problem | None:
     def undefined(move: Array) -> bool:
         return not isfinite(problem.at(at.x + move).value)
 
-    blocked = np.array([problem.contains(at.x + 1e-6 * move) and undefined(1e-6 * move) for move in moves])
+    blocked = np.array([problem.contains(at.x + AT_WALL * move) and undefined(AT_WALL * move) for move in moves])
     # A wall that moves with other entries is no bound of one.
     if not blocked.any() or not all(
-        undefined(1e-6 * moves[j] + side * moves[i])
+        undefined(AT_WALL * moves[j] + side * moves[i])
         for j in np.flatnonzero(blocked)
         for i in range(len(moves))
         for side in (0.01, -0.01)

@@ -9,13 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import nnls
 
-from mlesuite.base.types import Array, Mask, Status
+from mlesuite.base.types import TINY, Array, Mask, Status
 
 type Indices = NDArray[np.intp]
 
 FLAT_LENGTH = 1e6  # stretches a flat direction, so that whatever it moves at all loses its standard error
 TIED = 1e-10  # a tie of order one holds, to the rounding of a long sum
 PARALLEL = 1e-8  # unit normals this nearly dependent are one constraint
+REDUNDANT_TIE = 1e-9  # a singular value this far below the largest marks a tie that the others imply
+FAR_CONSTRAINT = 1e12  # caps a distance, relative to the worst breach, so that its square cannot overflow
+INFEASIBLE = 1e-14  # an NNLS residual of zero, to rounding, means that the constraints contradict each other
+ON_BOUND = 1e-12  # a distance to a bound that is only rounding
+NO_STEP = 1e-12  # a squared step, in standard errors, that shows a move to be blocked by the bounds
+LINEAR_STEP = 1e-3  # for differences of bounds and ties, which are so nearly linear that it can be long
+REACHED = 1e-6  # an end that is missed by this part of the way there has been reached
 
 
 class Trial(NamedTuple):
@@ -55,13 +62,13 @@ class Problem:
     closed_form: Callable[[Array, Mask], Covariance | None] | None = None
     """The inverse information at a point, with some entries held, where it is known."""
 
-    gauged: bool = False
-    """The ties only choose among points that fit equally well, so a point need not satisfy them."""
+    ties_only_identify: bool = False
+    """The ties are identifying constraints: they choose among points that fit equally well, and need not hold."""
 
     @property
     def restricted(self) -> bool:
         """Whether ties are part of the support."""
-        return self.ties is not None and not self.gauged
+        return self.ties is not None and not self.ties_only_identify
 
     def at(self, x: Array) -> Trial:
         value, gradient, terms = self.evaluate(x)
@@ -78,7 +85,7 @@ class Problem:
         return int(np.count_nonzero((lower <= x) & (x <= upper))) == len(x) and self._is_tied(x)
 
     def _is_tied(self, x: Array) -> bool:
-        return self.ties is None or self.gauged or float(abs(self.ties(x)).max()) < TIED
+        return self.ties is None or self.ties_only_identify or float(abs(self.ties(x)).max()) < TIED
 
     def constraints(self, x: Array, basis: Array) -> tuple[Indices, Array, Array]:
         """Those that moves can reach: their numbers, distances and inward unit normals, in the basis."""
@@ -101,7 +108,8 @@ class Problem:
     def _tie(self, x: Array, scales: Array) -> Array:
         assert self.ties is not None
         basis = np.diag(scales)[:, self.free]
-        return x - basis @ np.linalg.lstsq(jacobian_along(self.ties, x, basis), self.ties(x), rcond=1e-9)[0]
+        jacobian = jacobian_along(self.ties, x, basis)
+        return x - basis @ np.linalg.lstsq(jacobian, self.ties(x), rcond=REDUNDANT_TIE)[0]
 
     def _within_bounds(self, x: Array, onto: ArrayLike) -> Array:
         on = np.zeros(2 * len(x), bool)
@@ -125,13 +133,13 @@ class Problem:
         worst = excess.max(initial=0)
         if not 0 < worst < inf:
             return step, numbers[:0]
-        system = np.vstack([normals.T, np.maximum(excess / worst, -1e12)])
+        system = np.vstack([normals.T, np.maximum(excess / worst, -FAR_CONSTRAINT)])
         system /= np.linalg.norm(system, axis=0)
         target = np.zeros(len(system))
         target[-1] = 1
         multipliers = nnls(system, target, maxiter=30 * len(numbers))[0]
         residual = system @ multipliers - target
-        if residual[-1] > -1e-14:  # no step keeps them all
+        if residual[-1] > -INFEASIBLE:  # no step keeps them all
             return np.zeros_like(step), numbers[:0]
         return step - worst * residual[:-1] / residual[-1], numbers[multipliers > 0]
 
@@ -148,7 +156,7 @@ class Problem:
         if self.restricted:
             x = self._tie(x, scales)
         for _ in range(10):
-            if self.slack(x).min() > -1e-12:
+            if self.slack(x).min() > -ON_BOUND:
                 x = self.clip(x)
                 return x if self._is_tied(x) else None
             basis = self.basis(x, scales)
@@ -217,7 +225,7 @@ def jacobian_along(function: Callable[[Array], Array], x: Array, basis: Array) -
     base = function(x)
     if not basis.size:
         return np.zeros((len(base), basis.shape[1]))
-    steps = np.minimum(1e-3, 1e-3 * (1 + abs(x).max()) / (abs(basis).max(axis=0) + 1e-300))
+    steps = np.minimum(LINEAR_STEP, LINEAR_STEP * (1 + abs(x).max()) / (abs(basis).max(axis=0) + TINY))
     return (np.array([function(x + move) for move in (steps * basis).T]) - base).T / steps
 
 
@@ -240,5 +248,5 @@ def within_support(problem: Problem, x: Array, ends: Array) -> Array:
             step = np.linalg.lstsq(basis[[j]], [ends[j] - x[j]])[0]
             step, met = problem.step_inside(x, basis, step)
             reached = problem.clip(x + basis @ step, met)[j]
-            cut[j] = ends[j] if abs(reached - ends[j]) < 1e-6 * abs(ends[j] - x[j]) else reached
+            cut[j] = ends[j] if abs(reached - ends[j]) < REACHED * abs(ends[j] - x[j]) else reached
     return cut

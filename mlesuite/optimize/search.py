@@ -17,6 +17,7 @@ NEAR = 0.3
 """A climb that has settled within so many standard errors of a maximum is on that one's peak."""
 
 PROBES, MOST_STARTS = 5, 40  # the starts while all agree, and the most when they do not
+HARDLY_MOVED = 1e-6  # a step this small, against an entry's size and its travel so far, ends an iteration
 
 
 def distinct_maxima(solutions: Sequence[Solution]) -> list[Solution]:
@@ -60,7 +61,7 @@ def best_of(solutions: Sequence[Solution]) -> Solution:
 
 
 def scattered(problem: Problem, x: Array, rng: np.random.Generator) -> Iterator[Array]:
-    """Endless points around `x`: anywhere between two bounds, and by factors away from one."""
+    """An unending supply of points around `x`: anywhere between two bounds, and by factors away from one."""
     at = problem.at(x)
     with np.errstate(all="ignore"):
         reach = scales(problem, at)[0] * np.sqrt(len(at.terms)) if at.value > -np.inf else 1 + abs(x)
@@ -86,6 +87,6 @@ def iterate(step: Callable[[Array], tuple[Array, bool]], x: Array, most: int = 3
         if not np.isfinite(x).all():
             break
         path.append(x)
-        if settled or (abs(x - path[-2]) <= 1e-6 * (abs(x) + abs(x - path[0]))).all():
+        if settled or (abs(x - path[-2]) <= HARDLY_MOVED * (abs(x) + abs(x - path[0]))).all():
             break
     return path

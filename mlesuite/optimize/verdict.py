@@ -5,17 +5,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlesuite.base.types import Array, Mask, Status
+from mlesuite.base.types import TINY, Array, Mask, Status
 from mlesuite.optimize.climb import NO_BOUNDS, climb
-from mlesuite.optimize.curvature import LEAST_CURVATURE, eigen, measure, nudge, or_own_size, scales, settle
+from mlesuite.optimize.curvature import LEAST_CURVATURE, STEP, eigen, measure, nudge, or_own_size, scales, settle
 from mlesuite.optimize.kinks import kink_root, over_kinks
-from mlesuite.optimize.problem import FLAT_LENGTH, PARALLEL, Indices, Problem, Solution, Trial, jacobian_along, split
+from mlesuite.optimize.problem import (
+    FLAT_LENGTH,
+    NO_STEP,
+    ON_BOUND,
+    PARALLEL,
+    Indices,
+    Problem,
+    Solution,
+    Trial,
+    jacobian_along,
+    split,
+)
 
 BETTER = 1e-6  # a rise in the log-likelihood that counts
 NO_FALL = 2e-8  # a fall that does not count
 SUSPECT = 1e-4  # a curvature, with that of each entry alone as the unit, which a ridge could be faking
 NEGLIGIBLE = 1e-8  # the squared length of a Newton step, in standard errors
 TOUCHING = 1e-3  # a point within so many standard errors of a bound is tried on it
+NEARBY = 1e-2  # in standard errors: bounds further off than this are not looked at
+LEFT_OVER = 1e-5  # a move along a bound that is this part of `NEARBY` is rounding
+OFF_BOUND = 1e-9  # a bound nearer than this part of a move is one that the point is already on
+CORNER_STEP = 1e-3  # in standard errors: so short that it meets only the corner's own bounds
 
 
 class Onward(NamedTuple):
@@ -117,11 +132,11 @@ def _smooth_or_kinked(problem: Problem, at: Trial, basis: Array, active: Indices
 def _land(problem: Problem, at: Trial, basis: Array) -> tuple[Trial, Indices, Array, Array]:
     """Put the point exactly on the bounds that it all but touches, and split the basis by them."""
     lower, upper = problem.bounds(at.x)
-    reach = 1e-2 * abs(basis).sum(axis=1)
+    reach = NEARBY * abs(basis).sum(axis=1)
     if not (np.minimum(at.x - lower, upper - at.x) <= reach).any():
         return at, NO_BOUNDS, basis, basis[:, :0]
     numbers, distances, normals = problem.constraints(at.x, basis)
-    on = distances <= 1e-12
+    on = distances <= ON_BOUND
     for i in np.flatnonzero(distances < TOUCHING):
         x = problem.clip(at.x - distances[i] * (basis @ normals[i]), [*numbers[on], numbers[i]])
         landed = at if (x == at.x).all() else problem.at(x)
@@ -129,7 +144,7 @@ def _land(problem: Problem, at: Trial, basis: Array) -> tuple[Trial, Indices, Ar
             at, on[i] = landed, True
     along, across = split(normals[on]) if on.any() else (np.eye(basis.shape[1]), normals[:0].T)
     moves = basis @ along
-    moves[abs(moves).sum(axis=1) < 1e-5 * reach] = 0  # an entry on its bound must not move by rounding
+    moves[abs(moves).sum(axis=1) < LEFT_OVER * reach] = 0  # an entry on its bound must not move by rounding
     return at, numbers[on], moves, basis @ across
 
 
@@ -137,7 +152,7 @@ def _collinear(cov_root: Array) -> bool:
     """Some estimates are so correlated that a ridge could be passing for a peak."""
     if cov_root.shape[1] < 2:
         return False
-    unit = cov_root / (np.linalg.norm(cov_root, axis=1) + 1e-300)[:, None]
+    unit = cov_root / (np.linalg.norm(cov_root, axis=1) + TINY)[:, None]
     return bool(eigen(unit.T @ unit)[0][0] < 10 * SUSPECT)
 
 
@@ -156,7 +171,7 @@ def _flat_directions(
     flat: list[Array] = []
     for value, column in zip(values[values <= SUSPECT], curvature.inverse_hessian_root.T):
         direction = column * sqrt(max(abs(value), LEAST_CURVATURE))
-        length = min(max(sqrt(2e-6 / (abs(value) + 1e-300)), 1), 300)
+        length = min(max(sqrt(2 * BETTER / (abs(value) + TINY)), 1), 300)  # a parabola falls by `BETTER` over it
         lengths = [side * min(length, 0.9 * _room(problem, at, side * direction)) for side in (1, -1)]
         longest = max(map(abs, lengths))
         ends = [_walk(problem, at, each * direction, firm) for each in lengths if abs(each) >= longest / 3]
@@ -190,7 +205,7 @@ def _walk(problem: Problem, at: Trial, move: Array, others: Array) -> Trial:
 def _room(problem: Problem, at: Trial, move: Array) -> float:
     """How many times a move fits before it meets a bound that the point is not already on."""
     _, distances, normals = problem.constraints(at.x, move[:, None])
-    return distances[(normals[:, 0] < 0) & (distances > 1e-9)].min(initial=np.inf)
+    return distances[(normals[:, 0] < 0) & (distances > OFF_BOUND)].min(initial=np.inf)
 
 
 def _inward(problem: Problem, at: Trial, basis: Array, active: Indices) -> list[Array]:
@@ -200,8 +215,8 @@ def _inward(problem: Problem, at: Trial, basis: Array, active: Indices) -> list[
     numbers, _, normals = problem.constraints(at.x, basis)
     normals = normals[np.isin(numbers, active)]
     if len(normals) > np.linalg.matrix_rank(normals, PARALLEL):  # a corner: more bounds than directions
-        moves = [problem.step_inside(at.x, basis, 1e-3 * normal)[0] * 1e3 for normal in normals]
-        return [basis @ move for move in moves if move @ move > 1e-12]
+        moves = [problem.step_inside(at.x, basis, CORNER_STEP * normal)[0] * (1 / CORNER_STEP) for normal in normals]
+        return [basis @ move for move in moves if move @ move > NO_STEP]
     return list((basis @ np.linalg.pinv(normals)).T)
 
 
@@ -210,7 +225,7 @@ def _leave_bound(problem: Problem, at: Trial, inward: Array, cov_root: Array) ->
 
     The gradient cannot always tell: a scale of zero is a stationary point, maximum or not.
     """
-    scale, step, moved = nudge(problem, at, inward, 1e-4)
+    scale, step, moved = nudge(problem, at, inward, STEP)
     if not scale:
         return [inward]
     size = step / scale

@@ -15,13 +15,12 @@ from scipy.special import ndtri
 
 from mlesuite.base.dates.index import is_dated
 from mlesuite.base.dates.spacing import wall_clock
-from mlesuite.base.types import Array
+from mlesuite.base.types import LEAST_PIT, Array
 from mlesuite.inference.hypotheses import critical
 
 BLUE, ORANGE, GREEN, RED, GREY = "#1f77b4", "#e07b00", "#2e7d32", "#c62828", "#8a8f98"
 
 TAIL_POINTS, BODY_POINTS = 2000, 1000  # a Q-Q plot draws every point of each tail, and thins the body, where they merge
-LEAST_PIT = 1e-16  # the nearest that a float comes to 1. A PIT of 0 or 1 would have an infinite normal score
 
 
 class Figure(matplotlib.figure.Figure):

@@ -37,33 +37,10 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 
-FOR_AUTHORS = frozenset(
-    {
-        *(
-            "likelihood",
-            "solution",
-            "solutions",
-            "source",
-            "data",
-            "point",
-            "cov_kind",
-            "lags",
-            "values",
-            "errors",
-            "robust_errors",
-        ),
-        *("cov_root", "cov_root_of", "delta", "by_row", "output", "require_maximum", "best_of", "warn", "data_warning"),
-        *(
-            "critical_values",
-            "near_unit_root",
-            "predictive_distribution",
-            "why_no_future",
-            "tables",
-            "remarks",
-            "disagreement",
-        ),
-    }
-)
+FOR_AUTHORS = {"likelihood", "solution", "solutions", "source", "data", "point", "cov_kind", "lags", "values", "errors"}
+FOR_AUTHORS |= {"robust_errors", "cov_root", "cov_root_of", "delta", "by_row", "output", "require_maximum", "best_of"}
+FOR_AUTHORS |= {"warn", "data_warning", "critical_values", "near_unit_root", "predictive_distribution", "why_no_future"}
+FOR_AUTHORS |= {"tables", "remarks", "disagreement"}
 """What a subclass builds on. Tab completion leaves it out."""
 
 

@@ -80,8 +80,8 @@ class Model(Specification):
         parameters sum to one it is taken along that constraint, so it is singular: invert it with `pinv`.
         """
         likelihood, x = self.on_placeholder_data(params, 1000 if n is None and not given else n, **given)
-        slope, free = likelihood.layout.jacobian(x), likelihood.free
-        matrix = information.fisher(likelihood, x) / np.outer(slope, slope)
+        jacobian, free = likelihood.layout.jacobian(x), likelihood.free
+        matrix = information.fisher(likelihood, x) / np.outer(jacobian, jacobian)
         return pd.DataFrame(matrix, likelihood.index, likelihood.index).loc[free, free]
 
     def on_placeholder_data(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
@@ -135,15 +135,8 @@ class Model(Specification):
 
     def __dir__(self) -> list[str]:
         """What users call, and the options. The hooks are for authors."""
-        shown = {
-            "fit",
-            "loglik",
-            "simulate",
-            "information",
-            "to_pymc",
-            "title",
-            *(f.name for f in fields(self) if f.repr),
-        }
+        shown = {"fit", "loglik", "simulate", "information", "to_pymc", "title"}
+        shown |= {field.name for field in fields(self) if field.repr}
         return [name for name in super().__dir__() if name in shown or name.startswith("_")]
 
     def __str__(self) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import ROUNDING, Array
 from mlesuite.bayes import posterior
 from mlesuite.inference import intervals
 from mlesuite.inference.estimates import Estimates
@@ -82,7 +82,7 @@ def _curve(fit: Estimates, label: str, estimate: float) -> tuple[Array, Array]:
     centre = 1 / estimate if reciprocal else estimate
     points = {value: np.sign(value - centre) * depth for value, depth in profile.visited.items()} | {centre: 0.0}
     values = np.array(sorted(value for value in points if np.isfinite(value)))
-    values = values[np.diff(values, prepend=-np.inf) > 1e-9 * np.ptp(values)] if len(values) else values
+    values = values[np.diff(values, prepend=-np.inf) > ROUNDING * np.ptp(values)] if len(values) else values
     if len(values) < 2:
         return np.zeros(0), np.zeros(0)
     fine = np.unique(np.r_[np.linspace(values[0], values[-1], 300), values])

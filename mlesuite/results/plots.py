@@ -55,7 +55,7 @@ def against_draws(fit: Estimates) -> Figure:
     )
     axes["D"].set(title="Density")
     axes["D"].legend(frameon=False)
-    quantile_plot(axes["Q"], lambda shares: np.quantile(drawn, shares), y, "quantile")
+    quantile_plot(axes["Q"], lambda probabilities: np.quantile(drawn, probabilities), y, "quantile")
     return figure
 
 
@@ -65,8 +65,8 @@ def density(fit: Estimates) -> Figure:
     low, high = bulk(y)
     values = np.linspace(low - (high - low) / 20, high + (high - low) / 20, 400)
     bins = int(np.clip(1.5 * np.sqrt(len(y)), 8, 100))
-    shares = np.full(len(y), bins / (high - low) / len(y))
-    axes["D"].hist(y, bins, range=(low, high), weights=shares, color=BLUE, alpha=0.4, label="data")
+    weights = np.full(len(y), bins / (high - low) / len(y))
+    axes["D"].hist(y, bins, range=(low, high), weights=weights, color=BLUE, alpha=0.4, label="data")
     terms = on_grid(fit.likelihood, values).problem.evaluate(fit.solution.x)[2]
     axes["D"].plot(values, np.exp(terms), color=ORANGE, label="fitted density")
     axes["D"].set(title="Density", xlabel=name)
@@ -75,7 +75,7 @@ def density(fit: Estimates) -> Figure:
         on_grid(fit.likelihood, np.zeros(max(400_000, 4 * len(y)))), fit.solution.x, np.random.default_rng(0)
     )
     drawn.sort()
-    quantile_plot(axes["Q"], lambda share: drawn[(share * len(drawn)).astype(int)], y, "quantile")
+    quantile_plot(axes["Q"], lambda probabilities: drawn[(probabilities * len(drawn)).astype(int)], y, "quantile")
     return figure
 
 
@@ -83,7 +83,8 @@ def against_fitted(fit: Estimates) -> Figure:
     figure, axes = panels("FRQ", fit.model.title, (12, 4))
     fitted = fit.fitted
     dots(axes["F"], fitted, fit.data.y)
-    axes["F"].plot(*[[fitted.min(), fitted.max()]] * 2, color=ORANGE, lw=1.2)
+    ends = [fitted.min(), fitted.max()]
+    axes["F"].plot(ends, ends, color=ORANGE, lw=1.2)
     axes["F"].set(title="Observed against fitted", xlabel="fitted", ylabel=text(fit.data.names[0]))
     dots(axes["R"], fitted, fit.residuals)
     axes["R"].axhline(0, color=ORANGE, lw=1.2)

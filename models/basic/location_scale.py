@@ -58,11 +58,11 @@ class StudentT(LocationScale):
 
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         yield {"mu": data.y.mean(), "sigma": data.y.std(), "nu": 100.0}
-        for share in 0.5, 0.25, 0.75:
-            centre = np.quantile(data.y, share)
+        for probability in 0.5, 0.25, 0.75:
+            centre = np.quantile(data.y, probability)
             yield {"mu": centre, "sigma": robust_scale(data.y - centre) / 3, "nu": 1.0}
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
+    def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         return len(data) < 100 or point["nu"] < 1
 
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:

@@ -13,12 +13,14 @@ from mlesuite.base.checks import require_independent, require_rows, require_vari
 from mlesuite.base.options import require_option
 from mlesuite.base.regress import centred_products, column_means, regress, solve_normal
 from mlesuite.base.tables import match_columns
-from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.types import TINY, Array, Coords, Mask, Point
 from mlesuite.base.units import require_no_prices
 from mlesuite.likelihood.distributions import ErrorDistribution, HuberErrors, NormalErrors, StudentErrors, robust_scale
 from mlesuite.models.common.ties import spike_on_ties
 
 DISTRIBUTIONS: dict[str, ErrorDistribution] = {"normal": NormalErrors(), "t": StudentErrors(), "huber": HuberErrors()}
+
+EXACT_FIT = 1e-13  # a sigma below this part of the data's size is the rounding of least squares
 
 
 class RegressionFit(ms.Fit):
@@ -49,7 +51,8 @@ class Regression(ms.Model):
 
     def equations(self) -> list[str]:
         distribution = {"normal": "Normal(0, 1)", "t": "t(nu)", "huber": "Huber(1.345)"}[self.errors]
-        return [f"y = {'intercept + ' * self.intercept}X beta + sigma z,  z ~ {distribution}"]
+        mean = "intercept + X beta" if self.intercept else "X beta"
+        return [f"y = {mean} + sigma z,  z ~ {distribution}"]
 
     def prepare(self, y: Any, X: Any = None) -> ms.Data:
         if X is None:
@@ -87,7 +90,7 @@ class Regression(ms.Model):
         for _ in range(5):  # reweighting takes the start out of the grip of outliers
             errors = data.y - point["intercept"] - data["X"] @ point["beta"]
             scale = robust_scale(errors)
-            point = self._least_squares(data.y, data["X"], 1 / (1 + (errors / (2 * scale + 1e-300)) ** 2))
+            point = self._least_squares(data.y, data["X"], 1 / (1 + (errors / (2 * scale + TINY)) ** 2))
         return point | {"sigma": scale, "nu": 5.0}
 
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
@@ -98,11 +101,11 @@ class Regression(ms.Model):
             errors = data.y - point["intercept"] - data["X"] @ point["beta"]
             yield point | {"sigma": robust_scale(errors) / 2, "nu": 2.0}
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
+    def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         return self.errors == "t" and (len(data) < 100 or point["nu"] < 1)
 
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
-        if point["sigma"] > 1e-13 * np.sqrt(data.y @ data.y / len(data)):
+        if point["sigma"] > EXACT_FIT * np.sqrt(data.y @ data.y / len(data)):
             return spike_on_ties(point["nu"], data) if self.errors == "t" else None
         exact = "The regressors fit the data exactly, so sigma collapses to zero. Check that y is not among them."
         return ms.Diagnosis("unbounded", exact)

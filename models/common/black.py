@@ -11,6 +11,8 @@ from pytensor.graph import Variable
 
 from mlesuite.likelihood.distributions import normal_cdf, normal_pdf
 
+LEAST_DISTANCE = 1e-30  # avoids 0 / 0 exactly at the money
+
 
 def black(moneyness: Variable, deviation: Variable, side: Variable | int = 1) -> Variable:
     """The price of a call, or with a `side` of -1 that of a put."""
@@ -28,7 +30,7 @@ def first_deviation(distance: Variable, price: Variable) -> Variable:
 
     It is the sum of the limits far from the money and at it.
     """
-    scaled, away = price * pt.exp(distance), distance + 1e-30
+    scaled, away = price * pt.exp(distance), distance + LEAST_DISTANCE
     return away / pt.sqrt(2 * pt.log1p(away / (10 * scaled))) + sqrt(2 * pi) * scaled
 
 

@@ -97,7 +97,7 @@ class MertonSpreads(Calibration):
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         return islice(self._valley(data), 1, None, 2)
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
+    def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         """A curve that is fitted loosely, or whose level alone is fitted, may have a rival."""
         return bool(point["noise"] > 0.1 * data.y.std())
 

@@ -35,6 +35,8 @@ FINEST, MOST_WEIGHTS = 6, 20_000_000
 
 _INPUTS: WeakKeyDictionary[ms.Data, dict[str, Array]] = WeakKeyDictionary()
 
+LEAST_RELATIVE_STEP, LONGEST_STEP = 1e-7, 1e-3  # above the pricer's rounding, and within where it is linear
+
 
 class SurfaceFit(QuoteFit):
     if TYPE_CHECKING:
@@ -177,7 +179,7 @@ def _steps(likelihood: Likelihood, x: Array) -> Array:
     """For differences: a small part of each entry's standard error given the others, yet well above rounding."""
     slopes = np.sqrt(quotes.weights(likelihood.data))[:, None] * likelihood.output(x, "linearised", fast=True)[:, 1:]
     precisions = np.append(gram(quotes.by_date(likelihood).by_entry(slopes)).diagonal(), 2 * likelihood.nobs)
-    return np.clip(STEP * x[-1] / np.sqrt(precisions), 1e-7 * abs(x), 1e-3)
+    return np.clip(STEP * x[-1] / np.sqrt(precisions), LEAST_RELATIVE_STEP * abs(x), LONGEST_STEP)
 
 
 def _require_below_ceiling(data: ms.Data, vols: Array) -> None:

@@ -53,6 +53,8 @@ SAME_DISCREPANCY = 1e-9
 MOST_INFLATION, MOST_INFLATION_IF_LARGE = 1e6, 1e11
 """A variance that the other entries inflate by more shows a ridge. The engine judges that, if it can measure it."""
 
+UNIQUENESS_FLOOR = 1e-3  # of a column's common variance, in the rotation's rule only
+
 
 class FactorAnalysisFit(ms.Fit):
     @property
@@ -185,7 +187,7 @@ class FactorAnalysis(ms.Model):
         observe_rows(y, mu, covariance)
 
         # The floor keeps the rule smooth enough to steer by near a uniqueness of zero.
-        rule, floor = ROTATIONS[self.rotation], 1e-3 * (loading**2).sum(axis=1)
+        rule, floor = ROTATIONS[self.rotation], UNIQUENESS_FLOOR * (loading**2).sum(axis=1)
         rows = loading / rule.sizes(loading, pt.maximum(uniqueness, floor))
         if self.k > 1:
             a, b = map(list, zip(*combinations(range(self.k), 2)))

@@ -90,7 +90,7 @@ def local_maximum(correlation: Array, k: int, uniqueness: Array) -> Factors:
 
 
 def rival_maxima(correlation: Array, k: int, rng: np.random.Generator) -> Iterator[Factors]:
-    """Endless maxima, from two starts for each column in turn that both make it all but a factor.
+    """Unending maxima, from two starts for each column in turn that both make it all but a factor.
 
     The first keeps the other uniquenesses below the principal ones. Those of nearly collinear columns are tiny, so
     such columns keep the factors for themselves. The second therefore takes the other factors from random columns,

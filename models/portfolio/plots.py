@@ -45,7 +45,8 @@ def alphas(fit: ms.Fit) -> Figure:
 
     explained, means = fit.point["beta"] @ fit.data["factors"].mean(axis=0), fit.data.y.mean(axis=0)
     axes["M"].scatter(explained, means, 16, colours)
-    axes["M"].plot(*[[min(explained.min(), means.min()), max(explained.max(), means.max())]] * 2, color=ORANGE, lw=1.2)
+    ends = [min(explained.min(), means.min()), max(explained.max(), means.max())]
+    axes["M"].plot(ends, ends, color=ORANGE, lw=1.2)
     axes["M"].set(title="On the line, alpha is zero", xlabel="beta times the factors' means", ylabel="mean return")
     for asset, *where in zip(assets if len(assets) <= 12 else [], explained, means):
         axes["M"].annotate(text(asset), (where[0], where[1]), (4, 3), textcoords="offset points", fontsize="small")

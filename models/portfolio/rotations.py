@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 from pytensor.graph import Variable
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import TINY, Array
 
 LEAST_ANGLE = 1e-13
 """Varimax stops when no pair turns by more, in radians. That is a few hundred roundings."""
@@ -35,7 +35,7 @@ class Rotation(ABC):
 
     def sizes[T: (Array, Variable)](self, loading: T, uniqueness: T) -> T:
         """What each row is divided by, as a column."""
-        return (self.squares[0] * uniqueness + self.squares[1] * (loading**2).sum(axis=1) + 1e-300)[:, None] ** 0.5
+        return (self.squares[0] * uniqueness + self.squares[1] * (loading**2).sum(axis=1) + TINY)[:, None] ** 0.5
 
     def rotate(self, loading: Array, uniqueness: Array) -> Array:
         """The loadings that obey the rule, and whose columns on the correlation scale have positive sums."""

@@ -24,6 +24,8 @@ NO_FLOOR = (
     "Use a longer span, or hold theta with `fixed=`."
 )
 
+LEAST_Z = 1e-100  # gives log(1 - z) / z its limit at zero, and its square does not underflow in the gradient
+
 
 @dataclass(frozen=True)
 class CIR(ShortRate):
@@ -54,15 +56,15 @@ class CIR(ShortRate):
     def declare_theta(self) -> Variable:
         return ms.parameter("theta", 0.0, at_lower=NO_FLOOR)
 
-    def variance(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> tuple[Any, Any]:
-        return sigma**2 * theta * faded**2 / (2 * kappa), sigma**2 * faded * (1 - faded) / kappa
+    def variance(self, kappa: Any, theta: Any, sigma: Any, reversion: Any) -> tuple[Any, Any]:
+        return sigma**2 * theta * reversion**2 / (2 * kappa), sigma**2 * reversion * (1 - reversion) / kappa
 
-    def transition(self, before: Variable, faded: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
-        c, shape, kept = _transition(faded, {"kappa": kappa, "theta": theta, "sigma": sigma})
+    def transition(self, before: Variable, reversion: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
+        c, shape, kept = _transition(reversion, {"kappa": kappa, "theta": theta, "sigma": sigma})
         return noncentral.NoncentralGammaRV().dist(c, shape, kept * before)
 
-    def tail(self, probability: float, before: float, faded: float, point: Point) -> tuple[float, float]:
-        c, shape, kept = _transition(faded, point)
+    def tail(self, probability: float, before: float, reversion: float, point: Point) -> tuple[float, float]:
+        c, shape, kept = _transition(reversion, point)
         quantile, mean = noncentral.tail(probability, shape, kept * before)
         return quantile / c, mean / c
 
@@ -72,20 +74,20 @@ class CIR(ShortRate):
         gamma = pt.sqrt(speed**2 + 2 * sigma**2)
         total = pt.switch(speed > 0, gamma + speed, 2 * sigma**2 / (gamma + abs(speed)))  # gamma + speed
         b = loading(gamma * tau)
-        z = pt.maximum(sigma**2 * tau * b / total, 1e-100)
+        z = pt.maximum(sigma**2 * tau * b / total, LEAST_Z)
         return 2 * kappa * theta / total * (1 + b * pt.log1p(-z) / z), b / (1 - z)
 
     def real_world(self, speed: float, drift: float, theta: float, sigma: float) -> Point:
         kappa = max(drift / theta, 0.01)
         return {"kappa": kappa, "risk_premium": kappa - speed}
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
+    def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         """A filtered rate that keeps crossing zero puts kinks in the quasi-likelihood, with maxima between them."""
         hugs_zero = 4 * point["kappa"] * point["theta"] < point["sigma"] ** 2
         return bool("noise" in point and hugs_zero and np.nanmin(data.y) < point["noise"])
 
     def ridge(self, point: Point, data: ms.Data) -> tuple[str, float, Point] | None:
-        """A panel pins the risk-neutral speed, `kappa - risk_premium`, far better than its parts."""
+        """A panel determines the risk-neutral speed, `kappa - risk_premium`, far better than its parts."""
         return ("risk_premium", point["kappa"], {"kappa": 1.0}) if "risk_premium" in point else None
 
     def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array | None:
@@ -159,10 +161,10 @@ def _curves(point: Point, rates: Array, design: Array, intercept: Array, rng: np
     return rng.normal(intercept + rates[..., None] * design[:, 0], point["noise"])
 
 
-def _transition(faded: Any, point: Point) -> tuple[Any, Any, Any]:
+def _transition(reversion: Any, point: Point) -> tuple[Any, Any, Any]:
     """`c r` is a gamma, of `shape` plus a Poisson count whose mean is `kept` times the earlier rate."""
-    c = 2 * point["kappa"] / (point["sigma"] ** 2 * faded)
-    return c, 2 * point["kappa"] * point["theta"] / point["sigma"] ** 2, c * (1 - faded)
+    c = 2 * point["kappa"] / (point["sigma"] ** 2 * reversion)
+    return c, 2 * point["kappa"] * point["theta"] / point["sigma"] ** 2, c * (1 - reversion)
 
 
 def _require_positive(data: ms.Data, remedy: str) -> None:

@@ -23,6 +23,8 @@ from mlesuite.models.state_space.filtered import FilteredFit
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+EXACT_FIT = 1e-7  # of the largest yield. The filter works in variances, so it keeps only half the digits
+
 
 class RatesFit(FilteredFit):
     @staticmethod
@@ -125,7 +127,7 @@ class RateModel(ms.Model):
         require_years("dt", self.dt, 5)
 
     def prepare(self, rates: Any) -> ms.Data:
-        data = ms.gather({"y": rates}, frames=["y"] * is_table(rates), missing="keep")
+        data = ms.gather({"y": rates}, frames=["y"] if is_table(rates) else [], missing="keep")
         if data.y.ndim > 1:
             maturities_of(data.names)
         return with_times(data, self.dt, ~np.isnan(data.y.reshape(len(data), -1)).all(axis=1))
@@ -150,7 +152,11 @@ class RateModel(ms.Model):
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         """Below this `noise` the filter sees only its own rounding."""
         exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-5 or more."
-        return ms.Diagnosis("unbounded", exact) if point.get("noise", np.inf) < 1e-7 * np.nanmax(abs(data.y)) else None
+        return (
+            ms.Diagnosis("unbounded", exact)
+            if point.get("noise", np.inf) < EXACT_FIT * np.nanmax(abs(data.y))
+            else None
+        )
 
     def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
         raise NotImplementedError

@@ -36,9 +36,10 @@ BEND = 3.0
 A spline follows a smooth curve more closely, but each roll multiplies a real curve's kinks, and forecasts with them.
 """
 
-ROLL_ERROR_SD = 0.02**2
-"""Interpolation errs alike on every date, as a wrong convexity would. Its scale is that of a volatility of 2%.
+ROLL_ERROR_SCALE = 0.02**2
+"""Interpolation errs alike on every date, as a wrong convexity would.
 
+Convexity is in proportion to `sigma**2`, so one unit of the state `roll_error` is the convexity of a `sigma` of 2%.
 Without this allowance smooth curves tell `sigma` through the convexity, a fraction of a basis point, and it is biased.
 """
 
@@ -102,7 +103,7 @@ class HullWhite(RateModel):
         convex = V * tau * b**2 / 2
         drift = (sigma**2 * (convex + b * B**2 / 2) - premium * sigma * b * B)[kinds]
         system = System(
-            design=pt.stack([sigma * pt.sqrt(V) * b, ROLL_ERROR_SD * convex], axis=-1)[kinds],
+            design=pt.stack([sigma * pt.sqrt(V) * b, ROLL_ERROR_SCALE * convex], axis=-1)[kinds],
             obs_intercept=forward + drift,
             obs_cov=noise**2 * lengths[kinds],
             transition=[0, 1],

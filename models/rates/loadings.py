@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import TINY, Array, Point
 
 SERIES_BELOW = 0.1
 """Below this `kappa tau` the closed forms lose digits to cancellation, and ten terms of their series lose none."""
@@ -42,7 +42,7 @@ def cross_section(table: Array, tau: Array) -> tuple[Point, Array, Array]:
     seen, table = ~np.isnan(table), np.nan_to_num(table)
     x = np.geomspace(0.005, 10, 34)[:, None] * tau
     loadings = -np.expm1(-x) / x
-    products, squares = table @ loadings.T, seen @ loadings.T**2 + 1e-300
+    products, squares = table @ loadings.T, seen @ loadings.T**2 + TINY
     best = (products**2 / squares).sum(axis=0).argmax()
     factor = products[:, best] / squares[:, best]
     errors = (table - np.outer(factor, loadings[best]))[seen]

@@ -22,6 +22,8 @@ FAR = 25.0
 
 SERIES_TERMS, DEBYE_TERMS = 36, 8
 
+LEAST_SHAPE = 1e-100  # stands for zero degrees of freedom, which SciPy's functions do not take
+
 
 class NoncentralGammaRV(OwnRV):
     """Its parameters are the `c`, `shape` and `u` of `logp`."""
@@ -63,7 +65,7 @@ def logp(x: Variable, c: Variable, shape: Variable, u: Variable) -> Variable:
 
 
 def cdf(v: Array | float, shape: ArrayLike, u: Array | float) -> Array:
-    return special.chndtr(2 * v, 2 * np.maximum(shape, 1e-100), 2 * u)
+    return special.chndtr(2 * v, 2 * np.maximum(shape, LEAST_SHAPE), 2 * u)
 
 
 @wrap_py([pt.dvector] * 3, pt.dvector)
@@ -73,7 +75,7 @@ def cdf_in_graph(v: Array, shape: Array, u: Array) -> Array:
 
 def tail(probability: float, shape: float, u: float) -> tuple[float, float]:
     """The quantile at `probability`, and the mean below it."""
-    v = float(special.chndtrix(probability, 2 * max(shape, 1e-100), 2 * u)) / 2
+    v = float(special.chndtrix(probability, 2 * max(shape, LEAST_SHAPE), 2 * u)) / 2
     return v, float(cdf(v, shape + np.array([1, 2]), u) @ [shape, u]) / probability
 
 

@@ -34,6 +34,8 @@ NO_REVERSION = (
 FORGOTTEN = 15
 """Beyond this `kappa dt`, one row tells nothing of the next."""
 
+EXACT_FIT = 1e-15  # shocks below this part of the largest rate are its rounding
+
 
 @dataclass(frozen=True)
 class ShortRate(RateModel, ABC):
@@ -47,15 +49,18 @@ class ShortRate(RateModel, ABC):
     def declare_theta(self) -> Variable: ...
 
     @abstractmethod
-    def variance(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> tuple[Any, Any]:
-        """The variance of the rate, as an intercept and a slope in an earlier rate of which a share has `faded`."""
+    def variance(self, kappa: Any, theta: Any, sigma: Any, reversion: Any) -> tuple[Any, Any]:
+        """The variance of the rate, as an intercept and a slope in the rate a time `t` earlier.
+
+        Here and below, `reversion` is `1 - exp(-kappa t)`: the fraction of the way to `theta` that the mean has moved.
+        """
 
     @abstractmethod
-    def transition(self, before: Variable, faded: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
+    def transition(self, before: Variable, reversion: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
         """The exact distribution of the rate, given an earlier one."""
 
     @abstractmethod
-    def tail(self, probability: float, before: float, faded: float, point: Point) -> tuple[float, float]:
+    def tail(self, probability: float, before: float, reversion: float, point: Point) -> tuple[float, float]:
         """That distribution's quantile, and its mean below that."""
 
     @abstractmethod
@@ -110,17 +115,20 @@ class ShortRate(RateModel, ABC):
 
     def _series(self, y: Variable, kappa: Variable, theta: Variable, sigma: Variable, **inputs: Variable) -> ms.Outputs:
         """The rate itself is seen, and the state is the last value that was."""
-        faded, counts = -pt.expm1(-kappa * inputs["lengths"])[inputs["step_index"]], inputs["counts"]
+        reversion, counts = -pt.expm1(-kappa * inputs["lengths"])[inputs["step_index"]], inputs["counts"]
         before = ms.process(
-            lambda before, faded: self.transition(before, faded, kappa, theta, sigma),
+            lambda before, reversion: self.transition(before, reversion, kappa, theta, sigma),
             lambda before, y, seen: pt.switch(seen, y, before),
             initial=inputs["first"][0],
             observed=y,
             scored=counts,
-            faded=faded,
+            reversion=reversion,
             seen=counts,
         )
-        mean, (shock, shock_slope) = before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)
+        mean, (shock, shock_slope) = (
+            before + (theta - before) * reversion,
+            self.variance(kappa, theta, sigma, reversion),
+        )
         return ms.Outputs(mean, pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan))
 
     def _panel(
@@ -150,20 +158,22 @@ class ShortRate(RateModel, ABC):
             uneven = self._state_equation(kappa, theta, sigma, -pt.expm1(-kappa * self.dt * steps))
         return kalman.observe(system.in_full(y.type.shape[1], 1), y, seen, uneven)
 
-    def _state_equation(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> dict[str, Any]:
-        """The rate's move over a step, or over each of several, in which a share of it has `faded`."""
-        shock, shock_slope = self.variance(kappa, theta, sigma, faded)
+    def _state_equation(self, kappa: Any, theta: Any, sigma: Any, reversion: Any) -> dict[str, Any]:
+        """The rate's move over a step, or over each of several."""
+        shock, shock_slope = self.variance(kappa, theta, sigma, reversion)
         return {
-            "transition": (1 - faded)[..., None, None],
-            "state_intercept": (theta * faded)[..., None],
+            "transition": (1 - reversion)[..., None, None],
+            "state_intercept": (theta * reversion)[..., None],
             "state_cov": shock[..., None, None],
-            "state_cov_slope": (shock_slope + 0 * faded)[..., None],
+            "state_cov_slope": (shock_slope + 0 * reversion)[
+                ..., None
+            ],  # a constant slope takes the shape of the steps
         }
 
     def priors(self, data: ms.Data) -> dict[str, Variable]:
         """The likelihood levels off in `theta` as `kappa` falls to zero."""
-        level, spread = np.nanmean(data.y), np.nanstd(data.y)
-        return super().priors(data) | {"theta": pm.Normal.dist(level, 2 * spread)}
+        level, sd = np.nanmean(data.y), np.nanstd(data.y)
+        return super().priors(data) | {"theta": pm.Normal.dist(level, 2 * sd)}
 
     # The search
 
@@ -177,7 +187,7 @@ class ShortRate(RateModel, ABC):
             yield self._by_cross_section(data, kappa) if data.y.ndim > 1 else self._by_autoregression(data, kappa)
 
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
-        if point["sigma"] ** (1 / (1 - self.power)) < 1e-15 * np.nanmax(abs(data.y)) and data.y.ndim == 1:
+        if point["sigma"] ** (1 / (1 - self.power)) < EXACT_FIT * np.nanmax(abs(data.y)) and data.y.ndim == 1:
             return ms.Diagnosis("unbounded", "The rate follows its drift exactly, so sigma collapses to zero.")
         if data.y.ndim == 1 and point["kappa"] * self.dt > FORGOTTEN:
             return ms.Diagnosis(
@@ -199,12 +209,12 @@ class ShortRate(RateModel, ABC):
         weights = 1 / (before + before.mean() / 100) if self.power else np.ones(len(before))
         level, trend = before @ weights / weights.sum(), change @ weights / weights.sum()
         if kappa is None:
-            faded = -(weights * (before - level)) @ (change - trend) / (weights @ (before - level) ** 2 or np.inf)
-            kappa = max(-float(np.log1p(-faded)) if faded < 1 else 2 * FORGOTTEN, SLOWEST * dt) / dt
-        faded = -np.expm1(-kappa * dt)
-        theta = max(level + trend / faded, level / 100) if self.power else level + trend / faded
-        shock, shock_slope = self.variance(kappa, theta, 1.0, faded)
-        squares = (change - (theta - before) * faded) ** 2
+            reversion = -(weights * (before - level)) @ (change - trend) / (weights @ (before - level) ** 2 or np.inf)
+            kappa = max(-float(np.log1p(-reversion)) if reversion < 1 else 2 * FORGOTTEN, SLOWEST * dt) / dt
+        reversion = -np.expm1(-kappa * dt)
+        theta = max(level + trend / reversion, level / 100) if self.power else level + trend / reversion
+        shock, shock_slope = self.variance(kappa, theta, 1.0, reversion)
+        squares = (change - (theta - before) * reversion) ** 2
         sigma = np.sqrt(weights @ squares / (weights @ (shock + shock_slope * before)))
         return {"kappa": kappa, "theta": theta, "sigma": sigma}
 
@@ -261,20 +271,22 @@ class RateForecaster(Forecaster):
     model: ShortRate
 
     @property
-    def _faded(self) -> Array:
+    def _reversion(self) -> Array:
         """The part of the last rate's distance from `theta` that is gone by each period."""
         time, (seen,) = times(self.origin.whole), np.nonzero(~np.isnan(self.origin.past.data.y))
         return -np.expm1(-self.point["kappa"] * self.model.dt * (time[-self.origin.horizon :] - time[seen[-1]]))
 
     def moments(self) -> tuple[Array, Array]:
-        point, rate, faded = self.point, self.origin.past.data.latest, self._faded
-        shock, shock_slope = self.model.variance(point["kappa"], point["theta"], point["sigma"], faded)
-        return rate + (point["theta"] - rate) * faded, shock + shock_slope * rate
+        point, rate, reversion = self.point, self.origin.past.data.latest, self._reversion
+        shock, shock_slope = self.model.variance(point["kappa"], point["theta"], point["sigma"], reversion)
+        return rate + (point["theta"] - rate) * reversion, shock + shock_slope * rate
 
     def exact_tail(self, probability: float) -> tuple[float, float] | None:
         if not self.origin.is_last_value:
             return None
-        quantile, mean = self.model.tail(probability, float(self.origin.past.data.latest), self._faded[-1], self.point)
+        quantile, mean = self.model.tail(
+            probability, float(self.origin.past.data.latest), self._reversion[-1], self.point
+        )
         return quantile - self.origin.baseline, mean - self.origin.baseline
 
     def has_tail_mean(self) -> bool:

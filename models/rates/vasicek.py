@@ -31,15 +31,17 @@ class Vasicek(ShortRate):
     def declare_theta(self) -> Variable:
         return ms.parameter("theta")
 
-    def variance(self, kappa: Any, theta: Any, sigma: Any, faded: Any) -> tuple[Any, Any]:
-        return sigma**2 * faded * (2 - faded) / (2 * kappa), 0.0
+    def variance(self, kappa: Any, theta: Any, sigma: Any, reversion: Any) -> tuple[Any, Any]:
+        return sigma**2 * reversion * (2 - reversion) / (2 * kappa), 0.0
 
-    def transition(self, before: Variable, faded: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
-        return NormalErrors().dist(before + (theta - before) * faded, self.variance(kappa, theta, sigma, faded)[0])
+    def transition(self, before: Variable, reversion: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
+        return NormalErrors().dist(
+            before + (theta - before) * reversion, self.variance(kappa, theta, sigma, reversion)[0]
+        )
 
-    def tail(self, probability: float, before: float, faded: float, point: Point) -> tuple[float, float]:
-        variance, _ = self.variance(point["kappa"], point["theta"], point["sigma"], faded)
-        return NormalErrors().tail(probability, before + (point["theta"] - before) * faded, variance**0.5)
+    def tail(self, probability: float, before: float, reversion: float, point: Point) -> tuple[float, float]:
+        variance, _ = self.variance(point["kappa"], point["theta"], point["sigma"], reversion)
+        return NormalErrors().tail(probability, before + (point["theta"] - before) * reversion, variance**0.5)
 
     def yields(self, tau: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any) -> tuple[Variable, Variable]:
         x, drift = kappa * tau, kappa * theta + premium * sigma
@@ -49,7 +51,7 @@ class Vasicek(ShortRate):
         return {"kappa": speed, "risk_premium": (drift - speed * theta) / sigma}
 
     def ridge(self, point: Point, data: ms.Data) -> tuple[str, float, Point] | None:
-        """A panel pins the risk-neutral drift, `kappa theta + risk_premium sigma`, far better than its parts."""
+        """A panel determines the risk-neutral drift, `kappa theta + risk_premium sigma`, far better than its parts."""
         kappa, theta, sigma = point["kappa"], point["theta"], point["sigma"]
         slopes = {"kappa": -theta / sigma, "theta": -kappa / sigma, "sigma": kappa * theta / sigma**2}
         return ("risk_premium", -kappa * theta / sigma, slopes) if "risk_premium" in point else None

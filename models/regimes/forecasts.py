@@ -13,6 +13,8 @@ from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.forecast.inversion import REACH, tail_by_inversion
 from mlesuite.models.regimes.filter import histories
 
+QUANTILE_ACCURACY = 1e-13  # of the smallest sigma: close to rounding, in any units
+
 
 class RegimeForecaster(Forecaster):
     @cached_property
@@ -77,6 +79,6 @@ def _tail_of_mixture(probability: float, weights: Array, means: Array, sigmas: A
         return float(weights @ ndtr((value - means) / sigmas)) - probability
 
     own, size = means + sigmas * ndtri(probability), sigmas.min()
-    quantile = brentq(excess, own.min() - size, own.max() + size, xtol=1e-13 * size, maxiter=500)
+    quantile = brentq(excess, own.min() - size, own.max() + size, xtol=QUANTILE_ACCURACY * size, maxiter=500)
     z = (quantile - means) / sigmas
     return quantile, weights @ (means * ndtr(z) - sigmas * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)) / probability

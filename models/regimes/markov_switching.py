@@ -29,6 +29,9 @@ NIL = 1e-6
 
 NEVER = "{label} is zero: no such move is seen, so it has no standard error."
 
+LEAST_UNEXPLAINED = 1e-3  # keeps a start's sigma off zero where the lags explain all of the series
+SAME_REGIME = 1e-4  # regimes whose means and sigmas differ by less than this part of sigma are one
+
 
 @dataclass(frozen=True)
 class MarkovSwitching(ms.Model):
@@ -122,8 +125,8 @@ class MarkovSwitching(ms.Model):
         return observe_regimes(y, seen, p, pt.specify_shape(means, count), pt.specify_shape(sigmas, count), phi)
 
     def priors(self, data: ms.Data) -> dict[str, Variable]:
-        centre, spread = np.nanmean(data.y), np.nanstd(data.y)
-        return {"mu": pm.Normal.dist(centre, 2.5 * spread), "sigma": pm.LogNormal.dist(np.log(spread), 1.5)}
+        centre, sd = np.nanmean(data.y), np.nanstd(data.y)
+        return {"mu": pm.Normal.dist(centre, 2.5 * sd), "sigma": pm.LogNormal.dist(np.log(sd), 1.5)}
 
     # The search
 
@@ -147,9 +150,9 @@ class MarkovSwitching(ms.Model):
         if "variance" not in self.switching:
             yield from (self._guess(data, shares, 1, by_level=True) for shares in (rare, rare[::-1]))
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
+    def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         """Regimes that are hard to tell apart leave the likelihood many low peaks."""
-        return bool(errors["p"].max() > 0.04)
+        return bool(se["p"].max() > 0.04)
 
     def _guess(self, data: ms.Data, shares: Array, window: int, by_level: bool, plain: bool = False) -> Point:
         """A `plain` guess leaves all persistence to the regimes, and none to the autoregression."""
@@ -158,7 +161,7 @@ class MarkovSwitching(ms.Model):
         if self.ar and not plain:
             rows = self._lagged(data)[self.scored(data)] - y.mean()
             point["phi"] = np.linalg.lstsq(rows[:, 1:], rows[:, 0])[0]
-            point["sigma"] *= max(np.std(rows[:, 0] - rows[:, 1:] @ point["phi"]) / y.std(), 1e-3)
+            point["sigma"] *= max(np.std(rows[:, 0] - rows[:, 1:] @ point["phi"]) / y.std(), LEAST_UNEXPLAINED)
         if "mean" not in self.switching:
             point["mu"] = y.mean()
         if "variance" not in self.switching:
@@ -208,7 +211,7 @@ class MarkovSwitching(ms.Model):
                 f"{label} has collapsed onto a few or equal observations, where the likelihood grows without limit. "
                 f"{oddities(data)} Make stale values and errors missing, or use fewer regimes.".replace("  ", " "),
             )
-        alike = np.argwhere(np.triu(abs(mu - mu[:, None]) + abs(sigma - sigma[:, None]) < 1e-4 * sigma, 1))
+        alike = np.argwhere(np.triu(abs(mu - mu[:, None]) + abs(sigma - sigma[:, None]) < SAME_REGIME * sigma, 1))
         if len(alike):
             return ms.Diagnosis(
                 "not_identified",

@@ -8,7 +8,7 @@ import numpy as np
 from mlesuite.base.types import Array
 from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.likelihood.distributions import NormalErrors
-from mlesuite.models.state_space.kalman import MATRICES
+from mlesuite.models.state_space.kalman import MATRICES, STATE_EQUATION
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,12 @@ class KalmanForecaster(Forecaster):
     def projection(self) -> Projection:
         now = len(self.origin.past.data) - 1
         *matrices, means, covs = self.origin.extended.output(self.x, *MATRICES, "a", "P")
-        observation = [m[now + 1 :] if m.ndim > ndim else m for m, ndim in zip(matrices[:3], (2, 1, 1))]
-        move = [m[now] if m.ndim > ndim else m for m, ndim in zip(matrices[3:], (1, 2, 2, 1))]
-        return Projection(*[*observation, *move, means[now], covs[now]])
+        system = dict(zip(MATRICES, matrices))
+        for name, matrix in system.items():
+            constant_ndim = 2 if name in ("design", "transition", "state_cov") else 1
+            if matrix.ndim > constant_ndim:  # time is its first axis
+                system[name] = matrix[now] if name in STATE_EQUATION else matrix[now + 1 :]
+        return Projection(**system, mean=means[now], cov=covs[now])
 
     @cached_property
     def portfolio(self) -> tuple[Array, Array, Array]:

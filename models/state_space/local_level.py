@@ -22,6 +22,8 @@ PROFILE = 'Use `conf_int(method="profile")` for its interval.'
 NO_NOISE = f"sigma_obs is zero: the series is seen without noise, and every change in it is there to stay. {PROFILE}"
 NO_DRIFT = f"{{label}} is zero: the data show no drift in that state, so it is a constant. {PROFILE}"
 
+EXACT_FIT = 1e-12  # scales below this part of the largest observation are the filter's rounding
+
 
 @dataclass(frozen=True)
 class LocalLevel(StateSpace):
@@ -77,11 +79,11 @@ class DynamicRegression(StateSpace):
         require_option("intercept", self.intercept, (True, False))
 
     def equations(self) -> list[str]:
-        return [
-            f"y(t) = {'level(t) + ' * self.intercept}X(t) beta(t) + sigma_obs e(t)",
-            *["level(t+1) = level(t) + sigma_level u(t)"] * self.intercept,
-            "beta(t+1) = beta(t) + sigma_beta w(t),  all shocks independent Normal(0, 1)",
-        ]
+        regression = "X(t) beta(t) + sigma_obs e(t)"
+        drift = "beta(t+1) = beta(t) + sigma_beta w(t),  all shocks independent Normal(0, 1)"
+        if self.intercept:
+            return [f"y(t) = level(t) + {regression}", "level(t+1) = level(t) + sigma_level u(t)", drift]
+        return [f"y(t) = {regression}", drift]
 
     def prepare(self, y: Any, X: Any = None) -> ms.Data:
         data = super().prepare(y, X)
@@ -101,7 +103,8 @@ class DynamicRegression(StateSpace):
         require_no_prices(data, "X")
 
     def coords(self, data: ms.Data) -> Coords:
-        return {**super().coords(data), "state": ("level",) * self.intercept + data.columns["X"]}
+        slopes = data.columns["X"]
+        return {**super().coords(data), "state": ("level", *slopes) if self.intercept else slopes}
 
     def system(self, X: Variable) -> System:
         noise = ms.parameter("sigma_obs", 0.0, at_lower=NO_NOISE)
@@ -122,7 +125,7 @@ class DynamicRegression(StateSpace):
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         scales = point["sigma_obs"] + point.get("sigma_level", 0) + point["sigma_beta"] @ np.nanmax(abs(data["X"]), 0)
         exact = "The regressors fit the data exactly, so every scale collapses to zero. Check that y is not among them."
-        return ms.Diagnosis("unbounded", exact) if scales < 1e-12 * np.nanmax(abs(data.y)) else None
+        return ms.Diagnosis("unbounded", exact) if scales < EXACT_FIT * np.nanmax(abs(data.y)) else None
 
     def _guesses(self, data: ms.Data, drifts: Iterable[tuple[float, float]]) -> Iterator[Point]:
         """Least squares for the noise, with the level's and the slopes' drifts as multiples of it."""

@@ -49,7 +49,7 @@ class StateSpace(ms.Model, ABC):
     # The data
 
     def prepare(self, y: Any, X: Any = None) -> ms.Data:
-        if isinstance(self.states, str) or not 0 < len(set(self.states)) == len(self.states):
+        if isinstance(self.states, str) or len(self.states) == 0 or len(set(self.states)) < len(self.states):
             raise TypeError(f'`states` must be a tuple of different names, such as ("level",), not {self.states!r}.')
         if (X is not None) != self._has_regressors:
             raise ms.DataError(f"{self.title} {'needs regressors: pass `X` as well' if X is None else 'takes no `X`'}.")
@@ -70,7 +70,9 @@ class StateSpace(ms.Model, ABC):
         """Rows with a cell that the diffuse start does not use up. Any ordinary parameters find the same ones."""
         inputs = self.inputs(data)
         graph = self.graph_for(inputs, self.coords(data))
-        (counts,) = graph.output(("counts",))(*inputs.values(), 0.3 + 0.2 * np.sin(1 + np.arange(graph.layout.size)))
+        # Values from 0.1 to 0.5 suit scales and stationary coefficients. No two are equal, so none cancel by chance.
+        ordinary = 0.3 + 0.2 * np.sin(1 + np.arange(graph.layout.size))
+        (counts,) = graph.output(("counts",))(*inputs.values(), ordinary)
         return counts.reshape(len(data), -1).any(axis=1)
 
     # The model

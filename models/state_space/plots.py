@@ -16,8 +16,9 @@ def states(fit: ms.Fit, smoothed: pd.DataFrame, filtered: pd.DataFrame) -> Figur
     names, index = fit.likelihood.coords["state"][:MOST_STATES], fit.data.index
     design, intercept = fit.output("design", "obs_intercept")
     is_signal = design.shape == (1, 1) and design.item() == 1 and not intercept.any()
-    rows = ["data"] * (not is_signal) + [f"state {i}" for i in range(len(names))]
-    layout, heights = [[row] * 3 for row in rows] + [["R", "R", "Q"]], [3 + 2 * is_signal] * len(rows) + [3]
+    states = [f"state {i}" for i in range(len(names))]
+    rows, height = (states, 5) if is_signal else (["data", *states], 3)
+    layout, heights = [[row] * 3 for row in rows] + [["R", "R", "Q"]], [height] * len(rows) + [3]
     figure, axes = panels(layout, fit.model.title, (10, 0.5 + 0.75 * sum(heights)), height_ratios=heights)
 
     ax, y = axes[rows[0]], fit.data.y.reshape(len(index), -1)

@@ -6,6 +6,9 @@ import numpy as np
 
 from mlesuite.base.types import Array
 
+STILL_DIFFUSE = 1e-3  # a state that keeps this part of its diffuse variance after smoothing is unknown
+DIFFUSE_ROUNDING = 1e-20  # of the first diffuse variance: what rounding leaves of one that is used up
+
 
 def state_estimates(output: Callable[..., list[Array]]) -> dict[str, tuple[Array, Array]]:
     """The mean and the standard deviation of each state by row, given the rows so far and given all.
@@ -35,7 +38,7 @@ def state_estimates(output: Callable[..., list[Array]]) -> dict[str, tuple[Array
         r[t - 1], N[t - 1] = r_cell @ T[t - 1], T[t - 1].T @ N_cell @ T[t - 1]
 
     def summed_up(mean: Array, cov: Array, infinite: Array) -> tuple[Array, Array]:
-        unknown = infinite.diagonal(0, 1, 2) > 1e-3 * P_inf.diagonal(0, 1, 2) + 1e-20 * scale**2
+        unknown = infinite.diagonal(0, 1, 2) > STILL_DIFFUSE * P_inf.diagonal(0, 1, 2) + DIFFUSE_ROUNDING * scale**2
         return np.where(unknown, np.nan, mean), np.where(unknown, np.inf, np.sqrt(cov.diagonal(0, 1, 2).clip(0)))
 
     both = np.concatenate([P, P_inf], axis=-1)

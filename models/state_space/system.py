@@ -10,6 +10,7 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 import mlesuite as ms
+from mlesuite.base.types import Array
 from mlesuite.likelihood.tracing import fixed, static_shape
 
 
@@ -74,7 +75,7 @@ class System:
         p, m = self.design.type.shape[-2:]
         states, others = np.eye(m + p)[:m], np.eye(m + p)[m:]
 
-        def spread(matrix: Variable, corner: Any) -> Variable:
+        def block_diagonal(matrix: Variable, corner: Variable | Array) -> Variable:
             return states.T @ matrix @ states + others.T @ pt.as_tensor(corner) @ others
 
         given = self.initial_cov is not None
@@ -82,13 +83,13 @@ class System:
             self,
             design=self.design @ states + others,
             obs_cov=pt.zeros(p),
-            transition=spread(self.transition, np.zeros((p, p))),
-            state_cov=spread(self.state_cov, noise),
+            transition=block_diagonal(self.transition, np.zeros((p, p))),
+            state_cov=block_diagonal(self.state_cov, noise),
             state_intercept=self.state_intercept @ states,
             state_cov_slope=self.state_cov_slope @ states,
             diffuse=np.r_[self.diffuse, [False] * p],
             initial_mean=self.initial_mean @ states if given else None,
-            initial_cov=spread(self.initial_cov, noise) if given else None,
+            initial_cov=block_diagonal(self.initial_cov, noise) if given else None,
         )
 
 
@@ -110,7 +111,8 @@ def _in_full(name: str, value: Any, shape: tuple[int, ...], by_row: Sequence[Var
     varies = _varies(array, by_row)
     if varies and not may_vary:
         raise ValueError(f"`{name}` cannot depend on the regressors. Only the observation equation may.")
-    lead, given = [array.shape[0]] * varies, static_shape(array)[varies:]
+    lead = [array.shape[0]] if varies else []  # the axis of time
+    given = static_shape(array)[len(lead) :]
     if None in given:
         raise ValueError(f"The shape of `{name}` is not known in advance. State it with `pt.specify_shape`.")
     if name != "design" and len(shape) == 2 and given in ((), (1,), shape[:1]):
@@ -124,4 +126,4 @@ def _in_full(name: str, value: Any, shape: tuple[int, ...], by_row: Sequence[Var
             f"`{name}` has shape {given}, and needs {shape}. The number of series comes from the data's columns, "
             "and the number of states from the model's `states`."
         )
-    return pt.specify_shape(array, (None,) * varies + shape)
+    return pt.specify_shape(array, (None, *shape) if varies else shape)

@@ -30,7 +30,8 @@ class Mean:
         return max(self.ar, self.ma)
 
     def equation(self) -> str:
-        terms = ["mu"] * self.constant + [f"phi[{i}] y(t-{i})" for i in range(1, self.ar + 1)]
+        terms = ["mu"] if self.constant else []
+        terms += [f"phi[{i}] y(t-{i})" for i in range(1, self.ar + 1)]
         terms += [f"theta[{j}] e(t-{j})" for j in range(1, self.ma + 1)]
         return f"y(t) = {' + '.join([*terms, 'e(t)'])}"
 

@@ -57,12 +57,13 @@ class EGARCH(Volatility):
         return pt.zeros(self.p)
 
     def ridge(self, point: Point, data: ms.Data) -> tuple[str, float, Point] | None:
-        """The data pin the long-run level, `omega / (1 - beta)`. In small units that leaves omega a narrow curve."""
+        """The data determine the long-run level, `omega / (1 - beta)`. In small units omega lies on a narrow curve."""
         level = np.log(data.y.var())
         return ("omega", (1 - point["beta"].sum()) * level, {"beta": -level}) if self.q else None
 
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
-        beta, alpha = (alpha + beta) * bool(beta), min(1.5 * alpha, 0.5) / self.p
+        beta = alpha + beta if beta else 0.0  # here beta alone is the persistence
+        alpha = min(1.5 * alpha, 0.5) / self.p
         return {"omega": np.log(variance) * (1 - beta), "alpha": alpha, "gamma": -alpha * tilt, "beta": beta}
 
     def explodes(self, future: Forecaster, power: float) -> bool:

@@ -71,8 +71,9 @@ class VolatilityFit(ms.Fit):
         return [*super().remarks(), caution] if caution else super().remarks()
 
     def _stale_caution(self) -> str:
-        run = stale.longest(self.data)
-        return run and f"The series has {run}, as a stale price gives, which drags the variance down. Cut those rows."
+        if run := stale.longest(self.data):
+            return f"The series has {run}, as a stale price gives, which drags the variance down. Cut those rows."
+        return ""
 
     def _forecaster(self) -> Predict:
         """A verdict says nothing of data that the fit was applied to afterwards, so forecasts look for themselves."""

@@ -14,10 +14,12 @@ from mlesuite.likelihood.distributions import ErrorDistribution, NormalErrors, S
 
 T = StudentErrors(unit_variance=True)
 
+LEAST_SIZE = 1e-150  # keeps the logarithm finite at zero, and its square does not underflow
+
 
 def size_to_the(power: Any, value: Variable) -> Variable:
     """`|value|^power`, with derivatives that stay finite at zero."""
-    return pt.switch(pt.eq(value, 0), 0.0, pt.exp(power * pt.log(abs(value) + np.float64(1e-150))))
+    return pt.switch(pt.eq(value, 0), 0.0, pt.exp(power * pt.log(abs(value) + np.float64(LEAST_SIZE))))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_rows, require_variation
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.types import TINY, Array, Coords, Mask, Point
 from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.likelihood.distributions import ErrorDistribution, robust_scale
 from mlesuite.models.common.ties import WILD_NU, spike_on_ties
@@ -102,7 +102,7 @@ class Volatility(VarianceEquation, ms.Model):
     def inputs(self, data: ms.Data) -> dict[str, Array]:
         if "variance_x" not in data or self.signed:
             return data.arrays
-        return data.arrays | {"largest": data["variance_x"].max(axis=0, keepdims=True).clip(1e-300)}
+        return data.arrays | {"largest": data["variance_x"].max(axis=0, keepdims=True).clip(TINY)}
 
     def coords(self, data: ms.Data) -> Coords:
         orders = {"shock_lag": self.p, "variance_lag": self.q, "ar_lag": self.ar, "ma_lag": self.ma}
@@ -183,11 +183,11 @@ class Volatility(VarianceEquation, ms.Model):
         guess["beta"] /= max(self.q, 1)
         return point | guess | self.distribution.start() | {"variance_slope": 0.0}
 
-    def may_have_local_optima(self, point: Point, errors: Point, data: ms.Data) -> bool:
+    def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         """Rival maxima come with little evidence for alpha or for beta, and with one shock that outweighs the rest."""
 
         def within(count: float, *names: str) -> bool:
-            return all((abs(point[name]) <= count * errors[name]).all() for name in names)
+            return all((abs(point[name]) <= count * se[name]).all() for name in names)
 
         few_rows = len(data) < ROWS_PER_PARAMETER * sum(value.size for value in point.values())
         if few_rows or within(2 if self.p == 1 else 3, *self.reactions) or (self.q and within(2, "beta")):

@@ -21,6 +21,8 @@ from mlesuite.models.volatility.lags import Ahead, Named, advance, steady
 NEWTON_STEPS = 7
 """Enough for the largest root to ten digits, with up to 22 lags."""
 
+INTEGRATED = 1e-12  # a persistence this near one is on its bound, to rounding
+
 
 class Declared(NamedTuple):
     """An equation's parameters, and the mean impact by lag that they imply: `offset + mean_impact * level`."""
@@ -130,7 +132,7 @@ class VarianceEquation(ABC):
         """Name the persistence, the half-life, and the volatility at the level's long-run mean."""
         values = declared.values
         persistence = pm.Deterministic("persistence", pt.sum(declared.mean_impact) + pt.sum(values.get("beta", 0.0)))
-        fades = persistence < 1 - 1e-12
+        fades = persistence < 1 - INTEGRATED
         pm.Deterministic("half_life", pt.switch(fades, np.log(2) / self._decay_rate(declared, persistence), np.inf))
         inflow = values["omega"] + pt.sum(declared.offset) + exogenous
         volatility = pt.sqrt(self.variance(inflow / (1 - persistence), values))
