@@ -1,11 +1,14 @@
 """Names for the shapes that pass between the layers."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from pytensor.graph import Variable
 
 ROUNDING = 1e-9
 """Numbers that differ by less than this part of their size are the same, computed or written in two ways."""
@@ -15,6 +18,15 @@ LEAST_PIT = 1e-16  # the nearest that a float comes to 1. A PIT of 0 or 1 would 
 
 type Array = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
+
+type Numeric = Variable | Array | float
+"""A graph variable or numbers, in a formula that serves both."""
+
+type DataLike = object
+"""Data as users pass them: a list, an array, or a pandas, polars or Arrow column or table. Reading checks which."""
+
+type Size = int | tuple[int, ...]
+"""The shape of a random draw, as NumPy takes it."""
 
 type Point = dict[str, Any]
 """Values by the graph's variable names: `{"omega": 0.1, "alpha": array([0.05])}`."""

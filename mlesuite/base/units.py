@@ -167,10 +167,8 @@ def _sign_of_percent(rates: Array, dt: float) -> str:
     level, percent = np.median(rates), 100 * rates
     if level < -0.1:
         return f"it would typically be {level:.0%}"
-    if (
-        np.allclose(percent, percent.round(), rtol=0, atol=WHOLE_PERCENT)
-        and np.count_nonzero(np.diff(rates)) > len(rates) / 10
-    ):
+    is_whole = np.allclose(percent, percent.round(), rtol=0, atol=WHOLE_PERCENT)
+    if is_whole and np.count_nonzero(np.diff(rates)) > len(rates) / 10:
         return "it would move only by whole percentage points, and often"
     rows = int(np.clip(round(1 / (12 * dt)), 1, len(rates) // 10))  # over a month, a one-day spike hardly counts
     moves = abs(rates[rows:] - rates[:-rows])

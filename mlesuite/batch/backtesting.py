@@ -13,7 +13,7 @@ import pandas as pd
 from mlesuite.base.data import Data
 from mlesuite.base.errors import ArgumentError, DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, DataLike
 from mlesuite.base.work import in_chunks, keeping_partial
 from mlesuite.batch.batch import Batch, key_name, roll
 from mlesuite.batch.breaches import coverage_tests
@@ -39,11 +39,11 @@ DAYS = 250  # in a chunk of forecasts
 
 def backtest(
     model: Model,
-    returns: Any,
+    returns: DataLike,
     window: int,
     level: float = 0.99,
     refit: int = 1,
-    weights: Any = None,
+    weights: DataLike = None,
     executor: Executor | None = None,
     *,
     expanding: bool = False,

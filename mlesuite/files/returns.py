@@ -1,7 +1,5 @@
 """`log_returns`: from prices to what the models take."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -9,11 +7,11 @@ from mlesuite.base.dates.index import is_time, require_one_series, split_index
 from mlesuite.base.dates.spacing import in_days, long_gaps
 from mlesuite.base.errors import DataError
 from mlesuite.base.tables import to_pandas, with_dates_as_index
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, DataLike
 from mlesuite.base.wording import row_name, rows_in_words
 
 
-def log_returns(prices: Any) -> pd.Series | pd.DataFrame:
+def log_returns(prices: DataLike) -> pd.Series | pd.DataFrame:
     """Log returns in decimals, in date order, each labelled by the later of its two dates.
 
     Each column, and each ticker of a long table, has the returns between its own prices. So a holiday, a

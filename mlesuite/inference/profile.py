@@ -54,11 +54,9 @@ def end_below_infinity(problem: Problem, solution: Solution, j: int, depth: floa
 
     logs = np.log(solution.x[j]) - np.arange(STRIDES)
     beyond = next((log for log in logs if excess(log) > 0), None)
-    return (
-        problem.bounds(solution.x)[0][j]
-        if beyond is None
-        else np.exp(brentq(excess, beyond, beyond + 1, xtol=LOG_ACCURACY))
-    )
+    if beyond is None:
+        return problem.bounds(solution.x)[0][j]
+    return np.exp(brentq(excess, beyond, beyond + 1, xtol=LOG_ACCURACY))
 
 
 class Profile:

@@ -13,7 +13,7 @@ from pytensor.tensor.random.basic import NormalRV, StudentTRV
 from pytensor.tensor.random.op import RandomVariable
 from scipy import special
 
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import Array, Numeric, Point, Size
 from mlesuite.likelihood.parameters import INFINITY, parameter
 from mlesuite.likelihood.random import OwnRV
 
@@ -51,7 +51,7 @@ class ErrorDistribution(ABC):
     def tail_mean(self, probability: float, *shape: float) -> float:
         """The mean below the quantile at `probability`, for one of at most a half."""
 
-    def tail(self, probability: float, location: Any, scale: Any, *shape: float) -> tuple[float, float]:
+    def tail(self, probability: float, location: Numeric, scale: Any, *shape: float) -> tuple[float, float]:
         """The quantile and the mean below it, once the errors are shifted and stretched."""
         quantile, mean = self.quantile(probability, *shape), self.tail_mean(probability, *shape)
         return float(location + scale * quantile), float(location + scale * mean)
@@ -59,14 +59,14 @@ class ErrorDistribution(ABC):
     def has_mean(self, *shape: float) -> bool:
         return bool(np.isfinite(self.tail_mean(0.5, *shape)))
 
-    def variance(self, *shape: Any) -> Any:
+    def variance(self, *shape: Numeric) -> Numeric:
         return 1.0
 
-    def absolute_moment(self, power: Any, *shape: Variable) -> Variable:
+    def absolute_moment(self, power: Numeric, *shape: Variable) -> Variable:
         """The mean of `|z|^power`. Only the distributions of volatility models need it."""
         raise NotImplementedError
 
-    def half_moments(self, power: Any, *shape: Variable) -> tuple[Any, Any]:
+    def half_moments(self, power: Numeric, *shape: Variable) -> tuple[Numeric, Numeric]:
         """The parts of the mean of `|z|^power` that come from above zero and from below it."""
         half = (self.variance(*shape) if power == 2 else self.absolute_moment(power, *shape)) / 2
         return half, half
@@ -75,7 +75,7 @@ class ErrorDistribution(ABC):
         """The rate below which `exp(rate |z|)` has a mean."""
         return np.inf
 
-    def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
+    def draw(self, rng: np.random.Generator, size: Size, *shape: float) -> Array:
         return self.quantile(rng.uniform(size=size), *shape)
 
     def from_normal(self, scores: Array, *shape: float) -> Array:
@@ -98,13 +98,15 @@ class ErrorDistribution(ABC):
     def shape(self, point: Point) -> tuple[float, ...]:
         return tuple(point[name] for name in self.start())
 
-    def dist(self, location: Any, square: Any, *shape: Variable, size: Any = None) -> Variable:
+    def dist(
+        self, location: Numeric, square: Numeric, *shape: Variable, size: Size | Variable | None = None
+    ) -> Variable:
         """A variable with these errors around a location, given the square of their scale."""
         return LocationScaleRV(self, signature=f"(),(){',()' * len(shape)}->()").dist(
             location, square, *shape, size=size
         )
 
-    def observe(self, y: Variable, location: Any, square: Any, *shape: Variable) -> Variable:
+    def observe(self, y: Variable, location: Numeric, square: Numeric, *shape: Variable) -> Variable:
         """Declare the observed variable."""
         return pm.modelcontext(None).register_rv(
             self.dist(location, square, *shape, size=y.shape), "observed", observed=y
@@ -125,17 +127,17 @@ class NormalErrors(ErrorDistribution):
     def tail_mean(self, probability: float, *shape: float) -> float:
         return -np.exp(-(special.ndtri(probability) ** 2 + LOG_2PI) / 2) / probability
 
-    def absolute_moment(self, power: Any, *shape: Variable) -> Variable:
+    def absolute_moment(self, power: Numeric, *shape: Variable) -> Variable:
         return pt.exp(power / 2 * np.log(2) + pt.gammaln(np.float64(0.5) * (power + 1))) / np.sqrt(np.pi)
 
-    def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
+    def draw(self, rng: np.random.Generator, size: Size, *shape: float) -> Array:
         return rng.standard_normal(size)
 
     def from_normal(self, scores: Array, *shape: float) -> Array:
         return scores
 
 
-def t_constant(nu: Variable, d: Any = 1) -> Variable:
+def t_constant(nu: Variable, d: Numeric = 1) -> Variable:
     """The log of the constant of a t density in `d` dimensions, accurate however large `nu` is.
 
     A difference of log-gammas loses every digit by 1e14, so beyond 100 Stirling's series takes over.
@@ -168,7 +170,7 @@ class StudentErrors(ErrorDistribution):
     def priors(self) -> dict[str, Variable]:
         return {"nu": pm.Gamma.dist(2, 0.1)}
 
-    def _shrink(self, nu: Any) -> Any:
+    def _shrink(self, nu: Numeric) -> Numeric:
         """The squared scale of the plain t that this is."""
         return 1 - 2 / nu if self.unit_variance else 1.0
 
@@ -193,13 +195,13 @@ class StudentErrors(ErrorDistribution):
         decay = np.exp((1 - nu) / 2 * np.log1p(special.stdtrit(nu, probability) ** 2 / nu))
         return -np.sqrt(nu * self._shrink(nu) / np.pi) * special.poch(nu / 2, 0.5) * decay / ((nu - 1) * probability)
 
-    def variance(self, *shape: Any) -> Any:
+    def variance(self, *shape: Numeric) -> Numeric:
         (nu,) = shape
         # The divisor is max(nu - 2, 0), in a form that serves graphs and numbers. The variance is infinite up to 2.
         with np.errstate(divide="ignore"):
             return 1.0 if self.unit_variance else nu / ((nu - 2 + abs(nu - 2)) / 2)
 
-    def absolute_moment(self, power: Any, *shape: Variable) -> Variable:
+    def absolute_moment(self, power: Numeric, *shape: Variable) -> Variable:
         (nu,) = shape
         spare = pt.maximum(nu - power, LEAST_SPARE_NU)
         excess = power / 2 * (pt.log(nu * self._shrink(nu) / spare) - LOG_2PI) - t_constant(spare, power)
@@ -208,7 +210,7 @@ class StudentErrors(ErrorDistribution):
     def decay(self, *shape: float) -> float:
         return np.inf if shape[0] >= INFINITY else 0.0
 
-    def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
+    def draw(self, rng: np.random.Generator, size: Size, *shape: float) -> Array:
         (nu,) = shape
         return rng.standard_t(nu, size) * np.sqrt(self._shrink(nu))
 
@@ -249,7 +251,7 @@ class HuberErrors(ErrorDistribution):
             return -size - 1 / k
         return -(np.exp(-(size**2) / 2) + self._tail / k) / (self._area * probability)
 
-    def variance(self, *shape: Any) -> Any:
+    def variance(self, *shape: Numeric) -> Numeric:
         return 1 + 2 * self._tail * (1 + 2 / self.threshold**2) / self._area
 
     def decay(self, *shape: float) -> float:

@@ -15,6 +15,8 @@ from pytensor.tensor.basic import get_underlying_scalar_constant_value
 from pytensor.tensor.exceptions import NotScalarConstantError
 from pytensor.tensor.random.op import RandomVariable
 
+from mlesuite.base.types import Numeric
+
 INFINITY = 1e10
 """Stands for infinity in a parameter with `allow_infinite`. A t with this `nu` is normal to ten digits."""
 
@@ -43,14 +45,14 @@ class Traits:
 
 def parameter(
     name: str,
-    lower: Any = -np.inf,
-    upper: Any = np.inf,
+    lower: Numeric = -np.inf,
+    upper: Numeric = np.inf,
     *,
     dims: str | Sequence[str] = (),
-    total: Any = None,
-    weights: Any = 1.0,
+    total: Numeric | None = None,
+    weights: Numeric = 1.0,
     transform: Transform | None = None,
-    guess: Any = np.nan,
+    guess: Numeric = np.nan,
     **traits: Any,
 ) -> Variable:
     """A parameter that is flat between bounds, which may depend on earlier parameters and the data.
@@ -84,7 +86,7 @@ class FlatRV(RandomVariable):
     dtype = "float64"
 
     @classmethod
-    def rng_fn(cls, *_: Any) -> None:
+    def rng_fn(cls, *_: object) -> None:
         raise NotImplementedError("Cannot draw from a flat prior")
 
 
@@ -94,17 +96,19 @@ class Flat(Continuous):
     rv_op = FlatRV()
 
     @classmethod
-    def dist(cls, *ends: Any, **kwargs: Any) -> Variable:
+    def dist(cls, *ends: Numeric, **kwargs: Any) -> Variable:
         return super().dist([pt.as_tensor(end).astype("float64") for end in ends], **kwargs)
 
-    def support_point(rv: Any, size: Any, lower: Any, upper: Any, total: Any, weights: Any, guess: Any) -> Variable:
+    def support_point(
+        rv: Variable, size: Variable, lower: Numeric, upper: Numeric, total: Numeric, weights: Numeric, guess: Numeric
+    ) -> Variable:
         zeros = pt.zeros(rv.type.shape)
         share = (total - (zeros + weights * lower).sum()) / (weights * (zeros.size + 1))
         upper = pt.where(pt.isinf(total), upper, lower + 2 * share)
         above, below = pt.where(pt.isinf(upper), lower + 1, (lower + upper) / 2), pt.minimum(upper - 1, 0)
         return zeros + pt.where(pt.isnan(guess), pt.where(pt.isinf(lower), below, above), guess)
 
-    def logp(value: Any, lower: Any, upper: Any, *_: Any) -> Variable:
+    def logp(value: Variable, lower: Numeric, upper: Numeric, *_: object) -> Variable:
         return pt.where((value >= lower) & (value <= upper), pt.zeros_like(value), -np.inf)
 
 
@@ -113,7 +117,9 @@ class _Ends:
     no_lower: bool
     no_upper: bool
 
-    def __call__(self, rng: Any, size: Any, lower: Any, upper: Any, *_: Any) -> tuple[Any, Any]:
+    def __call__(
+        self, rng: Variable, size: Variable, lower: Numeric, upper: Numeric, *_: object
+    ) -> tuple[Numeric | None, Numeric | None]:
         return None if self.no_lower else lower, None if self.no_upper else upper
 
 
@@ -150,7 +156,7 @@ class Capped(Transform):
         return lower, lower + pt.stack(left) / weights
 
 
-def support(variable: Variable, transform: Transform | None = None) -> tuple[Any, Any, Variable | None]:
+def support(variable: Variable, transform: Transform | None = None) -> tuple[Numeric, Numeric, Variable | None]:
     """A variable's lower and upper bounds, and an expression that its support keeps at zero."""
     inputs = variable.owner.inputs
     transform = transform or transforms._default_transform(variable.owner.op, variable)
@@ -191,7 +197,7 @@ def describe_support(variable: Variable, transform: Transform | None) -> str:
         return named
     lower, upper, tie = support(variable, transform)
 
-    def spell(end: Any) -> str:
+    def spell(end: Numeric) -> str:
         try:
             return f"{get_underlying_scalar_constant_value(pt.as_tensor(end)):g}"
         except NotScalarConstantError:

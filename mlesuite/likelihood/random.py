@@ -1,12 +1,12 @@
 """Random variables of our own."""
 
-from typing import Any
-
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import _mean
 from pymc.logprob.abstract import _logcdf, _logprob
 from pytensor.graph import Variable
 from pytensor.tensor.random.op import RandomVariable
+
+from mlesuite.base.types import Numeric, Size
 
 
 class OwnRV(RandomVariable):
@@ -15,7 +15,7 @@ class OwnRV(RandomVariable):
     needs_rows = False
     """Whether those take only whole vectors of rows, and cannot be stated for one row and then vectorised."""
 
-    def dist(self, *parameters: Any, size: Any = None) -> Variable:
+    def dist(self, *parameters: Numeric, size: Size | Variable | None = None) -> Variable:
         return self(*parameters, size=size, rng=pt.random.shared_rng(seed=None), return_next_rng=True)[1]
 
     def logp(self, value: Variable, /, *parameters: Variable) -> Variable:

@@ -18,6 +18,7 @@ from pytensor.tensor.random.basic import StudentTRV
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
+from mlesuite.base.types import Numeric
 from mlesuite.likelihood.compiler import interpreted
 from mlesuite.likelihood.distributions import log_density
 from mlesuite.likelihood.layout import Block, Layout
@@ -56,7 +57,7 @@ class Reading:
             value = value if block.shape else self.x[where.start]
             self.values[block.name] = 1 / value if block.traits.allow_infinite else value
 
-    def express(self, expressions: Sequence[Any]) -> list[Variable]:
+    def express(self, expressions: Sequence[Numeric]) -> list[Variable]:
         """The model's expressions in terms of `self.data` and `self.x` alone."""
         values = {rv: self.values[rv.name].astype(rv.dtype) for rv in self.free}
         values |= {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}

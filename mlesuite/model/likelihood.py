@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
@@ -150,7 +151,7 @@ class Likelihood:
             return np.zeros(0)
         return (self.graph.derived_fast if fast else self.graph.derived)(*self.arrays, x)[0]
 
-    def output(self, x: Array | Point, *names: str, fast: bool = False, **extra: Any) -> Any:
+    def output(self, x: Array | Point, *names: str, fast: bool = False, **extra: ArrayLike) -> Any:
         """One named output of the graph, or a list of several. See `Graph.output`."""
         x = self.layout.pack(x) if isinstance(x, dict) else x
         values = self.graph.output(names, fast)(*self.arrays, x, **extra)

@@ -14,7 +14,7 @@ from mlesuite.base.checks import require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import ArgumentError, DataError, MissingRows
 from mlesuite.base.gather import gather
-from mlesuite.base.types import Array, Coords, Mask, Point, Status
+from mlesuite.base.types import Array, Coords, DataLike, Mask, Point, Status
 from mlesuite.base.units import INSIST
 from mlesuite.likelihood.graph import Graph, Outputs
 from mlesuite.likelihood.lock import LOCK
@@ -105,7 +105,7 @@ class Specification:
         return {}
 
     def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
-        """An unbounded scalar that the data determine only against others, so that NUTS should sample its distance from them.
+        """An unbounded scalar that the data determine only against others: NUTS samples its distance from them.
 
         Gives its name, the function of the others that it follows, and that function's derivatives by name.
         """
@@ -204,7 +204,7 @@ class Specification:
         """Whether a hook is more than its default, so that it is worth calling."""
         return getattr(type(self), hook) is not getattr(Specification, hook)
 
-    def read_data(self, *data: Any, **named: Any) -> Data:
+    def read_data(self, *data: DataLike, **named: DataLike) -> Data:
         """`prepare`, with a message in the user's terms for an argument that it does not take."""
         try:
             prepared = self.prepare(*data, **named)
@@ -221,7 +221,7 @@ class Specification:
                 raise MissingRows(prepared.dropped_inside)
         return prepared
 
-    def _usage(self, names: list[str], count: int, named: dict[str, Any], mismatch: TypeError) -> str:
+    def _usage(self, names: list[str], count: int, named: dict[str, DataLike], mismatch: TypeError) -> str:
         takes = f"Its data are {', '.join(f'`{name}`' for name in names)}"
         if unknown := [name for name in named if name not in names]:
             if unknown[0] in self.__dataclass_fields__:
@@ -276,7 +276,7 @@ def _shared_graph(model: Specification, shapes: tuple, sizes: tuple) -> Graph:
     return Graph(*built, model.title, model.order)
 
 
-def _spell(value: Any) -> str:
+def _spell(value: object) -> str:
     """An option as users write it: a time step of a day is 1/252."""
     if isinstance(value, float) and 0 < value < 1 and len(repr(float(value))) > 8 and 1 / round(1 / value) == value:
         return f"1/{round(1 / value)}"

@@ -105,9 +105,8 @@ def rough_hessian_root(problem: Problem, at: Trial) -> Array:
 def stencil(problem: Problem, at: Trial, basis: Array) -> tuple[Array, list[tuple[Trial, Trial]]]:
     """A small step for each column of the basis, and the trials on either side."""
     reaches = abs(basis).sum(axis=1).tolist()
-    rounding = LEAST_RELATIVE_STEP * max(
-        (abs(x) / reach for x, reach in zip(at.x.tolist(), reaches) if reach), default=0
-    )
+    largest = max((abs(x) / reach for x, reach in zip(at.x.tolist(), reaches) if reach), default=0)
+    rounding = LEAST_RELATIVE_STEP * largest
     steps, pairs = np.full(basis.shape[1], min(max(STEP, rounding), 0.1)), []
     for j, column in enumerate(basis.T):
         for _ in range(6):

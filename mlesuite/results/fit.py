@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, Params
+from mlesuite.base.types import Array, DataLike, Params
 from mlesuite.base.units import require_same_scale
 from mlesuite.bayes import posterior
 from mlesuite.forecast import tables as future
@@ -137,7 +137,7 @@ class Fit(Estimates):
 
     # Other data, and the future
 
-    def apply(self, *data: Any, check_units: bool = True, **named: Any) -> Self:
+    def apply(self, *data: DataLike, check_units: bool = True, **named: DataLike) -> Self:
         """The same parameters and standard errors on other data, with no refit. A recursion starts afresh."""
         prepared = self.model.read_data(*data, **named)
         if check_units:
@@ -160,7 +160,7 @@ class Fit(Estimates):
             self, likelihood=other, solution=solution, solutions=(), source=self.source or self, posterior=None
         )
 
-    def update(self, *new_rows: Any, refit: bool = False, check_units: bool = True, **named: Any) -> Self:
+    def update(self, *new_rows: DataLike, refit: bool = False, check_units: bool = True, **named: DataLike) -> Self:
         """The fit on its data and these later rows, with the state carried on. `refit=True` estimates again.
 
         Rows that it already has are ignored if they are unchanged, and refused if not. So are rows that
@@ -181,7 +181,9 @@ class Fit(Estimates):
             warnings.warn(updated.data_warning, FitWarning, 2)
         return updated
 
-    def forecast(self, horizon: int, weights: Any = None, X: Any = None, **regressors: Any) -> pd.DataFrame:
+    def forecast(
+        self, horizon: int, weights: DataLike = None, X: DataLike = None, **regressors: DataLike
+    ) -> pd.DataFrame:
         """The `mean` and `variance` of each of the next periods alone: of each column, or of a portfolio's `weights`.
 
         A model with regressors needs a row of each for every period, as in `X=`.
@@ -189,7 +191,7 @@ class Fit(Estimates):
         return future.forecast(self, self._forecaster(), horizon, weights, regressors | {"X": X})
 
     def paths(
-        self, horizon: int, count: int = 1000, seed: int | None = 0, X: Any = None, **regressors: Any
+        self, horizon: int, count: int = 1000, seed: int | None = 0, X: DataLike = None, **regressors: DataLike
     ) -> pd.DataFrame:
         """Simulated futures: a row for each period, and a column for each path (of each series)."""
         return future.paths(self, self._forecaster(), horizon, count, seed, regressors | {"X": X})
@@ -198,13 +200,13 @@ class Fit(Estimates):
         self,
         level: float = 0.99,
         horizon: int = 1,
-        weights: Any = None,
+        weights: DataLike = None,
         seed: int = 0,
         post: "DataTree | None" = None,
-        X: Any = None,
+        X: DataLike = None,
         *,
         outcome: Outcome | None = None,
-        **regressors: Any,
+        **regressors: DataLike,
     ) -> pd.Series:
         """`var` and `es` over the next `horizon` periods, as positive losses in the data's units.
 

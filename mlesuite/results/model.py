@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, Params
+from mlesuite.base.types import Array, DataLike, Params
 from mlesuite.bayes.posterior import priors_of
 from mlesuite.bayes.priors import describe
 from mlesuite.inference import information
@@ -34,7 +34,7 @@ class Model(Specification):
 
     def fit(
         self,
-        *data: Any,
+        *data: DataLike,
         method: str = "find_map",
         fixed: Params | None = None,
         start: Params | None = None,
@@ -42,7 +42,7 @@ class Model(Specification):
         hold_back: int | None = None,
         seed: int = 0,
         check_units: bool = True,
-        **named: Any,
+        **named: DataLike,
     ) -> Fit:
         """Maximise the likelihood, and judge the result.
 
@@ -56,7 +56,7 @@ class Model(Specification):
             self.require_plausible(likelihood.data)
         return self.fit_class.best_of(likelihood, estimation.search(likelihood, method, start, starts, seed)).warn()
 
-    def loglik(self, params: Params, *data: Any, hold_back: int | None = None, **named: Any) -> float:
+    def loglik(self, params: Params, *data: DataLike, hold_back: int | None = None, **named: DataLike) -> float:
         """The log-likelihood at given values, constants included. Minus infinity outside the support."""
         likelihood = Likelihood(self, self.read_data(*data, **named), hold_back=hold_back)
         x = likelihood.vector(params)
@@ -93,7 +93,7 @@ class Model(Specification):
         likelihood.require_support(x)
         return likelihood.refined(x), x
 
-    def to_pymc(self, *data: Any, priors: str | Mapping[str, Any] = "flat", **named: Any) -> pm.Model:
+    def to_pymc(self, *data: DataLike, priors: str | Mapping[str, Any] = "flat", **named: DataLike) -> pm.Model:
         """A plain PyMC model in the user's units: `"flat"` for `pm.find_MAP`, or with priors for `pm.sample`.
 
         `"default"` gives the model's priors, and a dict overrides them by name.
@@ -111,7 +111,7 @@ class Model(Specification):
                     pm.Potential(f"{prior.name}_prior", prior.logp(values))
             return pm.do(model, self.constants()) if self.constants() else model
 
-    def example(self) -> Any:
+    def example(self) -> tuple[DataLike, ...]:
         """Arguments for `prepare` that show the model's parameters when it is printed."""
         required = [p for p in signature(self.prepare).parameters.values() if p.default is p.empty]
         return tuple(np.random.default_rng(0).uniform(0.01, 0.1, (len(required), 60)))
@@ -142,7 +142,7 @@ class Model(Specification):
     def __str__(self) -> str:
         return self._report().text()
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return {"text/plain": str(self)}
 
     def _repr_html_(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from mlesuite.base.checks import require_independent, require_rows, require_vari
 from mlesuite.base.options import require_option
 from mlesuite.base.regress import centred_products, column_means, regress, solve_normal
 from mlesuite.base.tables import match_columns
-from mlesuite.base.types import TINY, Array, Coords, Mask, Point
+from mlesuite.base.types import TINY, Array, Coords, DataLike, Mask, Point
 from mlesuite.base.units import require_no_prices
 from mlesuite.likelihood.distributions import ErrorDistribution, HuberErrors, NormalErrors, StudentErrors, robust_scale
 from mlesuite.models.common.ties import spike_on_ties
@@ -24,7 +24,7 @@ EXACT_FIT = 1e-13  # a sigma below this part of the data's size is the rounding 
 
 
 class RegressionFit(ms.Fit):
-    def predict(self, X: Any) -> pd.Series:
+    def predict(self, X: DataLike) -> pd.Series:
         """The mean at new regressors. A DataFrame's columns are matched by name, and its rows stay as they are."""
         names = self.data.columns["X"]
         frame = pd.DataFrame(match_columns("X", X, names))
@@ -54,12 +54,12 @@ class Regression(ms.Model):
         mean = "intercept + X beta" if self.intercept else "X beta"
         return [f"y = {mean} + sigma z,  z ~ {distribution}"]
 
-    def prepare(self, y: Any, X: Any = None) -> ms.Data:
+    def prepare(self, y: DataLike, X: DataLike = None) -> ms.Data:
         if X is None:
             raise ms.DataError("A regression needs regressors: pass `X` as well.")
         return ms.gather({"y": y, "X": X}, frames=["X"])
 
-    def example(self) -> Any:
+    def example(self) -> tuple[DataLike, ...]:
         return super().example()[0], np.arange(60)
 
     def check(self, data: ms.Data) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.graph import Variable
 from scipy.special import ndtr
 
@@ -36,11 +37,11 @@ def credit_spread(cover: Variable, sigma: Variable, years: Variable) -> Variable
 class CreditFit(ms.Fit):
     """The graph has the outputs `spreads` and `distances`, and perhaps `neutral_distances`, by `years`."""
 
-    def distance_to_default(self, horizon: Any = 1.0, se: bool = False, risk_neutral: bool | None = None) -> Any:
+    def distance_to_default(self, horizon: ArrayLike = 1.0, se: bool = False, risk_neutral: bool | None = None) -> Any:
         """How many standard deviations the assets are expected to stand above the debt in `horizon` years."""
         return self._by_years(self._distances(risk_neutral), "distance_to_default", "horizon", horizon, se)
 
-    def default_probability(self, horizon: Any = 1.0, se: bool = False, risk_neutral: bool | None = None) -> Any:
+    def default_probability(self, horizon: ArrayLike = 1.0, se: bool = False, risk_neutral: bool | None = None) -> Any:
         """The chance that the assets fall short of the debt, were it due in `horizon` years.
 
         A number, or a Series for several horizons. With `se` there are `estimate`, `se` and a 95% interval,
@@ -55,7 +56,7 @@ class CreditFit(ms.Fit):
         table = {"estimate": ndtr(-z), "se": error * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)}
         return type(found)(table | {"lower": ndtr(-z - reach), "upper": ndtr(-z + reach)})
 
-    def spread(self, maturities: Any = MATURITIES, se: bool = False) -> Any:
+    def spread(self, maturities: ArrayLike = MATURITIES, se: bool = False) -> Any:
         """The continuously compounded credit spread of the debt, were it due at each maturity, in years."""
         return self._by_years("spreads", "spread", "maturity", maturities, se)
 

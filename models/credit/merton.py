@@ -17,7 +17,7 @@ from mlesuite.base.checks import require_scored, require_variation
 from mlesuite.base.clock import steps_since, with_times
 from mlesuite.base.gaps import latest, previous
 from mlesuite.base.options import require_years
-from mlesuite.base.types import Array, Mask, Point
+from mlesuite.base.types import Array, DataLike, Mask, Point
 from mlesuite.base.units import INSIST, require_decimal_rates, require_time_step
 from mlesuite.likelihood.distributions import NormalErrors, normal_cdf
 from mlesuite.likelihood.lowering import recursion
@@ -79,7 +79,7 @@ class Merton(ms.Model):
 
     # The data
 
-    def prepare(self, frame: object) -> ms.Data:
+    def prepare(self, frame: DataLike) -> ms.Data:
         columns, notes = named_columns(frame, ("equity", "debt", "rate"), ("maturity",), dated=True), []
         if "maturity" in columns and self.maturity != 1 and (columns.pop("maturity") != self.maturity).any():
             notes.append(f"The maturity is {self.maturity:g} years as asked, and not that of the column 'maturity'.")

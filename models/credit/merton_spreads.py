@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 import mlesuite as ms
-from mlesuite.base.types import Point
+from mlesuite.base.types import DataLike, Point
 from mlesuite.base.units import INSIST, require_decimals, require_maturities_in_years
 from mlesuite.likelihood.distributions import normal_cdf
 from mlesuite.model.likelihood import Likelihood
@@ -51,7 +51,7 @@ class MertonSpreads(Calibration):
             "d1 = -log(leverage) / (sigma sqrt(T)) + sigma sqrt(T) / 2,  d2 = d1 - sigma sqrt(T)",
         ]
 
-    def prepare(self, frame: object) -> ms.Data:
+    def prepare(self, frame: DataLike) -> ms.Data:
         data = ms.gather(named_columns(frame, ("spread", "maturity")), ordered=False)
         ms.require(data, data["maturity"] > 0, "maturity", "positive", "It is the time to maturity in years.")
         return data

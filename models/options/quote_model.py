@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 import mlesuite as ms
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, DataLike, Point
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.options import quotes
@@ -120,7 +120,7 @@ class QuoteModel(Calibration):
     priced: ClassVar[tuple[str, ...]] = ("implied_vol", "time_value")
     """Outputs that are compiled together."""
 
-    def prepare(self, frame: object) -> ms.Data:
+    def prepare(self, frame: DataLike) -> ms.Data:
         return self.contracts(quotes.read_quotes(frame))
 
     def contracts(self, data: ms.Data) -> ms.Data:
@@ -186,7 +186,7 @@ class QuoteModel(Calibration):
     def default_grid(self, n: int) -> pd.DataFrame:
         raise NotImplementedError
 
-    def draw(self, point: Any, data: ms.Data, rng: np.random.Generator) -> Array:
+    def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array:
         likelihood = Likelihood(self, data)
         errors = point["noise"] / np.sqrt(quotes.weights(data)) * rng.standard_normal(len(data))
         return likelihood.output(point, "linearised", fast=True)[:, 0] + errors

@@ -15,7 +15,7 @@ from scipy.special import chdtrc
 import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_rows, require_variation
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
@@ -151,7 +151,7 @@ class FactorAnalysis(ms.Model):
             f"rotation: {rule}; standardised loadings have positive sums",
         ]
 
-    def prepare(self, y: object) -> ms.Data:
+    def prepare(self, y: DataLike) -> ms.Data:
         return ms.gather({"y": y}, frames=["y"])
 
     def example(self) -> tuple[object, ...]:

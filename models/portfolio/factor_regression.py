@@ -12,7 +12,7 @@ from scipy.special import fdtrc
 
 import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_variation
-from mlesuite.base.types import Array, Coords, Mask, Params, Point
+from mlesuite.base.types import Array, Coords, DataLike, Mask, Params, Point
 from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
@@ -152,7 +152,7 @@ class FactorRegression(ms.Model):
     def equations(self) -> list[str]:
         return ["excess_returns = alpha + beta factors + e,  e ~ Normal(0, residual_cov)"]
 
-    def prepare(self, excess_returns: object, factors: object = None) -> ms.Data:
+    def prepare(self, excess_returns: DataLike, factors: DataLike = None) -> ms.Data:
         if factors is None:
             raise ms.DataError("A factor regression needs the factors' returns: pass `factors` as well.")
         return ms.gather({"excess_returns": excess_returns, "factors": factors}, frames=["excess_returns", "factors"])

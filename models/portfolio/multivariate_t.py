@@ -14,7 +14,7 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.checks import oddities, require_independent, require_rows, require_variation
 from mlesuite.base.options import require_option
-from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
@@ -173,7 +173,7 @@ class MultivariateT(ms.Model):
     def equations(self) -> list[str]:
         return ["y ~ multivariate t(nu, mu, scale)", "covariance = scale nu / (nu - 2)"]
 
-    def prepare(self, y: object) -> ms.Data:
+    def prepare(self, y: DataLike) -> ms.Data:
         return ms.gather({"y": y}, frames=["y"])
 
     def check(self, data: ms.Data) -> None:

@@ -1,7 +1,6 @@
 """The square-root short rate of Cox, Ingersoll and Ross (1985)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -9,7 +8,7 @@ from pytensor.graph import Variable
 
 import mlesuite as ms
 from mlesuite.base.clock import times
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import Array, Numeric, Point
 from mlesuite.forecast.inversion import REACH, tail_by_inversion
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
@@ -56,10 +55,12 @@ class CIR(ShortRate):
     def declare_theta(self) -> Variable:
         return ms.parameter("theta", 0.0, at_lower=NO_FLOOR)
 
-    def variance(self, kappa: Any, theta: Any, sigma: Any, reversion: Any) -> tuple[Any, Any]:
+    def variance(self, kappa: Numeric, theta: Numeric, sigma: Numeric, reversion: Numeric) -> tuple[Numeric, Numeric]:
         return sigma**2 * theta * reversion**2 / (2 * kappa), sigma**2 * reversion * (1 - reversion) / kappa
 
-    def transition(self, before: Variable, reversion: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
+    def transition(
+        self, before: Variable, reversion: Variable, kappa: Numeric, theta: Numeric, sigma: Numeric
+    ) -> Variable:
         c, shape, kept = _transition(reversion, {"kappa": kappa, "theta": theta, "sigma": sigma})
         return noncentral.NoncentralGammaRV().dist(c, shape, kept * before)
 
@@ -68,7 +69,9 @@ class CIR(ShortRate):
         quantile, mean = noncentral.tail(probability, shape, kept * before)
         return quantile / c, mean / c
 
-    def yields(self, tau: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any) -> tuple[Variable, Variable]:
+    def yields(
+        self, tau: Variable, kappa: Numeric, theta: Numeric, sigma: Numeric, premium: Numeric
+    ) -> tuple[Variable, Variable]:
         """The paper's equation 23, arranged so that it neither overflows nor cancels."""
         speed = kappa - premium
         gamma = pt.sqrt(speed**2 + 2 * sigma**2)
@@ -147,7 +150,7 @@ class PanelForecaster(KalmanForecaster):
         return tail_by_inversion(characteristic, low - REACH * noise, high + REACH * noise, probability)
 
 
-def _rates(point: Point, mean: float, variance: float, years: Array, count: int, rng: np.random.Generator) -> Array:
+def _rates(point: Point, mean: float, variance: Numeric, years: Array, count: int, rng: np.random.Generator) -> Array:
     """By path: a rate from the gamma with these moments, and the rate after each step."""
     size = None if count == 1 else count  # NumPy draws one number ten times faster than an array of one
     path = [rng.gamma(mean**2 / variance, variance / mean, size) if mean * variance > 0 else np.full(size or (), mean)]
@@ -161,7 +164,7 @@ def _curves(point: Point, rates: Array, design: Array, intercept: Array, rng: np
     return rng.normal(intercept + rates[..., None] * design[:, 0], point["noise"])
 
 
-def _transition(reversion: Any, point: Point) -> tuple[Any, Any, Any]:
+def _transition[T: (float, Variable)](reversion: T, point: Point) -> tuple[T, T, T]:
     """`c r` is a gamma, of `shape` plus a Poisson count whose mean is `kept` times the earlier rate."""
     c = 2 * point["kappa"] / (point["sigma"] ** 2 * reversion)
     return c, 2 * point["kappa"] * point["theta"] / point["sigma"] ** 2, c * (1 - reversion)

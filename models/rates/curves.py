@@ -13,7 +13,7 @@ from mlesuite.base.checks import require_scored, require_variation
 from mlesuite.base.clock import with_times
 from mlesuite.base.options import require_years
 from mlesuite.base.tables import is_table
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import Array, DataLike, Point
 from mlesuite.base.units import require_decimal_rates, require_maturities_in_years, require_time_step
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
@@ -126,13 +126,13 @@ class RateModel(ms.Model):
     def __post_init__(self) -> None:
         require_years("dt", self.dt, 5)
 
-    def prepare(self, rates: Any) -> ms.Data:
+    def prepare(self, rates: DataLike) -> ms.Data:
         data = ms.gather({"y": rates}, frames=["y"] if is_table(rates) else [], missing="keep")
         if data.y.ndim > 1:
             maturities_of(data.names)
         return with_times(data, self.dt, ~np.isnan(data.y.reshape(len(data), -1)).all(axis=1))
 
-    def example(self) -> Any:
+    def example(self) -> tuple[DataLike, ...]:
         return (pd.DataFrame(np.random.default_rng(0).uniform(0.01, 0.1, (60, 2)), columns=[1, 10]),)
 
     def check(self, data: ms.Data) -> None:
@@ -152,11 +152,8 @@ class RateModel(ms.Model):
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         """Below this `noise` the filter sees only its own rounding."""
         exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-5 or more."
-        return (
-            ms.Diagnosis("unbounded", exact)
-            if point.get("noise", np.inf) < EXACT_FIT * np.nanmax(abs(data.y))
-            else None
-        )
+        is_exact = point.get("noise", np.inf) < EXACT_FIT * np.nanmax(abs(data.y))
+        return ms.Diagnosis("unbounded", exact) if is_exact else None
 
     def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
         raise NotImplementedError

@@ -14,7 +14,7 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.clock import steps_since, times
 from mlesuite.base.gaps import previous
-from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.model.likelihood import Likelihood
@@ -59,7 +59,7 @@ class HullWhite(RateModel):
             "drift(tau) = V B(tau) / 2 + sigma^2 B(dt)^2 / 2 - risk_premium sigma B(dt)",
         ]
 
-    def prepare(self, rates: Any) -> ms.Data:
+    def prepare(self, rates: DataLike) -> ms.Data:
         data = super().prepare(rates)
         if data.y.ndim == 1:
             raise ms.DataError(

@@ -2,29 +2,28 @@
 
 from collections.abc import Callable
 from math import factorial
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.base.types import TINY, Array, Point
+from mlesuite.base.types import TINY, Array, Numeric, Point
 
 SERIES_BELOW = 0.1
 """Below this `kappa tau` the closed forms lose digits to cancellation, and ten terms of their series lose none."""
 
 
-def loading(x: Any) -> Variable:
+def loading(x: Numeric) -> Variable:
     """`(1 - exp(-x)) / x`: how far a yield moves with the short rate, at `x = kappa tau`."""
     return pt.switch(x < SERIES_BELOW, 1 - x * drift_loading(x), -pt.expm1(-x) / pt.maximum(x, SERIES_BELOW))
 
 
-def drift_loading(x: Any) -> Variable:
+def drift_loading(x: Numeric) -> Variable:
     """`(x - 1 + exp(-x)) / x^2`, by its series where that would cancel. A drift adds `tau` times this to a yield."""
     return _series_below(x, [1 / factorial(k + 2) for k in range(10)], lambda x: (x + pt.expm1(-x)) / x**2)
 
 
-def convexity(x: Any) -> Variable:
+def convexity(x: Numeric) -> Variable:
     """The variance of a rate's average over `tau`, in units of `sigma^2 tau`."""
     series = [(2 ** (k + 2) - 2) / factorial(k + 3) for k in range(10)]
     return _series_below(x, series, lambda x: (x + 2 * pt.expm1(-x) - pt.expm1(-2 * x) / 2) / x**3)

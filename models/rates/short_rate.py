@@ -14,7 +14,7 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.clock import steps_since, times
 from mlesuite.base.gaps import latest, previous
-from mlesuite.base.types import Array, Coords, Mask, Params, Point
+from mlesuite.base.types import Array, Coords, Mask, Numeric, Params, Point
 from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
@@ -49,14 +49,16 @@ class ShortRate(RateModel, ABC):
     def declare_theta(self) -> Variable: ...
 
     @abstractmethod
-    def variance(self, kappa: Any, theta: Any, sigma: Any, reversion: Any) -> tuple[Any, Any]:
+    def variance(self, kappa: Numeric, theta: Numeric, sigma: Numeric, reversion: Numeric) -> tuple[Numeric, Numeric]:
         """The variance of the rate, as an intercept and a slope in the rate a time `t` earlier.
 
         Here and below, `reversion` is `1 - exp(-kappa t)`: the fraction of the way to `theta` that the mean has moved.
         """
 
     @abstractmethod
-    def transition(self, before: Variable, reversion: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
+    def transition(
+        self, before: Variable, reversion: Variable, kappa: Numeric, theta: Numeric, sigma: Numeric
+    ) -> Variable:
         """The exact distribution of the rate, given an earlier one."""
 
     @abstractmethod
@@ -64,7 +66,9 @@ class ShortRate(RateModel, ABC):
         """That distribution's quantile, and its mean below that."""
 
     @abstractmethod
-    def yields(self, tau: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any) -> tuple[Variable, Variable]:
+    def yields(
+        self, tau: Variable, kappa: Numeric, theta: Numeric, sigma: Numeric, premium: Numeric
+    ) -> tuple[Variable, Variable]:
         """Zero yields, as an intercept and a slope in the short rate."""
 
     @abstractmethod
@@ -125,23 +129,21 @@ class ShortRate(RateModel, ABC):
             reversion=reversion,
             seen=counts,
         )
-        mean, (shock, shock_slope) = (
-            before + (theta - before) * reversion,
-            self.variance(kappa, theta, sigma, reversion),
-        )
+        mean = before + (theta - before) * reversion
+        shock, shock_slope = self.variance(kappa, theta, sigma, reversion)
         return ms.Outputs(mean, pt.switch(counts, (y - mean) / pt.sqrt(shock + shock_slope * before), np.nan))
 
     def _panel(
         self,
         y: Variable,
-        kappa: Any,
-        theta: Any,
-        sigma: Any,
-        premium: Any,
+        kappa: Numeric,
+        theta: Numeric,
+        sigma: Numeric,
+        premium: Numeric,
         *,
         seen: Variable,
         tau: Variable,
-        steps: Any = None,
+        steps: Variable | None = None,
     ) -> ms.Outputs:
         """The rate is hidden, and is filtered from yields that are seen with noise."""
         intercept, slope = self.yields(pt.specify_shape(tau, y.type.shape[1]), kappa, theta, sigma, premium)
@@ -158,16 +160,16 @@ class ShortRate(RateModel, ABC):
             uneven = self._state_equation(kappa, theta, sigma, -pt.expm1(-kappa * self.dt * steps))
         return kalman.observe(system.in_full(y.type.shape[1], 1), y, seen, uneven)
 
-    def _state_equation(self, kappa: Any, theta: Any, sigma: Any, reversion: Any) -> dict[str, Any]:
+    def _state_equation(
+        self, kappa: Numeric, theta: Numeric, sigma: Numeric, reversion: Variable
+    ) -> dict[str, Variable]:
         """The rate's move over a step, or over each of several."""
         shock, shock_slope = self.variance(kappa, theta, sigma, reversion)
         return {
             "transition": (1 - reversion)[..., None, None],
             "state_intercept": (theta * reversion)[..., None],
-            "state_cov": shock[..., None, None],
-            "state_cov_slope": (shock_slope + 0 * reversion)[
-                ..., None
-            ],  # a constant slope takes the shape of the steps
+            "state_cov": pt.as_tensor(shock)[..., None, None],
+            "state_cov_slope": (shock_slope + 0 * reversion)[..., None],  # the sum gives a constant the steps' shape
         }
 
     def priors(self, data: ms.Data) -> dict[str, Variable]:
@@ -284,9 +286,8 @@ class RateForecaster(Forecaster):
     def exact_tail(self, probability: float) -> tuple[float, float] | None:
         if not self.origin.is_last_value:
             return None
-        quantile, mean = self.model.tail(
-            probability, float(self.origin.past.data.latest), self._reversion[-1], self.point
-        )
+        latest = float(self.origin.past.data.latest)
+        quantile, mean = self.model.tail(probability, latest, self._reversion[-1], self.point)
         return quantile - self.origin.baseline, mean - self.origin.baseline
 
     def has_tail_mean(self) -> bool:

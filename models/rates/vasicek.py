@@ -1,12 +1,11 @@
 """The Gaussian short rate of Vasicek (1977)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from pytensor.graph import Variable
 
 import mlesuite as ms
-from mlesuite.base.types import Point
+from mlesuite.base.types import Numeric, Point
 from mlesuite.likelihood.distributions import NormalErrors
 from mlesuite.models.rates.loadings import convexity, drift_loading, loading
 from mlesuite.models.rates.short_rate import ShortRate
@@ -31,19 +30,22 @@ class Vasicek(ShortRate):
     def declare_theta(self) -> Variable:
         return ms.parameter("theta")
 
-    def variance(self, kappa: Any, theta: Any, sigma: Any, reversion: Any) -> tuple[Any, Any]:
+    def variance(self, kappa: Numeric, theta: Numeric, sigma: Numeric, reversion: Numeric) -> tuple[Numeric, Numeric]:
         return sigma**2 * reversion * (2 - reversion) / (2 * kappa), 0.0
 
-    def transition(self, before: Variable, reversion: Variable, kappa: Any, theta: Any, sigma: Any) -> Variable:
-        return NormalErrors().dist(
-            before + (theta - before) * reversion, self.variance(kappa, theta, sigma, reversion)[0]
-        )
+    def transition(
+        self, before: Variable, reversion: Variable, kappa: Numeric, theta: Numeric, sigma: Numeric
+    ) -> Variable:
+        mean = before + (theta - before) * reversion
+        return NormalErrors().dist(mean, self.variance(kappa, theta, sigma, reversion)[0])
 
     def tail(self, probability: float, before: float, reversion: float, point: Point) -> tuple[float, float]:
         variance, _ = self.variance(point["kappa"], point["theta"], point["sigma"], reversion)
         return NormalErrors().tail(probability, before + (point["theta"] - before) * reversion, variance**0.5)
 
-    def yields(self, tau: Variable, kappa: Any, theta: Any, sigma: Any, premium: Any) -> tuple[Variable, Variable]:
+    def yields(
+        self, tau: Variable, kappa: Numeric, theta: Numeric, sigma: Numeric, premium: Numeric
+    ) -> tuple[Variable, Variable]:
         x, drift = kappa * tau, kappa * theta + premium * sigma
         return drift * tau * drift_loading(x) - (sigma * tau) ** 2 * convexity(x) / 2, loading(x)
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -14,7 +13,7 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.checks import oddities
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.regimes.filter import histories, observe_regimes, stationary
@@ -84,7 +83,7 @@ class MarkovSwitching(ms.Model):
 
     # The data
 
-    def prepare(self, y: Any) -> ms.Data:
+    def prepare(self, y: DataLike) -> ms.Data:
         return ms.gather({"y": y}, missing="keep")
 
     def check_units(self, data: ms.Data) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -14,7 +13,7 @@ import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_variation
 from mlesuite.base.options import require_option
 from mlesuite.base.regress import regress
-from mlesuite.base.types import Coords, Mask, Point
+from mlesuite.base.types import Coords, DataLike, Mask, Point
 from mlesuite.base.units import require_no_prices
 from mlesuite.models.state_space.model import StateSpace, System
 
@@ -35,7 +34,7 @@ class LocalLevel(StateSpace):
     def equations(self) -> list[str]:
         return ["y(t) = level(t) + sigma_obs e(t)", "level(t+1) = level(t) + sigma_level u(t),  e, u ~ Normal(0, 1)"]
 
-    def prepare(self, y: Any) -> ms.Data:  # type: ignore[override]
+    def prepare(self, y: DataLike) -> ms.Data:  # type: ignore[override]
         return ms.gather({"y": y}, missing="keep")
 
     def scored(self, data: ms.Data) -> Mask:
@@ -85,7 +84,7 @@ class DynamicRegression(StateSpace):
             return [f"y(t) = level(t) + {regression}", "level(t+1) = level(t) + sigma_level u(t)", drift]
         return [f"y(t) = {regression}", drift]
 
-    def prepare(self, y: Any, X: Any = None) -> ms.Data:
+    def prepare(self, y: DataLike, X: DataLike = None) -> ms.Data:
         data = super().prepare(y, X)
         if data.y.ndim > 1:
             raise ms.DataError(

@@ -13,7 +13,7 @@ from pytensor.graph import Variable
 
 import mlesuite as ms
 from mlesuite.base.tables import is_table
-from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.likelihood.tracing import static_shape
@@ -48,7 +48,7 @@ class StateSpace(ms.Model, ABC):
 
     # The data
 
-    def prepare(self, y: Any, X: Any = None) -> ms.Data:
+    def prepare(self, y: DataLike, X: DataLike = None) -> ms.Data:
         if isinstance(self.states, str) or len(self.states) == 0 or len(set(self.states)) < len(self.states):
             raise TypeError(f'`states` must be a tuple of different names, such as ("level",), not {self.states!r}.')
         if (X is not None) != self._has_regressors:
@@ -84,7 +84,7 @@ class StateSpace(ms.Model, ABC):
 
     # Simulation
 
-    def example(self) -> Any:
+    def example(self) -> tuple[DataLike, ...]:
         given = {"X": np.linspace(0, 1, 60)} if self._has_regressors else {}
         return np.random.default_rng(0).normal(size=self.placeholder_data(60, (), **given).y.shape), *given.values()
 

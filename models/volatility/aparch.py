@@ -1,7 +1,6 @@
 """The asymmetric power ARCH of Ding, Granger and Engle (1993)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -43,10 +42,10 @@ class APARCH(Volatility):
         values = {"omega": omega, "delta": delta, "rise_weight": alpha * rise, "fall_weight": alpha * fall}
         return Declared(values | self.declare_beta(1 - (alpha * mean).sum(), term, guess=0.8), alpha * mean)
 
-    def level(self, variance: Any, at: Named) -> Any:
+    def level(self, variance: Variable | Array, at: Named) -> Variable | Array:
         return variance ** (at["delta"] / 2)
 
-    def variance(self, level: Any, at: Named) -> Any:
+    def variance(self, level: Variable | Array, at: Named) -> Variable | Array:
         return np.exp(2 / at["delta"] * np.log(level))
 
     def news(self, e: Variable, at: Named) -> Named:

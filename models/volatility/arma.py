@@ -1,7 +1,6 @@
 """The mean of a volatility model: a constant, regressors, and AR and MA terms."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -9,7 +8,7 @@ from pytensor.graph import Variable
 
 import mlesuite as ms
 from mlesuite.base.regress import regress
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import Array, Numeric, Point
 from mlesuite.likelihood.tracing import follow
 from mlesuite.models.volatility.lags import Ahead, Named, advance
 
@@ -51,11 +50,11 @@ class Mean:
             ahead = self.next_state(values, ahead, y[i], 0.0)
         return ahead
 
-    def next_state(self, values: Named, ahead: Ahead, y: Any, shock: Any) -> Ahead:
+    def next_state(self, values: Named, ahead: Ahead, y: Numeric, shock: Numeric) -> Ahead:
         effects = [values[name] * past for name, past in (("phi", y), ("theta", shock)) if name in values]
         return advance(ahead, *effects) if self.lags else []
 
-    def mean(self, values: Named, ahead: Ahead, regression: Any = 0.0) -> Any:
+    def mean(self, values: Named, ahead: Ahead, regression: Numeric = 0.0) -> Numeric:
         """Of the next observation, given what its regressors add."""
         return values.get("mu", 0.0) + regression + (ahead[0] if self.lags else 0.0)
 

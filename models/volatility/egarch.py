@@ -1,7 +1,6 @@
 """EGARCH, after Nelson (1991)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -40,10 +39,10 @@ class EGARCH(Volatility):
             values, pt.zeros(self.p), alpha * (sum(self.distribution.half_moments(1, *shape)) - NORMAL_SIZE)
         )
 
-    def level(self, variance: Any, at: Named) -> Any:
+    def level(self, variance: Variable | Array, at: Named) -> Variable | Array:
         return np.log(variance)
 
-    def variance(self, level: Any, at: Named) -> Any:
+    def variance(self, level: Variable | Array, at: Named) -> Variable | Array:
         return np.exp(level)
 
     def news(self, e: Variable, at: Named) -> Named:

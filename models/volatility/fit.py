@@ -1,10 +1,11 @@
 """What a fit of the GARCH family adds: the news impact curve, and a guard against stale prices."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 import mlesuite as ms
 from mlesuite.base.types import Array
@@ -32,7 +33,7 @@ class VolatilityFit(ms.Fit):
             equation.check_exogenous(origin.ahead)
         return VolatilityForecaster(origin, x, equation)
 
-    def news_impact(self, shocks: Any = None, se: bool = False) -> pd.Series | pd.DataFrame:
+    def news_impact(self, shocks: ArrayLike | None = None, se: bool = False) -> pd.Series | pd.DataFrame:
         """The next variance after each shock, from a past at the long-run level. With `se`, also its error."""
         if shocks is None:
             shocks = np.linspace(-4, 4, 161) * self.data.y.std()
@@ -53,7 +54,7 @@ class VolatilityFit(ms.Fit):
 
         return plots.through_time(self, 2 * self.states["volatility"], "mean ± 2 volatilities")
 
-    def plot_news_impact(self, shocks: Any = None) -> "Figure":
+    def plot_news_impact(self, shocks: ArrayLike | None = None) -> "Figure":
         """The news impact curve, with a 95% band."""
         from mlesuite.results.figures import BLUE, GREY, band, panels, text
 

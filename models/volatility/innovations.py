@@ -9,7 +9,7 @@ from pytensor.graph import Variable
 from scipy import special
 
 import mlesuite as ms
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import Array, Numeric, Point, Size
 from mlesuite.likelihood.distributions import ErrorDistribution, NormalErrors, StudentErrors
 
 T = StudentErrors(unit_variance=True)
@@ -17,7 +17,7 @@ T = StudentErrors(unit_variance=True)
 LEAST_SIZE = 1e-150  # keeps the logarithm finite at zero, and its square does not underflow
 
 
-def size_to_the(power: Any, value: Variable) -> Variable:
+def size_to_the(power: Numeric, value: Variable) -> Variable:
     """`|value|^power`, with derivatives that stay finite at zero."""
     return pt.switch(pt.eq(value, 0), 0.0, pt.exp(power * pt.log(abs(value) + np.float64(LEAST_SIZE))))
 
@@ -65,7 +65,7 @@ class SkewStudentErrors(ErrorDistribution):
             total += (1 + skew) ** 2 * (below((probability + skew) / (1 + skew)) - below(0.5))
         return _standardised(total / probability, nu, skew)
 
-    def half_moments(self, power: Any, *shape: Variable) -> tuple[Any, Any]:
+    def half_moments(self, power: Numeric, *shape: Variable) -> tuple[Numeric, Numeric]:
         """Those of `w` are known, and hold all of the heavy tail. Quadrature adds the effect of the shift by `a`."""
         nu, skew = shape
         a, b = _centring(T.absolute_moment(1, nu), skew)
@@ -90,13 +90,13 @@ class SkewStudentErrors(ErrorDistribution):
     def decay(self, *shape: float) -> float:
         return T.decay(*shape)
 
-    def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
+    def draw(self, rng: np.random.Generator, size: Size, *shape: float) -> Array:
         nu, skew = shape
         stretch = np.where(rng.uniform(size=size) < (1 - skew) / 2, skew - 1, skew + 1)
         return _standardised(stretch * abs(T.draw(rng, size, nu)), nu, skew)
 
 
-def _centring(mean_size: Any, skew: Any) -> tuple[Any, Any]:
+def _centring(mean_size: Numeric, skew: Numeric) -> tuple[Numeric, Numeric]:
     """Hansen's `a` and `b`, the mean and the standard deviation of `w`, from the mean size of the t."""
     a = 2 * skew * mean_size
     return a, (1 + 3 * skew**2 - a**2) ** 0.5
@@ -122,7 +122,7 @@ class GeneralisedErrors(ErrorDistribution):
         return {"nu": 1.5}
 
     @staticmethod
-    def _scale(nu: Any) -> Any:
+    def _scale[T: (float, Variable)](nu: T) -> T:
         functions: Any = (pt.exp, pt.gammaln) if isinstance(nu, Variable) else (np.exp, special.gammaln)
         exp, gammaln = functions
         return exp((gammaln(1 / nu) - gammaln(3 / nu)) / 2)
@@ -148,14 +148,14 @@ class GeneralisedErrors(ErrorDistribution):
         part = special.gammaincc(2 / nu, special.gammainccinv(1 / nu, 2 * probability))
         return -self._scale(nu) * special.poch(1 / nu, 1 / nu) * part / (2 * probability)
 
-    def absolute_moment(self, power: Any, *shape: Variable) -> Variable:
+    def absolute_moment(self, power: Numeric, *shape: Variable) -> Variable:
         (nu,) = shape
         return self._scale(nu) ** power * pt.exp(pt.gammaln((power + 1) / nu) - pt.gammaln(1 / nu))
 
     def decay(self, *shape: float) -> float:
         return np.inf if shape[0] > 1 else np.sqrt(2)
 
-    def draw(self, rng: np.random.Generator, size: Any, *shape: float) -> Array:
+    def draw(self, rng: np.random.Generator, size: Size, *shape: float) -> Array:
         (nu,) = shape
         return self._scale(nu) * rng.uniform(-1, 1, size) * rng.gamma(1 + 1 / nu, size=size) ** (1 / nu)
 

@@ -12,17 +12,19 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
+from mlesuite.base.types import Numeric
+
 type Named = dict[str, Any]
 type Ahead = list[Any]
 
 
-def advance(ahead: Ahead, *effects: Iterable[Variable], base: Any = None) -> Ahead:
+def advance(ahead: Ahead, *effects: Iterable[Variable], base: Numeric | None = None) -> Ahead:
     """One period on. Each effect is a vector by lag, and every period starts out with `base`."""
     columns = zip_longest([*ahead[1:], base], *effects)
     return [reduce(pt.add, [term for term in column if term is not None]) for column in columns]
 
 
-def steady(length: int, *effects: Iterable[Variable], base: Any = None) -> Ahead:
+def steady(length: int, *effects: Iterable[Variable], base: Numeric | None = None) -> Ahead:
     """The state after a past in which every period had the same effects."""
     ahead = [None] * length
     for _ in range(length):

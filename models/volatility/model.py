@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pytensor.tensor as pt
@@ -11,7 +11,7 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_rows, require_variation
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import TINY, Array, Coords, Mask, Point
+from mlesuite.base.types import TINY, Array, Coords, DataLike, Mask, Numeric, Point
 from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.likelihood.distributions import ErrorDistribution, robust_scale
 from mlesuite.models.common.ties import WILD_NU, spike_on_ties
@@ -79,7 +79,7 @@ class Volatility(VarianceEquation, ms.Model):
 
     # The data
 
-    def prepare(self, returns: Any, X: Any = None, variance_x: Any = None) -> ms.Data:
+    def prepare(self, returns: DataLike, X: DataLike = None, variance_x: DataLike = None) -> ms.Data:
         data = ms.gather({"y": returns, "X": X, "variance_x": variance_x}, frames=("X", "variance_x"), missing="refuse")
         require_rows(data, self.ar + 1)
         if variance_x is not None:
@@ -118,7 +118,11 @@ class Volatility(VarianceEquation, ms.Model):
     # The model
 
     def graph(
-        self, y: Variable, X: Variable | None = None, variance_x: Variable | None = None, largest: Any = None
+        self,
+        y: Variable,
+        X: Variable | None = None,
+        variance_x: Variable | None = None,
+        largest: Variable | None = None,
     ) -> ms.Outputs:
         arma, shape = self.arma, self.distribution.declare()
         coefficients, declared = arma.declare(X is not None), self.declare(shape)
@@ -132,7 +136,9 @@ class Volatility(VarianceEquation, ms.Model):
             slopes = declare_slopes(values["omega"], largest)
             rows["exogenous"] = exogenous_term(values["omega"], slopes, variance_x[self.ar :])
 
-        def mean_and_level(state: Ahead, regression: Any = 0.0, exogenous: Any = 0.0) -> tuple[Variable, Variable]:
+        def mean_and_level(
+            state: Ahead, regression: Numeric = 0.0, exogenous: Numeric = 0.0
+        ) -> tuple[Variable, Variable]:
             mean = arma.mean(coefficients, state[: arma.lags], regression)
             return mean, state[arma.lags] + exogenous
 

@@ -6,7 +6,7 @@ The *level* is what is modelled: the variance, its log, or a power of the volati
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -14,7 +14,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable, vectorize_graph
 
 import mlesuite as ms
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import Array, Numeric, Point
 from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.models.volatility.lags import Ahead, Named, advance, steady
 
@@ -28,8 +28,8 @@ class Declared(NamedTuple):
     """An equation's parameters, and the mean impact by lag that they imply: `offset + mean_impact * level`."""
 
     values: Named
-    mean_impact: Any
-    offset: Any = 0.0
+    mean_impact: Variable | Array
+    offset: Numeric = 0.0
 
 
 class VarianceEquation(ABC):
@@ -64,10 +64,10 @@ class VarianceEquation(ABC):
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
         """A start like a GARCH(1,1) with this `alpha` and `beta`. Only falls matter at a `tilt` of one."""
 
-    def level(self, variance: Any, at: Named) -> Any:
+    def level(self, variance: Variable | Array, at: Named) -> Variable | Array:
         return variance
 
-    def variance(self, level: Any, at: Named) -> Any:
+    def variance(self, level: Variable | Array, at: Named) -> Variable | Array:
         return level
 
     def impact_before(self, level: Variable, values: Named, news: Named) -> Variable:
@@ -111,7 +111,7 @@ class VarianceEquation(ABC):
         terms += [f"beta[{j}] {level.format(t=f't-{j}')}" for j in range(1, self.q + 1)]
         return f"{level.format(t='t')} = omega + {' + '.join(terms)}"
 
-    def capped(self, room: Any, *terms: str) -> Named:
+    def capped(self, room: Numeric, *terms: str) -> Named:
         """Keywords of `parameter` that keep the persistence, spelled as `terms` and `beta`, within one."""
         spelled = [term.format(i=i + 1) for term in terms for i in range(self.p)]
         spelled += [f"beta[{j + 1}]" for j in range(self.q)]
@@ -121,14 +121,14 @@ class VarianceEquation(ABC):
         )
         return {"total": room, "at_upper": message} if self.stationary else {}
 
-    def declare_beta(self, room: Any, *terms: str, guess: float = np.nan) -> Named:
+    def declare_beta(self, room: Numeric, *terms: str, guess: float = np.nan) -> Named:
         if not self.q:
             return {}
         return {
             "beta": ms.parameter("beta", 0.0, dims="variance_lag", guess=guess / self.q, **self.capped(room, *terms))
         }
 
-    def derive(self, declared: Declared, exogenous: Any) -> None:
+    def derive(self, declared: Declared, exogenous: Numeric) -> None:
         """Name the persistence, the half-life, and the volatility at the level's long-run mean."""
         values = declared.values
         persistence = pm.Deterministic("persistence", pt.sum(declared.mean_impact) + pt.sum(values.get("beta", 0.0)))
@@ -165,7 +165,7 @@ class VarianceEquation(ABC):
         memory = values["beta"] * level if self.q else ()
         return advance(ahead, self.impact(level, values | self.news(shock, values)), memory, base=values["omega"])
 
-    def news_impact(self, declared: Declared, variance: Variable, exogenous: Any, shocks: Variable) -> Variable:
+    def news_impact(self, declared: Declared, variance: Variable, exogenous: Numeric, shocks: Variable) -> Variable:
         """The variance after each shock, following a past that stayed at `variance` with shocks of average impact."""
         values, level, shock = declared.values, self.level(variance, declared.values), pt.dscalar()
         ahead = self._steady(values, declared.offset + declared.mean_impact * level, level)
