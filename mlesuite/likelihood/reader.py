@@ -18,6 +18,7 @@ from pytensor.tensor.random.basic import StudentTRV
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
+from mlesuite.base.types import Numeric
 from mlesuite.likelihood.compiler import interpreted
 from mlesuite.likelihood.distributions import log_density
 from mlesuite.likelihood.layout import Block, Layout
@@ -39,7 +40,7 @@ class Reading:
 
     def __init__(self, model: pm.Model, data: Mapping[str, Variable], order: Sequence[str] = ()) -> None:
         self.model = model
-        self.free = sorted(model.free_RVs, key=lambda rv: [*order, rv.name].index(rv.name))
+        self.free = sorted(model.free_RVs, key=lambda rv: order.index(rv.name) if rv.name in order else len(order))
         may_be_infinite = {found for rv in model.observed_RVs for found in _degrees_of_freedom(model, rv)}
         blocks = []
         for rv in self.free:
@@ -56,7 +57,7 @@ class Reading:
             value = value if block.shape else self.x[where.start]
             self.values[block.name] = 1 / value if block.traits.allow_infinite else value
 
-    def express(self, expressions: Sequence[Any]) -> list[Variable]:
+    def express(self, expressions: Sequence[Numeric]) -> list[Variable]:
         """The model's expressions in terms of `self.data` and `self.x` alone."""
         values = {rv: self.values[rv.name].astype(rv.dtype) for rv in self.free}
         values |= {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
@@ -146,7 +147,8 @@ class Reading:
         blocks, states = [], {}
         for variable, expressed in zip(self.model.deterministics, self.express(self.model.deterministics)):
             shape = static_shape(expressed)
-            is_by_row = None in shape or (len(shape) > 0 and shape[0] == self._row_count > FEWEST_ROWS)
+            is_as_long_as_data = len(shape) > 0 and shape[0] == self._row_count
+            is_by_row = None in shape or (is_as_long_as_data and self._row_count > FEWEST_ROWS)
             if not is_by_row:
                 blocks.append(self._block(variable, shape))
             elif len(shape) == 1:

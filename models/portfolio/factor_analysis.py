@@ -15,7 +15,7 @@ from scipy.special import chdtrc
 import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_rows, require_variation
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
@@ -52,6 +52,8 @@ SAME_DISCREPANCY = 1e-9
 
 MOST_INFLATION, MOST_INFLATION_IF_LARGE = 1e6, 1e11
 """A variance that the other entries inflate by more shows a ridge. The engine judges that, if it can measure it."""
+
+UNIQUENESS_FLOOR = 1e-3  # of a column's common variance, in the rotation's rule only
 
 
 class FactorAnalysisFit(ms.Fit):
@@ -149,7 +151,7 @@ class FactorAnalysis(ms.Model):
             f"rotation: {rule}; standardised loadings have positive sums",
         ]
 
-    def prepare(self, y: object) -> ms.Data:
+    def prepare(self, y: DataLike) -> ms.Data:
         return ms.gather({"y": y}, frames=["y"])
 
     def example(self) -> tuple[object, ...]:
@@ -185,7 +187,7 @@ class FactorAnalysis(ms.Model):
         observe_rows(y, mu, covariance)
 
         # The floor keeps the rule smooth enough to steer by near a uniqueness of zero.
-        rule, floor = ROTATIONS[self.rotation], 1e-3 * (loading**2).sum(axis=1)
+        rule, floor = ROTATIONS[self.rotation], UNIQUENESS_FLOOR * (loading**2).sum(axis=1)
         rows = loading / rule.sizes(loading, pt.maximum(uniqueness, floor))
         if self.k > 1:
             a, b = map(list, zip(*combinations(range(self.k), 2)))

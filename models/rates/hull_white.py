@@ -14,7 +14,7 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.clock import steps_since, times
 from mlesuite.base.gaps import previous
-from mlesuite.base.types import Array, Coords, Mask, Point
+from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.model.likelihood import Likelihood
@@ -36,9 +36,10 @@ BEND = 3.0
 A spline follows a smooth curve more closely, but each roll multiplies a real curve's kinks, and forecasts with them.
 """
 
-ROLL_ERROR_SD = 0.02**2
-"""Interpolation errs alike on every date, as a wrong convexity would. Its scale is that of a volatility of 2%.
+ROLL_ERROR_SCALE = 0.02**2
+"""Interpolation errs alike on every date, as a wrong convexity would.
 
+Convexity is in proportion to `sigma**2`, so one unit of the state `roll_error` is the convexity of a `sigma` of 2%.
 Without this allowance smooth curves tell `sigma` through the convexity, a fraction of a basis point, and it is biased.
 """
 
@@ -58,7 +59,7 @@ class HullWhite(RateModel):
             "drift(tau) = V B(tau) / 2 + sigma^2 B(dt)^2 / 2 - risk_premium sigma B(dt)",
         ]
 
-    def prepare(self, rates: Any) -> ms.Data:
+    def prepare(self, rates: DataLike) -> ms.Data:
         data = super().prepare(rates)
         if data.y.ndim == 1:
             raise ms.DataError(
@@ -102,7 +103,7 @@ class HullWhite(RateModel):
         convex = V * tau * b**2 / 2
         drift = (sigma**2 * (convex + b * B**2 / 2) - premium * sigma * b * B)[kinds]
         system = System(
-            design=pt.stack([sigma * pt.sqrt(V) * b, ROLL_ERROR_SD * convex], axis=-1)[kinds],
+            design=pt.stack([sigma * pt.sqrt(V) * b, ROLL_ERROR_SCALE * convex], axis=-1)[kinds],
             obs_intercept=forward + drift,
             obs_cov=noise**2 * lengths[kinds],
             transition=[0, 1],

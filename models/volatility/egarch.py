@@ -1,7 +1,6 @@
 """EGARCH, after Nelson (1991)."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -40,10 +39,10 @@ class EGARCH(Volatility):
             values, pt.zeros(self.p), alpha * (sum(self.distribution.half_moments(1, *shape)) - NORMAL_SIZE)
         )
 
-    def level(self, variance: Any, at: Named) -> Any:
+    def level(self, variance: Variable | Array, at: Named) -> Variable | Array:
         return np.log(variance)
 
-    def variance(self, level: Any, at: Named) -> Any:
+    def variance(self, level: Variable | Array, at: Named) -> Variable | Array:
         return np.exp(level)
 
     def news(self, e: Variable, at: Named) -> Named:
@@ -57,12 +56,13 @@ class EGARCH(Volatility):
         return pt.zeros(self.p)
 
     def ridge(self, point: Point, data: ms.Data) -> tuple[str, float, Point] | None:
-        """The data pin the long-run level, `omega / (1 - beta)`. In small units that leaves omega a narrow curve."""
+        """The data determine the long-run level, `omega / (1 - beta)`. In small units omega lies on a narrow curve."""
         level = np.log(data.y.var())
         return ("omega", (1 - point["beta"].sum()) * level, {"beta": -level}) if self.q else None
 
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
-        beta, alpha = (alpha + beta) * bool(beta), min(1.5 * alpha, 0.5) / self.p
+        beta = alpha + beta if beta else 0.0  # here beta alone is the persistence
+        alpha = min(1.5 * alpha, 0.5) / self.p
         return {"omega": np.log(variance) * (1 - beta), "alpha": alpha, "gamma": -alpha * tilt, "beta": beta}
 
     def explodes(self, future: Forecaster, power: float) -> bool:
