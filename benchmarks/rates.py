@@ -65,10 +65,6 @@ def jobs():
         yield f"CIR, newton, {name}", partial(ours, CIR(dt), rates), "L-BFGS-B on scipy.stats.ncx2", peer, 3
 
     peer = partial(by_statsmodels, PeerVasicek, us_yields())
-    yield (
-        "Vasicek panel, newton, 531 months of 10 yields",
-        partial(ours, Vasicek(MONTH), us_yields()),
-        "statsmodels",
-        peer,
-        10,
-    )
+    for which, starts in ("", None), (" one start,", 1):
+        fit = partial(ours, Vasicek(MONTH), us_yields(), starts=starts)
+        yield f"Vasicek panel, newton,{which} 531 months of 10 yields", fit, "statsmodels", peer, 10

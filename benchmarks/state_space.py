@@ -35,8 +35,8 @@ class PeerNelsonSiegel(sm.tsa.statespace.MLEModel):
         self["state_cov"], self["obs_cov"] = np.diag(sigma**2), np.diag(noise**2)
 
 
-def ours(model, data, method="newton"):
-    return with_errors(model.fit(data, method=method))
+def ours(model, data, method="newton", starts=None):
+    return with_errors(model.fit(data, method=method, starts=starts))
 
 
 def by_statsmodels(make, data, constant=0.0):

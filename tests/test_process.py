@@ -246,6 +246,17 @@ class FatTailed(Unit):
         pm.Cauchy("observed", ms.parameter("b"), 1, observed=y)
 
 
+class Skewed(Unit):
+    def graph(self, y):
+        b = ms.parameter("b")
+        ms.process(lambda last: pm.SkewStudentT.dist(a=4, b=4, mu=b * last), lambda last, y: y, initial=0, observed=y)
+
+
+def test_a_distribution_that_only_python_can_draw_from():
+    fit = Skewed().fit(SP500[:300])
+    assert_mean(fit.paths(2, 2000).T, SP500.iloc[299] * fit.params["b"] ** np.array([1, 2]))
+
+
 class FromSecondRow(Unit):
     def graph(self, y):
         b = ms.parameter("b")

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import mlesuite as ms
 from mlesuite.models import GARCH, GJR, Merton, Vasicek
+from tests.authors import Counts
 from tests.cases.rates import MONTH, us_yields
 
 SP500 = 100 * ms.log_returns(sp500.load()["Adj Close"])
@@ -31,6 +32,7 @@ def test_running_twice_changes_nothing():
     fit, new = in_the_crash(), SP500["2008-10-10":"2008-10-31"]
     once = fit.update(new)
     assert once.update(new) is once
+    assert once.update(new.set_axis(new.index + pd.Timedelta(hours=16))) is once
     assert once.data.index.equals(SP500[:"2008-10-31"].index)
     assert once.params.equals(fit.params)
     assert once.risk().equals(fit.update(SP500[:"2008-10-31"]).risk())
@@ -47,6 +49,7 @@ def test_a_refit_is_a_fit_to_all_the_rows():
     ("rows", "message"),
     [
         (SP500["2008-10-13":"2008-10-20"].round(1), "2008-10-13 is not what the fit has"),
+        (SP500["2008-10-15":"2008-10-16"].mask(lambda y: y < -5), "cannot skip a row"),
         (SP500["2008-10-22":"2008-10-24"], "seem to be missing"),
         (SP500["2008-10-15":"2008-10-20"].to_numpy(), "same kind of dates"),
         (SP500["2008-10-15":"2009"] / 100, "times smaller"),
@@ -61,7 +64,13 @@ def test_bare_numbers_follow_on():
     y = SP500.to_numpy()[:1000]
     fit = GARCH().fit(y[:-2])
     expected = fit.apply(y).loglik
-    for updated in fit.update(y[-2:]), fit.update(y[-2]).update(y[-1]), fit.update(y), fit.update(pd.Series(y)[-5:]):
+    for updated in (
+        fit.update(y[-2:]),
+        fit.update(y[-2]).update(y[-1]),
+        fit.update(y[-20:]),
+        fit.update(y),
+        fit.update(pd.Series(y)[-5:]),
+    ):
         assert updated.loglik == expected
 
 
@@ -73,6 +82,15 @@ def test_regressors_and_panels():
         fit.update(SP500[990:1000])
     panel = Vasicek(MONTH).fit(us_yields()[:-1])
     assert panel.update(us_yields().iloc[-1]).forecast(1).equals(panel.apply(us_yields()).forecast(1))
+    gappy = us_yields().mask(lambda table: table == table.iloc[-1, -1])[-1:]
+    assert panel.update(gappy).loglik == panel.apply(pd.concat([us_yields()[:-1], gappy])).loglik
+
+
+def test_impossible_rows_are_named():
+    fit = Counts().fit(Counts().simulate({"omega": 1.0, "alpha": 0.3, "beta": 0.5}, 500, seed=0))
+    for value, message in (-1, "row 500 is impossible"), (0.5, "whole number"):
+        with pytest.raises(ms.DataError, match=message):
+            fit.update(value)
 
 
 def test_a_model_without_a_future_points_to_apply():

@@ -38,7 +38,8 @@ def gather(
     """Check and align a model's inputs. The first holds the observations, and `None` is left out.
 
     Those named in `frames` may have several columns, and the others are series. Rows with missing
-    values are cut from both ends. Inside the sample they are dropped, kept as NaN or refused.
+    values are cut from both ends. Inside the sample they are dropped, kept as NaN or refused, as `missing` says.
+    With `"ignore"`, no row is cut at all.
     Unless rows are `ordered` in time, dates may repeat and keep their order.
     """
     first = next(iter(inputs))
@@ -48,6 +49,8 @@ def gather(
         if name == first or value is not None
     }
     data, unmatched, unused = _joined(tables, ordered)
+    if missing == "ignore":
+        return data
     complete = all(np.isfinite(array.sum()) for array in data.arrays.values())
     usable = data if complete else without_missing(data, missing, unmatched)
     return with_span_check(usable, data, unused) if ordered and (unused or not complete) else usable

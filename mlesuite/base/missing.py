@@ -10,7 +10,7 @@ from mlesuite.base.errors import DataError, MissingRows
 from mlesuite.base.types import Array, Mask
 from mlesuite.base.wording import rows_in_words
 
-type Missing = Literal["drop", "keep", "refuse"]
+type Missing = Literal["drop", "keep", "refuse", "ignore"]
 
 CODES = (-99.99, -999.0, -9999.0, -99999.0)
 CRSP_CODES = (-44.0, -55.0, -66.0, -77.0, -88.0, -99.0)

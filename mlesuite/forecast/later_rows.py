@@ -15,12 +15,16 @@ from mlesuite.base.types import ROUNDING, Array, Mask
 from mlesuite.base.wording import row_name, rows_in_words
 from mlesuite.likelihood.dynamics import ProcessInputs
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.point_estimate import PointEstimate
 
 FORGOTTEN = 0.02
 """A start is forgotten once it moves the next row's log-densities by less than this part of their range."""
 
 LONG_GAP = 1.25
 """New rows continue the old unless the step to them is this many times longer than all but the rarest so far."""
+
+LONG_RUN = 20
+"""Among values that often recur, as counts do, so many must repeat in order to be taken for the same rows."""
 
 
 def with_later_rows(
@@ -35,7 +39,7 @@ def with_later_rows(
     if given.keys() != {first, *others} or len(rows) + len(named) != len(given):
         raise ArgumentError(f"`update` takes the new observations{''.join(f', and `{name}`' for name in others)}.")
     tables = {name: _as_rows(given[name], old, name) for name in old.arrays if name in given}
-    new = gather(tables, frames=[name for name in tables if old[name].ndim > 1], missing="keep").with_columns_of(old)
+    new = gather(tables, frames=[name for name in tables if old[name].ndim > 1], missing="ignore").with_columns_of(old)
     for name in tables:
         if old[name].ndim > 1 and new.columns[name] != old.columns[name]:
             raise DataError(
@@ -59,31 +63,47 @@ def with_later_rows(
 
 def _as_rows(given: Any, old: Data, name: str) -> Any:
     """A number, or one row of a table, as a table of one row."""
+    if isinstance(given, pd.Series) and old[name].ndim > 1 and set(map(str, given.index)) == set(old.columns[name]):
+        return pd.DataFrame([given])
     if old[name].ndim == 1 or old[name].shape[1] == 1:
         return [given] if np.isscalar(given) else given
-    if isinstance(given, pd.Series):
-        return pd.DataFrame([given])
     return given if is_table(given) else np.atleast_2d(given)
 
 
 def _labels(new: Data, old: Data, is_labelled: bool) -> pd.Index:
-    """The new rows' labels, in the kind of the old. Bare numbers follow on, unless they begin with all the old ones."""
+    """The new rows' labels, in the kind of the old. Bare numbers follow on from any that repeat the last rows."""
     ours, theirs = old.index, new.index
     if not is_time(theirs) and ours.dtype.kind == "i" and ours.is_monotonic_increasing:
         if is_labelled:
             return theirs
-        repeated = len(old) if np.array_equal(new.y[: len(old)], old.y, equal_nan=True) else 0
-        return ours[:repeated].append(pd.RangeIndex(len(new) - repeated) + ours[-1] + 1)
+        repeated = _repeated_rows(new.y, old.y)
+        known = np.r_[np.arange(len(old) - repeated, 0) + ours[0], ours[max(len(old) - repeated, 0) :]]
+        return pd.Index(np.r_[known, np.arange(1, len(new) - repeated + 1) + ours[-1]])
     if isinstance(theirs, pd.DatetimeIndex) and isinstance(ours, pd.PeriodIndex):
         theirs = theirs.tz_localize(None).to_period(ours.freqstr)
     if isinstance(theirs, pd.DatetimeIndex) and isinstance(ours, pd.DatetimeIndex) and bool(ours.tz) == bool(theirs.tz):
-        return theirs.tz_convert(ours.tz) if ours.tz else theirs
-    if theirs.dtype != ours.dtype or not theirs.is_unique or not is_time(ours):
+        theirs = theirs.tz_convert(ours.tz) if ours.tz else theirs
+        if ours.normalize().is_unique:  # one row a day, whatever its time
+            same_day = ours.normalize().get_indexer(theirs.normalize())
+            theirs = theirs.where(same_day < 0, ours[same_day])
+    elif theirs.dtype != ours.dtype or not is_time(ours):
         raise DataError(
-            f"The fitted rows end at {old.where(-1)}, and the new ones start at {new.where(0)}. Give them the same "
+            f"The fitted rows are labelled by {ours.dtype}, and the new ones by {theirs.dtype}. Give them the same "
             "kind of dates, or use `fit.apply` on all the rows."
         )
+    if not theirs.is_unique:
+        raise DataError(f"The new rows have {row_name(theirs[theirs.duplicated()][0])} twice. Pass one row for each.")
     return theirs
+
+
+def _repeated_rows(new: Array, old: Array) -> int:
+    """How many of the new rows lead up to the last old one, in a run that is too unlikely to be chance."""
+    old, new = (np.nan_to_num(rows.reshape(len(rows), -1)) for rows in (old, new))
+    fewest = 1 if (old == old[-1]).all(axis=1).sum() == 1 and old[-1].any() else min(len(old), LONG_RUN)
+    for count in np.flatnonzero((new == old[-1]).all(axis=1))[::-1] + 1:
+        if count >= fewest and np.array_equal(new[:count][-len(old) :], old[-count:]):
+            return int(count)
+    return 0
 
 
 def _require_unchanged(likelihood: Likelihood, new: Data, known: np.ndarray, within: Mask) -> None:
@@ -96,7 +116,7 @@ def _require_unchanged(likelihood: Likelihood, new: Data, known: np.ndarray, wit
     if is_changed.any():
         raise DataError(
             f"The row at {new.where(int(is_changed.argmax()))} is not what the fit has, and `update` only adds later "
-            "rows. For revised data, use `fit.apply` or fit again. To add rows without labels, pass an array."
+            "rows. For revised data, use `fit.apply` or fit again. If row numbers mean nothing, pass an array."
         )
 
 
@@ -144,3 +164,10 @@ def require_start_forgotten(applied: Likelihood, source: Likelihood, x: Array) -
             f"`apply` starts the recursion afresh, and {rows_in_words(len(applied.data))} cannot make up for that in a "
             "forecast. To carry the state on to later rows, use `fit.update(new_rows)`. Or apply it to a longer series."
         )
+
+
+def require_possible(fit: PointEstimate) -> None:
+    """Refuse rows to which the parameters give no density, after which a state means nothing."""
+    if fit.likelihood.graph.process is not None and not np.isfinite(fit.loglik):
+        row = np.flatnonzero(fit.likelihood.scored)[np.isfinite(fit.likelihood.terms(fit.solution.x)).argmin()]
+        raise DataError(f"The observation at {fit.data.where(row)} is impossible under {fit.model.title}. Correct it.")

@@ -10,11 +10,8 @@ from scipy.special import log_ndtr, roots_laguerre
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.origin import Origin
 
-SIMULATED_CELLS = 2_000_000
-"""How many simulated numbers stand behind a forecast of moments."""
-
-FEWEST_PATHS = 2000
-"""Those of a long horizon, where fewer would leave errors of several percent."""
+SIMULATED_CELLS, MOST_PATHS = 10_000_000, 200_000
+"""What stands behind a forecast of moments: a second's work at most, and errors of about 0.3% at short horizons."""
 
 SCORES = np.linspace(-7, 7, 57)
 """The normal scores of the quantiles that are integrated for moments. Beyond 7 a distribution function is rounding."""
@@ -57,7 +54,7 @@ class PredictiveDistribution(ABC):
 
     @property
     def paths_for_moments(self) -> int:
-        return max(SIMULATED_CELLS // max(self.origin.ahead.y.size, 10), FEWEST_PATHS)
+        return min(-(-SIMULATED_CELLS // self.origin.ahead.y.size), MOST_PATHS)
 
     def exact_tail(self, probability: float) -> tuple[float, float] | None:
         """The outcome's quantile, and its mean below that. With None, they have to be simulated."""

@@ -10,7 +10,7 @@ import pandas as pd
 from mlesuite.base.options import require_count, require_product
 from mlesuite.base.types import Array
 from mlesuite.bayes import posterior
-from mlesuite.forecast.later_rows import require_start_forgotten
+from mlesuite.forecast.later_rows import require_possible, require_start_forgotten
 from mlesuite.forecast.origin import Origin, Outcome, is_on_change, portfolio_weights, with_rows_ahead
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.forecast.risk import risk_of
@@ -94,6 +94,7 @@ def _origin(fit: Estimates, horizon: int, regressors: Mapping[str, Any]) -> Orig
     fit.require_maximum("forecasts", applied=True)
     origin = Origin(fit.likelihood, with_rows_ahead(fit.likelihood, horizon, regressors))
     if fit.source is not None:
+        require_possible(fit)
         require_start_forgotten(fit.likelihood, fit.source.likelihood, fit.solution.x)
     return origin
 

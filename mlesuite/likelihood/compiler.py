@@ -4,6 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from inspect import getfullargspec
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,9 @@ def compiled(inputs: Sequence[Variable], outputs: Sequence[Variable], what: str)
         function, large = _without_large_constants(function)
         jitted = function.vm.jit_fn  # unlike the function around it, this keeps no state
         jitted.targetoptions["nogil"] = True
-        jitted.compile((typeof(tuple(map(_example, function.maker.fgraph.inputs))),))
+        types = typeof(tuple(map(_example, function.maker.fgraph.inputs)))
+        takes_a_tuple = getfullargspec(jitted.py_func).varargs  # as the wrapper does that is kept on disk
+        jitted.compile((types,) if takes_a_tuple else tuple(types))
         return interruptible(jitted, *large)
 
 

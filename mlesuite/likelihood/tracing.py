@@ -67,11 +67,7 @@ def cut_out(outputs: Sequence[Variable], placeholders: Sequence[Variable]) -> tu
     Entries that no parameter moves are written into the step, where zeros and ones cost nothing.
     """
     inner, constants = {variable: variable for variable in placeholders}, {}
-    within = descendants(placeholders, outputs)
-    outside = set(ancestors(outputs)) - within
-    for outer in [v for v in ancestors(outputs, blockers=outside) if v in outside]:
-        while outer.owner and isinstance(outer.owner.op, DimShuffle):  # so that a transpose is no second constant
-            outer = outer.owner.inputs[0]
+    for outer in _inputs_from_outside(outputs, placeholders):
         if outer in inner or (is_constant(outer) and not any(map(is_statistic, graph_inputs([outer])))):
             continue
         if twins := [known for known in inner if known.owner and equal_computations([known], [outer])]:
@@ -90,6 +86,14 @@ def cut_out(outputs: Sequence[Variable], placeholders: Sequence[Variable]) -> tu
             constants[values] = entries.astype(values.dtype)
             inner[outer] = inner[outer].ravel()[moving].set(values).reshape(shape)
     return in_double_precision(outputs, inner), constants
+
+
+def _inputs_from_outside(outputs: Sequence[Variable], placeholders: Sequence[Variable]) -> list[Variable]:
+    """The arrays that the step takes from the model. A transpose stays within it, so as to be no second constant."""
+    within = descendants(placeholders, outputs)
+    arrays = {v for v in ancestors(outputs) if isinstance(v.type, pt.TensorType)} - within
+    outside = {v for v in arrays if not isinstance(getattr(v.owner, "op", None), DimShuffle)}
+    return [v for v in ancestors(outputs, blockers=outside) if v in outside]
 
 
 def descendants(sources: Iterable[Variable], outputs: Sequence[Variable]) -> set[Variable]:

@@ -7,6 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from mlesuite.base.checks import require
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import ROUNDING, Array, Params
@@ -39,6 +40,9 @@ def check(likelihood: Likelihood) -> None:
     """Refuse data that cannot be fitted."""
     data, parameters = likelihood.data, int(np.count_nonzero(likelihood.free))
     likelihood.model.check(data)
+    if all(rv.dtype.startswith("int") for rv in likelihood.graph.model.observed_RVs):
+        is_whole = (data.y == data.y.round()).reshape(len(data), -1).all(axis=1)
+        require(data, is_whole | ~likelihood.scored, data.names[0], "a whole number", "The distribution is discrete.")
     if likelihood.model.pointwise and likelihood.nobs * len(data.names) < max(parameters, 1):
         raise DataError(
             f"Too few rows: {likelihood.model.title} has {parameters} free parameters, and {data.names[0]!r} "

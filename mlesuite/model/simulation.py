@@ -78,7 +78,10 @@ def _free_running(likelihood: Likelihood, x: Array, rng: np.random.Generator) ->
     graph, data, inputs = likelihood.graph, likelihood.data, likelihood.process_inputs(x)
     symbolic = process_inputs(graph.process)
     if data.placeholder and graph.values_behind(symbolic.constants) & graph.observations:
-        raise ValueError(f"{likelihood.model.title} cannot simulate without data: its step uses a statistic of them.")
+        raise ValueError(
+            f"{likelihood.model.title} cannot simulate without data: its step uses a statistic of them. Make that "
+            "a parameter, or a field of the model."
+        )
     burns_in = data.placeholder and bool(graph.values_behind(symbolic.initial) & graph.observations)
     if burns_in:
         positive_and_varying = np.resize([1.0, 2.0], data.y.shape)

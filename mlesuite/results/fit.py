@@ -18,7 +18,7 @@ from mlesuite.base.units import require_same_scale
 from mlesuite.bayes import posterior
 from mlesuite.forecast import tables as future
 from mlesuite.forecast.forecaster import from_graph, why_no_future
-from mlesuite.forecast.later_rows import with_later_rows
+from mlesuite.forecast.later_rows import require_possible, with_later_rows
 from mlesuite.forecast.origin import Origin, Outcome
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference import diagnostics, hypotheses, intervals, nulls
@@ -161,7 +161,7 @@ class Fit(Estimates):
         )
 
     def update(self, *new_rows: DataLike, refit: bool = False, check_units: bool = True, **named: DataLike) -> Self:
-        """The fit on its data and these later rows, with the state carried on. `refit=True` estimates again.
+        """The fit on its data and these later rows, so that its state is carried on. `refit=True` estimates again.
 
         Rows that it already has are ignored if they are unchanged, and refused if not. So are rows that
         seem to skip some, unless `check_units=False`. Regressors go in as they did for `fit`.
@@ -171,12 +171,14 @@ class Fit(Estimates):
         if whole is not None:
             y = whole.pop(next(iter(whole)))
             updated = self.apply(y, check_units=check_units, **whole)
+            estimation.check(updated.likelihood)
             if check_units:
                 require_same_scale(updated.data.rows(slice(len(self.data), None)), self.data)
         if refit and updated.source is not None:
-            estimation.check(updated.likelihood)
             updated = self.best_of(updated.likelihood, estimation.search(updated.likelihood))
             return updated.with_cov(self.cov_kind, self.lags).warn()
+        if whole is not None:
+            require_possible(updated)
         if whole is not None and updated.data_warning not in ("", self.data_warning):
             warnings.warn(updated.data_warning, FitWarning, 2)
         return updated

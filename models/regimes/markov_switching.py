@@ -45,7 +45,6 @@ class MarkovSwitching(ms.Model):
     ar: int = 0
 
     fit_class = RegimeFit
-    levels = False
 
     def __post_init__(self) -> None:
         require_count("k", self.k)
@@ -64,6 +63,11 @@ class MarkovSwitching(ms.Model):
     @property
     def default_starts(self) -> int:  # type: ignore[override]
         return 10 * (self.k - 1)
+
+    @property
+    def levels(self) -> bool | None:  # type: ignore[override]
+        """Lasting regimes can pass for levels, so only an autoregression leaves that to the data."""
+        return None if self.ar else False
 
     @property
     def _histories(self) -> np.ndarray:
