@@ -246,6 +246,20 @@ class FatTailed(Unit):
         pm.Cauchy("observed", ms.parameter("b"), 1, observed=y)
 
 
+class Misaligned(Unit):
+    def prepare(self, y, X):
+        return ms.gather({"y": y, "X": X})
+
+    def graph(self, y, X):
+        b = ms.parameter("b")
+        ms.process(lambda last, x: pm.Normal.dist(b * last + x), lambda _, y: y, initial=y[0], observed=y[1:], x=X)
+
+
+def test_regressors_must_have_the_rows_of_the_observations():
+    with pytest.raises(ms.DataError, match="as many rows"):
+        Misaligned().fit(SP500[:300], X[:300])
+
+
 class Skewed(Unit):
     def graph(self, y):
         b = ms.parameter("b")

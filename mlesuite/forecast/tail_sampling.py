@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import qmc
 
 from mlesuite.base.types import Array
 
@@ -98,6 +97,8 @@ class Proposal:
 
 def _sobol_points(count: int, dimension: int, rng: np.random.Generator) -> Array:
     """Uniform points, each in the middle of its cell so that none is zero."""
+    from scipy.stats import qmc  # which takes half a second to import
+
     even = min(dimension, SOBOL_DIMENSIONS)
     net = qmc.Sobol(even, bits=SOBOL_BITS, rng=rng).random_base2((count - 1).bit_length())[:count]
     rest = rng.integers(2**SOBOL_BITS, size=(count, dimension - even)) / 2**SOBOL_BITS

@@ -23,14 +23,21 @@ NAME = "mlesuite"
 
 
 def recursion(
-    step: Callable, sequences: Sequence[Any], first: Sequence[Any], constants: Sequence[Any] = ()
+    step: Callable,
+    sequences: Sequence[Any],
+    first: Sequence[Any],
+    constants: Sequence[Any] = (),
+    steps: Variable | None = None,
 ) -> list[Variable]:
     """`pytensor.scan` of `step(*rows, *states, *constants)`, giving a list of its stacked outputs.
 
     `first` has the first value of each state, and `None` for an output that is not fed back. The
     step may use small arrays of static shape, with arithmetic, products, sums and constant indices.
+    By default it takes as many `steps` as the shortest sequence has rows.
     """
-    outputs = pytensor.scan(step, list(sequences), list(first), list(constants), name=NAME, return_updates=False)
+    outputs = pytensor.scan(
+        step, list(sequences), list(first), list(constants), n_steps=steps, name=NAME, return_updates=False
+    )
     return outputs if isinstance(outputs, list) else [outputs]
 
 

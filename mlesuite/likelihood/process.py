@@ -10,6 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import Variable, clone_replace
 from pytensor.graph.traversal import graph_inputs
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
@@ -21,6 +22,8 @@ from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.random import OwnRV
 from mlesuite.likelihood.simulator import simulator_of
 from mlesuite.likelihood.tracing import cut_out, placeholder
+
+MISALIGNED = CheckAndRaise(DataError, "Each regressor of `process` needs as many rows as `observed`.")
 
 
 def process(
@@ -99,7 +102,13 @@ class ProcessRV(OwnRV):
         return cls(dynamics, signature=gufunc, dtype=dynamics.y.dtype).dist(*inputs.flat())
 
     def logp(self, value: Variable, /, *parameters: Variable) -> Variable:
-        terms = self.dynamics.log_densities(self.dynamics.split(parameters)._replace(observed=value))
+        inputs, steps = (
+            self.dynamics.split(parameters),
+            value.size if self.dynamics.is_by_cell(value) else value.shape[0],
+        )
+        if inputs.regressors:
+            value = MISALIGNED(value, *(pt.eq(rows.shape[0], steps) for rows in inputs.regressors))
+        terms = self.dynamics.log_densities(inputs._replace(observed=value))
         return terms.reshape(value.shape).sum(axis=1) if self.dynamics.is_by_cell(value) else terms
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> Array:

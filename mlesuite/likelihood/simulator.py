@@ -86,7 +86,8 @@ class Simulator:
     @built_once
     def _shape_of_errors(self) -> Callable[..., list[Array]]:
         assert self.driven is not None
-        return interpreted(self.dynamics.constants, self.driven.shape_of_errors(*self._parameters))
+        shape = self.driven.shape_of_errors(*self._parameters)
+        return interpreted(self.dynamics.constants, shape) if shape else lambda *_: []
 
     def run(
         self, inputs: ProcessInputs[Array], count: int, rng: np.random.Generator, innovations: Array | None = None

@@ -117,16 +117,14 @@ def scan_over(
     hoisted = [v for v in used if v in outside]
     sequences = {row: array for row, array in rows.items() if row in used}
     sequences |= dict(zip(hoisted, vectorize_graph(hoisted, rows | constants)))
-    if not sequences:  # a scan needs one to count its steps
-        sequences = rows
     constants = {constant: value for constant, value in constants.items() if constant in used}
 
     def step(*values: Variable) -> list[Variable]:
         arguments = dict(zip([*sequences, *states, *constants], values))
         return [v.copy() if hasattr(v, "ndim") else v for v in graph_replace(outputs, arguments, strict=False)]
 
-    first = [*states.values(), *[None] * len(emitted)]
-    return recursion(step, list(sequences.values()), first, list(constants.values()))[len(states) :]
+    first, steps = [*states.values(), *[None] * len(emitted)], next(iter(rows.values())).shape[0]
+    return recursion(step, list(sequences.values()), first, list(constants.values()), steps)[len(states) :]
 
 
 def follow(step: Callable[..., tuple[list, list]], initial: Sequence[Variable], *rows: Variable) -> list[Variable]:

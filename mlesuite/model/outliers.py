@@ -60,6 +60,8 @@ def looks_like_levels(values: Array) -> bool:
 
 def _suspect_columns(table: Array) -> NDArray[np.intp]:
     """The columns in which `_outliers` could find something. It tests them all at once, and most fail."""
+    if table.shape[1] == 1 and _plain_returns(table[:, 0]):
+        return np.zeros(0, np.intp)
     largest, total = _squared_changes(table)
     if len(table) < FEWEST_VALUES or np.isnan(total).any():
         return np.arange(table.shape[1])
@@ -71,6 +73,16 @@ def _suspect_columns(table: Array) -> NDArray[np.intp]:
     tails = np.sort(deviations)[:, -1 - min(MOST_OUTLIERS, len(table) // 3) :]
     has_gap = (tails[:, 1:] > GAP * tails[:, :-1]).any(axis=1)
     return concentrated[has_gap | _are_levels(series, deviations) | (series.min(axis=1) > 0)]
+
+
+def _plain_returns(column: Array) -> bool:
+    """A quick proof, which most returns pass, that they are no levels and that their tails have no room for a gap."""
+    if len(column) < 5 * MOST_OUTLIERS:
+        return False
+    ordered = np.sort(column)
+    lowest, low, median, high, highest = ordered[[0, MOST_OUTLIERS, len(column) // 2, -1 - MOST_OUTLIERS, -1]].tolist()
+    no_room = max(highest - median, median - lowest) < GAP * max(high - median, median - low)
+    return no_room and lowest < 0 < highest and column[1:] @ column[:-1] < column @ column / 2
 
 
 def _squared_changes(table: Array) -> tuple[Array, Array]:

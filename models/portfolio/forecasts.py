@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
 
 from mlesuite.base.types import Array
 from mlesuite.forecast.independent import LocationScale
@@ -31,4 +30,6 @@ class WithUnknownFactors(EllipticalRows):
         return rng.multivariate_normal(self.means, self.scale_matrix, (count, self.origin.horizon), method="cholesky")
 
     def log_score(self) -> float:
-        return float(stats.multivariate_normal.logpdf(self.origin.whole.y[-1], self.means, self.scale_matrix))
+        from scipy.stats import multivariate_normal
+
+        return float(multivariate_normal.logpdf(self.origin.whole.y[-1], self.means, self.scale_matrix))
