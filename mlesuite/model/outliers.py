@@ -82,7 +82,7 @@ def _plain_returns(column: Array) -> bool:
     ordered = np.sort(column)
     lowest, low, median, high, highest = ordered[[0, MOST_OUTLIERS, len(column) // 2, -1 - MOST_OUTLIERS, -1]].tolist()
     no_room = max(highest - median, median - lowest) < GAP * max(high - median, median - low)
-    return no_room and lowest < 0 < highest and column[1:] @ column[:-1] < column @ column / 2
+    return bool(no_room and lowest < 0 < highest and column[1:] @ column[:-1] < column @ column / 2)
 
 
 def _squared_changes(table: Array) -> tuple[Array, Array]:
