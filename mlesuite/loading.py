@@ -40,6 +40,8 @@ def _model(name: str, module: str, options: dict[str, object]) -> Model:
         if not known:
             remedy = "Upgrade mlesuite." if module.startswith("mlesuite.") else "Define or import that class first."
             raise DataError(f"the fit is of the model {name!r}, from {module!r}, which is not known here. {remedy}")
+        # Unpickling a class that a notebook defined leaves an empty twin of it behind.
+        known = [k for k in known if any(not member.startswith("_") for member in vars(k))] or known
         kind = ([k for k in known if k.__module__ == module] or known)[-1]
     try:
         with without_limits():  # a release without them may have saved the fit

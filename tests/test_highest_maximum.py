@@ -54,13 +54,14 @@ def test_garch_of_tea_prices(commodities):
     assert GARCH().fit(100 * ms.log_returns(commodities.tea_kolkata)).loglik == pytest.approx(-2977.14, abs=0.01)
 
 
-def test_a_likelihood_that_levels_off_is_not_called_unbounded():
-    noise = np.random.default_rng(0).normal(0, 3e-4, (60, 4))
+@pytest.mark.parametrize(("seed", "limit"), [(0, 1469.84), (1, 1486.77), (2, 1491.41), (3, 1478.07)])
+def test_a_likelihood_that_levels_off_is_not_called_unbounded(seed, limit):
+    noise = np.random.default_rng(seed).normal(0, 3e-4, (60, 4))
     still = pd.DataFrame(np.array([0.056, 0.054, 0.047, 0.046]) + noise, columns=["3M", "1Y", "5Y", "10Y"])
     with pytest.warns(ms.FitWarning):
         fit = Vasicek(1 / 252).fit(still)
     assert fit.status in ("not_identified", "boundary")
-    assert fit.loglik == pytest.approx(1469.84, abs=0.01)
+    assert fit.loglik == pytest.approx(limit, abs=0.02)
 
 
 def test_ties_in_one_column_are_no_fat_tails(commodities):

@@ -24,7 +24,7 @@ ROUGH = 1e-3
 """The squared Newton step, in standard errors, at which a climb shows which maximum it is heading for."""
 
 LEVELLED = 0.1
-"""A likelihood that gains less than this while a parameter grows tenfold has a finite limit."""
+"""A likelihood that gains less than this while a parameter grows fourfold has a finite limit."""
 
 ATTEMPTS = 8  # climbs from one start, each with the curvature measured anew
 STEPS_PER_PARAMETER = 4  # far from a maximum, BFGS's curvature is stale after so many
@@ -161,7 +161,7 @@ def _levelled_off(problem: Problem, at: Trial, path: list[Array]) -> Solution | 
     for j in np.flatnonzero(problem.free & (travelled > 100)):
         alone = np.arange(len(at.x)) == j
         held = replace(problem, free=problem.free & ~alone)
-        earlier = next(x for x in reversed(path) if abs(x[j]) < abs(at.x[j]) / 10)
+        earlier = next(x for x in reversed(path) if abs(x[j]) < abs(at.x[j]) / 4)
         if problem.at(earlier).value > at.value - LEVELLED and (rest := maximise(held, at.x)).regular:
             ridge = np.where(abs(rest.x - earlier) > abs(earlier) / 2, FLAT_LENGTH * (rest.x - earlier), 0)
             return replace(rest, status="not_identified", inverse_hessian_root=None, flat=ridge[:, None])
