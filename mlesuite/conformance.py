@@ -16,6 +16,7 @@ from mlesuite.base.types import Array, Params
 from mlesuite.loading import load
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import simulate
+from mlesuite.optimize.search import SAME
 from mlesuite.results.fit import Fit
 from mlesuite.results.model import Model
 
@@ -105,7 +106,7 @@ def _its_estimates_recover_the_truth(trial: Trial) -> None:
     fit = trial.fit
     _require(fit.solution.regular, f"The fit is {fit.status}. {fit.message}")
     rise = fit.loglik - fit.likelihood.problem.at(trial.x).value
-    _require(rise > -1e-6, f"The search ended {-rise:.3g} below the truth in log-likelihood. Improve `start`.")
+    _require(rise > -SAME, f"The search ended {-rise:.3g} below the truth in log-likelihood. Improve `start`.")
     _require(2 * rise < chdtri(fit.k, FALSE_ALARM), f"A likelihood-ratio test rejects the truth, at {2 * rise:.1f}.")
 
 
@@ -114,16 +115,18 @@ def _its_gradient_equals_differences(trial: Trial) -> None:
         return
     problem, x, moves = trial.fit.likelihood.problem, trial.x, STEP * trial.fit.cov_root.T
     differences = np.array([(problem.at(x + move).value - problem.at(x - move).value) / 2 for move in moves])
-    agrees = np.isclose(moves @ problem.at(x).gradient, differences, rtol=1e-4, atol=1e-7) | ~np.isfinite(differences)
+    agrees = np.isclose(moves @ problem.at(x).gradient, differences, rtol=STEP / 10, atol=SAME / 10) | ~np.isfinite(
+        differences
+    )
     _require(agrees.all(), "Look for an operation with a wrong or a disconnected derivative.")
 
 
 def _its_methods_agree(trial: Trial) -> None:
     model, fit = trial.model, trial.fit
     gap = model.fit(trial.y, method="newton", check_units=False, **trial.named).loglik - fit.loglik
-    _require(abs(gap) < 1e-6, f"Newton's method ends {gap:.3g} from `find_MAP` in log-likelihood.")
+    _require(abs(gap) < SAME, f"Newton's method ends {gap:.3g} from `find_MAP` in log-likelihood.")
     gap = model.loglik(fit.params, trial.y, **trial.named) - fit.loglik
-    _require(abs(gap) < 1e-8, f"`loglik` at the estimates is {gap:.3g} from the fit's.")
+    _require(abs(gap) < SAME / 100, f"`loglik` at the estimates is {gap:.3g} from the fit's.")
 
 
 def _it_shows_itself(trial: Trial) -> None:
@@ -184,7 +187,7 @@ def _an_update_equals_the_whole_series(trial: Trial) -> None:
 
     (early, of_early), (late, of_late) = rows(slice(-HORIZON)), rows(slice(-HORIZON, None))
     updated = fit.apply(early, check_units=False, **of_early).update(late, check_units=False, **of_late)
-    _require(np.isclose(updated.loglik, fit.loglik, rtol=1e-12), "Their log-likelihoods differ.")
+    _require(np.isclose(updated.loglik, fit.loglik, rtol=0, atol=SAME / 100), "Their log-likelihoods differ.")
 
 
 CHECKS: tuple[Callable[[Trial], None], ...] = (

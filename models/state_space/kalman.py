@@ -13,7 +13,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
 import mlesuite as ms
-from mlesuite.base.types import Array
+from mlesuite.base.types import ROUNDING, Array
 from mlesuite.likelihood.distributions import NormalErrors
 from mlesuite.likelihood.lowering import recursion
 from mlesuite.likelihood.tracing import fixed, follow, static_shape
@@ -151,7 +151,7 @@ def _first_state(system: System) -> tuple[Variable, Variable]:
         return mean * ~system.diffuse, cov * np.outer(~system.diffuse, ~system.diffuse)
     keep = np.flatnonzero(~system.diffuse)
     T, Q = (matrix[keep][:, keep] for matrix in (system.transition, system.state_cov))
-    if not np.isnan(known := fixed(T)).any() and abs(np.linalg.eigvals(known)).max() > 1 - 1e-12:
+    if not np.isnan(known := fixed(T)).any() and abs(np.linalg.eigvals(known)).max() > 1 - ROUNDING:
         raise ValueError("These states have no stationary distribution. Mark them `diffuse`, or give `initial_cov`.")
     if np.nan_to_num(fixed(system.transition), nan=1)[np.ix_(keep, system.diffuse)].any():
         raise ValueError("A state that follows a diffuse one has no stationary distribution. Mark it `diffuse` too.")
