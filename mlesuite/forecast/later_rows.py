@@ -17,7 +17,7 @@ from mlesuite.likelihood.dynamics import ProcessInputs
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.point_estimate import PointEstimate
 
-FORGOTTEN = 0.02
+START_TOLERANCE = 0.02
 """A start is forgotten once it moves the next row's log-densities by less than this part of their range."""
 
 LONG_GAP = 1.25
@@ -159,7 +159,7 @@ def require_start_forgotten(applied: Likelihood, source: Likelihood, x: Array) -
         np.array([simulator.after(then(rows, probe), len(inputs.scored)).log_density for probe in probes])
         for rows in (inputs, carried)
     )
-    if abs(afresh - continued).max() > FORGOTTEN * (1 + np.ptp(continued)):
+    if abs(afresh - continued).max() > START_TOLERANCE * (1 + np.ptp(continued)):
         raise DataError(
             f"`apply` starts the recursion afresh, and {rows_in_words(len(applied.data))} cannot make up for that in a "
             "forecast. To carry the state on to later rows, use `fit.update(new_rows)`. Or apply it to a longer series."

@@ -19,8 +19,8 @@ SCORES = np.linspace(-7, 7, 57)
 NO_MEAN = 0.98
 """The extreme-value index from which a tail has no mean, with a margin. From half of it there is no variance."""
 
-BISECTIONS, TINY = 44, 1e-30
-"""A quantile is bisected on `asinh(value / TINY)`, which finds it to ten digits in any units."""
+BISECTIONS, SMALLEST_UNIT = 44, 1e-30
+"""A quantile is bisected on `asinh(value / SMALLEST_UNIT)`, which finds it to ten digits in any units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,11 +98,11 @@ class PredictiveDistribution(ABC):
 
     @np.errstate(all="ignore")
     def _quantiles(self, log_probabilities: Array) -> Array | None:
-        at, step = np.zeros(len(log_probabilities)), np.arcsinh(TINY**-2)
+        at, step = np.zeros(len(log_probabilities)), np.arcsinh(SMALLEST_UNIT**-2)
         try:
             for _ in range(BISECTIONS):
                 step /= 2
-                at += np.where(self.log_cdf(TINY * np.sinh(at)) < log_probabilities, step, -step)
+                at += np.where(self.log_cdf(SMALLEST_UNIT * np.sinh(at)) < log_probabilities, step, -step)
         except NotImplementedError:
             return None
-        return TINY * np.sinh(at)
+        return SMALLEST_UNIT * np.sinh(at)

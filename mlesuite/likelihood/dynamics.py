@@ -95,3 +95,6 @@ class Dynamics:
     def is_by_cell(self, observed: Variable) -> bool:
         """Whether a step is one cell of a table, and not a whole row."""
         return observed.ndim > self.y.ndim + 1
+
+    def count_steps(self, observed: Variable) -> Variable:
+        return observed.size if self.is_by_cell(observed) else observed.shape[0]

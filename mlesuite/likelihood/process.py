@@ -76,7 +76,7 @@ def process(
         dynamics = Dynamics(states, y, row, list(constants), generators, rv, updates, step[-1] if density else None)
 
         values = observed.astype(y.dtype)
-        steps = observed.size if dynamics.is_by_cell(observed) else observed.shape[0]
+        steps = dynamics.count_steps(observed)
         mask = pt.ones((steps,)) if scored is None else _rows("scored", scored).astype("float64")
         inputs = ProcessInputs(first, values, mask, list(rows.values()), list(constants.values()))
         model.register_rv(
@@ -102,10 +102,7 @@ class ProcessRV(OwnRV):
         return cls(dynamics, signature=gufunc, dtype=dynamics.y.dtype).dist(*inputs.flat())
 
     def logp(self, value: Variable, /, *parameters: Variable) -> Variable:
-        inputs, steps = (
-            self.dynamics.split(parameters),
-            value.size if self.dynamics.is_by_cell(value) else value.shape[0],
-        )
+        inputs, steps = self.dynamics.split(parameters), self.dynamics.count_steps(value)
         if inputs.regressors:
             value = MISALIGNED(value, *(pt.eq(rows.shape[0], steps) for rows in inputs.regressors))
         terms = self.dynamics.log_densities(inputs._replace(observed=value))
