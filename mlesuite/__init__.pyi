@@ -3,6 +3,7 @@ from .base.checks import require as require
 from .base.data import Data as Data
 from .base.errors import DataError as DataError
 from .base.errors import FitWarning as FitWarning
+from .base.errors import SlowScanWarning as SlowScanWarning
 from .base.gather import gather as gather
 from .batch.backtesting import backtest as backtest
 from .batch.batch import Batch as Batch

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 import pytest
 from numba.core import event
 
-from mlesuite.likelihood.compiler import compiled
+from mlesuite.compiler.function import compiled
 from tests.disk import full_after
 
 

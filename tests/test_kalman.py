@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag, solve_discrete_lyapunov
 
 import mlesuite as ms
-from mlesuite.likelihood.unroll import fixed_entries
+from mlesuite.compiler.unroll import fixed_entries
 from mlesuite.models import DynamicRegression, LocalLevel
 from mlesuite.models.state_space.model import StateSpace, System, parameter
 

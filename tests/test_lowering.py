@@ -11,9 +11,9 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 
-from mlesuite.likelihood.compiler import interpreted
-from mlesuite.likelihood.loop import _standalone
-from mlesuite.likelihood.lowering import lower
+from mlesuite.compiler.function import interpreted
+from mlesuite.compiler.loop import _standalone
+from mlesuite.compiler.lowering import lower
 from tests.random_steps import random_step
 
 y, w = pt.dvector("y"), pt.tensor("w", shape=(4,))

@@ -11,7 +11,7 @@ from arch.univariate import GeneralizedError, SkewStudent, StudentsT
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 
-from mlesuite.likelihood.compiler import interpreted
+from mlesuite.compiler.function import interpreted
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models import APARCH, EGARCH, GARCH, GJR
 from mlesuite.models.volatility.innovations import DISTRIBUTIONS

@@ -15,3 +15,7 @@ class MissingRows(DataError):
 
 class FitWarning(UserWarning):
     """A fit whose verdict is anything but `ok`, or that rests on a row which looks like an error in the data."""
+
+
+class SlowScanWarning(UserWarning):
+    """A model's scan cannot be lowered to a fast loop. Its results are the same."""

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from html import escape
 from time import monotonic
+from typing import NamedTuple
+from uuid import UUID, uuid4
 
 import cloudpickle
 import numpy as np
@@ -17,6 +20,18 @@ from mlesuite.base.errors import DataError
 BAR_DELAY = 1.0  # seconds before a bar appears, so that quick work shows none
 REDRAW_DELAY = 0.2  # seconds between a notebook's updates, each of which is a message to the browser
 TRIALS = 25  # in a chunk, which has one stream of random numbers: another size would change every seeded result
+
+
+class Chunk(NamedTuple):
+    """Which of a job's chunks this is, and of how many."""
+
+    job: UUID
+    number: int
+    total: int
+
+
+CHUNK: ContextVar[Chunk | None] = ContextVar("chunk", default=None)
+"""The one that this thread is working on, from which the engine foresees whether compiling will pay."""
 
 
 def in_chunks[T, R](
@@ -32,15 +47,17 @@ def in_chunks[T, R](
     filled with the results by their chunk's number, for a caller that wants them after a failure.
     """
     finished = {} if finished is None else finished
+    job = uuid4()
+    tasks = [partial(_work_on, work, chunk, Chunk(job, i, len(chunks))) for i, chunk in enumerate(chunks)]
     with progress(what, len(chunks)) as advance:
         if executor is None:
-            for i, chunk in enumerate(chunks):
-                finished.setdefault(i, []).extend(work(chunk))  # it keeps what came before a failure
+            for i, task in enumerate(tasks):
+                task(finished.setdefault(i, []))
                 advance()
         else:
             futures: list[Future[Parcel[list[R]]]] = []
             try:
-                futures.extend(executor.submit(_run_chunk, Parcel((work, chunk))) for chunk in chunks)
+                futures.extend(executor.submit(_run_chunk, Parcel(task)) for task in tasks)
                 for i, future in enumerate(futures):
                     finished[i] = future.result().open()
                     advance()
@@ -99,9 +116,18 @@ class Parcel[V]:
         return cloudpickle.loads(self.packed) if self.packed else self.value
 
 
-def _run_chunk[T, R](parcel: Parcel[tuple[Callable[[T], Iterable[R]], T]]) -> Parcel[list[R]]:
-    work, chunk = parcel.open()
-    return Parcel(list(work(chunk)))
+def _work_on[T, R](work: Callable[[T], Iterable[R]], items: T, chunk: Chunk, results: list[R]) -> list[R]:
+    """`results` keeps what came before a failure."""
+    outer = CHUNK.set(chunk)
+    try:
+        results.extend(work(items))
+    finally:
+        CHUNK.reset(outer)
+    return results
+
+
+def _run_chunk[R](parcel: Parcel[Callable[[list[R]], list[R]]]) -> Parcel[list[R]]:
+    return Parcel(parcel.open()([]))
 
 
 def is_watched() -> bool:

@@ -124,7 +124,7 @@ def _forecast(
 
 def _origin(model: Model, data: Data, position: Position) -> Origin:
     """The day before the last."""
-    return Origin(Likelihood(model, data.rows(slice(-1))), data, *position, fast=True)
+    return Origin(Likelihood(model, data.rows(slice(-1))), data, *position)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

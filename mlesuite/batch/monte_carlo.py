@@ -107,7 +107,7 @@ def _replicate(
     fit = _fit(model, sample(rng))
     if fit.solution.failed:
         return fit.status, None
-    values, se = delta(partial(example.derived, fast=True), fit.solution, fit.cov_root)
+    values, se = delta(example.derived, fit.solution, fit.cov_root)
     derived = np.column_stack([values, se, values[:, None] + np.outer(se, [-1, 1]) * critical(level)])
     return fit.status, np.vstack([np.column_stack([fit.values, fit.errors, fit.conf_int(level)]), derived])
 

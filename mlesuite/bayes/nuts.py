@@ -122,7 +122,7 @@ def _renumbered(stats: xr.Dataset) -> xr.Dataset:
 
 @np.errstate(all="ignore")
 def sampler_for(
-    problem: Problem, log_prior: LogPrior | None, near: Array, limits: Array, ridge: Ridge | None
+    problem: Problem, log_prior: LogPrior | None, near: Array, limits: Array, ridge: Ridge | None, compiled: bool
 ) -> Sampler:
     """A sampler of the posterior. `limits` has the lower and the upper bounds that the priors set."""
     sizes = or_own_size(scales(problem, problem.at(near))[0], near)
@@ -131,7 +131,7 @@ def sampler_for(
     unlimited = ~np.isfinite(limits).any(axis=0)
     sheared, unshear = along_ridge(posterior, near, ridge, unlimited)
     problem, unstretch = under_flat_bound(sheared, near, sizes, unlimited)
-    transform = UnconstrainingTransform(problem, near, sizes, limits)
+    transform = UnconstrainingTransform(problem, near, sizes, limits, compiled)
 
     def log_density(u: Array) -> tuple[float, Array]:
         x, jacobian, log_det, det_gradient = transform.forward(u)
@@ -181,5 +181,5 @@ def _normal_approximation(log_density: Callable[[Array], tuple[float, Array]], u
 
 
 def _cores(problem: Problem, x: Array) -> int | None:
-    """Chains efficiency Python's lock between evaluations, so on little data they only get in each other's way."""
+    """Chains share Python's lock between evaluations, so on little data they only get in each other's way."""
     return None if len(problem.at(x).terms) * len(x) > 10_000 else 1

@@ -18,10 +18,11 @@ from mlesuite.base.work import keeping_partial, progress
 from mlesuite.bayes import comparison, priors
 from mlesuite.bayes.nuts import sampler_for
 from mlesuite.bayes.reparameterize import Ridge
+from mlesuite.compiler.kernel import setting
+from mlesuite.compiler.lock import LOCK
 from mlesuite.inference import intervals
 from mlesuite.inference.estimates import Estimates
 from mlesuite.likelihood.layout import Layout
-from mlesuite.likelihood.lock import LOCK
 from mlesuite.model.estimation import canonical
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import one_step, simulate
@@ -30,6 +31,9 @@ from mlesuite.optimize.problem import within_support
 
 MOST_CELLS = 125_000_000
 """The most numbers in one array by draw and row: a gigabyte."""
+
+SMALL_POSTERIOR = 2000
+"""Up to so many iterations, nothing is compiled. Only the call decides, so that a seed gives the same draws again."""
 
 JUST_INSIDE = 1e-6  # the step into a prior's support, as a part of its width or of the estimate
 SIZE_OF_ZERO = 1e-9  # what an estimate of zero counts as in that step
@@ -56,10 +60,13 @@ def sample(fit: Estimates, given: Any, seed: int | None, **options: Any) -> xr.D
         raise ValueError(f"Sampling takes from 1 to {2 * DENSE:,} free parameters, and this fit has {fit.k:,}.")
     require_product(draws=options["draws"], chains=options["chains"], parameters=fit.k)
     chosen = priors_of(likelihood, given)
-    density = priors.density(likelihood.graph, chosen)
+    iterations = options["chains"] * (options["draws"] + options["tune"])
+    compiled = setting() == "always" or (setting() == "auto" and iterations > SMALL_POSTERIOR)
+    problem = likelihood.problem_run(compiled=True) if compiled else likelihood.problem
+    density = priors.density(likelihood.graph, chosen, compiled)
     log_prior, near = density and partial(density, *likelihood.arrays), fit.solution.x
     limits, ridge = _limits(likelihood, chosen, near), _ridge(likelihood, near)
-    sampler = sampler_for(likelihood.problem, log_prior, near, limits, ridge)
+    sampler = sampler_for(problem, log_prior, near, limits, ridge, compiled)
 
     def finished_draws() -> xr.DataTree | None:
         return None if sampler.latest is None else _tree(fit, chosen, *sampler.draws(), pointwise=False)
@@ -80,9 +87,7 @@ def _tree(fit: Estimates, chosen: list[priors.Prior], x: Array, stats: xr.Datase
         if not likelihood.free[where].any():
             del variables[name]  # ArviZ's diagnostics fail on a constant
     if likelihood.graph.derived_layout.size:
-        derived = _variables(
-            likelihood.graph.derived_layout, _each(partial(likelihood.derived, fast=True), x), likelihood
-        )
+        derived = _variables(likelihood.graph.derived_layout, _each(likelihood.derived, x), likelihood)
         variables |= {name: values for name, values in derived.items() if np.ptp(values.values) != 0}
     described = {prior.name: priors.describe(prior.dist) for prior in chosen}
     groups = {
@@ -140,7 +145,7 @@ def vectors(fit: Estimates, post: xr.DataTree) -> Array:
 
 def labelled_draws(fit: Estimates, post: xr.DataTree) -> Array:
     """The parameters and then the derived quantities, by chain and draw."""
-    derived = _each(partial(fit.likelihood.derived, fast=True), vectors(fit, post))
+    derived = _each(fit.likelihood.derived, vectors(fit, post))
     return np.concatenate([natural_draws(fit, post), derived], axis=-1)
 
 

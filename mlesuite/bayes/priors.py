@@ -16,10 +16,10 @@ from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.types import Array, Mask
-from mlesuite.likelihood.compiler import compiled, interpreted
+from mlesuite.compiler.function import Function, interpreted
+from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.graph import Graph
 from mlesuite.likelihood.layout import Layout
-from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.parameters import support
 from mlesuite.likelihood.precision import rebuilt
 from mlesuite.likelihood.reader import folded
@@ -114,7 +114,7 @@ def mass_between(priors: Sequence[Prior], lower: Array, upper: Array) -> Array:
     return mass
 
 
-def density(graph: Graph, priors: Sequence[Prior]) -> Callable[..., tuple[Array, Array]] | None:
+def density(graph: Graph, priors: Sequence[Prior], compiled: bool) -> Callable[..., tuple[Array, Array]] | None:
     """`(*data, x) -> (log prior, gradient)` in the engine's vector. None if that is flat.
 
     Hyperparameters are arguments of the compiled code, so defaults that follow the data share it.
@@ -134,7 +134,8 @@ def density(graph: Graph, priors: Sequence[Prior]) -> Callable[..., tuple[Array,
             total += prior.logp(values, rebuilt(node, inputs)[prior.dist.index])
         total = rewrite_pregrad(total)
         gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")
-        function = compiled([*hyperparameters, *graph.data, graph.x], [total, gradient], graph.title)
+        inputs = [*hyperparameters, *graph.data, graph.x]
+        function = Function(inputs, [total, gradient], f"the priors of {graph.title}").way(compiled)
     arguments = list(hyperparameters.values())
     return lambda *inputs: function(*arguments, *inputs)
 
@@ -155,7 +156,7 @@ def _value(variable: Variable) -> Array:
 
 
 def _shape(dist: Variable) -> tuple[int, ...]:
-    return dist.type.shape if None not in dist.type.shape else tuple(dist.shape.eval(mode="FAST_COMPILE"))
+    return dist.type.shape if None not in dist.type.shape else tuple(_value(dist.shape))
 
 
 def _size(dist: Variable) -> int:

@@ -5,13 +5,13 @@ down to linear constraints. Each coordinate in turn is then squeezed into the in
 earlier ones leave it. A bound that is not linear is a wall, which the sampler cannot cross.
 """
 
-from math import exp, inf, log
+from collections.abc import Callable
+from functools import cache
+from math import inf, log
 
 import numpy as np
-from numba.extending import register_jitable
 
 from mlesuite.base.types import Array
-from mlesuite.likelihood.jit import jit
 from mlesuite.optimize.problem import Indices, Problem, jacobian_along
 
 LINEAR = 1e-8  # a bound that its linearisation predicts to this relative error is linear
@@ -23,8 +23,9 @@ class UnconstrainingTransform:
     """`x = origin + basis @ y`, where `y` keeps `rows @ [y, 1] >= 0` and is a function of any `u`."""
 
     @np.errstate(all="ignore")
-    def __init__(self, problem: Problem, origin: Array, scales: Array, limits: Array) -> None:
+    def __init__(self, problem: Problem, origin: Array, scales: Array, limits: Array, compiled: bool) -> None:
         """`limits` has further lower and upper bounds, as two rows."""
+        self._forward = _compiled_forward() if compiled else _forward
         self.origin, self.basis = origin, np.diag(scales)[:, problem.free]
         if problem.ties is not None:
             self.basis = _eliminate(self.basis, jacobian_along(problem.ties, origin, self.basis))
@@ -41,7 +42,7 @@ class UnconstrainingTransform:
 
     def forward(self, u: Array) -> tuple[Array, Array, float, Array]:
         """The point, `dy/du`, and the log of its determinant with the gradient of that."""
-        y, jacobian, log_det, gradient = _forward(u, self.rows, self.first)
+        y, jacobian, log_det, gradient = self._forward(u, self.rows, self.first)
         return self.origin + self.basis @ y, jacobian, log_det, gradient
 
     def near_origin(self) -> Array:
@@ -81,7 +82,6 @@ def _by_last_entry(rows: Array, size: int) -> tuple[Array, Indices]:
     return np.vstack(groups[::-1]), np.cumsum([0, *map(len, groups[::-1])])
 
 
-@register_jitable
 def _interval(j: int, y: Array, rows: Array, first: Indices) -> tuple[float, float, int, int]:
     """The ends that earlier coordinates leave to coordinate `j`, and the rows that set them."""
     lower, upper, below, above = -inf, inf, -1, -1
@@ -96,7 +96,6 @@ def _interval(j: int, y: Array, rows: Array, first: Indices) -> tuple[float, flo
     return lower, upper, below, above
 
 
-@jit
 def _forward(u: Array, rows: Array, first: Indices) -> tuple[Array, Array, float, Array]:
     size = len(u)
     y, jacobian, log_det, gradient = np.zeros(size), np.zeros((size, size)), 0.0, np.zeros(size)
@@ -104,13 +103,13 @@ def _forward(u: Array, rows: Array, first: Indices) -> tuple[Array, Array, float
         lower, upper, below, above = _interval(j, y, rows, first)
         fraction, widening = 0.0, 0.0  # how far y follows the upper end, and one over the width
         if below >= 0 and above >= 0:
-            fraction, widening = 1 / (1 + exp(-u[j])), 1 / (upper - lower)
-            y[j], jacobian[j, j] = lower + fraction / widening, fraction / (1 + exp(u[j])) / widening
+            fraction, widening = 1 / (1 + np.exp(-u[j])), 1 / (upper - lower)
+            y[j], jacobian[j, j] = lower + fraction / widening, fraction / (1 + np.exp(u[j])) / widening
             gradient[j] = 1 - 2 * fraction
         elif below >= 0:
-            y[j], jacobian[j, j], gradient[j] = lower + exp(u[j]), exp(u[j]), 1.0
+            y[j], jacobian[j, j], gradient[j] = lower + np.exp(u[j]), np.exp(u[j]), 1.0
         elif above >= 0:
-            y[j], jacobian[j, j], gradient[j], fraction = upper - exp(-u[j]), exp(-u[j]), -1.0, 1.0
+            y[j], jacobian[j, j], gradient[j], fraction = upper - np.exp(-u[j]), np.exp(-u[j]), -1.0, 1.0
         else:
             y[j], jacobian[j, j] = u[j], 1.0
         log_det += np.log(jacobian[j, j])
@@ -122,3 +121,10 @@ def _forward(u: Array, rows: Array, first: Indices) -> tuple[Array, Array, float
                     jacobian[j, k] += ((1 - fraction) * of_lower + fraction * of_upper) * jacobian[i, k]
                     gradient[k] += (of_upper - of_lower) * widening * jacobian[i, k]
     return y, jacobian, log_det, gradient
+
+
+@cache
+def _compiled_forward() -> Callable:
+    from mlesuite.compiler.numba_function import compile_python
+
+    return compile_python(_forward, _interval)

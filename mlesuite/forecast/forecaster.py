@@ -58,7 +58,7 @@ def _rewrites_the_past(origin: Origin, x: Array) -> bool:
     if past.graph.process is None:
         before, after = [Likelihood(past.model, past.data).terms(x)], [origin.extended.terms(x)]
     else:
-        before, after = (list(each.process_inputs(x, origin.fast).regressors) for each in (past, origin.extended))
+        before, after = (list(each.process_inputs(x).regressors) for each in (past, origin.extended))
     return not all(np.allclose(old, new[: len(old)], rtol=ROUNDING, atol=0) for old, new in zip(before, after))
 
 
@@ -72,13 +72,13 @@ class Forecaster(PredictiveDistribution):
     @cached_property
     def _whole(self) -> tuple[ProcessInputs[Array], int]:
         """The inputs of every step, and how many steps are past. What is made from all the data is made from those."""
-        past = self.origin.past.process_inputs(self.x, self.origin.fast)
-        whole = self.origin.extended.process_inputs(self.x, self.origin.fast)
+        past = self.origin.past.process_inputs(self.x)
+        whole = self.origin.extended.process_inputs(self.x)
         return whole._replace(initial=past.initial, constants=past.constants), len(past.scored)
 
     @cached_property
     def next_step(self) -> NextStep:
-        return self.simulator.after(*self._whole, self.origin.fast)
+        return self.simulator.after(*self._whole)
 
     @cached_property
     def inputs(self) -> ProcessInputs[Array]:

@@ -90,7 +90,7 @@ def bootstrapped(
 
 def _replicate(likelihood: Likelihood, solution: Solution, rng: np.random.Generator) -> Array | None:
     x = re_estimate(likelihood.on(simulate(likelihood, solution.x, rng)), solution)
-    return None if x is None else np.concatenate([likelihood.layout.natural(x), likelihood.derived(x, fast=True)])
+    return None if x is None else np.concatenate([likelihood.layout.natural(x), likelihood.derived(x)])
 
 
 @np.errstate(all="ignore")

@@ -16,13 +16,14 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import Subtensor
 
-from mlesuite.base.types import TINY
-from mlesuite.likelihood.compiler import compiled, interpreted, shared
+from mlesuite.base.types import TINY, Array
+from mlesuite.compiler.function import Function, interpreted, shared
+from mlesuite.compiler.kernel import Kernel
+from mlesuite.compiler.lock import LOCK, built_once
+from mlesuite.compiler.lowering import lower
 from mlesuite.likelihood.distributions import ErrorDistribution, LocationScaleRV, in_own_form
 from mlesuite.likelihood.dynamics import Expression
 from mlesuite.likelihood.layout import Layout
-from mlesuite.likelihood.lock import LOCK, built_once
-from mlesuite.likelihood.lowering import lower
 from mlesuite.likelihood.parameters import INFINITY, describe_support, support
 from mlesuite.likelihood.process import by_row, process_inputs
 from mlesuite.likelihood.reader import Reading
@@ -69,19 +70,19 @@ class Graph(Reading):
         return self.deterministics[0]
 
     @built_once
-    def kernel(self) -> Callable:
+    def kernel(self) -> Kernel:
         """`(*data, weights, x) -> (log-likelihood, gradient, pointwise terms)`.
 
         The terms stand for the last rows of the data, and those with a weight of zero are left out.
         """
         terms = pt.concatenate([part.ravel() for part in self.terms]).astype("float64")
 
-        def build() -> Callable:
+        def build() -> Kernel:
             weights = pt.dvector("weights")
             weighted = rewrite_pregrad(lower([terms]))[0]
             weighted = weighted * weights[-weighted.shape[0] :]
             gradient = pt.grad(weighted.sum(), self.x, disconnected_inputs="ignore")
-            return compiled([*self.data, weights, self.x], [weighted.sum(), gradient, weighted], self.title)
+            return Kernel([*self.data, weights, self.x], [weighted.sum(), gradient, weighted], self.title)
 
         return shared("kernel", [*self.data, self.x], [terms], build)
 
@@ -114,24 +115,23 @@ class Graph(Reading):
         return {v.name for v in graph_inputs([*lowers, *uppers]) if not isinstance(v, Constant)}
 
     @built_once
-    def bounds(self) -> Callable:
-        """`(*data, x) -> (lower, upper)`. An entry's bounds depend on no entry declared after it."""
+    def _bounds(self) -> Function | tuple[Array, Array]:
         sides = self._supports[:2]
         shapes = [block.shape for block in self.layout.blocks]
         ends = [pt.concatenate([pt.full(shape, end).ravel() for end, shape in zip(side, shapes)]) for side in sides]
-        if self.bounds_read:
-            return self._compiled(ends)
-        constant = tuple(interpreted([], ends)())
-        return lambda *_: constant
+        return self._function(ends) if self.bounds_read else tuple(interpreted([], ends)())
+
+    def bounds(self, compiled: bool) -> Callable:
+        """`(*data, x) -> (lower, upper)`. An entry's bounds depend on no entry declared after it."""
+        bounds = self._bounds
+        return bounds.way(compiled) if isinstance(bounds, Function) else lambda *_: bounds
 
     @built_once
-    def ties(self) -> Callable | None:
-        """`(*data, x) -> values` that are zero on the support, if there are any."""
+    def ties(self) -> Function | None:
+        """`(*data, x) -> [values]` that are zero on the support, if there are any."""
         if not self._supports[2]:
             return None
-        values = pt.concatenate([tie.ravel() for tie in self._supports[2]])
-        function = self._compiled([values])
-        return lambda *inputs: function(*inputs)[0]
+        return self._function([pt.concatenate([tie.ravel() for tie in self._supports[2]])])
 
     @built_once
     def _derived(self) -> Variable:
@@ -144,33 +144,29 @@ class Graph(Reading):
         return interpreted([*self.data, self.x], [self._derived])
 
     @built_once
-    def derived_fast(self) -> Callable:
-        return self._compiled([self._derived])
-
-    @built_once
     def derived_gradient(self) -> Callable:
         """`(*data, i, x) -> (value, gradient)` of one named quantity."""
         i = pt.lscalar("i")
         (value,) = lower([self._derived[i]])
         gradient = pt.grad(value, self.x, disconnected_inputs="ignore")
-        return compiled([*self.data, i, self.x], [value, gradient], self.title)
+        return Function([*self.data, i, self.x], [value, gradient], self.title).way(compiled=False)
 
-    def output(self, names: tuple[str, ...], fast: bool = False) -> Callable:
-        """`(*data, x, **extra) -> [values]` of named outputs, compiled if they are to be `fast`.
+    def output(self, names: tuple[str, ...]) -> Callable:
+        """`(*data, x, **extra) -> [values]` of named outputs.
 
         An output may use symbolic inputs of its own, such as a grid. They are passed by name.
         """
-        if (names, fast) not in self._functions:
+        if names not in self._functions:
             with LOCK:
                 outputs = self.express([self.outputs.named[name] for name in names])
                 inputs = [*self.data, self.x]
                 extra = [v for v in graph_inputs(outputs) if not isinstance(v, Constant) and v not in inputs]
                 inputs += extra
-                function = compiled(inputs, outputs, self.title) if fast else interpreted(inputs, outputs)
-                self._functions[names, fast] = lambda *given, **named: function(
+                function = interpreted(inputs, outputs)
+                self._functions[names] = lambda *given, **named: function(
                     *given, *(np.array(named[v.name], v.dtype, order="C") for v in extra)
                 )
-        return self._functions[names, fast]
+        return self._functions[names]
 
     @built_once
     def mean(self) -> Callable | None:
@@ -229,19 +225,15 @@ class Graph(Reading):
         assert self.process is not None
         return simulator_of(self.process.owner.op.dynamics, self.process.ndim)
 
-    def process_inputs(self, fast: bool) -> Callable:
-        """`(*data, x) -> [the process's inputs]`, compiled if they are to be `fast`."""
-        if ("process", fast) not in self._functions:
-            with LOCK:
-                assert self.process is not None
-                inputs = process_inputs(self.process).flat()
-                function = self._compiled(inputs) if fast else interpreted([*self.data, self.x], inputs)
-                self._functions["process", fast] = function
-        return self._functions["process", fast]
+    @built_once
+    def process_inputs(self) -> Callable:
+        """`(*data, x) -> [the process's inputs]`."""
+        assert self.process is not None
+        return interpreted([*self.data, self.x], process_inputs(self.process).flat())
 
-    def _compiled(self, outputs: Sequence[Variable]) -> Callable:
+    def _function(self, outputs: Sequence[Variable]) -> Function:
         inputs = [*self.data, self.x]
-        return shared("outputs", inputs, outputs, lambda: compiled(inputs, outputs, self.title))
+        return shared("outputs", inputs, outputs, lambda: Function(inputs, outputs, self.title, is_density=False))
 
     @built_once
     def draw(self) -> Callable:

@@ -6,15 +6,16 @@ from copy import copy
 import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
-from pymc.initial_point import make_initial_point_fn
+from pymc.initial_point import make_initial_point_expression
+from pymc.pytensorf import find_rng_nodes, replace_rng_nodes, reseed_rngs
 from pytensor import config
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, FunctionGraph, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
 
-from mlesuite.likelihood.cache import checked_cache
-from mlesuite.likelihood.lock import LOCK
+from mlesuite.compiler.function import interpreted
+from mlesuite.compiler.lock import LOCK
 
 
 def in_double_precision(outputs: Sequence[Variable], known: dict[Variable, Variable] | None = None) -> list[Variable]:
@@ -56,8 +57,15 @@ def is_single_precision(model: pm.Model) -> bool:
 
 def initial_point(model: pm.Model) -> dict[str, np.ndarray]:
     """PyMC's starting values, which it can work out only in the precision that the model was built in."""
-    with LOCK, config.change_flags(floatX="float32" if is_single_precision(model) else "float64"), checked_cache():
-        return make_initial_point_fn(model=model, return_transformed=False)(0)
+    with LOCK, config.change_flags(floatX="float32" if is_single_precision(model) else "float64"):
+        expressions = make_initial_point_expression(
+            free_rvs=model.free_RVs,
+            rvs_to_transforms=model.rvs_to_transforms,
+            initval_strategies=model.rvs_to_initial_values,
+        )
+        expressions = replace_rng_nodes(expressions)
+        reseed_rngs(find_rng_nodes(expressions), 0)
+        return dict(zip([rv.name for rv in model.free_RVs], interpreted([], expressions)()))
 
 
 def _is_single(variable: Variable) -> bool:

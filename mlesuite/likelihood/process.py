@@ -16,9 +16,9 @@ from pytensor.tensor.random.type import RandomType
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
+from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.distributions import in_own_form, log_density
 from mlesuite.likelihood.dynamics import Dynamics, Expression, ProcessInputs
-from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.random import OwnRV
 from mlesuite.likelihood.simulator import simulator_of
 from mlesuite.likelihood.tracing import cut_out, placeholder

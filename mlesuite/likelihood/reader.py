@@ -19,10 +19,10 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from mlesuite.base.types import Numeric
-from mlesuite.likelihood.compiler import interpreted
+from mlesuite.compiler.function import interpreted
+from mlesuite.compiler.lock import built_once
 from mlesuite.likelihood.distributions import log_density
 from mlesuite.likelihood.layout import Block, Layout
-from mlesuite.likelihood.lock import built_once
 from mlesuite.likelihood.parameters import support, traits_of
 from mlesuite.likelihood.precision import in_double_precision, is_single_precision, rebuilt
 from mlesuite.likelihood.process import ProcessRV, process_inputs

@@ -14,11 +14,11 @@ from pytensor.scan.op import Scan
 
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
-from mlesuite.likelihood.compiler import compiled, interpreted
+from mlesuite.compiler.function import Function, interpreted
+from mlesuite.compiler.lock import LOCK, built_once
+from mlesuite.compiler.lowering import lower
 from mlesuite.likelihood.distributions import DrivenRV, LocationScaleRV, in_own_form
 from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
-from mlesuite.likelihood.lock import LOCK, built_once
-from mlesuite.likelihood.lowering import lower
 from mlesuite.likelihood.tracing import descendants, scan_over
 
 
@@ -45,7 +45,6 @@ class Simulator:
         regressors = [by_step(row) for row in dynamics.regressors.values()]
         initial, constants = ([one.type() for one in group] for group in (dynamics.states, dynamics.constants))
         self._inputs = ProcessInputs(initial, observed, pt.dvector(), regressors, constants)
-        self._next_step: dict[bool, Callable] = {}
         with LOCK:
             rv = in_own_form(dynamics.distribution).owner
         self._parameters = list(rv.inputs[2:])
@@ -59,21 +58,18 @@ class Simulator:
     def is_location_scale(self) -> bool:
         return isinstance(self.driven, LocationScaleRV)
 
-    def after(self, inputs: ProcessInputs[Array], steps: int, fast: bool = False) -> NextStep:
-        """Filter the first `steps` observations. To be `fast` the function is compiled, which suits many calls."""
-        if fast not in self._next_step:
-            with LOCK:
-                self._next_step[fast] = self._build_next_step(fast)
-        term, *rest = self._next_step[fast](*inputs.flat(), np.array(steps))
+    def after(self, inputs: ProcessInputs[Array], steps: int) -> NextStep:
+        """Filter the first `steps` observations."""
+        term, *rest = self._next_step(*inputs.flat(), steps)
         return NextStep(rest[: len(inputs.initial)], float(term), rest[len(inputs.initial) :])
 
-    def _build_next_step(self, fast: bool) -> Callable:
+    @built_once
+    def _next_step(self) -> Callable:
         dynamics, inputs, start = self.dynamics, self._inputs, pt.lscalar("steps")
         first = [*dynamics.states, *(self._parameters if self.driven else ())]
         outputs = [dynamics.log_densities(inputs, start).sum()]
         outputs += [rows[0] for rows in dynamics.at_each_step(first, inputs, start)]
-        arguments = [*self._inputs.flat(), start]
-        return compiled(arguments, outputs, "the step of a process") if fast else interpreted(arguments, outputs)
+        return interpreted([*inputs.flat(), start], outputs)
 
     def draw_innovations(
         self, constants: Sequence[Array], size: tuple[int, ...], rng: np.random.Generator
@@ -150,7 +146,7 @@ class Simulator:
         if not any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(paths)):
             return interpreted(arguments, paths), takes_uniforms
         with warnings_ignored():  # numba's notice that it calls a Python `random` function
-            return compiled(arguments, paths, "the draws of a process"), takes_uniforms
+            return Function(arguments, paths, "the draws of a process", is_density=False).compiled, takes_uniforms
 
     def log_cdf(
         self, values: Array, state: Sequence[Array], regressors: Sequence[Array], constants: Sequence[Array]

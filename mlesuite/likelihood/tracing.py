@@ -17,9 +17,9 @@ from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.basic import infer_static_shape
 from pytensor.tensor.elemwise import DimShuffle
 
-from mlesuite.likelihood.lowering import recursion
+from mlesuite.compiler.lowering import recursion
+from mlesuite.compiler.unroll import fixed_entries
 from mlesuite.likelihood.precision import in_double_precision
-from mlesuite.likelihood.unroll import fixed_entries
 
 type Bindings = dict[Variable, Variable]
 """Each placeholder of a step, with what it stands for outside."""

@@ -122,13 +122,19 @@ class Likelihood:
 
     @cached_property
     def problem(self) -> Problem:
+        """It keeps the way in which it was first run, so that no search sees its function change in the last digits."""
+        return self.problem_run(compiled=self.graph.kernel.is_worth_compiling())
+
+    def problem_run(self, compiled: bool) -> Problem:
+        """The problem as machine code, or as NumPy calls."""
         graph, arrays = self.graph, self.arrays
         chosen_by_user = not all(self.free[self.layout.slices[name]].all() for name in graph.identifying_constraints)
+        ties = None if chosen_by_user or graph.ties is None else graph.ties.way(compiled)
         return Problem(
-            partial(graph.kernel, *arrays, self.scored.astype(float)),
-            partial(graph.bounds, *arrays),
+            graph.kernel.on([*arrays, self.scored.astype(float)], compiled),
+            partial(graph.bounds(compiled), *arrays),
             self.free,
-            None if chosen_by_user or graph.ties is None else partial(graph.ties, *arrays),
+            None if ties is None else lambda x: ties(*arrays, x)[0],
             self._closed_form() if self.model.has("covariance") else None,
             bool(graph.identifying_constraints),
         )
@@ -145,23 +151,23 @@ class Likelihood:
         """The scored rows of an array that ends at the data's last row."""
         return values[self.scored[len(self.scored) - len(values) :]]
 
-    def derived(self, x: Array, fast: bool = False) -> Array:
-        """The graph's named quantities. To be `fast` they are compiled, which suits thousands of calls."""
+    def derived(self, x: Array) -> Array:
+        """The graph's named quantities."""
         if not self.graph.derived_layout.size:
             return np.zeros(0)
-        return (self.graph.derived_fast if fast else self.graph.derived)(*self.arrays, x)[0]
+        return self.graph.derived(*self.arrays, x)[0]
 
-    def output(self, x: Array | Point, *names: str, fast: bool = False, **extra: ArrayLike) -> Any:
+    def output(self, x: Array | Point, *names: str, **extra: ArrayLike) -> Any:
         """One named output of the graph, or a list of several. See `Graph.output`."""
         x = self.layout.pack(x) if isinstance(x, dict) else x
-        values = self.graph.output(names, fast)(*self.arrays, x, **extra)
+        values = self.graph.output(names)(*self.arrays, x, **extra)
         return values[0] if len(names) == 1 else values
 
-    def process_inputs(self, x: Array, fast: bool = False) -> ProcessInputs[Array]:
+    def process_inputs(self, x: Array) -> ProcessInputs[Array]:
         """What the model's process runs on. The last are kept, since a bootstrap asks for the same again and again."""
         kept = self._process_inputs
         if kept is None or kept[0] != x.tobytes():
-            arrays = [np.asarray(array, order="C") for array in self.graph.process_inputs(fast)(*self.arrays, x)]
+            arrays = [np.asarray(array, order="C") for array in self.graph.process_inputs(*self.arrays, x)]
             kept = self._process_inputs = x.tobytes(), self.graph.simulator.dynamics.split(arrays)
         return kept[1]
 

@@ -16,8 +16,8 @@ from mlesuite.base.errors import ArgumentError, DataError, MissingRows
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, DataLike, Mask, Point, Status
 from mlesuite.base.units import INSIST
+from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.graph import Graph, Outputs
-from mlesuite.likelihood.lock import LOCK
 from mlesuite.optimize.problem import Covariance
 
 HELD_BACK = "The first {:,} rows were held back from the likelihood."

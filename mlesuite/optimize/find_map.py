@@ -18,7 +18,7 @@ from pytensor.graph.rewriting.basic import GraphRewriter
 
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
-from mlesuite.likelihood.lock import LOCK
+from mlesuite.compiler.lock import LOCK
 from mlesuite.optimize.problem import Problem, Trial
 
 OUTSIDE = -1e10  # SciPy's line searches recover from a finite value, but not from an infinite one

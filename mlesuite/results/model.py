@@ -15,8 +15,8 @@ from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, DataLike, Params
 from mlesuite.bayes.posterior import priors_of
 from mlesuite.bayes.priors import describe
+from mlesuite.compiler.lock import LOCK
 from mlesuite.inference import information
-from mlesuite.likelihood.lock import LOCK
 from mlesuite.model import estimation
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import simulate
@@ -55,6 +55,14 @@ class Model(Specification):
         if check_units:
             self.require_plausible(likelihood.data)
         return self.fit_class.best_of(likelihood, estimation.search(likelihood, method, start, starts, seed)).warn()
+
+    def compile(self, *data: DataLike, **named: DataLike) -> None:
+        """Compile the likelihood to machine code now, for data of this kind. Nobody needs to call it.
+
+        Fits start at once as NumPy calls, and the engine compiles when that pays. This spares the slower fits before
+        then. It takes the data that `fit` takes, and serves any number of rows.
+        """
+        Likelihood(self, self.read_data(*data, **named)).problem_run(compiled=True)
 
     def loglik(self, params: Params, *data: DataLike, hold_back: int | None = None, **named: DataLike) -> float:
         """The log-likelihood at given values, constants included. Minus infinity outside the support."""
@@ -135,7 +143,7 @@ class Model(Specification):
 
     def __dir__(self) -> list[str]:
         """What users call, and the options. The hooks are for authors."""
-        shown = {"fit", "loglik", "simulate", "information", "to_pymc", "title"}
+        shown = {"fit", "compile", "loglik", "simulate", "information", "to_pymc", "title"}
         shown |= {field.name for field in fields(self) if field.repr}
         return [name for name in super().__dir__() if name in shown or name.startswith("_")]
 

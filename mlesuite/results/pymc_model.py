@@ -19,9 +19,9 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Params, Point
-from mlesuite.likelihood.compiler import interpreted
+from mlesuite.compiler.function import interpreted
+from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.graph import Graph, Outputs
-from mlesuite.likelihood.lock import LOCK
 from mlesuite.likelihood.precision import initial_point
 from mlesuite.likelihood.process import ProcessRV, process_inputs
 from mlesuite.likelihood.reader import value_of

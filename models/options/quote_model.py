@@ -106,7 +106,7 @@ class QuoteFit(ms.Fit):
         intrinsic = np.maximum(side * (quotes.forwards(data) - data["strike"]), 0)
 
         def values(x: Array) -> Array:
-            vol, value, *_ = likelihood.output(x, *self.model.priced, fast=True)
+            vol, value, *_ = likelihood.output(x, *self.model.priced)
             return (intrinsic + value) * quotes.discounts(data) if name == "price" else vol
 
         return self.delta(values, data.index) if se else pd.Series(values(self.solution.x), data.index, name=name)
@@ -153,7 +153,7 @@ class QuoteModel(Calibration):
         row_scale, least_noise = np.sqrt(self._trust(data) * likelihood.scored / likelihood.nobs), bounds[0][-1]
 
         def linearised(x: Array) -> tuple[Array, Jacobian]:
-            found = row_scale[:, None] * likelihood.output(x, "linearised", fast=True)
+            found = row_scale[:, None] * likelihood.output(x, "linearised")
             return row_scale * data.y - found[:, 0], grouped.by_entry(found[:, 1:])
 
         moving, usual = np.append(likelihood.free[:-1], False), likelihood.layout.pack(self.start(data))
@@ -189,7 +189,7 @@ class QuoteModel(Calibration):
     def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array:
         likelihood = Likelihood(self, data)
         errors = point["noise"] / np.sqrt(quotes.weights(data)) * rng.standard_normal(len(data))
-        return likelihood.output(point, "linearised", fast=True)[:, 0] + errors
+        return likelihood.output(point, "linearised")[:, 0] + errors
 
     def as_input(self, data: ms.Data) -> pd.DataFrame:
         return quotes.as_frame(data)

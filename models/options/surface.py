@@ -47,7 +47,7 @@ class SurfaceFit(QuoteFit):
     @property
     def fitted(self) -> pd.Series:
         """The model's volatility for each quote. Missing where its price is too near a limit to have one."""
-        vols = self.likelihood.output(self.solution.x, *self.model.priced, fast=True)[0]
+        vols = self.likelihood.output(self.solution.x, *self.model.priced)[0]
         return pd.Series(vols, self.data.index, name="fitted", copy=True)
 
     @cached_property
@@ -149,7 +149,7 @@ class SurfaceModel(QuoteModel):
     def quadrature_errors(self, point: Point, data: ms.Data) -> Array:
         """How far each quote's volatility moves at the next level."""
         (coarse, _), (fine, vega) = (
-            Likelihood(self, rule).output(point, *self.priced, fast=True)[2:]
+            Likelihood(self, rule).output(point, *self.priced)[2:]
             for rule in (data, _at_levels(data, data["level"] + 1))
         )
         return np.maximum(abs(fine - coarse) - ROUNDING, 0) / vega
@@ -164,7 +164,7 @@ class SurfaceModel(QuoteModel):
         return self.refined(point, finer) or finer
 
     def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array:
-        _require_below_ceiling(data, Likelihood(self, data).output(point, "linearised", fast=True)[:, 0])
+        _require_below_ceiling(data, Likelihood(self, data).output(point, "linearised")[:, 0])
         return super().draw(point, data, rng)
 
     def default_grid(self, n: int) -> pd.DataFrame:
@@ -177,7 +177,7 @@ class SurfaceModel(QuoteModel):
 
 def _steps(likelihood: Likelihood, x: Array) -> Array:
     """For differences: a small part of each entry's standard error given the others, yet well above rounding."""
-    slopes = np.sqrt(quotes.weights(likelihood.data))[:, None] * likelihood.output(x, "linearised", fast=True)[:, 1:]
+    slopes = np.sqrt(quotes.weights(likelihood.data))[:, None] * likelihood.output(x, "linearised")[:, 1:]
     precisions = np.append(gram(quotes.by_date(likelihood).by_entry(slopes)).diagonal(), 2 * likelihood.nobs)
     return np.clip(STEP * x[-1] / np.sqrt(precisions), LEAST_RELATIVE_STEP * abs(x), LONGEST_STEP)
 

@@ -14,7 +14,7 @@ from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from scipy import special
 
 from mlesuite.base.types import Array
-from mlesuite.likelihood.lowering import recursion
+from mlesuite.compiler.lowering import recursion
 from mlesuite.likelihood.random import OwnRV
 
 FAR = 25.0

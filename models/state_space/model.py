@@ -14,7 +14,7 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
-from mlesuite.likelihood.lock import LOCK
+from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.likelihood.tracing import static_shape
 from mlesuite.models.state_space import kalman

@@ -12,7 +12,7 @@ import pytensor.link.utils
 from numba.core import caching
 from pytensor.link.utils import write_generated_src
 
-from mlesuite.likelihood.lock import LOCK
+from mlesuite.compiler.lock import LOCK
 
 CHECKSUM_BYTES = sha256().digest_size
 

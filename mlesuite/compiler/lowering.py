@@ -12,12 +12,15 @@ import pytensor.tensor as pt
 from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import dfs_rewriter
+from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import infer_static_shape
+from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import IncSubtensor, Subtensor, get_idx_list
 
-from mlesuite.likelihood.loop import STOCK, Loop, Step
-from mlesuite.likelihood.program import MOST_LINES, CannotUnroll
+from mlesuite.compiler.loop import STOCK, Loop, warn_of_stock_scan
+from mlesuite.compiler.program import CannotLower
+from mlesuite.compiler.step import Step
 
 NAME = "mlesuite"
 
@@ -32,7 +35,7 @@ def recursion(
     """`pytensor.scan` of `step(*rows, *states, *constants)`, giving a list of its stacked outputs.
 
     `first` has the first value of each state, and `None` for an output that is not fed back. The
-    step may use small arrays of static shape, with arithmetic, products, sums and constant indices.
+    step may use arithmetic, matrix products, sums and constant indices.
     By default it takes as many `steps` as the shortest sequence has rows.
     """
     outputs = pytensor.scan(
@@ -48,14 +51,19 @@ def lower(outputs: Sequence[Variable]) -> list[Variable]:
     return graph.outputs
 
 
+def has_stock_scan(outputs: Sequence[Variable]) -> bool:
+    return any(isinstance(node.op, Scan) for node in toposort(outputs))
+
+
 @node_rewriter([Scan])
 def any_scan(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
     info = node.op.info
-    if node.op.name == STOCK or info.as_while or info.n_mit_mot or info.n_untraced_sit_sot:
-        return None
+    if node.op.name == STOCK or info.n_mit_mot or any(isinstance(v.type, RandomType) for v in node.inputs):
+        return None  # the gradient of a stock scan, of which the user has heard, or a simulation
     try:
         pasts, steps = _as_loop(node)
-    except CannotUnroll:
+    except CannotLower as obstacle:
+        warn_of_stock_scan("The step of a scan", str(obstacle))
         return None
     # A scan returns its first states and its steps in one buffer, from which callers cut the steps.
     replacements: dict[Variable, Variable] = {}
@@ -80,6 +88,8 @@ optdb["canonicalize"].register("mlesuite_lowering", own_scan, "fast_run")
 def _as_loop(node: Apply) -> tuple[list[Variable], list[Variable]]:
     """The first rows of each state's buffer, and every output's value after each step."""
     op, (inputs, outputs) = node.op, _inner_graph(node.op)
+    if op.info.as_while or op.info.n_untraced_sit_sot:
+        raise CannotLower("a condition for stopping" if op.info.as_while else "a state that is no array")
     rows, constants = op.inner_seqs(inputs), op.inner_non_seqs(inputs)
     sequences, outer_constants = op.outer_seqs(node.inputs), op.outer_non_seqs(node.inputs)
     shapes = {row: _shape(sequence, 1) for row, sequence in zip(rows, sequences)}
@@ -101,8 +111,6 @@ def _as_loop(node: Apply) -> tuple[list[Variable], list[Variable]]:
         shapes |= dict.fromkeys(chain, _shape(past, 1))
 
     loop = Loop(Step(rows, states, constants, updates, outputs, shapes))
-    if len(loop.step.unrolled[0].names) > MOST_LINES / 5:  # leave room for its gradient
-        raise CannotUnroll("the step is too large")
     results = loop(node.inputs[0], *sequences, *first, *outer_constants, return_list=True)
     return pasts, results[2 * len(states) :]
 
@@ -119,15 +127,11 @@ def _past(buffer: Variable, lag: int) -> Variable:
     return buffer[:lag]
 
 
-def _shape(variable: Variable, skip: int) -> tuple[int, ...]:
-    if not hasattr(variable, "ndim"):
-        raise CannotUnroll("a step that draws random numbers")
+def _shape(variable: Variable, skip: int) -> tuple[int | None, ...]:
+    if not isinstance(variable.type, pt.TensorType):
+        raise CannotLower(f"an input of type {variable.type}")
     shape = variable.type.shape[skip:]
-    if None in shape:
-        _, shape = infer_static_shape(list(variable.shape)[skip:])
-    if None in shape:
-        raise CannotUnroll("an array whose shape is known only at run time")
-    return tuple(shape)
+    return tuple(infer_static_shape(list(variable.shape)[skip:])[1] if None in shape else shape)
 
 
 def _cuts_from(node: Apply, lag: int) -> bool:
