@@ -1,20 +1,21 @@
 """`pm.find_MAP` over an already compiled likelihood.
 
-`find_MAP` compiles its model anew on every call. So it is given a thin model, whose one variable has our
-compiled log-likelihood for its log-density, which is a flat prior times the likelihood.
-That costs next to nothing to compile.
+`find_MAP` rewrites, differentiates and compiles its model's graph on every call, and each node adds to the cost.
+So it is given a thin model, whose graph is one node that calls our compiled log-likelihood: the log-density under a
+flat prior. SciPy, driven by `find_MAP`, does the climbing.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.model.transform.optimization import freeze_model
 from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, FunctionGraph, Op, Variable
 from pytensor.graph.rewriting.basic import GraphRewriter
+from pytensor.graph.traversal import explicit_graph_inputs
 
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
@@ -37,27 +38,65 @@ class AsItIs(GraphRewriter):
 UNOPTIMISED = Mode(linker="py", optimizer=AsItIs())
 
 
-class Call(Op):
-    """A value and its gradient, from whichever function is being maximised."""
+class Loss(Op):
+    """Minus the function that is being maximised, and its gradient. It must be the whole graph."""
 
-    itypes, otypes = (pt.dvector,), (pt.dscalar, pt.dvector)
-    function: Callable[[Array], tuple[float, Array]] | None = None
+    objective: Callable[[Array], tuple[float, Array]] | None = None
+
+    def make_node(self, step: Variable) -> Apply:
+        # `find_MAP` cuts each variable out of one vector. Ours is all of it, so the slice and reshape are dropped.
+        [vector] = explicit_graph_inputs(step)
+        return Apply(self, [vector], [pt.dscalar(), vector.type()])
 
     def perform(self, node: Apply, inputs: list[Array], outputs: list[list[Array]]) -> None:
-        assert self.function is not None
-        value, outputs[1][0] = self.function(inputs[0])
-        outputs[0][0] = np.asarray(value)
+        assert self.objective is not None
+        value, gradient = self.objective(inputs[0])
+        outputs[0][0], outputs[1][0] = np.asarray(-value), -gradient
 
     def pullback(self, inputs: list[Variable], outputs: list[Variable], cotangents: list[Variable]) -> list[Variable]:
-        return [cotangents[0] * outputs[1]]
+        return [outputs[1]]  # the cotangent of a graph's own output is one
 
 
-@lru_cache(maxsize=64)
-def _thin_model(size: int) -> tuple[Call, pm.Model]:
-    call = Call()
-    with pm.Model(model=None) as model:
-        pm.CustomDist("step", np.zeros(size), logp=lambda step, _: call(step)[0], signature="(k)->(k)")
-    return call, freeze_model(model)
+@dataclass(frozen=True)
+class LogDensity:
+    """Stands for minus `loss`. All that `find_MAP` does with a log-density is negate it, which then adds no node."""
+
+    loss: Variable
+
+    def __neg__(self) -> Variable:
+        return self.loss
+
+
+class ThinModel(pm.Model):
+    """One vector, `step`, of the length of its initial value.
+
+    The stock initial point and `compile_fn` use FAST_COMPILE, which builds a C extension. Neither needs a graph here.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(model=None)
+        self.step, self.loss = pt.dvector("step"), Loss()
+        self.log_density = LogDensity(self.loss(self.step)[0])
+
+    @property
+    def value_vars(self) -> list[Variable]:
+        return [self.step]
+
+    unobserved_value_vars = value_vars
+
+    def logp(self, **_: object) -> LogDensity:
+        return self.log_density
+
+    def _make_initial_point(self, *, overrides: dict[str, Array], **_: object) -> Callable[[int], dict[str, Array]]:
+        return lambda seed: overrides
+
+    def compile_fn(self, outs: list[Variable], **_: object) -> Callable[[Array], list[Array]]:
+        return lambda step: [step]
+
+
+@cache
+def _thin_model() -> ThinModel:
+    return ThinModel()
 
 
 def find_map(problem: Problem, start: Trial, basis: Array) -> list[Trial]:
@@ -91,11 +130,12 @@ def find_map(problem: Problem, start: Trial, basis: Array) -> list[Trial]:
         }
 
     with LOCK, warnings_ignored():  # the verdict is ours to give
-        call, model = _thin_model(basis.shape[-1])
-        call.function = objective
+        model = _thin_model()
+        model.loss.objective = objective
         try:
             pm.find_MAP(
                 model=model,
+                initvals={"step": np.zeros(basis.shape[-1])},
                 jitter=False,
                 progressbar=False,
                 random_seed=0,
@@ -103,5 +143,5 @@ def find_map(problem: Problem, start: Trial, basis: Array) -> list[Trial]:
                 **options,
             )
         finally:
-            call.function = None
+            model.loss.objective = None
     return trials
