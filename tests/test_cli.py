@@ -1,8 +1,10 @@
 """The command line."""
 
 import json
+import os
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass, fields
 from inspect import signature
 
@@ -11,7 +13,7 @@ import pandas as pd
 import pytest
 
 import mlesuite as ms
-from mlesuite.cli import main
+from mlesuite.cli import main, write_catalogue
 from mlesuite.cli.options import Source, flag
 from mlesuite.models import GARCH, Normal, Regression
 from tests import datasets
@@ -46,16 +48,73 @@ def returns():
     return ms.log_returns(ms.read_table("prices.csv"))
 
 
-def test_help_imports_nothing_heavy():
+NEEDING_NO_LIBRARY = {
+    "--help": "Exit status",
+    "models": "--variance-x",
+    "fit --help": "--prices",
+    "fit GARCH --help": "--dist normal|t",
+    "fti garch returns.csv": "No such command",
+    "fit grach returns.csv --dist t": "no model 'grach'",
+    "fit state-space returns.csv": "no model 'state-space'",
+    "fit garch": "Missing argument",
+    "fit vasicek returns.csv": "Missing option '--dt'",
+    "fit garch returns.csv --colour red": "No such option",
+    "fit garch returns.csv --p two": "--p takes INTEGER",
+    "fit garch returns.csv --dist cauchy": "--dist takes normal|t",
+    "fit garch returns.csv --method bfgs": "'bfgs' is not one of",
+    "fit garch returns.csv --fixed mu": "NAME=VALUE",
+    "fit garch returns.csv --percent": "only with --prices",
+    "fit garch returns.csv --decimal x": "decimal must be",
+    "fit garch returns.csv --by date --sample": "for one fit",
+    "fit garch returns.csv --by date --x a": "cannot be combined",
+    "fit garch returns.csv --save absent/f.nc": "cannot be written",
+    "fit garch absent.csv --save prices.csv": "absent.csv: the file cannot be opened",
+    "fit garch ~nobody-at-all/f.csv": "cannot be opened",
+    "fit garch .": "cannot be opened",
+    "fit regression returns.csv --x a --join absent.csv": "absent.csv: the file cannot be opened",
+    "backtest garch returns.csv --weights a=half": "not a number",
+    "backtest garch absent.csv": "cannot be opened",
+    "show absent.nc": "cannot be opened",
+}
+NEEDING_NUMPY = {
+    "fit garch returns.csv --starts 0": "`starts` must be",
+    "fit garch returns.csv --hold-back -1": "`hold_back` must be",
+    "backtest garch returns.csv --window 0": "`window` must be",
+}
+NEEDING_PANDAS = {"fit garch prices.csv --column dax": "no column 'dax'"}
+
+
+@pytest.mark.usefixtures("run")
+def test_help_and_usage_errors_import_nothing_heavy():
     code = """if True:
-        import atexit, sys
-        atexit.register(lambda: print({"numpy", "pandas", "pymc"} & set(sys.modules)))
+        import contextlib, io, json, sys
         from mlesuite.cli import main
-        main(["fit", "--help"])
+        for line in sys.argv[1:]:
+            text = io.StringIO()
+            with contextlib.redirect_stdout(text), contextlib.redirect_stderr(text), contextlib.suppress(SystemExit):
+                main(line.split())
+            heavy = {"numpy", "pandas", "scipy", "numba", "pytensor", "pymc"} & set(sys.modules)
+            print(json.dumps([text.getvalue(), sorted(heavy)]))
     """
-    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "--prices" in out
-    assert out.endswith("set()\n")
+    groups = [(NEEDING_NO_LIBRARY, []), (NEEDING_NUMPY, ["numpy"]), (NEEDING_PANDAS, ["numpy", "pandas"])]
+    expected = [(line, words, libraries) for group, libraries in groups for line, words in group.items()]
+    command = [sys.executable, "-c", code, *(line for line, _, _ in expected)]
+    out = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    for (line, words, libraries), (text, imported) in zip(expected, map(json.loads, out.splitlines()), strict=True):
+        assert words in text, line
+        assert imported == libraries, line
+
+
+def test_the_catalogue_agrees_with_the_classes():
+    written = write_catalogue.CATALOGUE.read_text(encoding="utf-8")
+    assert written == write_catalogue.source(), "Run `python -m mlesuite.cli.write_catalogue`."
+
+
+def test_a_named_pipe_is_opened_only_once(run, tmp_path):
+    os.mkfifo("pipe")
+    content = (tmp_path / "returns.csv").read_bytes()
+    threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[content], daemon=True).start()
+    assert record(run("fit normal pipe --json"))["nobs"] == 1199
 
 
 def test_the_help_gives_a_models_choices_and_defaults(run):

@@ -1,4 +1,4 @@
-"""The `mlesuite` command. Heavy imports wait until a command runs, so that `--help` is instant."""
+"""The `mlesuite` command. Heavy imports wait until its arguments are checked, so help and usage errors are instant."""
 
 import sys
 import warnings

@@ -1,8 +1,6 @@
 """The commands. Their docstrings and annotations are the help."""
 
 import sys
-from dataclasses import fields
-from inspect import isabstract
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,7 +8,7 @@ from typer import Argument, Option
 
 import mlesuite as ms
 from mlesuite.cli import output, targets
-from mlesuite.cli.options import Job, Words, data_arguments, flag, model_names, pairs
+from mlesuite.cli.options import Job, Words, description_of, flag, model_names, pairs, require_counts
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else on standard output.")]
 Plot = Annotated[Path | None, Option(metavar="F.png", help="Write a picture.")]
@@ -34,9 +32,9 @@ def list_models() -> None:
     names = model_names()
     width = max(map(len, names)) + 2
     for word, name in names.items():
-        if not isabstract(kind := getattr(ms.models, name)):
-            print(f"{word:{width}}{kind.__doc__.strip().splitlines()[0]}")
-            if options := [f.name for f in fields(kind) if f.repr] + [p.name for p in data_arguments(kind)]:
+        if model := description_of(name):
+            print(f"{word:{width}}{model.doc.splitlines()[0]}")
+            if options := [setting.name for setting in model.settings] + [argument.name for argument in model.data]:
                 print(" " * width + " ".join(map(flag, options)))
     print("\nFor details: mlesuite fit MODEL --help")
 
@@ -64,17 +62,23 @@ def fit(
 
     A model has options of its own, such as --dist, or --x for regressors. `mlesuite fit MODEL --help` lists them.
     """
-    from mlesuite.cli.data import read
-    from mlesuite.saving.write import SAVED_FIT
-
-    targets.require_targets([job.source.file, job.source.join], [(plot, targets.PICTURE), (save, SAVED_FIT)], overwrite)
     if by and (sample or save):
         raise ValueError("--sample and --save are for one fit, and --by makes several.")
-    y, named = read(job, by or ())
+    if by and job.columns:
+        raise ValueError("--by cannot be combined with regressors.")
     options: dict[str, Any] = {"fixed": pairs("--fixed", fixed), "start": pairs("--start", start), "starts": starts}
-    options |= {"hold_back": hold_back, "seed": seed, "check_units": check_units, **named}
+    options |= {"hold_back": hold_back, "seed": seed, "check_units": check_units}
     if method:
         options["method"] = method
+    inputs = [job.source.file, job.source.join]
+    targets.require_files(inputs, [(plot, targets.PICTURE), (save, targets.SAVED_FIT)], overwrite)
+    require_counts(starts=starts)
+    require_counts(hold_back=hold_back, least=0)
+
+    from mlesuite.cli.data import read
+
+    y, named = read(job, by or ())
+    options |= named
     if by:
         with output.showing_finished_fits(as_json):
             batch = ms.fit_many(job.model, y, by, **options)
@@ -124,13 +128,16 @@ def backtest(
 
     A model has options of its own, such as --dist. `mlesuite backtest MODEL --help` lists them.
     """
+    options: dict[str, Any] = {"expanding": expanding, "conditional": conditional, "check_units": check_units}
+    options |= {"fixed": pairs("--fixed", fixed), "weights": pairs("--weights", weights)}
+    inputs = [job.source.file, job.source.join]
+    targets.require_files(inputs, [(plot, targets.PICTURE), (save, targets.BACKTEST)], overwrite)
+    require_counts(window=window, refit=refit)
+
     from mlesuite.cli.data import read
 
-    inputs = [job.source.file, job.source.join]
-    targets.require_targets(inputs, [(plot, targets.PICTURE), (save, targets.BACKTEST)], overwrite)
     y, named = read(job)
-    options: dict[str, Any] = {"expanding": expanding, "conditional": conditional, "check_units": check_units, **named}
-    options |= {"fixed": pairs("--fixed", fixed), "weights": pairs("--weights", weights)}
+    options |= named
     with output.showing_finished_fits(as_json):
         result = ms.backtest(job.model, y, window, level, refit, **options)
     try:
@@ -150,7 +157,7 @@ def show(
     overwrite: Overwrite = False,
 ) -> None:
     """Show a saved fit, beside its posterior if it has one."""
-    targets.require_targets([file], [(plot, targets.PICTURE)], overwrite)
+    targets.require_files([file], [(plot, targets.PICTURE)], overwrite)
     result = ms.load(file)
     if plot:
         targets.write_picture(result.plot(), plot, overwrite)

@@ -1,9 +1,7 @@
 """From files and column names to the arguments of `fit`."""
 
-import re
 import sys
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +11,16 @@ from mlesuite.base.dates.recognition import holds_symbols
 from mlesuite.base.errors import DataError
 from mlesuite.base.wording import rows_in_words
 from mlesuite.cli.options import Job, Source
-from mlesuite.files.options import Options
 from mlesuite.files.returns import table_returns
 from mlesuite.files.table import read_table
 
-READER_OPTIONS = {field.name for field in fields(Options)}
 MOST_LISTED = 50  # columns in a message
 
 
 def read(job: Job, by: Sequence[str] = ()) -> tuple[pd.Series | pd.DataFrame, dict[str, pd.DataFrame]]:
     """The observations, with the columns in `by` that group them, and the model's other data by keyword."""
     source = job.source
-    if source.percent and not source.prices:
-        raise ValueError("--percent applies only with --prices.")
-    if by and job.columns:
-        raise ValueError("--by cannot be combined with regressors.")
-    table = _reported(read_table(source.file, **_reader_options(source)), source.file)
+    table = _reported(read_table(source.file, **source.reader_options), source.file)
     if absent := [word for word in by if not _find(table, word) and word.lower() != "date"]:
         raise DataError(
             f"There is no column {absent[0]!r} among {_listed(table)}. If it holds text, add --text {absent[0]}."
@@ -73,16 +65,6 @@ def _returns(prices: pd.DataFrame, groups: list[str], path: Path) -> pd.DataFram
     return returns.dropna()
 
 
-def _reader_options(source: Source) -> dict[str, Any]:
-    """The keywords of `read_table` that were given."""
-    given = {name: value for name, value in vars(source).items() if name in READER_OPTIONS and value is not None}
-    if source.sheet and re.fullmatch(r"\d\d?", source.sheet):  # a position. A longer number is a name, such as 2024
-        given["sheet"] = int(source.sheet)
-    if source.separator in ("tab", r"\t"):
-        given["separator"] = "\t"
-    return given
-
-
 def _reported(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     for part in table.attrs.pop("skipped", []):
         print(f"{path.name}: left out {part}", file=sys.stderr)
@@ -95,7 +77,7 @@ def _second_table(path: Path, source: Source) -> pd.DataFrame:
         return read_table(path, missing=source.missing or ())
     except DataError:
         spelling = ("dayfirst", "date_format", "decimal", "missing")
-        return read_table(path, **{name: value for name, value in _reader_options(source).items() if name in spelling})
+        return read_table(path, **{name: value for name, value in source.reader_options.items() if name in spelling})
 
 
 def _require_all_to_suit(job: Job, y: pd.DataFrame, named: dict[str, pd.DataFrame]) -> None:

@@ -1,10 +1,12 @@
-"""The files that the commands write."""
+"""The files that the commands write, and the checks on files that come before any work."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mlesuite.base.errors import DataError
 from mlesuite.base.writing import FileKind, require_target, writing
 
 if TYPE_CHECKING:
@@ -42,15 +44,24 @@ def _is_backtest(path: Path) -> bool:
         return False
 
 
+def _is_saved_fit(path: Path) -> bool:
+    from mlesuite.saving import write
+
+    return write.SAVED_FIT.recognises(path)
+
+
+SAVED_FIT = FileKind("a saved fit", _is_saved_fit)
 PICTURE = FileKind("an earlier plot", _is_picture)
 BACKTEST = FileKind("an earlier backtest's CSV", _is_backtest)
 
 
-def require_targets(
+def require_files(
     inputs: Sequence[Path | None], targets: Sequence[tuple[Path | None, FileKind]], overwrite: bool
 ) -> None:
-    """Refuse, before any work is done, a file that may not be written, or that is an input under any name."""
+    """Refuse, before any work is done, an unreadable input, and a target that is barred or is an input too."""
     taken = [path for path in inputs if path]
+    for source in taken:
+        _require_readable(source)
     for path, kind in targets:
         if path is None:
             continue
@@ -70,6 +81,15 @@ def write_picture(figure: "Figure", path: Path, overwrite: bool) -> None:
 def write_backtest(result: "Backtest", path: Path, overwrite: bool) -> None:
     with writing(path, BACKTEST, overwrite) as draft:
         result.forecasts.assign(pnl=result.pnl)[FORECAST_COLUMNS].to_csv(draft)
+
+
+def _require_readable(path: Path) -> None:
+    source = Path(os.path.expanduser(path))  # noqa: PTH111  # `Path.expanduser` raises for an unknown user
+    try:
+        if not source.is_fifo():  # closing a pipe would end its writer
+            source.open("rb").close()
+    except OSError as error:
+        raise DataError(f"{path}: the file cannot be opened ({error.strerror}).") from None
 
 
 def _same_file(first: Path, second: Path) -> bool:

@@ -1,0 +1,100 @@
+"""The models' options, known without PyMC. Written by `python -m mlesuite.cli.write_catalogue`."""
+
+# ruff: noqa: E501
+# fmt: off
+from mlesuite.cli.description import DataArgument, Description, Setting
+
+MODELS: dict[str, Description | None] = {
+    'APARCH': Description('APARCH', 'Returns whose volatility, to the power `delta`, follows past `(|e| - gamma e)^delta`.\n\nThat is `|e|^delta` times `(1 - gamma)^delta` for a rise and `(1 + gamma)^delta` for a fall, which\nis how it is computed. `stationary=False` lifts the cap of one on persistence.', (
+        Setting('p', (int,), '1', required=False),
+        Setting('q', (int,), '1', required=False),
+        Setting('mean', ('constant', 'zero',), 'constant', required=False),
+        Setting('ar', (int,), '0', required=False),
+        Setting('ma', (int,), '0', required=False),
+        Setting('dist', ('normal', 't', 'skewt', 'ged',), 'normal', required=False),
+        Setting('stationary', (bool,), 'true', required=False),
+    ), (DataArgument(name='X', required=False), DataArgument(name='variance_x', required=False))),
+    'Bates': Description('Bates', "Heston's model with Poisson jumps in the price, whose logs are normal.", (
+    ), ()),
+    'CIR': Description('CIR', "A positive rate or spread that reverts to `theta`, with a variance in proportion to its level.\n\nOne series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter's\nquasi-likelihood. Feller's condition (a `feller_ratio` of at least one) is reported, never imposed.", (
+        Setting('dt', (float,), None, required=True),
+    ), ()),
+    'DynamicRegression': Description('DynamicRegression', 'A regression whose intercept (the level) and slopes drift. Each uses up one observation.\n\nTo hold one still, fix its scale at zero. `intercept=False` leaves the level out.', (
+        Setting('intercept', (bool,), 'true', required=False),
+    ), (DataArgument(name='X', required=False),)),
+    'EGARCH': Description('EGARCH', 'Returns whose log-variance follows the size (`alpha`) and the sign (`gamma`) of past innovations.\n\n`alpha` and `beta` are never negative: beyond that the filter is not invertible, and short samples\nhave no regular maximum. `stationary=False` lifts the cap of one on the sum of the `beta`.', (
+        Setting('p', (int,), '1', required=False),
+        Setting('q', (int,), '1', required=False),
+        Setting('mean', ('constant', 'zero',), 'constant', required=False),
+        Setting('ar', (int,), '0', required=False),
+        Setting('ma', (int,), '0', required=False),
+        Setting('dist', ('normal', 't', 'skewt', 'ged',), 'normal', required=False),
+        Setting('stationary', (bool,), 'true', required=False),
+    ), (DataArgument(name='X', required=False), DataArgument(name='variance_x', required=False))),
+    'Exponential': Description('Exponential', 'Waiting times with density rate * exp(-rate * y).', (
+    ), ()),
+    'FactorAnalysis': Description('FactorAnalysis', '`k` independent standard normal factors, and independent noise in each column.', (
+        Setting('k', (int,), None, required=True),
+        Setting('rotation', ('varimax', None,), 'none', required=False),
+    ), ()),
+    'FactorRegression': Description('FactorRegression', 'Excess returns of one asset or many, linear in observed factors, with correlated normal errors.', (
+    ), (DataArgument(name='factors', required=False),)),
+    'GARCH': Description('GARCH', 'Returns whose variance follows `p` past squared shocks and `q` past variances.\n\n`stationary=False` lifts the cap of one on persistence.', (
+        Setting('p', (int,), '1', required=False),
+        Setting('q', (int,), '1', required=False),
+        Setting('mean', ('constant', 'zero',), 'constant', required=False),
+        Setting('ar', (int,), '0', required=False),
+        Setting('ma', (int,), '0', required=False),
+        Setting('dist', ('normal', 't', 'skewt', 'ged',), 'normal', required=False),
+        Setting('stationary', (bool,), 'true', required=False),
+    ), (DataArgument(name='X', required=False), DataArgument(name='variance_x', required=False))),
+    'GJR': Description('GJR', 'GARCH in which a fall weighs `alpha + gamma`, and a rise `alpha`.\n\n`stationary=False` lifts the cap of one on persistence.', (
+        Setting('p', (int,), '1', required=False),
+        Setting('q', (int,), '1', required=False),
+        Setting('mean', ('constant', 'zero',), 'constant', required=False),
+        Setting('ar', (int,), '0', required=False),
+        Setting('ma', (int,), '0', required=False),
+        Setting('dist', ('normal', 't', 'skewt', 'ged',), 'normal', required=False),
+        Setting('stationary', (bool,), 'true', required=False),
+    ), (DataArgument(name='X', required=False), DataArgument(name='variance_x', required=False))),
+    'Heston': Description('Heston', "A variance that reverts to `theta`, with shocks that are correlated with the price's.\n\nQuotes of several dates share every parameter but `v0`.", (
+    ), ()),
+    'HullWhite': Description('HullWhite', 'Each zero curve is the forward curve that the last one implied, plus a drift, one shock and noise.\n\nThe forward curve is interpolated, and the filter estimates the lasting error of that as the state `roll_error`.', (
+        Setting('dt', (float,), None, required=True),
+    ), ()),
+    'LocalLevel': Description('LocalLevel', 'A random walk seen with noise. Its first value is unknown, and uses up one observation.', (
+    ), ()),
+    'MarkovSwitching': Description('MarkovSwitching', 'Normal observations in `k` regimes, each with its own `"mean"`, `"variance"` or both.\n\nWith `ar`, deviations from the regimes\' means follow an autoregression of that order. Regimes stand\nin rising order of `sigma`, or of `mu` where only it switches.', (
+        Setting('k', (int,), '2', required=False),
+        Setting('switching', (str, tuple[str, ...],), 'mean,variance', required=False),
+        Setting('ar', (int,), '0', required=False),
+    ), ()),
+    'Merton': Description('Merton', 'A firm whose `equity`, seen every `dt` years or as its dates say, is a call on its assets, struck at its `debt`.\n\nThe debt is always due in `maturity` years. A column of that name, which may vary, replaces the default.\nDebt that is issued or repaid, at its market price, adds to the assets or takes from them, and is no return.', (
+        Setting('dt', (float,), None, required=True),
+        Setting('maturity', (float,), '1.0', required=False),
+    ), ()),
+    'MertonSpreads': Description('MertonSpreads', "Credit `spread` by `maturity`, with normal errors, for a firm of given `leverage` and asset volatility.\n\n`leverage` is Merton's: the debt, discounted at the safe rate, over the value of the assets.", (
+    ), ()),
+    'MultivariateT': Description('MultivariateT', 'Independent rows from a multivariate t. Give `nu` to fix the degrees of freedom.', (
+        Setting('nu', (float, None,), 'none', required=False),
+    ), ()),
+    'Normal': Description('Normal', 'Independent normal observations. For a known variance, fit with `fixed={"sigma": ...}`.', (
+    ), ()),
+    'Regression': Description('Regression', 'A linear mean with independent errors: `"normal"` (least squares), `"t"` or `"huber"`.', (
+        Setting('errors', ('normal', 't', 'huber',), 'normal', required=False),
+        Setting('intercept', (bool,), 'true', required=False),
+    ), (DataArgument(name='X', required=False),)),
+    'SABR': Description('SABR', 'One smile. `beta=None` frees `beta`, and `shift` is added to the forward and the strikes.\n\n`vol` says whether the quotes are Black\'s (`"lognormal"`) or Bachelier\'s (`"normal"`).', (
+        Setting('beta', (float, None,), '0.5', required=False),
+        Setting('shift', (float,), '0.0', required=False),
+        Setting('vol', ('lognormal', 'normal',), 'lognormal', required=False),
+    ), ()),
+    'StateSpace': None,
+    'StudentT': Description('StudentT', 'Independent Student-t observations. `sigma` is the scale, which is below the standard deviation.', (
+    ), ()),
+    'Uniform': Description('Uniform', 'Observations that are uniform between 0 and `upper`.', (
+    ), ()),
+    'Vasicek': Description('Vasicek', 'A rate or a spread that reverts to `theta` with normal shocks, seen every `dt` years.\n\nOne series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter.', (
+        Setting('dt', (float,), None, required=True),
+    ), ()),
+}
