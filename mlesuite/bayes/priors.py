@@ -16,7 +16,7 @@ from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.types import Array, Mask
-from mlesuite.compiler.function import Function, interpreted
+from mlesuite.compiler.function import Density, interpreted
 from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.graph import Graph
 from mlesuite.likelihood.layout import Layout
@@ -135,7 +135,7 @@ def density(graph: Graph, priors: Sequence[Prior], compiled: bool) -> Callable[.
         total = rewrite_pregrad(total)
         gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")
         inputs = [*hyperparameters, *graph.data, graph.x]
-        function = Function(inputs, [total, gradient], f"the priors of {graph.title}").way(compiled)
+        function = Density(inputs, [total, gradient], f"the priors of {graph.title}").way(compiled)
     arguments = list(hyperparameters.values())
     return lambda *inputs: function(*arguments, *inputs)
 

@@ -7,9 +7,11 @@ from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pytensor import config
 from pytensor.graph import Variable
 from pytensor.graph.basic import equal_computations
@@ -17,24 +19,22 @@ from pytensor.graph.basic import equal_computations
 from mlesuite.compiler.lock import LOCK, built_once
 from mlesuite.compiler.lowering import has_stock_scan, lower
 from mlesuite.compiler.numpy_source import NumPySource
-from mlesuite.compiler.rewrites import for_numpy
+from mlesuite.compiler.rewrites import for_numpy, without_checks
 
 _RECENT: deque[tuple[tuple, list[Variable], list[Variable], Any]] = deque(maxlen=32)
 
 
 def interpreted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list[Any]]:
     """NumPy calls, with a scan's loop as machine code. There is no wait."""
-    with LOCK, config.change_flags(cxx=""):  # a stock scan would compile its step as C
-        return NumPySource(inputs, for_numpy(outputs, is_density=False)).function()
+    with LOCK:
+        return NumPySource(inputs, for_numpy(outputs)).function()
 
 
 class Function:
     """A function that is called often. Each way is built on first use. `what` names it to a user who waits."""
 
-    def __init__(
-        self, inputs: Sequence[Variable], outputs: Sequence[Variable], what: str, is_density: bool = True
-    ) -> None:
-        self.inputs, self.outputs, self.what, self._is_density = list(inputs), lower(outputs), what, is_density
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable], what: str) -> None:
+        self.inputs, self.outputs, self.what = list(inputs), without_checks(lower(outputs)), what
         self.must_compile = has_stock_scan(self.outputs)
         """Whether it has a scan that Python would run a step at a time."""
 
@@ -43,8 +43,7 @@ class Function:
 
     @built_once
     def source(self) -> NumPySource:
-        with config.change_flags(cxx=""):
-            return NumPySource(self.inputs, for_numpy(self.outputs, self._is_density))
+        return NumPySource(self.inputs, for_numpy(self.outputs))
 
     @built_once
     def interpreted(self) -> Callable:
@@ -77,6 +76,28 @@ class Function:
     def _receipt(self) -> Path:
         key = repr((self.source.text, [variable.type for variable in self.inputs], _versions()))
         return Path(config.base_compiledir, "mlesuite", sha256(key.encode()).hexdigest())
+
+
+class Density(Function):
+    """A function whose outputs begin with a log-density and its gradient.
+
+    Its graph was stabilised before it was differentiated. The gradient's own guards, such as that against a NaN from a
+    branch which is not taken, are slow to apply and seldom needed. So NumPy calls turn to them only where one fails.
+    """
+
+    @built_once
+    def interpreted(self) -> Callable:
+        plain = self.source.function()
+
+        def call(*inputs: np.ndarray) -> list[Any]:
+            value, gradient, *_ = outputs = plain(*inputs)
+            return self._guarded(*inputs) if isfinite(value) and not np.isfinite(gradient).all() else outputs
+
+        return call
+
+    @built_once
+    def _guarded(self) -> Callable:
+        return NumPySource(self.inputs, for_numpy(self.outputs, guarded=True)).function()
 
 
 def shared[T](kind: str, inputs: Sequence[Variable], outputs: Sequence[Variable], build: Callable[[], T]) -> T:

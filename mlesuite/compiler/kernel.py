@@ -16,7 +16,7 @@ from pytensor.tensor.elemwise import CAReduce, Elemwise
 
 from mlesuite.base.options import require_option
 from mlesuite.base.work import CHUNK, Chunk
-from mlesuite.compiler.function import Function
+from mlesuite.compiler.function import Density
 from mlesuite.compiler.lock import built_once
 
 SETTING = "MLESUITE_COMPILE"
@@ -33,7 +33,7 @@ def setting() -> str:
     return value
 
 
-class Kernel(Function):
+class Kernel(Density):
     """A function that keeps count of what it loses by not being compiled."""
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable], what: str) -> None:

@@ -90,10 +90,12 @@ def _as_loop(node: Apply) -> tuple[list[Variable], list[Variable]]:
     op, (inputs, outputs) = node.op, _inner_graph(node.op)
     if op.info.as_while or op.info.n_untraced_sit_sot:
         raise CannotLower("a condition for stopping" if op.info.as_while else "a state that is no array")
+    if not all(isinstance(variable.type, pt.TensorType) for variable in node.inputs[1:]):
+        raise CannotLower("an input that is no dense array")
     rows, constants = op.inner_seqs(inputs), op.inner_non_seqs(inputs)
     sequences, outer_constants = op.outer_seqs(node.inputs), op.outer_non_seqs(node.inputs)
-    shapes = {row: _shape(sequence, 1) for row, sequence in zip(rows, sequences)}
-    shapes |= {inner: _shape(outer, 0) for inner, outer in zip(constants, outer_constants)}
+    shapes = {row: static_shape(sequence, 1) for row, sequence in zip(rows, sequences)}
+    shapes |= {inner: static_shape(outer) for inner, outer in zip(constants, outer_constants)}
 
     # A state with several taps becomes a chain of states, each handing its value to the one before.
     pasts, states, first, updates = [], [], [], []
@@ -108,7 +110,7 @@ def _as_loop(node: Apply) -> tuple[list[Variable], list[Variable]]:
         states += chain
         first += [past[i] for i in range(len(chain))]
         updates += [*chain[1:], output]
-        shapes |= dict.fromkeys(chain, _shape(past, 1))
+        shapes |= dict.fromkeys(chain, static_shape(past, 1))
 
     loop = Loop(Step(rows, states, constants, updates, outputs, shapes))
     results = loop(node.inputs[0], *sequences, *first, *outer_constants, return_list=True)
@@ -127,11 +129,10 @@ def _past(buffer: Variable, lag: int) -> Variable:
     return buffer[:lag]
 
 
-def _shape(variable: Variable, skip: int) -> tuple[int | None, ...]:
-    if not isinstance(variable.type, pt.TensorType):
-        raise CannotLower(f"an input of type {variable.type}")
-    shape = variable.type.shape[skip:]
-    return tuple(infer_static_shape(list(variable.shape)[skip:])[1] if None in shape else shape)
+def static_shape(array: Variable, skip: int = 0) -> tuple[int | None, ...]:
+    """The lengths of the axes after the first `skip`, with None for one that is known only at run time."""
+    shape = array.type.shape[skip:]
+    return tuple(infer_static_shape(list(array.shape)[skip:])[1] if None in shape else shape)
 
 
 def _cuts_from(node: Apply, lag: int) -> bool:

@@ -16,15 +16,13 @@ from pytensor.tensor.random.type import RandomType
 
 from mlesuite.compiler.cache import checked_cache
 from mlesuite.compiler.lock import LOCK
-from mlesuite.compiler.lowering import lower
-from mlesuite.compiler.rewrites import CHECKS
 
 
 def compile_graph(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable:
     """It takes C-ordered, writable arrays of the inputs' types, and returns a tuple of arrays."""
     with LOCK, checked_cache():
         arguments = [pytensor.In(x, mutable=isinstance(x.type, RandomType)) for x in inputs]
-        function = pytensor.function(arguments, lower(outputs), mode=NUMBA.including(CHECKS), on_unused_input="ignore")
+        function = pytensor.function(arguments, list(outputs), mode=NUMBA, on_unused_input="ignore")
         function, large = _without_large_constants(function)
         jitted = function.vm.jit_fn  # unlike the function around it, this keeps no state
         jitted.targetoptions["nogil"] = True

@@ -11,6 +11,7 @@ import pytensor.scalar as ps
 import pytensor.tensor.basic as basic
 import pytensor.tensor.subtensor as subtensor
 import scipy
+from pytensor import config
 from pytensor.compile import SharedVariable
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph import Apply, Constant, Variable
@@ -258,7 +259,8 @@ def _function_of(node: Apply) -> Callable[..., Sequence[Any]]:
     inputs = [variable if isinstance(variable, Constant) else variable.type() for variable in node.inputs]
     node = node.clone_with_new_inputs(inputs)
     storage: dict[Variable, list[Any]] = {variable: [None] for variable in [*node.inputs, *node.outputs]}
-    thunk = node.op.make_thunk(node, storage, {variable: [True] for variable in storage}, [], impl="py")
+    with config.change_flags(cxx=""):  # a stock scan would compile its step as C
+        thunk = node.op.make_thunk(node, storage, {variable: [True] for variable in storage}, [], impl="py")
     cells, results, lock = [storage[v] for v in node.inputs], [storage[v] for v in node.outputs], Lock()
 
     def call(*values: Any) -> list[Any]:

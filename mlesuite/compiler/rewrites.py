@@ -1,25 +1,40 @@
 """The few rewrites that a graph needs before it runs as NumPy calls."""
 
 from collections.abc import Sequence
+from functools import cache
 
-import pymc  # noqa: F401  (registers the rewrite named in CHECKS)
+from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor import config
 from pytensor.compile import optdb
 from pytensor.graph import FunctionGraph, Variable
-from pytensor.graph.rewriting.basic import dfs_rewriter
+from pytensor.graph.rewriting.basic import GraphRewriter, MergeOptimizer, SequentialGraphRewriter, dfs_rewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
 from mlesuite.compiler.loop import skip_unused_outputs
-from mlesuite.compiler.lowering import lower
-
-CHECKS = "local_check_parameter_to_ninf_switch"  # an invalid parameter gives -inf, not an error
+from mlesuite.compiler.lowering import any_scan
 
 
-def for_numpy(outputs: Sequence[Variable], is_density: bool) -> list[Variable]:
-    """A density and its gradient also get the guards against overflow and NaN that compiling gives them."""
-    graph = FunctionGraph(outputs=lower(outputs), copy_inputs=False)
-    guards = ["canonicalize", "stabilize", CHECKS] if is_density else []
+def for_numpy(outputs: Sequence[Variable], guarded: bool = False) -> list[Variable]:
+    """A few quick passes. To be `guarded` against overflow and NaN as compiled code is takes many times longer."""
+    graph = FunctionGraph(outputs=list(outputs), copy_inputs=False)
     with config.change_flags(cxx=""):
-        optdb.query(RewriteDatabaseQuery(["minimum_compile", "merge", *guards])).rewrite(graph)
-    dfs_rewriter(skip_unused_outputs).rewrite(graph)
+        _rewriter(guarded).rewrite(graph)
     return graph.outputs
+
+
+def without_checks(outputs: Sequence[Variable]) -> list[Variable]:
+    """A density that is minus infinity at an invalid parameter, where PyMC's would raise."""
+    graph = FunctionGraph(outputs=list(outputs), copy_inputs=False)
+    dfs_rewriter(local_check_parameter_to_ninf_switch).rewrite(graph)
+    return graph.outputs
+
+
+@cache
+def _rewriter(guarded: bool) -> GraphRewriter:
+    guards = ["canonicalize", "stabilize"] if guarded else []
+    return SequentialGraphRewriter(
+        dfs_rewriter(any_scan),
+        optdb.query(RewriteDatabaseQuery(["minimum_compile", *guards])),
+        MergeOptimizer(),
+        dfs_rewriter(skip_unused_outputs),
+    )

@@ -17,7 +17,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import Subtensor
 
 from mlesuite.base.types import TINY, Array
-from mlesuite.compiler.function import Function, interpreted, shared
+from mlesuite.compiler.function import Density, Function, interpreted, shared
 from mlesuite.compiler.kernel import Kernel
 from mlesuite.compiler.lock import LOCK, built_once
 from mlesuite.compiler.lowering import lower
@@ -149,7 +149,7 @@ class Graph(Reading):
         i = pt.lscalar("i")
         (value,) = lower([self._derived[i]])
         gradient = pt.grad(value, self.x, disconnected_inputs="ignore")
-        return Function([*self.data, i, self.x], [value, gradient], self.title).way(compiled=False)
+        return Density([*self.data, i, self.x], [value, gradient], self.title).way(compiled=False)
 
     def output(self, names: tuple[str, ...]) -> Callable:
         """`(*data, x, **extra) -> [values]` of named outputs.
@@ -233,7 +233,7 @@ class Graph(Reading):
 
     def _function(self, outputs: Sequence[Variable]) -> Function:
         inputs = [*self.data, self.x]
-        return shared("outputs", inputs, outputs, lambda: Function(inputs, outputs, self.title, is_density=False))
+        return shared("outputs", inputs, outputs, lambda: Function(inputs, outputs, self.title))
 
     @built_once
     def draw(self) -> Callable:

@@ -21,12 +21,13 @@ from pytensor.tensor.shape import Shape, Shape_i
 from mlesuite.base.types import Numeric
 from mlesuite.compiler.function import interpreted
 from mlesuite.compiler.lock import built_once
+from mlesuite.compiler.lowering import static_shape
 from mlesuite.likelihood.distributions import log_density
 from mlesuite.likelihood.layout import Block, Layout
 from mlesuite.likelihood.parameters import support, traits_of
 from mlesuite.likelihood.precision import in_double_precision, is_single_precision, rebuilt
 from mlesuite.likelihood.process import ProcessRV, process_inputs
-from mlesuite.likelihood.tracing import is_constant, static_shape
+from mlesuite.likelihood.tracing import is_constant
 
 FEWEST_ROWS = 20
 """With no more rows than this, a `Deterministic` of their length is small enough to count as a derived quantity."""

@@ -146,7 +146,7 @@ class Simulator:
         if not any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(paths)):
             return interpreted(arguments, paths), takes_uniforms
         with warnings_ignored():  # numba's notice that it calls a Python `random` function
-            return Function(arguments, paths, "the draws of a process", is_density=False).compiled, takes_uniforms
+            return Function(arguments, paths, "the draws of a process").compiled, takes_uniforms
 
     def log_cdf(
         self, values: Array, state: Sequence[Array], regressors: Sequence[Array], constants: Sequence[Array]

@@ -14,10 +14,9 @@ from pytensor.graph import Constant, Variable, graph_replace, vectorize_graph
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
-from pytensor.tensor.basic import infer_static_shape
 from pytensor.tensor.elemwise import DimShuffle
 
-from mlesuite.compiler.lowering import recursion
+from mlesuite.compiler.lowering import recursion, static_shape
 from mlesuite.compiler.unroll import fixed_entries
 from mlesuite.likelihood.precision import in_double_precision
 
@@ -46,14 +45,10 @@ def is_constant(variable: Variable) -> bool:
     return all(isinstance(leaf, Constant) for leaf in graph_inputs([variable]))
 
 
-def static_shape(array: Variable) -> tuple[int | None, ...]:
-    return tuple(infer_static_shape(list(array.shape))[1]) if None in array.type.shape else array.type.shape
-
-
 def placeholder(array: Variable, of_row: bool = False) -> Variable:
     """One for an array, or for a row of it."""
     dtype = "float64" if array.dtype.startswith("float") else array.dtype
-    return pt.tensor(dtype=dtype, shape=static_shape(array)[of_row:])
+    return pt.tensor(dtype=dtype, shape=static_shape(array, of_row))
 
 
 def fixed(array: Variable) -> np.ndarray:

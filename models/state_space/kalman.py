@@ -14,9 +14,9 @@ from pytensor.graph import Variable
 
 import mlesuite as ms
 from mlesuite.base.types import ROUNDING, Array
-from mlesuite.compiler.lowering import recursion
+from mlesuite.compiler.lowering import recursion, static_shape
 from mlesuite.likelihood.distributions import NormalErrors
-from mlesuite.likelihood.tracing import fixed, follow, static_shape
+from mlesuite.likelihood.tracing import fixed, follow
 from mlesuite.models.state_space.system import System
 
 DIFFUSE_TOLERANCE = 1e-13
@@ -182,4 +182,4 @@ def _outer(left: Variable, right: Variable) -> Variable:
 
 def _mirrored(matrix: Variable) -> Variable:
     """A symmetric matrix from its lower triangle alone, so that the other half is never computed."""
-    return pt.where(np.tri(static_shape(matrix)[-1] or 0) > 0, matrix, matrix.mT)
+    return pt.where(np.tri(static_shape(matrix, matrix.ndim - 1)[0] or 0) > 0, matrix, matrix.mT)

@@ -11,7 +11,8 @@ from pytensor.graph.traversal import ancestors
 
 import mlesuite as ms
 from mlesuite.base.types import Array
-from mlesuite.likelihood.tracing import fixed, static_shape
+from mlesuite.compiler.lowering import static_shape
+from mlesuite.likelihood.tracing import fixed
 
 
 @dataclass(frozen=True, kw_only=True)
