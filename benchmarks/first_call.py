@@ -16,12 +16,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
+import numpy as np
+import pandas as pd
+
+import mlesuite as ms
+
 LIMITS = {"first fit": 1, "first fit with a loop": 4, "other columns": 0.5}
 
 
 def own_models():
     """Plain PyMC models for `ms.fit`, each a function of its data."""
-    import numpy as np
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -56,10 +60,9 @@ def first_calls(folder, only_fits):
 
     unit = perf_counter() - start
     warnings.simplefilter("ignore")
-    import mlesuite as ms
     from benchmarks.interfaces import interfaces
 
-    model, y, named, narrower = pickle.loads(Path(folder, "case").read_bytes())
+    model, y, named, shapes = pickle.loads(Path(folder, "case").read_bytes())
     if isinstance(model, str):
         fit_of, y, model = ms.fit, own_models()[model](y), None
     else:
@@ -82,8 +85,8 @@ def first_calls(folder, only_fits):
     has_loop = any(str(node.op) == "Loop" for node in fits[0].likelihood.graph.kernel.source.nodes)
     timed("second fit", lambda: fit_of(y, **options).se)
     cells["other columns"] = "-"
-    if narrower:
-        timed("other columns", lambda: fit_of(narrower[0], **options | narrower[1]).se)
+    for data, keywords in shapes:
+        timed("other columns", lambda: fit_of(data, **options | keywords).se)  # noqa: B023
     for name, call in ({} if only_fits else interfaces(fits[0], y, options, folder)).items():
         timed(name, call)
     for name, limit in (
@@ -95,14 +98,19 @@ def first_calls(folder, only_fits):
     return cells
 
 
-def without_a_column(case, y, named):
-    """The same data, less a column of the regressors or else of the table. None if there is none to spare."""
-    for name, values in named.items():
-        if values.ndim == 2 and values.shape[1] > 1:
-            return y, {name: values.iloc[:, :-1] if hasattr(values, "iloc") else values[:, :-1]}
-    if y.ndim == 2 and "strike" not in y and "equity" not in y and not named:
-        return y.iloc[:, :-1], {}
-    return None
+def two_shapes(model, y, named):
+    """The arguments of two fits that differ in their regressors, columns or dates, if the model has such."""
+
+    from mlesuite.models import Heston
+
+    if name := next((name for name in ("X", "factors") if name in named), None):
+        wider = pd.DataFrame(named[name]).assign(another=np.random.default_rng(0).uniform(size=len(y)))
+        return [(y, named), (y, named | {name: wider})]
+    if isinstance(model, Heston):
+        return [(pd.concat([y.assign(date=day) for day in pd.bdate_range("2024", periods=n)]), {}) for n in (2, 3)]
+    if y.ndim == 2 and not {"strike", "equity", "spread"} & set(y):
+        return [(y, named), (y.iloc[:, :-1], named)]
+    return []
 
 
 def main(arguments):
@@ -116,11 +124,11 @@ def main(arguments):
         case = cases[name]
         y, named = case.sample(seed=7) if case else (index_returns().to_numpy(), {})
         with TemporaryDirectory() as folder:
-            narrower = case and without_a_column(case, y, named)
-            Path(folder, "case").write_bytes(pickle.dumps((case.model if case else name, y, named, narrower)))
+            shapes = two_shapes(case.model, y, named) if case else []
+            Path(folder, "case").write_bytes(pickle.dumps((case.model if case else name, y, named, shapes)))
             env = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
-            call = f"import benchmarks.first_call as b, json; print(json.dumps(b.first_calls({folder!r}, {'--fit' in arguments})))"
-            run = subprocess.run([sys.executable, "-c", call], env=env, stdout=subprocess.PIPE, check=True)
+            command = [sys.executable, "-m", "benchmarks.first_call", "--in", folder, *arguments]
+            run = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True)
         cells = json.loads(run.stdout)
         if name == chosen[0]:
             print("| Case | " + " | ".join(cells) + " |\n| --- |" + " ---: |" * len(cells))
@@ -129,4 +137,7 @@ def main(arguments):
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = "1"
-    main(sys.argv[1:])
+    if sys.argv[1:2] == ["--in"]:
+        print(json.dumps(first_calls(sys.argv[2], "--fit" in sys.argv)))
+    else:
+        main(sys.argv[1:])

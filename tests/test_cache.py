@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 import pytest
 from numba.core import event
 
-from mlesuite.compiler.function import compiled
+from mlesuite.compiler.numba_function import compile_graph
 from tests.disk import full_after
 
 
@@ -16,7 +16,7 @@ def compiles():
     """Whether a small function had to be compiled. It must give the right answer either way."""
     x = pt.dvector("x")
     with event.install_recorder("numba:compile") as recorder:
-        assert compiled([x], [x[::-1]], "a test")(np.array([1.0, 2.0]))[0].tolist() == [2, 1]
+        assert compile_graph([x], [x[::-1]])(np.array([1.0, 2.0]))[0].tolist() == [2, 1]
     return bool(recorder.buffer)
 
 
@@ -52,9 +52,8 @@ def test_a_damaged_entry_is_compiled_again_and_repaired(name, filled, folder):
     assert [compiles(), compiles()] == [True, False]
 
 
-@pytest.mark.usefixtures("capsys")  # which keeps the notice off the disk
 def test_compiling_needs_no_room_on_the_disk(folder):
     with full_after(0):
         x = pt.dscalar("never_written_as_source")
-        assert compiled([x], [pt.alloc(x, 2)], "a test")(np.array(3.0))[0].tolist() == [3, 3]
+        assert compile_graph([x], [pt.alloc(x, 2)])(np.array(3.0))[0].tolist() == [3, 3]
     assert not list(folder.iterdir())

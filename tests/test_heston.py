@@ -191,11 +191,11 @@ def test_a_year_of_dates_takes_a_few_passes_over_the_quotes(monkeypatch):
     contracts = grid((91, 730), (85, 100, 115)).merge(pd.Series(dates, name="date"), how="cross")
     quotes = Heston().simulate(HESTON | {"v0": v0}, grid=contracts, seed=0)
     graph, calls = Likelihood(Heston(), Heston().prepare(quotes)).graph, []
-    kernel = graph.kernel
-    monkeypatch.setattr(graph, "kernel", lambda *inputs: calls.append(1) or kernel(*inputs))
+    kernel = graph.kernel.interpreted
+    monkeypatch.setattr(graph.kernel, "way", lambda _: lambda *inputs: calls.append(1) or kernel(*inputs))
     fit = Heston().fit(quotes, starts=1, method="newton")
     shown = str(fit)
-    assert len(calls) < 150
+    assert 0 < len(calls) < 150
     assert fit.status == "ok"
     assert 0.8 < np.std((fit.params[:250] - v0) / fit.se[:250]) < 1.2
     assert "244 more" in shown and "\nrho " in shown

@@ -12,8 +12,8 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 
 from mlesuite.compiler.function import interpreted
-from mlesuite.compiler.loop import _standalone
 from mlesuite.compiler.lowering import lower
+from mlesuite.compiler.numba_loop import symbol_of
 from tests.random_steps import random_step
 
 y, w = pt.dvector("y"), pt.tensor("w", shape=(4,))
@@ -100,7 +100,7 @@ def test_a_loop_is_compiled_again_when_an_operation_that_it_calls_has_changed():
 
     def release(factor, key):
         register_funcify_and_cache_key(Scale)(lambda op, **_: (numba_njit(lambda x: factor * x), key))
-        _standalone.cache_clear()
+        symbol_of.cache_clear()
         path = scan(lambda row: Elemwise(Scale())(row), [y])
         return interpreted([y], [path])(np.ones(1))[0].item()
 

@@ -14,7 +14,7 @@ import xarray as xr
 
 from mlesuite.base.options import require_count, require_option, require_product
 from mlesuite.base.types import Array
-from mlesuite.base.work import keeping_partial, progress
+from mlesuite.base.work import TRIALS, in_chunks, keeping_partial
 from mlesuite.bayes import comparison, priors
 from mlesuite.bayes.nuts import sampler_for
 from mlesuite.bayes.reparameterize import Ridge
@@ -63,7 +63,7 @@ def sample(fit: Estimates, given: Any, seed: int | None, **options: Any) -> xr.D
     iterations = options["chains"] * (options["draws"] + options["tune"])
     compiled = setting() == "always" or (setting() == "auto" and iterations > SMALL_POSTERIOR)
     problem = likelihood.problem_run(compiled=True) if compiled else likelihood.problem
-    density = priors.density(likelihood.graph, chosen, compiled)
+    density = priors.density(likelihood.graph, likelihood.layout, chosen, compiled)
     log_prior, near = density and partial(density, *likelihood.arrays), fit.solution.x
     limits, ridge = _limits(likelihood, chosen, near), _ridge(likelihood, near)
     sampler = sampler_for(problem, log_prior, near, limits, ridge, compiled)
@@ -281,12 +281,15 @@ def _by_draw_and_row(
         warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parent),))
         if few:
             return {}
-    values = None
-    with progress(f"Computing {group}", chains * len(kept)) as advance:
-        for chain, i in np.ndindex(chains, len(kept)):
-            row = function(np.ascontiguousarray(x[chain, kept[i]]))
-            values = np.empty((chains, len(kept), *row.shape)) if values is None else values
-            values[chain, i] = row
-            advance()
-    assert values is not None
+    flat = np.ascontiguousarray(x[:, kept]).reshape(-1, x.shape[-1])
+    first = function(flat[0])
+    values = np.empty((len(flat), *first.shape))
+    values[0] = first
+
+    def fill(chunk: range) -> list[None]:
+        values[chunk] = [function(flat[i]) for i in chunk]
+        return []
+
+    in_chunks(fill, [range(i, min(i + TRIALS, len(flat))) for i in range(1, len(flat), TRIALS)], f"Computing {group}")
+    values = values.reshape(chains, len(kept), *first.shape)
     return {group: _by_row(likelihood, values, chain=np.arange(chains), draw=np.array(kept))}

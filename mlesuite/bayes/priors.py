@@ -114,12 +114,14 @@ def mass_between(priors: Sequence[Prior], lower: Array, upper: Array) -> Array:
     return mass
 
 
-def density(graph: Graph, priors: Sequence[Prior], compiled: bool) -> Callable[..., tuple[Array, Array]] | None:
+def density(
+    graph: Graph, layout: Layout, priors: Sequence[Prior], compiled: bool
+) -> Callable[..., tuple[Array, Array]] | None:
     """`(*data, x) -> (log prior, gradient)` in the engine's vector. None if that is flat.
 
     Hyperparameters are arguments of the compiled code, so defaults that follow the data share it.
     """
-    reciprocals = np.flatnonzero(graph.layout.reciprocal)
+    reciprocals = np.flatnonzero(layout.reciprocal)
     if not priors and not len(reciprocals):
         return None
     with LOCK:

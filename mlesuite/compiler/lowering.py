@@ -46,6 +46,8 @@ def recursion(
 
 def lower(outputs: Sequence[Variable]) -> list[Variable]:
     """The same outputs, with every scan that can be lowered replaced by a `Loop`."""
+    if not has_stock_scan(outputs):
+        return list(outputs)
     graph = FunctionGraph(outputs=list(outputs), copy_inputs=False)
     dfs_rewriter(any_scan).rewrite(graph)
     return graph.outputs

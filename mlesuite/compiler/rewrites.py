@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from functools import cache
 
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pymc.logprob.utils import CheckParameterValue, local_check_parameter_to_ninf_switch
 from pytensor import config
 from pytensor.compile import optdb
 from pytensor.graph import FunctionGraph, Variable
 from pytensor.graph.rewriting.basic import GraphRewriter, MergeOptimizer, SequentialGraphRewriter, dfs_rewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.graph.traversal import toposort
 
 from mlesuite.compiler.loop import skip_unused_outputs
 from mlesuite.compiler.lowering import any_scan
@@ -22,13 +23,6 @@ def for_numpy(outputs: Sequence[Variable], guarded: bool = False) -> list[Variab
     return graph.outputs
 
 
-def without_checks(outputs: Sequence[Variable]) -> list[Variable]:
-    """A density that is minus infinity at an invalid parameter, where PyMC's would raise."""
-    graph = FunctionGraph(outputs=list(outputs), copy_inputs=False)
-    dfs_rewriter(local_check_parameter_to_ninf_switch).rewrite(graph)
-    return graph.outputs
-
-
 @cache
 def _rewriter(guarded: bool) -> GraphRewriter:
     guards = ["canonicalize", "stabilize"] if guarded else []
@@ -38,3 +32,12 @@ def _rewriter(guarded: bool) -> GraphRewriter:
         MergeOptimizer(),
         dfs_rewriter(skip_unused_outputs),
     )
+
+
+def without_checks(outputs: Sequence[Variable]) -> list[Variable]:
+    """A density that is minus infinity at an invalid parameter, where PyMC's would raise."""
+    if not any(isinstance(node.op, CheckParameterValue) for node in toposort(outputs)):
+        return list(outputs)
+    graph = FunctionGraph(outputs=list(outputs), copy_inputs=False)
+    dfs_rewriter(local_check_parameter_to_ninf_switch).rewrite(graph)
+    return graph.outputs

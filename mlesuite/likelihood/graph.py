@@ -16,7 +16,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import Subtensor
 
-from mlesuite.base.types import TINY, Array
+from mlesuite.base.types import TINY
 from mlesuite.compiler.function import Density, Function, interpreted, shared
 from mlesuite.compiler.kernel import Kernel
 from mlesuite.compiler.lock import LOCK, built_once
@@ -55,9 +55,15 @@ class Graph(Reading):
     """The functions of one model, each built on first use. All take `(*data, ..., x)`."""
 
     def __init__(
-        self, model: pm.Model, data: Mapping[str, Variable], outputs: Outputs, title: str, order: Sequence[str] = ()
+        self,
+        model: pm.Model,
+        data: Mapping[str, Variable],
+        outputs: Outputs,
+        title: str,
+        order: Sequence[str] = (),
+        open_dim: str | None = None,
     ) -> None:
-        super().__init__(model, data, order)
+        super().__init__(model, data, order, open_dim)
         self.title, self._declared = title, outputs
         self._functions: dict[tuple, Callable] = {}
 
@@ -115,16 +121,11 @@ class Graph(Reading):
         return {v.name for v in graph_inputs([*lowers, *uppers]) if not isinstance(v, Constant)}
 
     @built_once
-    def _bounds(self) -> Function | tuple[Array, Array]:
-        sides = self._supports[:2]
-        shapes = [block.shape for block in self.layout.blocks]
-        ends = [pt.concatenate([pt.full(shape, end).ravel() for end, shape in zip(side, shapes)]) for side in sides]
-        return self._function(ends) if self.bounds_read else tuple(interpreted([], ends)())
-
-    def bounds(self, compiled: bool) -> Callable:
-        """`(*data, x) -> (lower, upper)`. An entry's bounds depend on no entry declared after it."""
-        bounds = self._bounds
-        return bounds.way(compiled) if isinstance(bounds, Function) else lambda *_: bounds
+    def bounds(self) -> Function:
+        """`(*data, x) -> [lower, upper]`. An entry's bounds depend on no entry declared after it."""
+        shapes = [value.shape if None in value.type.shape else value.type.shape for value in self.values.values()]
+        filled = [[pt.full(shape, end).ravel() for end, shape in zip(side, shapes)] for side in self._supports[:2]]
+        return self._function([pt.concatenate(side) for side in filled])
 
     @built_once
     def ties(self) -> Function | None:

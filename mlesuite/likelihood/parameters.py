@@ -62,7 +62,8 @@ def parameter(
     they start, if the middle of the support will not do. The remaining keywords are those of `Traits`.
     """
     dims = (dims,) if isinstance(dims, str) else tuple(dims)
-    shape = tuple(len(pm.modelcontext(None).coords[dim]) for dim in dims)
+    model = pm.modelcontext(None)
+    shape = tuple(model.dim_lengths[dim] if model.coords[dim] is None else len(model.coords[dim]) for dim in dims)
     if total is not None:
         transform = Capped()
     elif transform is None:
@@ -102,7 +103,7 @@ class Flat(Continuous):
     def support_point(
         rv: Variable, size: Variable, lower: Numeric, upper: Numeric, total: Numeric, weights: Numeric, guess: Numeric
     ) -> Variable:
-        zeros = pt.zeros(rv.type.shape)
+        zeros = pt.zeros(rv.shape if None in rv.type.shape else rv.type.shape)
         share = (total - (zeros + weights * lower).sum()) / (weights * (zeros.size + 1))
         upper = pt.where(pt.isinf(total), upper, lower + 2 * share)
         above, below = pt.where(pt.isinf(upper), lower + 1, (lower + upper) / 2), pt.minimum(upper - 1, 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from pytensor.tensor.random.basic import StudentTRV
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
-from mlesuite.base.types import Numeric
+from mlesuite.base.types import Coords, Numeric
 from mlesuite.compiler.function import interpreted
 from mlesuite.compiler.lock import built_once
 from mlesuite.compiler.lowering import static_shape
@@ -37,10 +37,13 @@ class Reading:
     """A model's expressions in terms of its data and one parameter vector, `x`. Priors and Jacobians play no part.
 
     `data` names the model's variables that become arguments, and `order` lists parameters in the order of their labels.
+    With an `open_dim`, the data's columns and the parameter of that dimension may have any length.
     """
 
-    def __init__(self, model: pm.Model, data: Mapping[str, Variable], order: Sequence[str] = ()) -> None:
-        self.model = model
+    def __init__(
+        self, model: pm.Model, data: Mapping[str, Variable], order: Sequence[str] = (), open_dim: str | None = None
+    ) -> None:
+        self.model, self.open_dim = model, open_dim
         self.free = sorted(model.free_RVs, key=lambda rv: order.index(rv.name) if rv.name in order else len(order))
         may_be_infinite = {found for rv in model.observed_RVs for found in _degrees_of_freedom(model, rv)}
         blocks = []
@@ -49,14 +52,27 @@ class Reading:
             traits = replace(traits, allow_infinite=True, null=np.inf) if rv in may_be_infinite else traits
             blocks.append(replace(self._block(rv, _shape(rv)), traits=traits))
         self.layout, self.x = Layout(blocks), pt.dvector("parameters")
-        self.data = [_argument(name, variable, self._row_count) for name, variable in data.items()]
+        self.data = [v.type(name) if open_dim else _argument(name, v, self._row_count) for name, v in data.items()]
         self._arguments = dict(zip(data.values(), self.data))
-        self.values = {}
+        self.values, shift = {}, 0
         for block in self.layout.blocks:
             where = self.layout.slices[block.name]
-            value = pt.specify_shape(self.x[where].reshape(block.shape), block.shape)
-            value = value if block.shape else self.x[where.start]
+            start, stop = where.start + shift, where.stop + shift
+            if open_dim and block.dims == (open_dim,):
+                shift = -self.layout.size  # what follows is counted from the end
+                value = self.x[start : stop + shift or None]
+                self._arguments[model.dim_lengths[open_dim]] = value.shape[0]
+            elif block.shape:
+                value = pt.specify_shape(self.x[start : stop or None].reshape(block.shape), block.shape)
+            else:
+                value = self.x[start]
             self.values[block.name] = 1 / value if block.traits.allow_infinite else value
+
+    def layout_for(self, coords: Coords) -> Layout:
+        """The layout with the open dimension at its length in these coordinates."""
+        return (
+            _resized(self.layout, self.open_dim, len(coords[self.open_dim])) if self.open_dim in coords else self.layout
+        )
 
     def express(self, expressions: Sequence[Numeric]) -> list[Variable]:
         """The model's expressions in terms of `self.data` and `self.x` alone."""
@@ -162,6 +178,11 @@ class Reading:
     def _block(self, variable: Variable, shape: Sequence[Any]) -> Block:
         dims = self.model.named_vars_to_dims.get(variable.name) or (None,) * len(shape)
         return Block(variable.name, tuple(map(int, shape)), tuple(dims))
+
+
+@lru_cache(maxsize=64)
+def _resized(layout: Layout, dim: str, length: int) -> Layout:
+    return Layout([replace(block, shape=(length,)) if block.dims == (dim,) else block for block in layout.blocks])
 
 
 def _shape(rv: Variable) -> Sequence[int]:

@@ -10,16 +10,19 @@ import pytensor.tensor as pt
 from pymc.pytensorf import collect_default_updates
 from pytensor.graph import Variable, clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
-from pytensor.scan.op import Scan
 
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
+from mlesuite.base.work import CHUNK, TRIALS
 from mlesuite.compiler.function import Function, interpreted
 from mlesuite.compiler.lock import LOCK, built_once
-from mlesuite.compiler.lowering import lower
 from mlesuite.likelihood.distributions import DrivenRV, LocationScaleRV, in_own_form
 from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
+from mlesuite.likelihood.stepwise import Paths, stepwise_paths
 from mlesuite.likelihood.tracing import descendants, scan_over
+
+MOST_PYTHON_STEPS = 300_000
+"""More would take longer than compiling. Only the job's size decides, since the two ways draw different numbers."""
 
 
 class NextStep(NamedTuple):
@@ -95,6 +98,8 @@ class Simulator:
         steps = len(inputs.scored)
         if innovations is None:
             innovations = self.draw_innovations(inputs.constants, (count, steps), rng)
+        if innovations is None and self._stepwise and _steps_in_job(steps) <= MOST_PYTHON_STEPS:
+            return [self._stepwise(inputs, count, rng)]
         function, takes_uniforms = self._paths
         noise: list[Any] = rng.spawn(len(self.dynamics.generators)) if innovations is None else [innovations.ravel()]
         if takes_uniforms:
@@ -115,6 +120,10 @@ class Simulator:
         is_given = inputs.scored == 0
         draws[is_given] = inputs.observed.reshape(draws.shape)[is_given]
         return draws.reshape(inputs.observed.shape)
+
+    @built_once
+    def _stepwise(self) -> Paths | None:
+        return stepwise_paths(self.dynamics)
 
     @built_once
     def _paths(self) -> tuple[Callable, bool]:
@@ -141,12 +150,10 @@ class Simulator:
             updates += [advanced[generator] for generator in generators]
 
         rows |= {scored: inputs.scored} | noise
-        paths = lower(scan_over(rows, states | generators, constants | first, updates, emitted))
+        paths = scan_over(rows, states | generators, constants | first, updates, emitted)
         arguments = [*self._inputs.flat(), *noise.values(), *generators.values()]
-        if not any(isinstance(getattr(v.owner, "op", None), Scan) for v in ancestors(paths)):
-            return interpreted(arguments, paths), takes_uniforms
         with warnings_ignored():  # numba's notice that it calls a Python `random` function
-            return Function(arguments, paths, "the draws of a process").compiled, takes_uniforms
+            return Function(arguments, paths, "the draws of a process").way(compiled=False), takes_uniforms
 
     def log_cdf(
         self, values: Array, state: Sequence[Array], regressors: Sequence[Array], constants: Sequence[Array]
@@ -159,6 +166,11 @@ class Simulator:
         dynamics, values = self.dynamics, pt.dvector("values")
         found = vectorize_graph(pm.logcdf(dynamics.distribution, dynamics.y), {dynamics.y: values})
         return interpreted([values, *dynamics.states, *dynamics.regressors.values(), *dynamics.constants], [found])
+
+
+def _steps_in_job(steps: int) -> int:
+    chunk = CHUNK.get()
+    return steps if chunk is None else steps * chunk.total * TRIALS
 
 
 simulator_of = lru_cache(maxsize=256)(Simulator)

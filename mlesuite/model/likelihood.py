@@ -37,7 +37,7 @@ class Likelihood:
         inputs, self.coords = model.inputs(data), model.coords(data)
         self.arrays = tuple(inputs.values())
         self.graph = model.graph_for(inputs, self.coords)
-        self.layout = self.graph.layout
+        self.layout = self.graph.layout_for(self.coords)
         self.has_term = model.scored(data)
         if not model.has("scored") and self.graph.scored is not None:
             (last_rows,) = self.graph.scored(*self.arrays, np.ones(self.layout.size))
@@ -132,12 +132,16 @@ class Likelihood:
         ties = None if chosen_by_user or graph.ties is None else graph.ties.way(compiled)
         return Problem(
             graph.kernel.on([*arrays, self.scored.astype(float)], compiled),
-            partial(graph.bounds(compiled), *arrays),
+            partial(graph.bounds.way(compiled), *arrays) if graph.bounds_read else self._constant_bounds(),
             self.free,
             None if ties is None else lambda x: ties(*arrays, x)[0],
             self._closed_form() if self.model.has("covariance") else None,
             bool(graph.identifying_constraints),
         )
+
+    def _constant_bounds(self) -> Callable[[Array], Sequence[Array]]:
+        bounds = self.graph.bounds.interpreted(*self.arrays, np.zeros(self.layout.size))
+        return lambda _: bounds
 
     def _closed_form(self) -> Callable[[Array, Mask], Covariance | None]:
         model, layout, data = self.model, self.layout, self.data  # no cycle through `self`, which would outlive its use

@@ -20,6 +20,7 @@ from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.graph import Graph, Outputs
 from mlesuite.optimize.problem import Covariance
 
+ANY_LENGTH = 2  # of an open axis while a graph is built: one would be taken to broadcast
 HELD_BACK = "The first {:,} rows were held back from the likelihood."
 
 
@@ -49,6 +50,12 @@ class Specification:
 
     order: ClassVar[tuple[str, ...]] = ()
     """The order of the labels, where the graph must declare its parameters in another."""
+
+    open_dim: ClassVar[str | None] = None
+    """A dimension whose length `graph` never reads as a number, so that one graph serves every length.
+
+    It is that of the inputs' columns, and of at most one parameter, a vector. No derived quantity may have it.
+    """
 
     levels: ClassVar[bool | None] = None
     """Whether the observations are levels, whose risk is that of their change. With None, a process's data decide."""
@@ -241,10 +248,17 @@ class Specification:
         """Whether `fit` takes data under this keyword."""
         return name in signature(self.prepare).parameters
 
-    def build(self, inputs: dict[str, Array], coords: Coords) -> tuple[pm.Model, dict[str, Variable], Outputs]:
-        """The PyMC model, its data variables and its outputs."""
-        with LOCK, pm.Model(coords=dict(coords), model=None) as model:
-            data = {name: pm.Data(name, array, shape=(None, *array.shape[1:])) for name, array in inputs.items()}
+    def build(
+        self, inputs: dict[str, Array], coords: Coords, is_open: bool = False
+    ) -> tuple[pm.Model, dict[str, Variable], Outputs]:
+        """The PyMC model, its data variables and its outputs. If it `is_open`, so is the length of `open_dim`."""
+        with LOCK, pm.Model(model=None) as model:
+            for dim, labels in coords.items():
+                model.add_coord(dim, None if is_open and dim == self.open_dim else labels, length=len(labels))
+            data = {
+                name: pm.Data(name, array, shape=(None, *(None if is_open else n for n in array.shape[1:])))
+                for name, array in inputs.items()
+            }
             return model, data, self.graph(**data) or Outputs()
 
     def graph_for(self, inputs: dict[str, Array], coords: Coords) -> Graph:
@@ -256,8 +270,11 @@ class Specification:
                 "their compiled code, and only fields are compared."
             )
         shapes = tuple((name, array.shape[1:], array.dtype) for name, array in inputs.items())
+        if self.open_dim:
+            shapes = tuple((name, (ANY_LENGTH,) * len(shape), dtype) for name, shape, dtype in shapes)
+        sizes = tuple((dim, ANY_LENGTH if dim == self.open_dim else len(labels)) for dim, labels in coords.items())
         with LOCK.mutex:  # outside the cache, so that threads wait for one graph and do not each build their own
-            return _shared_graph(self, shapes, tuple((dim, len(labels)) for dim, labels in coords.items()))
+            return _shared_graph(self, shapes, sizes)
 
     @property
     def title(self) -> str:
@@ -271,9 +288,9 @@ class Specification:
 
 @lru_cache(maxsize=256)
 def _shared_graph(model: Specification, shapes: tuple, sizes: tuple) -> Graph:
-    inputs = {name: np.ones((2, *shape), dtype) for name, shape, dtype in shapes}
-    built = model.build(inputs, {dim: tuple(range(size)) for dim, size in sizes})
-    return Graph(*built, model.title, model.order)
+    inputs = {name: np.ones((ANY_LENGTH, *shape), dtype) for name, shape, dtype in shapes}
+    built = model.build(inputs, {dim: tuple(range(size)) for dim, size in sizes}, is_open=bool(model.open_dim))
+    return Graph(*built, model.title, model.order, model.open_dim)
 
 
 def _spell(value: object) -> str:

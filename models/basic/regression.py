@@ -45,6 +45,8 @@ class Regression(ms.Model):
 
     independent_rows = True
 
+    open_dim = "regressor"
+
     def __post_init__(self) -> None:
         require_option("errors", self.errors, DISTRIBUTIONS)
         require_option("intercept", self.intercept, (True, False))

@@ -101,6 +101,7 @@ class SurfaceModel(QuoteModel):
     fit_class: ClassVar[type[ms.Fit]] = SurfaceFit
     priced = ("implied_vol", "time_value", "scaled_value", "vega")
     least_noise = 1e-5
+    open_dim = "date"
 
     def declare(self) -> list[Variable]:
         """The parameters of `log_phi`, in order. In a history one of them has a value for each `date`."""

@@ -98,20 +98,20 @@ class HullWhite(RateModel):
         premium, noise = ms.parameter("risk_premium"), ms.parameter("noise", 0.0)
         pm.Deterministic("half_life", np.log(2) / kappa)
 
-        tau, dt = pt.specify_shape(tau, y.type.shape[1]), self.dt * lengths[:, None]
+        dt = self.dt * lengths[:, None]
         b, B, V = loading(kappa * tau), dt * loading(kappa * dt), dt * loading(2 * kappa * dt)
         convex = V * tau * b**2 / 2
         drift = (sigma**2 * (convex + b * B**2 / 2) - premium * sigma * b * B)[kinds]
         system = System(
             design=pt.stack([sigma * pt.sqrt(V) * b, ROLL_ERROR_SCALE * convex], axis=-1)[kinds],
             obs_intercept=forward + drift,
-            obs_cov=noise**2 * lengths[kinds],
+            obs_cov=noise**2 * lengths[kinds, None] * pt.ones_like(tau),
             transition=[0, 1],
             state_cov=[1, 0],
             initial_mean=0,
             initial_cov=1,
         )
-        outputs = kalman.observe(system.in_full(y.type.shape[1], 2, [forward, kinds]), y, seen)
+        outputs = kalman.observe(system.in_full(None, 2), y, seen)
 
         tau, now, scale = pt.dvector("tau"), pt.dvector("now"), pt.dscalar("scale")
         curve = scale * now - scale * (scale - 1) * (sigma * tau) ** 2 * convexity(kappa * tau) / 2

@@ -9,11 +9,9 @@ from numpy.polynomial import Polynomial
 from numpy.typing import ArrayLike
 from pytensor.compile.ops import wrap_py
 from pytensor.graph import Variable
-from pytensor.link.numba.dispatch.basic import numba_njit
-from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from scipy import special
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Size
 from mlesuite.compiler.lowering import recursion
 from mlesuite.likelihood.random import OwnRV
 
@@ -31,6 +29,9 @@ class NoncentralGammaRV(OwnRV):
     name, signature, dtype = "noncentral_gamma", "(),(),()->()", "float64"
     needs_rows = True
 
+    def rng_fn(self, rng: np.random.Generator, c: Array, shape: Array, u: Array, size: Size | None) -> Array:
+        return draw(rng, c, shape, np.broadcast_to(u, np.broadcast(c, shape, u).shape if size is None else size))
+
     def logp(self, value: Variable, /, *parameters: Variable) -> Variable:
         c, shape, u = parameters
         return logp(value, c, shape.flatten()[0], u)
@@ -42,9 +43,6 @@ class NoncentralGammaRV(OwnRV):
 
 def draw(rng: np.random.Generator, c: Any, shape: Any, u: Any) -> Any:
     return rng.gamma(shape + rng.poisson(u), 1.0) / c
-
-
-numba_core_rv_funcify.register(NoncentralGammaRV, lambda op, node: numba_njit(draw))
 
 
 def logp(x: Variable, c: Variable, shape: Variable, u: Variable) -> Variable:

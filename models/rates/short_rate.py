@@ -146,11 +146,11 @@ class ShortRate(RateModel, ABC):
         steps: Variable | None = None,
     ) -> ms.Outputs:
         """The rate is hidden, and is filtered from yields that are seen with noise."""
-        intercept, slope = self.yields(pt.specify_shape(tau, y.type.shape[1]), kappa, theta, sigma, premium)
+        intercept, slope = self.yields(tau, kappa, theta, sigma, premium)
         system = System(
-            design=slope,
+            design=slope[:, None],
             obs_intercept=intercept,
-            obs_cov=ms.parameter("noise", 0.0) ** 2,
+            obs_cov=pt.full_like(tau, ms.parameter("noise", 0.0) ** 2),
             initial_mean=theta,
             initial_cov=self.variance(kappa, theta, sigma, 1.0)[0],
             **self._state_equation(kappa, theta, sigma, -pt.expm1(-kappa * self.dt)),
@@ -158,7 +158,7 @@ class ShortRate(RateModel, ABC):
         uneven = None
         if steps is not None:
             uneven = self._state_equation(kappa, theta, sigma, -pt.expm1(-kappa * self.dt * steps))
-        return kalman.observe(system.in_full(y.type.shape[1], 1), y, seen, uneven)
+        return kalman.observe(system.in_full(None, 1), y, seen, uneven)
 
     def _state_equation(
         self, kappa: Numeric, theta: Numeric, sigma: Numeric, reversion: Variable

@@ -71,13 +71,17 @@ def observe(
     Unless the start `is_diffuse`, the diffuse states begin at zero.
     """
     n, (p, m) = y.shape[0], system.design.type.shape[-2:]
+    p = y.shape[1] if p is None else p
 
     def by_cell(array: Variable, *core: int) -> Variable:
         if array.ndim == 1 + len(core) and p == 1:
             return array[0]
         return pt.specify_shape(pt.broadcast_to(array, (n, p, *core)).reshape((-1, *core)), (None, *core))
 
-    Z, last = by_cell(system.design, m), by_cell(pt.constant(np.eye(p)[-1]))
+    Z, last = (
+        by_cell(system.design, m),
+        by_cell(pt.zeros((p,))[-1].set(1.0) if isinstance(p, Variable) else pt.constant(np.eye(p)[-1])),
+    )
     used, diffuse = _diffuse_start(system, Z, seen.ravel() * is_diffuse, last)
     counts, matrices = seen.ravel() - used, {name: getattr(system, name) for name in MATRICES}
     moves = {name: by_cell(rows[:, None], *matrices[name].type.shape) for name, rows in (uneven or {}).items()}

@@ -43,19 +43,23 @@ class System:
     state_cov_slope: Any = 0.0
     """Each shock's variance grows by this times its state, where that is positive: a quasi-likelihood."""
 
-    def in_full(self, series: int, states: int, by_row: Sequence[Variable] = ()) -> Self:
-        """The same system in full shapes, with independent noise: `obs_cov` is then a vector of variances."""
+    def in_full(self, series: int | None, states: int, by_row: Sequence[Variable] = ()) -> Self:
+        """The same system in full shapes, with independent noise: `obs_cov` is then a vector of variances.
+
+        Where the number of `series` is known only at run time, the observation equation must be in full already.
+        """
         p, m = series, states
 
-        def full(name: str, *shape: int, may_vary: bool = False) -> Any:
-            return _in_full(name, getattr(self, name), shape, by_row, may_vary)
+        def full(name: str, *shape: Any, may_vary: bool = False) -> Any:
+            given = getattr(self, name)
+            return given if None in shape else _in_full(name, given, shape, by_row, may_vary)
 
         if (self.initial_mean is None) != (self.initial_cov is None):
             raise ValueError("Give both `initial_mean` and `initial_cov`, or neither for the stationary distribution.")
         if np.shape(self.diffuse) not in ((), (m,)) or np.asarray(self.diffuse).dtype != bool:
             raise ValueError(f"`diffuse` must be True, False, or one of those for each of the {m} states.")
         noise = as_tensor(self.obs_cov)
-        is_matrix = noise.ndim == 2 and not _varies(noise, by_row)
+        is_matrix = p is not None and noise.ndim == 2 and not _varies(noise, by_row)
         system = replace(
             self,
             design=full("design", p, m, may_vary=True),
@@ -69,7 +73,7 @@ class System:
             initial_mean=full("initial_mean", m),
             initial_cov=full("initial_cov", m, m),
         )
-        correlated = is_matrix and fixed(full("obs_cov", p, p))[~np.eye(p, dtype=bool)].any()
+        correlated = p and is_matrix and fixed(full("obs_cov", p, p))[~np.eye(p, dtype=bool)].any()
         return system._with_noise_as_states(full("obs_cov", p, p)) if correlated else system
 
     def _with_noise_as_states(self, noise: Variable) -> Self:
@@ -113,7 +117,7 @@ def _in_full(name: str, value: Any, shape: tuple[int, ...], by_row: Sequence[Var
     if varies and not may_vary:
         raise ValueError(f"`{name}` cannot depend on the regressors. Only the observation equation may.")
     lead = [array.shape[0]] if varies else []  # the axis of time
-    given = static_shape(array)[len(lead) :]
+    given = static_shape(array, len(lead))
     if None in given:
         raise ValueError(f"The shape of `{name}` is not known in advance. State it with `pt.specify_shape`.")
     if name != "design" and len(shape) == 2 and given in ((), (1,), shape[:1]):
