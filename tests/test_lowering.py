@@ -11,9 +11,11 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 
-from mlesuite.compiler.function import interpreted
+import mlesuite as ms
+from mlesuite.compiler.function import Function, interpreted
 from mlesuite.compiler.lowering import lower
 from mlesuite.compiler.numba_loop import symbol_of
+from mlesuite.compiler.step import Step
 from tests.random_steps import random_step
 
 y, w = pt.dvector("y"), pt.tensor("w", shape=(4,))
@@ -50,6 +52,39 @@ SCANS = {
 }
 
 
+def lanes():
+    """As many columns as the data allow, which the graph does not know."""
+    return y.reshape((4, -1))
+
+
+def dcc(row, q, a, b, target):
+    return (1 - a - b) * target + a * pt.outer(row, row) + b * q
+
+
+LANES = {
+    "a variance for each column": lambda: scan(
+        lambda row, h, a: 0.1 + a * row**2 + h / 2, [lanes()], [lanes().var(axis=0) * w[0]], [w[1]]
+    ),
+    "a parameter for each column": lambda: scan(
+        lambda row, h, a: pt.tanh(a * h + row), [lanes()], [lanes()[0]], [w[1] * lanes()[1]]
+    ),
+    "a matrix": lambda: scan(dcc, [lanes()], [lanes().T @ lanes()], [w[0], w[1], w[3] * lanes().T @ lanes()]),
+    "sums across lanes": lambda: scan(
+        lambda row, p, a: pt.exp(a * row) * p / (pt.exp(a * row) * p).sum(), [lanes()], [lanes()[0] ** 2], [w[1]]
+    ),
+    "a mean across lanes": lambda: scan(lambda row, h, a: a * h + (row * h).mean(), [lanes()], [lanes()[0]], [w[1]]),
+    "a product of matrices": lambda: scan(
+        lambda row, h, a: pt.tanh(a @ h + row), [lanes()], [lanes()[0]], [w[1] * lanes()[1:]]
+    ),
+}
+
+
+@pytest.fixture(params=["unrolled", "as arrays"])
+def form(request, monkeypatch):
+    if request.param == "as arrays":
+        monkeypatch.setattr(Step, "unrolled", None)
+
+
 def has_scan(output):
     return any(isinstance(v.owner.op, Scan) for v in ancestors([output]) if v.owner)
 
@@ -71,12 +106,54 @@ def assert_equals_the_stock_scan(stock, wrt=(y, w), rtol=1e-10):
 
 
 @pytest.mark.parametrize("name", SCANS)
-def test_values_and_gradients_equal_the_stock_scan(name):
+def test_values_and_gradients_equal_the_stock_scan(name, form):
     assert_equals_the_stock_scan(pt.sin(SCANS[name]()).sum())
 
 
+@pytest.mark.parametrize("name", LANES)
+def test_lanes_counted_at_run_time_equal_the_stock_scan(name):
+    assert_equals_the_stock_scan(pt.sin(LANES[name]()).sum())
+
+
+def test_one_loop_serves_any_number_of_lanes_and_checks_their_lengths():
+    rows, first = pt.dmatrix("rows"), pt.dvector("first")
+    sums = interpreted([rows, first], [scan(lambda row, total: total + row, [rows], [first])])
+    for count in (0, 1, 7, 3000):
+        values = np.random.default_rng(count).normal(size=(5, count))
+        assert_allclose(sums(values, np.ones(count))[0], 1 + values.cumsum(axis=0), atol=1e-14)
+    with pytest.raises(ValueError, match="differ in shape"):
+        sums(np.ones((5, 3)), np.ones(2))
+
+
+def test_a_large_step_is_not_unrolled():
+    def total(size):
+        transition = pt.as_tensor(np.random.default_rng(0).normal(size=(size, size)) / size) * w[1]
+
+        def step(row, mean, cov, transition):
+            gain = cov[:, 0] / (cov[0, 0] + 1)
+            cov = transition @ (cov - pt.outer(gain, cov[0])) @ transition.T + np.eye(size)
+            return transition @ (mean + gain * (row - mean[0])), cov
+
+        return pt.sin(scan(step, [y], [w[0] * np.ones(size), pt.as_tensor(np.eye(size))], [transition])[0]).sum()
+
+    def lines(size):
+        (loop,) = {v.owner for v in ancestors(lower([total(size)])) if v.owner and str(v.owner.op) == "Loop"}
+        return loop.op.function.code.source.count("\n")
+
+    assert lines(12) == lines(24)
+    assert_equals_the_stock_scan(total(12))
+
+
+@pytest.mark.slow
+def test_loops_inside_machine_code_give_the_same():
+    total = sum(pt.sin(each()).sum() for each in (SCANS["matrices"], SCANS["taps"], LANES["a matrix"]))
+    function = Function([y, w], with_gradient(*lower([total]), [y, w]), "a test")
+    for compiled, expected in zip(function.compiled(*VALUES), function.interpreted(*VALUES)):
+        assert_allclose(compiled, expected, rtol=1e-11)
+
+
 @pytest.mark.parametrize("seed", range(2))
-def test_a_random_step_equals_the_stock_scan(seed):
+def test_a_random_step_equals_the_stock_scan(seed, form):
     """A step may hold values in single precision, whose rounding sets the tolerance."""
     first = [w[0], w[1:], pt.constant(1, dtype="int64"), pt.constant(np.False_), None]
     outputs = scan(random_step(seed), [y], first, [w])
@@ -85,12 +162,14 @@ def test_a_random_step_equals_the_stock_scan(seed):
 
 def test_a_step_whose_gradient_cannot_be_unrolled_gets_that_of_the_stock_scan():
     path = scan(lambda row, h, a: pt.gammainc(a + 1, row**2 + h), [y * w[1]], [w[0]], [w[1]])
-    assert_equals_the_stock_scan(path.sum())
+    with pytest.warns(ms.SlowScanWarning, match="gradient of a step"):
+        assert_equals_the_stock_scan(path.sum())
 
 
 def test_a_gradient_that_is_undefined_only_for_the_data_is_not_missed():
     path = scan(lambda row, h, a: a * pt.iv(row**2, 1 + pt.tanh(h)), [y], [w[0]], [w[1]])
-    assert_equals_the_stock_scan(path.sum(), wrt=[w])
+    with pytest.warns(ms.SlowScanWarning, match="undefined derivative"):
+        assert_equals_the_stock_scan(path.sum(), wrt=[w])
 
 
 def test_a_loop_is_compiled_again_when_an_operation_that_it_calls_has_changed():
@@ -116,9 +195,10 @@ def test_second_derivatives_pass_through():
     )
 
 
-def test_what_cannot_be_unrolled_keeps_the_stock_loop():
+def test_what_cannot_be_unrolled_keeps_the_stock_loop_and_says_why():
     whole = scan(lambda i, h, y: h + y[i], [pt.arange(y.size)], [w[0]], [y])
-    assert has_scan(*lower([whole]))
+    with pytest.warns(ms.SlowScanWarning, match="Subtensor.* known only at run time"):
+        assert has_scan(*lower([whole]))
 
 
 def test_other_peoples_scans_are_left_alone():

@@ -48,7 +48,9 @@ def in_chunks[T, R](
     """
     finished = {} if finished is None else finished
     job = uuid4()
-    tasks = [partial(_work_on, work, chunk, Chunk(job, i, len(chunks))) for i, chunk in enumerate(chunks)]
+    tasks: list[Callable[[list[R]], list[R]]] = [
+        partial(_work_on, work, chunk, Chunk(job, i, len(chunks))) for i, chunk in enumerate(chunks)
+    ]
     with progress(what, len(chunks)) as advance:
         if executor is None:
             for i, task in enumerate(tasks):

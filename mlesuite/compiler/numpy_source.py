@@ -14,10 +14,10 @@ import scipy
 from pytensor import config
 from pytensor.compile import SharedVariable
 from pytensor.compile.ops import TypeCastingOp
+from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.graph.utils import MissingInputError
-from pytensor.ifelse import IfElse
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.random.op import RandomVariable

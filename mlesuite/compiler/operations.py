@@ -56,7 +56,7 @@ def linear_map(
     """The shapes of the outputs, and where each entry goes, from running the operation on one unit entry at a time."""
     probes = [np.zeros(shape) for shape in shapes]
     output_shapes = [result.shape for result in perform(node, [*probes, *indices])]
-    moves = defaultdict(list)
+    moves: dict[tuple[int, int], list[tuple]] = defaultdict(list)
     for i, probe in enumerate(probes):
         for source in np.ndindex(probe.shape):
             probe[source] = 1

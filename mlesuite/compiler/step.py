@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from pytensor.graph import Variable
@@ -13,6 +13,8 @@ from mlesuite.compiler.arrays import ArrayWriter
 from mlesuite.compiler.llvm import INTEGER, Buffer, Code, Extent, Shape, number
 from mlesuite.compiler.program import CannotLower, Entries, Entry, Program
 from mlesuite.compiler.unroll import unroll
+
+type Static = tuple[int, ...]
 
 MOST_UNROLLED = 1500
 """With more scalar operations than this, a step and its gradient would take over a second to compile."""
@@ -81,7 +83,7 @@ class Step:
             return None
         program = Program(self.most_unrolled)
         try:
-            inputs = [program.unknowns(self.shapes[variable], variable.dtype) for variable in self.inputs]
+            inputs = [program.unknowns(cast(Static, self.shapes[v]), v.dtype) for v in self.inputs]
             return Unrolled(program, inputs, unroll(program, self.outputs, dict(zip(self.inputs, inputs))))
         except CannotLower:
             return None
@@ -91,7 +93,7 @@ class Step:
         (code, inputs), count = self._function(), len(self.states)
         sequences, first, constants = self.split(inputs)
         addresses = code.addresses[len(inputs) :]
-        outputs = [Buffer(code, *each, v.dtype) for *each, v in zip(addresses, self.output_shapes, self.outputs)]
+        outputs = _buffers(code, addresses, self.output_shapes, self.outputs)
         states = [code.temporary(state.shape, state.dtype).fill(state.view) for state in first]
         with code.loop(code.steps) as i:
             t = code.builder.sub(code.builder.sub(code.steps, INTEGER(1)), i) if self.backwards else i
@@ -112,7 +114,7 @@ class Step:
 
     def _function(self) -> tuple[Code, list[Buffer]]:
         code = Code(self._extents, len(self.inputs) + len(self.outputs))
-        return code, [Buffer(code, *each, v.dtype) for *each, v in zip(code.addresses, self.input_shapes, self.inputs)]
+        return code, _buffers(code, code.addresses, self.input_shapes, self.inputs)
 
     def _write_as_arrays(self, code: Code, arguments: list[Buffer], targets: dict[int, Buffer]) -> None:
         writer = ArrayWriter(code, {variable: buffer.view for variable, buffer in zip(self.inputs, arguments)})
@@ -145,5 +147,9 @@ class Unrolled(NamedTuple):
             dtypes = list(map(program.dtype, operands))
             values[name] = scalars.apply(code, op, program.dtype(name), list(map(value, operands)), dtypes)
         for j, target in targets.items():
-            for at, entry in np.ndenumerate(np.broadcast_to(self.outputs[j], target.shape)):
+            for at, entry in np.ndenumerate(np.broadcast_to(self.outputs[j], cast(Static, target.shape))):
                 target.store(list(map(INTEGER, at)), value(entry))
+
+
+def _buffers(code: Code, addresses: Sequence[Any], shapes: Sequence[Shape], like: Sequence[Variable]) -> list[Buffer]:
+    return [Buffer(code, address, shape, variable.dtype) for address, shape, variable in zip(addresses, shapes, like)]

@@ -70,9 +70,9 @@ class Reading:
 
     def layout_for(self, coords: Coords) -> Layout:
         """The layout with the open dimension at its length in these coordinates."""
-        return (
-            _resized(self.layout, self.open_dim, len(coords[self.open_dim])) if self.open_dim in coords else self.layout
-        )
+        if self.open_dim is None or self.open_dim not in coords:
+            return self.layout
+        return _resized(self.layout, self.open_dim, len(coords[self.open_dim]))
 
     def express(self, expressions: Sequence[Numeric]) -> list[Variable]:
         """The model's expressions in terms of `self.data` and `self.x` alone."""

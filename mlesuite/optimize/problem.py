@@ -1,6 +1,6 @@
 """What is to be maximised, and what was found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import inf, isfinite
 from typing import NamedTuple, Protocol
@@ -54,7 +54,7 @@ class Problem:
     """
 
     evaluate: Callable[[Array], tuple[Array, Array, Array]]
-    bounds: Callable[[Array], tuple[Array, Array]]
+    bounds: Callable[[Array], Sequence[Array]]
     free: Mask
     ties: Callable[[Array], Array] | None = None
     """Values that every move must keep at zero."""
