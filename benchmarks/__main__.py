@@ -10,6 +10,7 @@ worse. If they return `Work`, the ratio is of work done a second.
 import os
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["MLESUITE_COMPILE"] = "always"  # as in a long session. A job that times a first use says otherwise
 
 import sys
 import warnings

@@ -3,16 +3,24 @@
 Each side is timed per thousand fits. `arch` takes the same time for each, so it does an even sample of them.
 """
 
+from functools import partial
+
 import pandas as pd
 from arch import arch_model
 
 import mlesuite as ms
 from benchmarks import Work
-from benchmarks.garch import by_arch
+from benchmarks.garch import RETURNS, by_arch, in_new_process
 from mlesuite.models import GARCH
 from tests.datasets import index_returns
 
 SAMPLE = 100
+ROLLING = RETURNS + "import mlesuite as ms; ms.rolling(ms.models.GARCH(), y, window=1000).se"
+ARCH_LOOP = (
+    RETURNS
+    + """from arch import arch_model
+for i in range(1000): arch_model(y[i : i + 1000]).fit(disp='off').std_err"""
+)
 
 
 def thousands(batch):
@@ -39,6 +47,13 @@ def jobs():
         "a loop over arch",
         loop(by_arch, windows),
         20,
+    )
+    yield (
+        "1,000 rolling GARCH refits, new process on an empty cache",
+        partial(in_new_process, ROLLING, y, empty_cache=True),
+        "a loop over arch",
+        partial(in_new_process, ARCH_LOOP, y),
+        1,
     )
     params = model.fit(sp500).params
     frame = pd.DataFrame({i: model.simulate(params, 2500, seed=i) for i in range(500)})

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from functools import cache, partial
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import arviz as az
 import numpy as np
@@ -48,7 +49,7 @@ def plain_find_map(y):
 def in_new_process(code, y, empty_cache=False):
     with TemporaryDirectory() as folder:
         np.savetxt(f"{folder}/returns.txt", y)
-        env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path[:1])}
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path[:1]), "MLESUITE_COMPILE": "auto"}
         if empty_cache:
             env["PYTENSOR_FLAGS"] = f"base_compiledir={folder}"
         subprocess.run([sys.executable, "-c", code], cwd=folder, env=env, check=True, capture_output=True)
@@ -85,7 +86,16 @@ def jobs():
     def ours(y, **options):
         return with_errors(model.fit(y, **options))
 
-    yield "GARCH, default fit, n = 5,030", partial(ours, sp500), "arch", partial(by_arch, sp500), 2
+    yield "GARCH, default fit, n = 5,030", partial(ours, sp500), "arch", partial(by_arch, sp500), 4
+    uncompiled = patch.dict(os.environ, MLESUITE_COMPILE="never")(ours)
+    for y in sp500[-500:], sp500:
+        yield (
+            f"GARCH, default fit, not compiled, n = {len(y):,}",
+            partial(uncompiled, y),
+            "arch",
+            partial(by_arch, y),
+            1,
+        )
     long = model.simulate(model.fit(sp500).params, 100_000, seed=1)
     for y, target in (sp500[-500:], 10), (sp500, 8), (long, 3):
         yield (f"GARCH, newton, n = {len(y):,}", partial(ours, y, method="newton"), "arch", partial(by_arch, y), target)

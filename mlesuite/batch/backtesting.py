@@ -14,7 +14,6 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import ArgumentError, DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, DataLike
-from mlesuite.base.work import in_chunks, keeping_partial
 from mlesuite.batch.batch import Batch, key_name, roll
 from mlesuite.batch.breaches import coverage_tests
 from mlesuite.batch.look_ahead import require_known_ahead
@@ -23,6 +22,7 @@ from mlesuite.batch.samples import Windows, windows
 from mlesuite.forecast.origin import Origin, Outcome, is_on_change, portfolio_weights
 from mlesuite.forecast.risk import risk_of
 from mlesuite.forecast.tables import require_level
+from mlesuite.model.jobs import in_chunks, keeping_partial
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.optimize.search import best_of
 from mlesuite.results.model import Model

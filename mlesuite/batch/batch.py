@@ -16,9 +16,9 @@ from mlesuite.base.dates.index import is_dated
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.options import require_option
 from mlesuite.base.wording import row_name
-from mlesuite.base.work import in_chunks, keeping_partial
 from mlesuite.batch.recipe import Recipe, Row
 from mlesuite.batch.samples import Windows, split, windows
+from mlesuite.model.jobs import in_chunks, keeping_partial
 from mlesuite.results.fit import Fit
 from mlesuite.results.model import Model
 from mlesuite.results.report import Report
@@ -95,7 +95,8 @@ def _run(
         return Batch(recipe, keys[list(rows)], [samples[i] for i in rows], list(rows.values())) if rows else None
 
     with keeping_partial(finished_batch):
-        rows = in_chunks(partial(recipe.run, warm=warm), chunks, f"Fitting {recipe.model.title}", executor, finished)
+        what = f"Fitting {recipe.model.title}"
+        rows = in_chunks(partial(recipe.run, warm=warm), chunks, what, executor, finished, fits=len(samples))
     if all(row.status == "error" for row in rows):
         raise DataError(f"Nothing could be fitted. At {key_name(keys[0])}: {rows[0].message}")
     return Batch(recipe, keys, samples, rows)

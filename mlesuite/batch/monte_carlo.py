@@ -10,11 +10,11 @@ import pandas as pd
 
 from mlesuite.base.options import require_count
 from mlesuite.base.types import Array, Params
-from mlesuite.base.work import replicate
 from mlesuite.inference import information
 from mlesuite.inference.covariance import delta
 from mlesuite.inference.hypotheses import critical
 from mlesuite.model import estimation
+from mlesuite.model.jobs import replicate
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import simulate
 from mlesuite.model.specification import Specification

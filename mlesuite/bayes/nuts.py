@@ -10,9 +10,9 @@ import numpy as np
 import xarray as xr
 
 from mlesuite.base.options import LIMITS
+from mlesuite.base.progress import is_watched
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
-from mlesuite.base.work import is_watched
 from mlesuite.bayes.reparameterize import Ridge, along_ridge, under_flat_bound
 from mlesuite.bayes.unconstraining import UnconstrainingTransform
 from mlesuite.optimize.climb import NO_BOUNDS, climb

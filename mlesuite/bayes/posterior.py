@@ -14,7 +14,6 @@ import xarray as xr
 
 from mlesuite.base.options import require_count, require_option, require_product
 from mlesuite.base.types import Array
-from mlesuite.base.work import TRIALS, in_chunks, keeping_partial
 from mlesuite.bayes import comparison, priors
 from mlesuite.bayes.nuts import sampler_for
 from mlesuite.bayes.reparameterize import Ridge
@@ -24,6 +23,7 @@ from mlesuite.inference import intervals
 from mlesuite.inference.estimates import Estimates
 from mlesuite.likelihood.layout import Layout
 from mlesuite.model.estimation import canonical
+from mlesuite.model.jobs import TRIALS, in_chunks, keeping_partial
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import one_step, simulate
 from mlesuite.optimize.maximise import DENSE
@@ -32,12 +32,21 @@ from mlesuite.optimize.problem import within_support
 MOST_CELLS = 125_000_000
 """The most numbers in one array by draw and row: a gigabyte."""
 
-SMALL_POSTERIOR = 2000
-"""Up to so many iterations, nothing is compiled. Only the call decides, so that a seed gives the same draws again."""
+SMALL_POSTERIOR = 2000  # iterations, up to which only a costly likelihood is compiled
+LEAPFROG_STEPS = 10  # in a typical iteration, warm-up included
 
 JUST_INSIDE = 1e-6  # the step into a prior's support, as a part of its width or of the estimate
 SIZE_OF_ZERO = 1e-9  # what an estimate of zero counts as in that step
 NO_MASS = 1e-12  # a prior with less probability than this on the support excludes it
+
+
+def _is_worth_compiling(likelihood: Likelihood, iterations: int) -> bool:
+    """Only the call decides, and not what ran before it, so that a seed gives the same draws again."""
+    if (chosen := setting()) != "auto":
+        return chosen == "always"
+    kernel = likelihood.graph.kernel
+    loss = iterations * LEAPFROG_STEPS * kernel.loss_per_call(likelihood.arrays)
+    return iterations > SMALL_POSTERIOR or loss > kernel.wait()
 
 
 def priors_of(likelihood: Likelihood, given: Any) -> list[priors.Prior]:
@@ -60,8 +69,7 @@ def sample(fit: Estimates, given: Any, seed: int | None, **options: Any) -> xr.D
         raise ValueError(f"Sampling takes from 1 to {2 * DENSE:,} free parameters, and this fit has {fit.k:,}.")
     require_product(draws=options["draws"], chains=options["chains"], parameters=fit.k)
     chosen = priors_of(likelihood, given)
-    iterations = options["chains"] * (options["draws"] + options["tune"])
-    compiled = setting() == "always" or (setting() == "auto" and iterations > SMALL_POSTERIOR)
+    compiled = _is_worth_compiling(likelihood, options["chains"] * (options["draws"] + options["tune"]))
     problem = likelihood.problem_run(compiled=True) if compiled else likelihood.problem
     density = priors.density(likelihood.graph, likelihood.layout, chosen, compiled)
     log_prior, near = density and partial(density, *likelihood.arrays), fit.solution.x

@@ -10,11 +10,11 @@ from scipy.special import ndtr, ndtri
 
 from mlesuite.base.options import require_count
 from mlesuite.base.types import Array, Mask
-from mlesuite.base.work import keeping_partial, replicate
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.hypotheses import critical
 from mlesuite.inference.intervals import cut_to_support, profile_ends
 from mlesuite.model.estimation import re_estimate
+from mlesuite.model.jobs import keeping_partial, replicate
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import simulate
 from mlesuite.optimize.maximise import DENSE

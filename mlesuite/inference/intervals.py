@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.types import TINY, Array
-from mlesuite.base.work import in_chunks
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.profile import Profile, end_below_infinity, entry
 from mlesuite.model.estimation import undetermined
+from mlesuite.model.jobs import in_chunks
 from mlesuite.optimize.curvature import rough_hessian_root
 from mlesuite.optimize.maximise import DENSE, maximise
 from mlesuite.optimize.problem import runaways, within_support

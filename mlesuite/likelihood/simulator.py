@@ -13,8 +13,8 @@ from pytensor.graph.traversal import ancestors
 
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
-from mlesuite.base.work import CHUNK, TRIALS
 from mlesuite.compiler.function import Function, interpreted
+from mlesuite.compiler.kernel import JOB
 from mlesuite.compiler.lock import LOCK, built_once
 from mlesuite.likelihood.distributions import DrivenRV, LocationScaleRV, in_own_form
 from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
@@ -98,7 +98,7 @@ class Simulator:
         steps = len(inputs.scored)
         if innovations is None:
             innovations = self.draw_innovations(inputs.constants, (count, steps), rng)
-        if innovations is None and self._stepwise and _steps_in_job(steps) <= MOST_PYTHON_STEPS:
+        if innovations is None and self._stepwise and steps * max(JOB.get().fits, 1) <= MOST_PYTHON_STEPS:
             return [self._stepwise(inputs, count, rng)]
         function, takes_uniforms = self._paths
         noise: list[Any] = rng.spawn(len(self.dynamics.generators)) if innovations is None else [innovations.ravel()]
@@ -166,11 +166,6 @@ class Simulator:
         dynamics, values = self.dynamics, pt.dvector("values")
         found = vectorize_graph(pm.logcdf(dynamics.distribution, dynamics.y), {dynamics.y: values})
         return interpreted([values, *dynamics.states, *dynamics.regressors.values(), *dynamics.constants], [found])
-
-
-def _steps_in_job(steps: int) -> int:
-    chunk = CHUNK.get()
-    return steps if chunk is None else steps * chunk.total * TRIALS
 
 
 simulator_of = lru_cache(maxsize=256)(Simulator)

@@ -176,6 +176,9 @@ def _flat_directions(
         longest = max(map(abs, lengths))
         ends = [_walk(problem, at, each * direction, firm) for each in lengths if abs(each) >= longest / 3]
         best = max(ends, key=lambda end: end.value)
+        if NO_FALL < best.value - at.value < min(BETTER, at.value - min(end.value for end in ends)):
+            onward = best.x - at.x  # short of a peak, or on a slope that levels off: only the first falls further on
+            best = _walk(problem, at, min(4, 0.9 * _room(problem, at, onward)) * onward, firm)
         if best.value > at.value + BETTER:
             return Onward(best)
         (flat if best.value > at.value - NO_FALL else kept).append(direction)

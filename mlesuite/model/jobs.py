@@ -3,35 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import partial
-from html import escape
-from time import monotonic
-from typing import NamedTuple
-from uuid import UUID, uuid4
 
 import cloudpickle
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress
 
 from mlesuite.base.errors import DataError
+from mlesuite.base.progress import progress
+from mlesuite.compiler.kernel import Job, plan, working_on
 
-BAR_DELAY = 1.0  # seconds before a bar appears, so that quick work shows none
-REDRAW_DELAY = 0.2  # seconds between a notebook's updates, each of which is a message to the browser
 TRIALS = 25  # in a chunk, which has one stream of random numbers: another size would change every seeded result
-
-
-class Chunk(NamedTuple):
-    """Which of a job's chunks this is, and of how many."""
-
-    job: UUID
-    number: int
-    total: int
-
-
-CHUNK: ContextVar[Chunk | None] = ContextVar("chunk", default=None)
-"""The one that this thread is working on, from which the engine foresees whether compiling will pay."""
 
 
 def in_chunks[T, R](
@@ -40,17 +21,17 @@ def in_chunks[T, R](
     what: str,
     executor: Executor | None = None,
     finished: dict[int, list[R]] | None = None,
+    fits: int = 0,
 ) -> list[R]:
     """The results of `work` on each chunk, joined in order.
 
     Callers cut chunks without regard to the executor, so that it changes no result. `finished` is
     filled with the results by their chunk's number, for a caller that wants them after a failure.
+    If each result is one of so many `fits`, the first are rehearsed to learn whether compiling will pay.
     """
     finished = {} if finished is None else finished
-    job = uuid4()
-    tasks: list[Callable[[list[R]], list[R]]] = [
-        partial(_work_on, work, chunk, Chunk(job, i, len(chunks))) for i, chunk in enumerate(chunks)
-    ]
+    job = plan(lambda: work(chunks[0]), fits)
+    tasks: list[Callable[[list[R]], list[R]]] = [partial(_work_on, work, chunk, job) for chunk in chunks]
     with progress(what, len(chunks)) as advance:
         if executor is None:
             for i, task in enumerate(tasks):
@@ -89,7 +70,7 @@ def replicate[R](
 ) -> list[R | None]:
     """The results of seeded trials, with None for one that simulates data which its model refuses."""
     chunks = [range(start, min(start + TRIALS, count)) for start in range(0, count, TRIALS)]
-    return in_chunks(partial(_trials, trial, seed), chunks, what, executor)
+    return in_chunks(partial(_trials, trial, seed), chunks, what, executor, fits=count)
 
 
 def _trials[R](trial: Callable[[np.random.Generator], R], seed: int, chunk: range) -> Iterator[R | None]:
@@ -118,63 +99,12 @@ class Parcel[V]:
         return cloudpickle.loads(self.packed) if self.packed else self.value
 
 
-def _work_on[T, R](work: Callable[[T], Iterable[R]], items: T, chunk: Chunk, results: list[R]) -> list[R]:
+def _work_on[T, R](work: Callable[[T], Iterable[R]], chunk: T, job: Job, results: list[R]) -> list[R]:
     """`results` keeps what came before a failure."""
-    outer = CHUNK.set(chunk)
-    try:
-        results.extend(work(items))
-    finally:
-        CHUNK.reset(outer)
+    with working_on(job):
+        results.extend(work(chunk))
     return results
 
 
 def _run_chunk[R](parcel: Parcel[Callable[[list[R]], list[R]]]) -> Parcel[list[R]]:
     return Parcel(parcel.open()([]))
-
-
-def is_watched() -> bool:
-    """Whether a terminal or a notebook would show a progress bar."""
-    console = Console(stderr=True)
-    return console.is_terminal or console.is_jupyter
-
-
-@contextmanager
-def progress(what: str, total: int) -> Iterator[Callable[..., None]]:
-    """Yields a function to call after each step. The bar is gone when the work is done."""
-    console, due = Console(stderr=True), monotonic() + BAR_DELAY
-    if console.is_jupyter:
-        yield from _notebook_progress(what, total, due)
-        return
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
-    task = bar.add_task(what, total=total)
-
-    def advance(count: int = 1) -> None:
-        bar.advance(task, count)
-        if monotonic() > due:
-            bar.start()
-
-    try:
-        yield advance
-    finally:
-        if bar.live.is_started:
-            bar.stop()
-
-
-def _notebook_progress(what: str, total: int, due: float) -> Iterator[Callable[..., None]]:
-    """Rich's bar needs ipywidgets in a notebook. A plain display that is updated needs nothing."""
-    from IPython.display import HTML, DisplayHandle
-
-    handle, done, shown = DisplayHandle(), 0, False
-
-    def advance(count: int = 1) -> None:
-        nonlocal done, due, shown
-        done += count
-        if monotonic() > due:
-            (handle.update if shown else handle.display)(HTML(f"{escape(what)} <progress value={done} max={total}>"))
-            due, shown = monotonic() + REDRAW_DELAY, True
-
-    try:
-        yield advance
-    finally:
-        if shown:
-            handle.update(HTML(""))
