@@ -11,7 +11,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scan.op import Scan
 
 import mlesuite as ms
-from mlesuite.compiler.lowering import lower
+from mlesuite.compiler.scans import lower
 from tests.cases import all_cases
 from tests.monte_carlo import RARE, sample_well
 

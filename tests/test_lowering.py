@@ -13,8 +13,8 @@ from pytensor.tensor.elemwise import Elemwise
 
 import mlesuite as ms
 from mlesuite.compiler.function import Function, interpreted
-from mlesuite.compiler.lowering import lower
 from mlesuite.compiler.numba_loop import symbol_of
+from mlesuite.compiler.scans import lower
 from mlesuite.compiler.step import Step
 from tests.random_steps import random_step
 

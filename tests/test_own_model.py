@@ -14,7 +14,7 @@ from pytensor.scan.op import Scan
 from scipy import stats
 
 import mlesuite as ms
-from mlesuite.compiler.lowering import lower
+from mlesuite.compiler.scans import lower
 from mlesuite.models import GARCH, Normal
 from tests import datasets
 from tests.monte_carlo import QUICK, RARE, assert_law, cdf_on, sample_well

@@ -17,9 +17,9 @@ from pytensor.graph import Variable
 from pytensor.graph.basic import equal_computations
 
 from mlesuite.compiler.lock import LOCK, built_once
-from mlesuite.compiler.lowering import has_stock_scan, lower
 from mlesuite.compiler.numpy_source import NumPySource
 from mlesuite.compiler.rewrites import for_numpy, without_checks
+from mlesuite.compiler.scans import has_stock_scan, lower
 
 _RECENT: deque[tuple[tuple, list[Variable], list[Variable], Any]] = deque(maxlen=32)
 

@@ -12,7 +12,7 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import toposort
 
 from mlesuite.compiler.loop import skip_unused_outputs
-from mlesuite.compiler.lowering import any_scan
+from mlesuite.compiler.scans import any_scan
 
 
 def for_numpy(outputs: Sequence[Variable], guarded: bool = False) -> list[Variable]:

@@ -20,7 +20,7 @@ from mlesuite.base.types import TINY
 from mlesuite.compiler.function import Density, Function, interpreted, shared
 from mlesuite.compiler.kernel import Kernel
 from mlesuite.compiler.lock import LOCK, built_once
-from mlesuite.compiler.lowering import lower
+from mlesuite.compiler.scans import lower
 from mlesuite.likelihood.distributions import ErrorDistribution, LocationScaleRV, in_own_form
 from mlesuite.likelihood.dynamics import Expression
 from mlesuite.likelihood.layout import Layout

@@ -21,7 +21,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 from mlesuite.base.types import Coords, Numeric
 from mlesuite.compiler.function import interpreted
 from mlesuite.compiler.lock import built_once
-from mlesuite.compiler.lowering import static_shape
+from mlesuite.compiler.scans import static_shape
 from mlesuite.likelihood.distributions import log_density
 from mlesuite.likelihood.layout import Block, Layout
 from mlesuite.likelihood.parameters import support, traits_of

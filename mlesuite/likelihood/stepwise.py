@@ -12,7 +12,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.types import Array
 from mlesuite.compiler.function import interpreted
-from mlesuite.compiler.lowering import has_stock_scan
+from mlesuite.compiler.scans import has_stock_scan
 from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
 
 type Paths = Callable[[ProcessInputs[Array], int, np.random.Generator], Array]

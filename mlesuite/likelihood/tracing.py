@@ -16,8 +16,9 @@ from pytensor.graph.replace import _vectorize_node
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 from pytensor.tensor.elemwise import DimShuffle
 
-from mlesuite.compiler.lowering import recursion, static_shape
+from mlesuite.compiler.scans import static_shape
 from mlesuite.compiler.unroll import fixed_entries
+from mlesuite.likelihood.lowering import recursion
 from mlesuite.likelihood.precision import in_double_precision
 
 type Bindings = dict[Variable, Variable]

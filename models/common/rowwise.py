@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from mlesuite.compiler.lowering import recursion
+from mlesuite.likelihood.lowering import recursion
 
 type Formula = Callable[..., Sequence[Variable]]
 

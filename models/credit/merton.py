@@ -19,8 +19,8 @@ from mlesuite.base.gaps import latest, previous
 from mlesuite.base.options import require_years
 from mlesuite.base.types import Array, DataLike, Mask, Point
 from mlesuite.base.units import INSIST, require_decimal_rates, require_time_step
-from mlesuite.compiler.lowering import recursion
 from mlesuite.likelihood.distributions import NormalErrors, normal_cdf
+from mlesuite.likelihood.lowering import recursion
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.black import black
 from mlesuite.models.common.columns import named_columns

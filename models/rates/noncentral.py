@@ -12,7 +12,7 @@ from pytensor.graph import Variable
 from scipy import special
 
 from mlesuite.base.types import Array, Size
-from mlesuite.compiler.lowering import recursion
+from mlesuite.likelihood.lowering import recursion
 from mlesuite.likelihood.random import OwnRV
 
 FAR = 25.0

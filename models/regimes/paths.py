@@ -14,7 +14,7 @@ from pytensor.graph import Variable
 from mlesuite.base.types import Array
 from mlesuite.compiler.function import interpreted
 from mlesuite.compiler.lock import LOCK
-from mlesuite.compiler.lowering import recursion
+from mlesuite.likelihood.lowering import recursion
 
 
 def smooth(p: Array, predicted: Array, filtered: Array) -> tuple[Array, Array]:

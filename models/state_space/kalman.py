@@ -14,8 +14,9 @@ from pytensor.graph import Variable
 
 import mlesuite as ms
 from mlesuite.base.types import ROUNDING, Array
-from mlesuite.compiler.lowering import recursion, static_shape
+from mlesuite.compiler.scans import static_shape
 from mlesuite.likelihood.distributions import NormalErrors
+from mlesuite.likelihood.lowering import recursion
 from mlesuite.likelihood.tracing import fixed, follow
 from mlesuite.models.state_space.system import System
 

@@ -15,7 +15,7 @@ import mlesuite as ms
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.compiler.lock import LOCK
-from mlesuite.compiler.lowering import static_shape
+from mlesuite.compiler.scans import static_shape
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models.state_space import kalman
 from mlesuite.models.state_space.filtered import FilteredFit

@@ -11,7 +11,7 @@ from pytensor.graph.traversal import ancestors
 
 import mlesuite as ms
 from mlesuite.base.types import Array
-from mlesuite.compiler.lowering import static_shape
+from mlesuite.compiler.scans import static_shape
 from mlesuite.likelihood.tracing import fixed
 
 

@@ -1,15 +1,11 @@
 """Replace `pytensor.scan` by a `Loop`, before differentiation.
 
-The stock loop allocates on every step, and its gradient is slow to rewrite. The scans that
-`recursion` makes are lowered in any PyMC compile. Other people's scans are lowered only by `lower`.
+The stock loop allocates on every step, and its gradient is slow to rewrite.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import pytensor
 import pytensor.tensor as pt
-from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.traversal import toposort
@@ -21,27 +17,6 @@ from pytensor.tensor.subtensor import IncSubtensor, Subtensor, get_idx_list
 from mlesuite.compiler.loop import STOCK, Loop, warn_of_stock_scan
 from mlesuite.compiler.program import CannotLower
 from mlesuite.compiler.step import Step
-
-NAME = "mlesuite"
-
-
-def recursion(
-    step: Callable,
-    sequences: Sequence[Any],
-    first: Sequence[Any],
-    constants: Sequence[Any] = (),
-    steps: Variable | None = None,
-) -> list[Variable]:
-    """`pytensor.scan` of `step(*rows, *states, *constants)`, giving a list of its stacked outputs.
-
-    `first` has the first value of each state, and `None` for an output that is not fed back. The
-    step may use arithmetic, matrix products, sums and constant indices.
-    By default it takes as many `steps` as the shortest sequence has rows.
-    """
-    outputs = pytensor.scan(
-        step, list(sequences), list(first), list(constants), n_steps=steps, name=NAME, return_updates=False
-    )
-    return outputs if isinstance(outputs, list) else [outputs]
 
 
 def lower(outputs: Sequence[Variable]) -> list[Variable]:
@@ -76,15 +51,6 @@ def any_scan(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | N
             replacements[buffer] = pt.concatenate([past, rows])
     replacements |= zip(node.outputs[len(pasts) :], steps[len(pasts) :])
     return {old: old.type.filter_variable(new) for old, new in replacements.items()}
-
-
-@node_rewriter([Scan])
-def own_scan(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
-    return any_scan.transform(fgraph, node) if node.op.name == NAME else None
-
-
-# PyMC canonicalises a graph before it differentiates it.
-optdb["canonicalize"].register("mlesuite_lowering", own_scan, "fast_run")
 
 
 def _as_loop(node: Apply) -> tuple[list[Variable], list[Variable]]:
