@@ -9,7 +9,8 @@ from nbclient import NotebookClient
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_notebook_runs_without_errors_or_stray_warnings(path, tmp_path):
+def test_notebook_runs_without_errors_or_stray_warnings(path, tmp_path, monkeypatch):
+    monkeypatch.delenv("MLESUITE_COMPILE")
     notebook = nbformat.read(path, as_version=4)
     assert any(cell.get("outputs") for cell in notebook.cells) or os.environ.get("SAVE_OUTPUTS")
     NotebookClient(notebook, timeout=600, record_timing=False, resources={"metadata": {"path": tmp_path}}).execute()

@@ -40,6 +40,7 @@ def test_between_refits_the_parameters_stay_and_the_variance_moves(sp500):
         assert_allclose(result.forecasts.iloc[day - 1000][["var", "es"]].astype(float), fit.risk(0.99), rtol=1e-4)
 
 
+@pytest.mark.slow(compile="always")
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 def test_changing_the_future_changes_no_earlier_forecast(sp500):
     y = sp500[-1400:]
@@ -85,6 +86,7 @@ def test_a_portfolio_has_the_risk_of_its_weights_and_the_joint_score():
     assert_allclose(result.forecasts["log_score"], expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_right_model_passes_and_a_thin_tailed_one_fails():
     y = StudentT().simulate({"mu": 0, "sigma": 1, "nu": 3}, 8000, seed=1)
     right = ms.backtest(StudentT(), y, 1000, level=0.998, refit=500)
@@ -136,6 +138,7 @@ def test_a_loss_equal_to_var_is_no_breach():
     assert ms.var_tests(losses_on([5]), 2.0, 0.99).equals(ms.var_tests(losses_on([]), 2.0, 0.99))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("distribution", [stats.norm(), stats.t(4)])
 def test_the_es_test_has_its_size_and_power(distribution):
     var, es = -distribution.ppf(0.025), -distribution.expect(ub=distribution.ppf(0.025), conditional=True)

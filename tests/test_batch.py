@@ -100,6 +100,7 @@ def test_a_rolling_regression_keeps_its_exact_errors(frame):
     assert_series_equal(batch.se.iloc[-1], batch[DAYS[-1]].se, check_names=False, check_exact=True)
 
 
+@pytest.mark.slow(compile="always")
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 @pytest.mark.parametrize(("dist", "window", "rows"), [("normal", 1000, 1999), ("t", 1000, 1400), ("normal", 250, 400)])
 def test_warm_refits_match_cold_fits(dist, window, rows):
@@ -112,6 +113,7 @@ def test_warm_refits_match_cold_fits(dist, window, rows):
     assert cold.loglik.iloc[-1] == pytest.approx(model.fit(y[-window:]).loglik, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_an_executor_and_later_rows_change_no_result():
     y = datasets.index_returns()[-1250:]
     local = ms.rolling(GARCH(), y, window=1000)

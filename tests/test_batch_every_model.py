@@ -72,6 +72,7 @@ def test_terms_look_ahead_only_through_a_sample_statistic_that_the_engine_knows_
         assert_allclose(shorter.terms(fit.solution.x), fit.likelihood.terms(fit.solution.x)[:-1], rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.slow(compile="always")
 @pytest.mark.parametrize("model", [LocalLevel(), MarkovSwitching(), Vasicek(1 / 12)], ids=lambda model: model.title)
 def test_windows_and_days_may_fall_in_a_gap(model):
     y = datasets.french_factors()["RF" if isinstance(model, Vasicek) else "Mkt-RF"].iloc[500:806] / 100

@@ -180,6 +180,7 @@ def test_from_prices_to_a_saved_fit_and_back(run, tmp_path):
     assert run("show f.nc")[:2] == (0, out)
 
 
+@pytest.mark.slow
 def test_a_posterior_is_printed_and_saved(run):
     found = record(run("fit normal returns.csv --sample --json --save f.nc"))
     assert found["posterior"]["mu"]["median"] == pytest.approx(found["params"]["mu"], abs=found["se"]["mu"] / 5)

@@ -13,13 +13,14 @@ from mlesuite.model.specification import _shared_graph
 from mlesuite.models import GARCH, Normal
 from tests import datasets
 
-pytestmark = pytest.mark.xdist_group("dask")
+pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.slow(compile="always")]
 SP500 = datasets.index_returns()
 
 
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+    options["env"] = {"MLESUITE_COMPILE": "always"}
     with LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
         yield client
 

@@ -10,6 +10,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow(compile="auto")
 @pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda page: page.stem)
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 def test_python_blocks_run(page, tmp_path, monkeypatch):

@@ -72,7 +72,7 @@ def test_no_stock_scan_is_left(name):
 
 
 @cases()
-def test_new_data_compiles_nothing(name):
+def test_new_data_builds_nothing(name):
     case, graph = CASES[name], fitted(name).likelihood.graph
     y, named = case.sample(seed=1, n=case.n + 1)
     with event.install_recorder("numba:compile") as compiles:
@@ -90,6 +90,7 @@ def test_shows_itself(name):
     assert fit.plot()._repr_png_().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow(compile="always")
 @cases(lambda case: case.real is not None)
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 def test_samples_well_on_its_real_data(name):

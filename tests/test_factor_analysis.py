@@ -70,6 +70,7 @@ def test_errors_are_those_of_the_graphs_hessian(rotation):
     assert_allclose(fit.cov, measured_covariance(fit), rtol=1e-3, atol=2e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rotation", [None, "varimax"])
 def test_errors_and_the_factor_test_are_calibrated(rotation):
     model = FactorAnalysis(2, rotation)
@@ -149,6 +150,7 @@ def test_more_columns_than_rows():
         fit.factor_test()
 
 
+@pytest.mark.slow
 def test_plain_find_map_leaves_the_saddle_at_zero():
     y = datasets.eu_stocks()
     found = pm.find_MAP(model=FactorAnalysis(1).to_pymc(y), jitter=False, progressbar=False, return_inferencedata=True)

@@ -99,6 +99,7 @@ def test_a_coarse_quadrature_is_refined_unasked():
     assert Heston().loglik(fit.params, quotes) == pytest.approx(fit.loglik, abs=0.1)
 
 
+@pytest.mark.slow
 def test_distinct_optima_are_reported():
     fit = Bates().fit(dax().query("days > 100"))
     optima = fit.optima
@@ -141,6 +142,7 @@ def test_the_currency_unit_and_the_order_of_rows_change_nothing():
     assert_allclose(again.residuals, fit.residuals[other.index], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_plain_find_map_reaches_the_same_optimum():
     quotes = Heston().simulate(HESTON | {"noise": 0.01}, grid=grid(), seed=4)
     fit = Heston().fit(quotes)
@@ -186,6 +188,7 @@ def test_an_exact_history_ends_on_the_noise_floor():
     assert_allclose(fit.params[:3], V0, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_year_of_dates_takes_a_few_passes_over_the_quotes(monkeypatch):
     dates, v0 = pd.bdate_range("2024-01-01", periods=250), np.random.default_rng(0).uniform(0.02, 0.08, 250)
     contracts = grid((91, 730), (85, 100, 115)).merge(pd.Series(dates, name="date"), how="cross")
@@ -219,6 +222,7 @@ def test_a_history_survives_a_file(tmp_path):
     pd.testing.assert_frame_equal(loaded.quotes, fit.quotes)
 
 
+@pytest.mark.slow(compile="always")
 @pytest.mark.filterwarnings("ignore:.* is boundary. jump_sd")
 def test_bates_without_jumps_leaves_their_sizes_unidentified():
     quotes = Heston().simulate(HESTON, grid=grid(), seed=1)

@@ -62,6 +62,7 @@ def test_wald_intervals_stop_at_the_support_and_no_sooner():
     assert fit.conf_int().loc["beta[1]", "upper"] > 1 - fit.params["alpha[1]"]
 
 
+@pytest.mark.slow
 def test_the_bootstrap_finds_the_known_bias_and_interval():
     y = rng(1).exponential(2, 10)
     fit, rate = Exponential().fit(y), 1 / y.mean()
@@ -93,6 +94,7 @@ def test_wald_and_likelihood_ratio_tests_match_statsmodels():
     assert ms.lr_test(Normal().fit(y), full)["df"] == 2
 
 
+@pytest.mark.slow
 def test_a_null_on_a_bound_gets_the_mixture():
     y = rng(5).standard_t(15, 400)
     test = ms.lr_test(Normal().fit(y), StudentT().fit(y))
@@ -109,6 +111,7 @@ def test_a_null_on_a_bound_gets_the_mixture():
     assert lag["pvalue"] == pytest.approx(stats.chi2(1).sf(lag["statistic"]) / 2)
 
 
+@pytest.mark.slow(compile="always")
 @quiet
 def test_a_null_that_leaves_a_parameter_unidentified_needs_the_bootstrap():
     y = datasets.dem_gbp()[:400]
@@ -161,6 +164,7 @@ def test_fisher_information_has_its_closed_forms():
         Uniform().information({"upper": 1})
 
 
+@pytest.mark.slow
 def test_a_study_shows_bessels_bias_and_the_cramer_rao_bound():
     table = ms.study(Normal(), {"mu": 1, "sigma": 2}, n=10, reps=2000)
     assert table.loc["variance", "bias"] == pytest.approx(-0.4, abs=0.12)
@@ -174,6 +178,7 @@ def test_a_wrong_model_converges_to_its_pseudo_true_value():
     assert table.loc["sigma", "sd"] / table.loc["sigma", "mean_se"] == pytest.approx(1.75**0.5, rel=0.1)
 
 
+@pytest.mark.slow(compile="always")
 @pytest.mark.parametrize(
     ("model", "params"),
     [
@@ -198,6 +203,7 @@ def test_beta_can_be_anything_while_alpha_may_be_zero():
     assert_allclose(fit.conf_int(method="profile").loc["beta[1]"], [0, 1], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_information_of_a_simplex_inverts_to_its_errors():
     params = {"mu[0]": 1, "mu[1]": -1, "sigma[0]": 1, "sigma[1]": 3, "p": [[0.95, 0.05], [0.1, 0.9]]}
     model = ms.models.MarkovSwitching()

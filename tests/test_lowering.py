@@ -186,6 +186,7 @@ def test_a_loop_is_compiled_again_when_an_operation_that_it_calls_has_changed():
     assert [release(2, "first"), release(3, "second"), release(4, None), release(5, None)] == [2, 3, 4, 5]
 
 
+@pytest.mark.slow
 def test_second_derivatives_pass_through():
     stock = SCANS["scalar"]().sum()
     values = np.linspace(-1, 1, 6), np.array([0.3, 0.6, -0.4, 0.2])

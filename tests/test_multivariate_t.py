@@ -121,6 +121,7 @@ def test_thin_tails_put_nu_at_infinity():
         assert_allclose(fit.se[:4], y.std(axis=0) / np.sqrt(500), rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["find_map", "em"])
 def test_mostly_stale_rows_are_unbounded(method):
     y = datasets.eu_stocks()[:500].copy()
@@ -140,6 +141,7 @@ def test_holidays_among_many_assets_are_refused_with_a_remedy(spacing):
     assert MultivariateT().fit(y[y.any(axis=1)]).params["nu"] == pytest.approx(5, abs=0.4)
 
 
+@pytest.mark.slow
 def test_weekends_of_zeros_are_refused_unless_nu_is_fixed():
     y = datasets.eu_stocks()[:700].copy()
     y[::7] = y[1::7] = 0
@@ -190,6 +192,7 @@ def test_portfolios_meet_their_first_order_conditions():
         stocks().portfolio("best")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["min_variance", "tangency"])
 def test_errors_of_weights_match_their_spread(kind):
     model, truth = MultivariateT(), TRUTH | {"mu[a]": 0.8, "mu[b]": 0.4}
@@ -243,6 +246,7 @@ def test_bad_input_is_refused():
             MultivariateT().fit(data)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")  # numba warns if it cannot cache the code
 def test_five_hundred_assets():
     y = market(5000, 500, nu=5)[0]

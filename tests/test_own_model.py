@@ -28,6 +28,7 @@ def flagged(model):
         return ms.fit(model)
 
 
+@pytest.mark.slow
 def test_errors_are_in_natural_coordinates_and_priors_play_no_part():
     with pm.Model() as model:
         pm.Binomial("k", 20, pm.Beta("p", 9, 3), observed=2)
@@ -139,6 +140,7 @@ def test_a_potential_has_no_pointwise_terms():
         fit.bootstrap()
 
 
+@pytest.mark.slow(compile="always")
 def test_a_simplex_has_one_parameter_fewer():
     counts = np.array([30, 50, 0, 20])
     with pm.Model() as model:
@@ -245,6 +247,7 @@ def test_an_impossible_or_missing_observation_is_named():
         ms.fit(model)
 
 
+@pytest.mark.slow
 def test_a_truncation_on_one_side():
     y = abs(Y)
     with pm.Model() as model:

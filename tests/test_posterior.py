@@ -28,6 +28,7 @@ def garch():
     return fit, sample_well(fit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1e-8, 1e6])
 def test_the_normal_posterior_is_exact_in_any_units(unit):
     y = unit * rng(0).normal(5, 2, 20)
@@ -36,6 +37,7 @@ def test_the_normal_posterior_is_exact_in_any_units(unit):
     assert_law(draws["variance"], stats.invgamma(9, scale=squares / 2).cdf)
 
 
+@pytest.mark.slow
 def test_the_exponential_posterior_is_exact_under_flat_and_given_priors():
     y = rng(0).exponential(3, 8)
     fit = Exponential().fit(y)
@@ -45,6 +47,7 @@ def test_the_exponential_posterior_is_exact_under_flat_and_given_priors():
     assert "its prior, Gamma(8, 50)" in " ".join(fit.compare(post).reading)
 
 
+@pytest.mark.slow
 def test_the_regression_posterior_is_exact():
     frame = datasets.capm()[:25]
     fit = Regression().fit(frame["rfood"], frame[["rmrf", "rf"]])
@@ -53,12 +56,14 @@ def test_the_regression_posterior_is_exact():
         assert_law(values, stats.t(21, fit.params.iloc[j], fit.se.iloc[j] * np.sqrt(25 / 21)).cdf)  # n - p - 1
 
 
+@pytest.mark.slow
 def test_a_prior_narrows_the_support_without_divergences():
     y = rng(0).normal(0, 1, 25)
     post = sample_well(Normal().fit(y, fixed={"sigma": 1}), priors={"mu": pm.Uniform.dist(0.1, 3)})
     assert_law(post["posterior"]["mu"], stats.truncnorm(*(5 * (np.array([0.1, 3]) - y.mean())), y.mean(), 0.2).cdf)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 def test_fixed_values_keep_the_constraints_and_bounds_do_not_stop_the_sampler():
     fit = GARCH().fit(datasets.dem_gbp(), fixed={"beta[1]": 0.97})
@@ -70,6 +75,7 @@ def test_fixed_values_keep_the_constraints_and_bounds_do_not_stop_the_sampler():
     assert 20 < fit.compare(fit.sample(**QUICK, seed=1)).loc["nu", "median"] < 100
 
 
+@pytest.mark.slow
 def test_a_prior_on_beta_keeps_the_cap_on_persistence():
     """With so small an omega, both the cap and the prior's lower end cut deep into the likelihood."""
     y, omega = datasets.index_returns().to_numpy()[:1000], 0.01
@@ -89,6 +95,7 @@ def test_a_prior_on_beta_keeps_the_cap_on_persistence():
     assert_law(draws["persistence"], cdf_on(sums, integrate.trapezoid(density, axis=0)))
 
 
+@pytest.mark.slow
 def test_a_curved_bound_is_sampled_exactly():
     """Flat on the region under the parabola b = 1 - a^2, whose width at the height b goes as sqrt(1 - b)."""
     with pm.Model() as model:
@@ -120,6 +127,7 @@ def test_impossible_priors_are_clear_errors(priors, message):
         fit.sample(priors=priors)
 
 
+@pytest.mark.slow(compile="always")
 def test_arviz_needs_no_glue():
     fit, post = garch()
     assert (post["log_likelihood"]["date"] == fit.data.index).all()
@@ -186,6 +194,7 @@ def test_arrays_by_row_are_thinned_or_left_out_with_a_message(monkeypatch):
         assert "log_likelihood" not in fit.sample(**QUICK, seed=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "data"),
     [(GARCH(dist="t"), datasets.index_returns()[:1000]), (MultivariateT(5), datasets.eu_stocks())],
@@ -199,6 +208,7 @@ def test_plain_find_map_reaches_our_estimates(model, data):
     assert_allclose((values - fit.params[: len(values)]) / fit.se.dropna(), 0, atol=0.05)
 
 
+@pytest.mark.slow
 def test_plain_pm_sample_agrees_with_ours():
     fit, post = garch()
     model = fit.model.to_pymc(fit.data.to_pandas(), priors="default")

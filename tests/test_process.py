@@ -81,6 +81,7 @@ def test_forecasts_and_risk_are_those_of_a_loop():
     assert fit.paths(5, 10).equals(fit.paths(5, 10))
 
 
+@pytest.mark.slow
 def test_it_samples_backtests_saves_and_loads(tmp_path):
     fit = ScoreDriven().fit(SP500[-1000:])
     post = sample_well(fit, RARE, priors={"nu": pm.Gamma.dist(2, 0.1), "omega": pm.Normal.dist(0, 1)}, **QUICK)

@@ -152,6 +152,7 @@ def test_survival_is_the_mean_over_paths_of_the_intensity(model):
     assert (fit.survival([1, 5], se=True)["se"] > 0).all()
 
 
+@pytest.mark.slow
 def test_a_short_sample_is_warned_of_and_the_bootstrap_corrects_it():
     """Ten years, in which the mean estimate of a kappa of 0.2 is about 0.7."""
     model, truth = Vasicek(MONTH), named(0.2, 0.05, 0.01)
@@ -164,6 +165,7 @@ def test_a_short_sample_is_warned_of_and_the_bootstrap_corrects_it():
     assert "short for kappa" not in str(model.fit(model.simulate(truth | {"kappa": 2}, 1200, seed=0)))
 
 
+@pytest.mark.slow(compile="always")
 @pytest.mark.filterwarnings("ignore:.* is boundary")
 @pytest.mark.parametrize(("bend", "status"), [(0.9, "ok"), (2, "boundary")])
 def test_the_bootstrap_keeps_samples_without_mean_reversion(bend, status):
@@ -200,6 +202,7 @@ def test_rows_without_memory_leave_kappa_undetermined(model):
     assert fit.status == "not_identified" and np.isnan(fit.se["kappa"])
 
 
+@pytest.mark.slow
 @BOTH
 def test_plain_pymc_finds_the_same_point(model):
     rates = model.simulate(named(1.0, 1.0, 0.5), 600, seed=0)

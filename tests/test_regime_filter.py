@@ -82,6 +82,7 @@ def test_equals_every_path_listed(model, twist):
         check_against_every_path(model, params, y)
 
 
+@pytest.mark.slow
 def test_a_joint_state_too_large_to_unroll_is_still_right():
     model, rng = MarkovSwitching(2, ar=7), np.random.default_rng(0)
     params, y = random_params(model, rng), rng.normal(size=11)

@@ -54,6 +54,7 @@ def test_market_states_equal_those_of_statsmodels(fit):
     assert_allclose(fit.states.filter(like="smoothed"), found.smoothed_marginal_probabilities, atol=1e-9)
 
 
+@pytest.mark.slow(compile="always")
 @pytest.mark.parametrize("method", ["find_map", "em"])
 def test_hamilton_gnp_matches_the_reference(method):
     """Computed, and within 1e-5 of EViews. The probabilities are from statsmodels 0.15.0."""
@@ -100,6 +101,7 @@ def test_em_never_falls_and_ends_where_newton_does(model, fixed):
         assert_allclose(by_em.likelihood.layout.pack(stepped), by_em.params, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.slow(compile="always")
 def test_every_seed_gives_one_answer_with_the_calm_regime_first():
     y = datasets.index_returns()[:2500]
     found = pd.DataFrame([MarkovSwitching().fit(y, method="newton", seed=seed).params for seed in range(10)])
@@ -112,6 +114,7 @@ def test_regimes_are_put_in_order_from_a_swapped_start(fit):
     assert_allclose(MarkovSwitching().fit(*market(), start=start, starts=1).params, fit.params, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_three_regimes_reach_the_best_known_maximum_on_a_boundary():
     """statsmodels 0.15.0 stops at -3236.54."""
     with pytest.warns(ms.FitWarning, match=r"p\[0, 2\] is zero"):
@@ -123,6 +126,7 @@ def test_three_regimes_reach_the_best_known_maximum_on_a_boundary():
     assert_allclose(fit.starts.filter(like="p[1").sum(axis=1), 1, atol=1e-8)
 
 
+@pytest.mark.slow(compile="always")
 @quiet
 @pytest.mark.parametrize("method", ["find_map", "em"])
 def test_a_collapsed_variance_is_never_ok(method):
@@ -159,6 +163,7 @@ def test_a_twenty_sigma_outlier_is_fitted():
     assert np.isfinite(fit.states).all(axis=None)
 
 
+@pytest.mark.slow
 def test_equal_regimes_leave_the_chain_unidentified(fit):
     with pytest.warns(ms.FitWarning, match="Regimes 0 and 1 are the same"):
         null = MarkovSwitching().fit(*market(), fixed={"mu": 0.6, "sigma": 5})
@@ -173,6 +178,7 @@ def test_a_common_mean_is_a_regular_null():
     assert ms.lr_test(MarkovSwitching(switching="variance").fit(y), MarkovSwitching().fit(y))["df"] == 1
 
 
+@pytest.mark.slow
 def test_draws_keep_the_order_of_regimes_that_overlap():
     y = MarkovSwitching().simulate(TWO | {"mu[0]": 2, "mu[1]": -2, "sigma[1]": 1}, 300, seed=0)
     posterior = MarkovSwitching().fit(y).sample(200, 200, chains=2, seed=0)["posterior"]
@@ -181,6 +187,7 @@ def test_draws_keep_the_order_of_regimes_that_overlap():
     assert_allclose(posterior["p"].sum("next_regime"), 1)
 
 
+@pytest.mark.slow
 def test_plain_pymc_reaches_the_same_maximum():
     y = MarkovSwitching().simulate(TWO, 500, seed=0)
     start = {"mu": np.zeros(2), "sigma": np.array([0.8, 2])}

@@ -114,6 +114,7 @@ def test_a_saved_fit_that_pooled_several_firms_still_opens(path):
     assert_index_equal(reopened(pooled, path).data.index, index, exact=True)
 
 
+@pytest.mark.slow
 def test_the_posterior_comes_back_and_arviz_opens_the_file(path):
     fit = StudentT().fit(pd.Series(Y, pd.bdate_range("2020", periods=200)))
     post = fit.predictive(fit.sample(100, 200, 2, seed=1), seed=1)
@@ -132,6 +133,7 @@ def test_the_posterior_comes_back_and_arviz_opens_the_file(path):
         StudentT().fit(Y + 1).save(path, post)
 
 
+@pytest.mark.slow
 def test_hostile_names_stay_text(path):
     frame = pd.DataFrame(np.random.default_rng(0).standard_t(5, (200, 3)), columns=HOSTILE)
     regression = Regression().fit(frame[HOSTILE[2]], frame[HOSTILE[:2]])

@@ -67,6 +67,7 @@ def concentrated(y, ratio):
     return -(n * np.log(2 * np.pi * np.e * (waves**2 / values).mean(axis=1)) + np.log(values).sum(axis=1)) / 2
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_the_best_of_rival_maxima_is_found():
     ratios, rivals = np.r_[0, np.geomspace(1e-6, 1e6, 600)], 0
@@ -84,6 +85,7 @@ def test_a_window_may_start_in_a_gap():
     assert batch.loglik.iloc[1] == pytest.approx(LocalLevel().fit(gappy.iloc[22:80]).loglik, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_plain_pymc_finds_the_same_point():
     found = pm.find_MAP(
         model=LocalLevel().to_pymc(NILE / 100), jitter=False, progressbar=False, return_inferencedata=True
@@ -124,6 +126,7 @@ def test_an_ar1_with_noise_is_the_arma_of_statsmodels():
     assert "phi" in str(NoisyAR1())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_nelson_siegel_equals_statsmodels_on_real_yields():
     yields = us_yields().iloc[-200:, [2, 4, 6, 7, 8, 9]]
@@ -212,6 +215,7 @@ def test_bad_input(call, message):
         call(*food_and_market())
 
 
+@pytest.mark.slow(compile="always")
 def test_an_exact_regression_is_unbounded():
     _, x = food_and_market()
     with pytest.warns(ms.FitWarning, match="fit the data exactly"):

@@ -7,6 +7,7 @@ from benchmarks.sweep import trial
 from tests.cases import all_cases
 
 
+@pytest.mark.slow(compile="always")
 @pytest.mark.parametrize("name", [pytest.param(c.name, marks=pytest.mark.xdist_group(c.name)) for c in all_cases()])
 def test_verdicts_survive_an_independent_search(name):
     rows = [trial(name, seed, most_rows=500) for seed in range(3)]
@@ -18,6 +19,7 @@ def test_verdicts_survive_an_independent_search(name):
         assert row["global"] < 1e-3 or row["n"] < 250, row
 
 
+@pytest.mark.slow(compile="always")
 @pytest.mark.parametrize(("family", "seed"), [("GARCH", 0), ("Yield panels", 4), ("Yield panels", 21), ("Regimes", 0)])
 def test_real_windows_reach_the_highest_maximum(family, seed):
     row = real_sweep.trial(family, real_series.TUNING, seed)

@@ -47,6 +47,7 @@ def test_an_absent_date_is_a_missing_row(name):
     assert model.loglik(truth, some) == pytest.approx(model.loglik(truth, undated), rel=tolerance)
 
 
+@pytest.mark.slow
 def test_smoothed_states_allow_for_the_steps():
     some = simulated("Vasicek panel", 1 / 252, WEEKDAYS).iloc[WEEKLY_THEN_DAILY]
     fit = Vasicek(1 / 252).fit(some)

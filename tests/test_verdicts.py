@@ -65,6 +65,7 @@ def test_white_noise_says_that_beta_means_nothing():
     assert fit.starts["chosen"].sum() == 1
 
 
+@pytest.mark.slow
 def test_many_ties_are_unbounded_and_the_share_is_named():
     y = datasets.index_returns()[:1500].copy()
     y.iloc[rng(0).permutation(1500)[:1050]] = 0
@@ -81,6 +82,7 @@ def test_stale_prices_name_the_run_of_zeros():
     assert "run of 60 zeros" in fit.message
 
 
+@pytest.mark.slow(compile="always")
 def test_an_exact_regression_is_unbounded():
     x = np.arange(30.0)
     for errors in "normal", "t", "huber":

@@ -34,6 +34,7 @@ def test_aparch_matches_laurent():
         assert (abs(fit.with_cov(kind).se / expected - 1) < [0.02, *[2e-4] * 5]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", INDICES)
 @pytest.mark.filterwarnings("ignore:.* is (boundary|not_identified)")
 def test_no_year_of_egarch_t_ends_below_constant_variance(name):
@@ -146,6 +147,7 @@ def test_stale_prices_give_no_quiet_forecast(model):
         resumed.forecast(1)
 
 
+@pytest.mark.slow(compile="always")
 @pytest.mark.parametrize("model", FAMILY[:2], ids=repr)
 def test_too_many_ties_are_unbounded(model):
     y = SP500[:1500] * (np.random.default_rng(0).uniform(size=1500) > 0.7)
@@ -155,6 +157,7 @@ def test_too_many_ties_are_unbounded(model):
     assert "ties at zero" in fit.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [EGARCH(), APARCH()], ids=repr)
 def test_plain_find_map_reaches_the_same_maximum(model):
     y = INDICES["nasdaq"][:2000]

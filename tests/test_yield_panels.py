@@ -188,6 +188,7 @@ def test_paths_have_the_moments_of_the_forecast(model):
     assert fit.forecast(24, weights={10.0: 1}).loc[24, "mean"] == pytest.approx(forecast["mean", 10.0])
 
 
+@pytest.mark.slow(compile="always")
 @ALL
 def test_curves_without_noise_are_unbounded_until_it_is_fixed(model):
     truth = model.fit(YIELDS).params.round(3)  # so that every processor draws the same curves

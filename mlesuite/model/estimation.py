@@ -158,7 +158,7 @@ def _solve(
     tolerance: float = TOLERANCE,
     known: Sequence[Solution] = (),
 ) -> Solution:
-    problem, path = likelihood.problem, []
+    problem, path = likelihood.problem_for_new_search(), []
     if method == "em":
         path = _em(likelihood, x)
         x = problem.clip(path.pop())

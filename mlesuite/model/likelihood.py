@@ -28,7 +28,7 @@ class Likelihood:
     ) -> None:
         if hold_back is not None:
             require_count("hold_back", hold_back, 0)
-        self.rows_left_out = 0
+        self.rows_left_out, self._is_compiled = 0, False
         self._process_inputs: tuple[bytes, ProcessInputs[Array]] | None = None
         if hold_back and model.independent_rows:
             data, self.rows_left_out, hold_back = model.without_held_back(data, hold_back), hold_back, None
@@ -122,8 +122,15 @@ class Likelihood:
 
     @cached_property
     def problem(self) -> Problem:
-        """It keeps the way in which it was first run, so that no search sees its function change in the last digits."""
-        return self.problem_run(compiled=self.graph.kernel.is_worth_compiling())
+        """It keeps to one way of running, so that no search sees its function change in the last digits."""
+        self._is_compiled = self.graph.kernel.is_worth_compiling()
+        return self.problem_run(self._is_compiled)
+
+    def problem_for_new_search(self) -> Problem:
+        """The same, or as machine code from now on if that has come to pay."""
+        if not self._is_compiled and self.graph.kernel.is_worth_compiling():
+            self.problem, self._is_compiled = self.problem_run(compiled=True), True
+        return self.problem
 
     def problem_run(self, compiled: bool) -> Problem:
         """The problem as machine code, or as NumPy calls."""
