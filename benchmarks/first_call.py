@@ -18,18 +18,26 @@ from time import perf_counter
 
 import numpy as np
 import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
 
 import mlesuite as ms
+from benchmarks.interfaces import interfaces
 
 LIMITS = {"first fit": 1, "first fit with a loop": 4, "other columns": 0.5}
+
+NEW_PROCESS = """
+import json, sys, time
+start = time.perf_counter()
+import pymc
+unit = time.perf_counter() - start
+from benchmarks.first_call import first_calls
+print(json.dumps(first_calls(unit, sys.argv[1], "--fit" in sys.argv)))
+"""
 
 
 def own_models():
     """Plain PyMC models for `ms.fit`, each a function of its data."""
-    import pymc as pm
-    import pytensor.tensor as pt
-
-    import mlesuite as ms
 
     def regression(y):
         x = np.sin(np.arange(len(y)))
@@ -53,15 +61,9 @@ def own_models():
     return {"ms.fit, t regression": regression, "ms.fit, Laplace GARCH": garch}
 
 
-def first_calls(folder, only_fits):
+def first_calls(unit, folder, only_fits):
     """The cells of one row. This runs in the new process."""
-    start = perf_counter()
-    import pymc  # noqa: F401
-
-    unit = perf_counter() - start
     warnings.simplefilter("ignore")
-    from benchmarks.interfaces import interfaces
-
     model, y, named, shapes = pickle.loads(Path(folder, "case").read_bytes())
     if isinstance(model, str):
         fit_of, y, model = ms.fit, own_models()[model](y), None
@@ -100,13 +102,10 @@ def first_calls(folder, only_fits):
 
 def two_shapes(model, y, named):
     """The arguments of two fits that differ in their regressors, columns or dates, if the model has such."""
-
-    from mlesuite.models import Heston
-
     if name := next((name for name in ("X", "factors") if name in named), None):
         wider = pd.DataFrame(named[name]).assign(another=np.random.default_rng(0).uniform(size=len(y)))
         return [(y, named), (y, named | {name: wider})]
-    if isinstance(model, Heston):
+    if isinstance(model, ms.models.Heston):
         return [(pd.concat([y.assign(date=day) for day in pd.bdate_range("2024", periods=n)]), {}) for n in (2, 3)]
     if y.ndim == 2 and not {"strike", "equity", "spread"} & set(y):
         return [(y, named), (y.iloc[:, :-1], named)]
@@ -127,7 +126,7 @@ def main(arguments):
             shapes = two_shapes(case.model, y, named) if case else []
             Path(folder, "case").write_bytes(pickle.dumps((case.model if case else name, y, named, shapes)))
             env = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={folder}", "NUMBA_CACHE_DIR": folder}
-            command = [sys.executable, "-m", "benchmarks.first_call", "--in", folder, *arguments]
+            command = [sys.executable, "-c", NEW_PROCESS, folder, *arguments]
             run = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=True)
         cells = json.loads(run.stdout)
         if name == chosen[0]:
@@ -137,7 +136,4 @@ def main(arguments):
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = "1"
-    if sys.argv[1:2] == ["--in"]:
-        print(json.dumps(first_calls(sys.argv[2], "--fit" in sys.argv)))
-    else:
-        main(sys.argv[1:])
+    main(sys.argv[1:])

@@ -103,8 +103,9 @@ class Density(Function):
 def shared[T](kind: str, inputs: Sequence[Variable], outputs: Sequence[Variable], build: Callable[[], T]) -> T:
     """The function of this `kind` that was lately built from an equal graph, as a rebuilt model has. Else a new one."""
     key = kind, [variable.type for variable in inputs], len(outputs)
-    for i, (known_key, known_inputs, known_outputs, function) in enumerate(_RECENT):
+    for i, (known_key, known_inputs, known_outputs, _) in enumerate(_RECENT):
         if known_key == key and equal_computations(list(outputs), known_outputs, list(inputs), known_inputs):
+            function = _RECENT[i][-1]
             del _RECENT[i]
             break
     else:
