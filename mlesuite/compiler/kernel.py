@@ -20,12 +20,13 @@ from pytensor.tensor.elemwise import CAReduce, Elemwise
 from mlesuite.base.options import require_option
 from mlesuite.compiler.function import Density
 from mlesuite.compiler.lock import built_once
+from mlesuite.compiler.loop import Loop
 
 SETTING = "MLESUITE_COMPILE"
 
 # Seconds on one machine, of which only the ratios matter. Each wait is a fixed part, and a part for each operation.
 COMPILING, LOADING = (4.0, 0.04), (0.8, 0.004)
-SAVED_PER_OPERATION, SAVED_PER_ENTRY = 1e-6, 0.5e-9
+SAVED_PER_OPERATION, SAVED_PER_LOOP, SAVED_PER_ENTRY = 1e-6, 40e-6, 0.7e-9
 
 FEWEST_PLANNED = 50
 """In a job of so many fits, a rehearsal of two costs little."""
@@ -115,11 +116,13 @@ class Kernel(Density):
         return rates[0] + rates[1] * len(self.source.nodes)
 
     def loss_per_call(self, arrays: Sequence[np.ndarray]) -> float:
-        entries = max(array.size for array in arrays)
-        return SAVED_PER_OPERATION * len(self.source.nodes) + SAVED_PER_ENTRY * entries * self._passes
+        fixed, per_entry = self._losses
+        return fixed + per_entry * max(array.size for array in arrays)
 
     @built_once
-    def _passes(self) -> int:
-        """How many operations run down the data, which machine code would fuse."""
-        nodes = [node for node in self.source.nodes if isinstance(node.op, Elemwise | CAReduce)]
-        return sum(any(None in variable.type.shape for variable in node.inputs) for node in nodes)
+    def _losses(self) -> tuple[float, float]:
+        """The overhead of the calls, and that of the passes down the data, which machine code would fuse."""
+        nodes = self.source.nodes
+        calls = sum(SAVED_PER_LOOP if isinstance(node.op, Loop) else SAVED_PER_OPERATION for node in nodes)
+        fusible = [node for node in nodes if isinstance(node.op, Elemwise | CAReduce)]
+        return calls, SAVED_PER_ENTRY * sum(any(None in v.type.shape for v in node.inputs) for node in fusible)

@@ -20,6 +20,7 @@ from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.graph.utils import MissingInputError
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.math import Sum
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, Shape_i
 from pytensor.tensor.type import TensorType
@@ -127,6 +128,8 @@ class NumPySource:
                 return self._shuffled(node)
             case TypeCastingOp() | basic.ScalarFromTensor() | basic.TensorFromScalar() if hasattr(node.out, "dtype"):
                 return arrays[0] if hasattr(node.inputs[0], "ndim") else f"np.{node.out.dtype}({arrays[0]})"
+            case Sum() if node.inputs[0].dtype == "float64" and (node.inputs[0].ndim, node.out.ndim) == (2, 1):
+                return f"np.einsum('ij->{'ji'[op.axis[0]]}', {arrays[0]})"  # `sum` is slow on a narrow matrix
             case CAReduce() if isinstance(ufunc := _array_function(op.scalar_op), np.ufunc):
                 total = f"{self._global(ufunc)}.reduce({arrays[0]}, {op.axis}, np.{op.acc_dtype or node.out.dtype})"
                 return total if op.acc_dtype in (None, node.out.dtype) else f"{total}.astype(np.{node.out.dtype})"
@@ -213,12 +216,14 @@ class NumPySource:
 
     def _add_increment(self, node: Apply) -> None:
         op, result, index = node.op, self._names[node.out], self._index(node, 2)
-        self._lines.append(f"{result} = np.array({self._array(node.inputs[0])})")
+        self._lines.append(f"{result} = np.array({self._array(node.inputs[0])}, order='C')")
         values = self._names[node.inputs[1]]
         if op.set_instead_of_inc:
             self._lines.append(f"{result}[{index}] = {values}")
         elif isinstance(op, subtensor.IncSubtensor) or op.ignore_duplicates:
             self._lines.append(f"{result}[{index}] += {values}")
+        elif node.out.ndim == 2 and op.idx_list == (0,) and node.inputs[2].ndim == 1 and node.inputs[2].dtype != "bool":
+            self._lines.append(f"{self._global(_add_to_rows)}({result}, {self._array(node.inputs[2])}, {values})")
         else:
             self._lines.append(f"np.add.at({result}, np.s_[{index}], {values})")
 
@@ -274,6 +279,12 @@ def _function_of(node: Apply) -> Callable[..., Sequence[Any]]:
         return found
 
     return call
+
+
+def _add_to_rows(matrix: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """`np.add.at` is fast only on a vector."""
+    cells = np.add.outer(rows.astype(np.intp) * matrix.shape[1], np.arange(matrix.shape[1]))
+    np.add.at(matrix.ravel(), cells.ravel(), np.broadcast_to(values, cells.shape).ravel())
 
 
 def _draw(op: RandomVariable, rng: np.random.Generator, size: Any, *parameters: np.ndarray) -> tuple[Any, np.ndarray]:

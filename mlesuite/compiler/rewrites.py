@@ -6,7 +6,8 @@ from functools import cache
 from pymc.logprob.utils import CheckParameterValue, local_check_parameter_to_ninf_switch
 from pytensor import config
 from pytensor.compile import optdb
-from pytensor.graph import FunctionGraph, Variable
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import GraphRewriter, MergeOptimizer, SequentialGraphRewriter, dfs_rewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import toposort
@@ -27,11 +28,17 @@ def for_numpy(outputs: Sequence[Variable], guarded: bool = False) -> list[Variab
 def _rewriter(guarded: bool) -> GraphRewriter:
     guards = ["canonicalize", "stabilize"] if guarded else []
     return SequentialGraphRewriter(
+        dfs_rewriter(inline, ignore_newtrees=False),
         dfs_rewriter(any_scan),
         optdb.query(RewriteDatabaseQuery(["minimum_compile", *guards])),
         MergeOptimizer(),
         dfs_rewriter(skip_unused_outputs),
     )
+
+
+@node_rewriter([OpFromGraph])
+def inline(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
+    return node.op.fgraph.bind(node.inputs)
 
 
 def without_checks(outputs: Sequence[Variable]) -> list[Variable]:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile.builders import OpFromGraph
-from pytensor.graph import Apply, FunctionGraph, Variable, clone_replace, node_rewriter, vectorize_graph
+from pytensor.graph import Apply, FunctionGraph, Variable, clone_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.types import Array
 from mlesuite.compiler.function import interpreted
+from mlesuite.compiler.rewrites import inline
 from mlesuite.compiler.scans import has_stock_scan
 from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
 
@@ -21,7 +21,7 @@ type Paths = Callable[[ProcessInputs[Array], int, np.random.Generator], Array]
 def stepwise_paths(dynamics: Dynamics) -> Paths | None:
     """`(inputs, count, rng) -> draws by path and step`. None if a draw is itself a loop, as rejection sampling is."""
     graph = FunctionGraph(outputs=[dynamics.distribution], copy_inputs=False)
-    dfs_rewriter(_inline, ignore_newtrees=False).rewrite(graph)
+    dfs_rewriter(inline, ignore_newtrees=False).rewrite(graph)
     if has_stock_scan(graph.outputs):
         return None
     zero, scored = pt.scalar(dtype="int8"), pt.dscalar()
@@ -45,11 +45,6 @@ def stepwise_paths(dynamics: Dynamics) -> Paths | None:
         return np.stack(draws, axis=1)
 
     return paths
-
-
-@node_rewriter([OpFromGraph])
-def _inline(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
-    return node.op.fgraph.bind(node.inputs)
 
 
 def _by_path(node: Apply, zero: Variable) -> list[Variable]:
