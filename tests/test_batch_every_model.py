@@ -22,6 +22,7 @@ def after_first_row(y, named):
     return y[1:], {name: value[1:] for name, value in named.items()}
 
 
+@pytest.mark.slow
 @cases()
 def test_a_group_is_fitted_as_it_would_be_alone(name):
     (y, named), fit = CASES[name].sample(seed=0), fitted(name)
@@ -96,6 +97,7 @@ def quotes():
     return pd.concat(days, names=["date"]).droplevel(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dates", ["index", "Date", "DATE"])
 def test_quotes_are_grouped_by_date_and_by_smile(quotes, dates):
     frame = quotes if dates == "index" else quotes.rename_axis(dates).reset_index().rename(columns=str.upper)

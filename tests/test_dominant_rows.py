@@ -30,6 +30,7 @@ def named(fit, row):
     assert message in str(warned[0].message)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["split", "decimal", "code"])
 @pytest.mark.parametrize("model", [GARCH(), GARCH(dist="t"), Normal(), StudentT()], ids=repr)
 def test_in_returns(model, kind):

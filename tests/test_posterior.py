@@ -143,6 +143,7 @@ def test_arviz_needs_no_glue():
     plt.close("all")
 
 
+@pytest.mark.slow(compile="always")
 def test_paths_run_free_and_one_step_draws_follow_the_observed_volatility():
     fit, post = garch()
     post = post.isel(draw=slice(100))
@@ -159,6 +160,7 @@ def test_paths_run_free_and_one_step_draws_follow_the_observed_volatility():
     assert "posterior_predictive" not in post
 
 
+@pytest.mark.slow(compile="always")
 def test_the_comparison_reads_in_words_and_reports_trouble():
     fit, post = garch()
     table = fit.compare(post)
@@ -208,7 +210,7 @@ def test_plain_find_map_reaches_our_estimates(model, data):
     assert_allclose((values - fit.params[: len(values)]) / fit.se.dropna(), 0, atol=0.05)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(compile="always")
 def test_plain_pm_sample_agrees_with_ours():
     fit, post = garch()
     model = fit.model.to_pymc(fit.data.to_pandas(), priors="default")

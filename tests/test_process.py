@@ -160,6 +160,7 @@ def test_in_a_plain_pymc_model():
     assert pickle.loads(pickle.dumps(fit)).risk().equals(fit.risk())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Numba will use object mode")
 def test_pymc_itself_gets_the_density_and_free_running_draws():
     y, point = SP500[:300], {"mu": 0.0, "omega": 0.5, "alpha": 0.0, "beta": 0.0}

@@ -159,6 +159,7 @@ def with_hostile_names(data):
     return pd.DataFrame(data).rename(columns=lambda column: " ".join([str(column), *HOSTILE]))
 
 
+@pytest.mark.slow
 @cases()
 def test_every_model_shows_hostile_names_as_text(name, path):
     (y, named), model = CASES[name].sample(seed=0), CASES[name].model

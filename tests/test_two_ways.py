@@ -44,6 +44,7 @@ def test_both_ways_agree_to_a_millionth_of_a_standard_error(name, monkeypatch):
             assert_allclose(plain.params[~has_se], compiled.params[~has_se], rtol=1e-6, atol=1e-12)
 
 
+@pytest.mark.slow
 @cases()
 def test_threads_equal_serial_fits(name):
     case = CASES[name]

@@ -104,6 +104,7 @@ def test_units_change_only_mu_and_omega(model, unit):
     assert_allclose(scaled.derived.div([1, 1, unit], axis=0), fit.derived, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "seed"), [(0, 52), (0, 107), (1, 11), (2, 43)])
 @pytest.mark.filterwarnings("ignore:.*(is boundary|is not_identified|dominates the likelihood)")
 def test_an_outlier_does_not_trap_the_search(case, seed):
@@ -123,6 +124,7 @@ def test_white_noise_is_not_reported_as_clustering():
     assert "beta means nothing without alpha" in fit.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [GARCH(), *FAMILY], ids=repr)
 @pytest.mark.filterwarnings("ignore:.* is (boundary|unbounded)")
 def test_stale_prices_give_no_quiet_forecast(model):

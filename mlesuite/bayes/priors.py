@@ -11,7 +11,7 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import Constant, Op, Variable
+from pytensor.graph import Constant, Op, Variable, clone_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.op import RandomVariable
 
@@ -134,7 +134,7 @@ def density(
             hyperparameters |= {new: np.array(_value(old), order="C") for old, new in lifted.items()}
             inputs = [lifted.get(old, folded(new)) for old, new in zip(node.inputs, graph.express(node.inputs))]
             total += prior.logp(values, rebuilt(node, inputs)[prior.dist.index])
-        total = rewrite_pregrad(total)
+        total = rewrite_pregrad(clone_replace(total))
         gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")
         inputs = [*hyperparameters, *graph.data, graph.x]
         function = Density(inputs, [total, gradient], f"the priors of {graph.title}").way(compiled)

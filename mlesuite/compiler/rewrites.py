@@ -11,6 +11,7 @@ from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import GraphRewriter, MergeOptimizer, SequentialGraphRewriter, dfs_rewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.rewriting.blockwise import local_useless_unbatched_blockwise
 
 from mlesuite.compiler.loop import skip_unused_outputs
 from mlesuite.compiler.scans import any_scan
@@ -28,7 +29,7 @@ def for_numpy(outputs: Sequence[Variable], guarded: bool = False) -> list[Variab
 def _rewriter(guarded: bool) -> GraphRewriter:
     guards = ["canonicalize", "stabilize"] if guarded else []
     return SequentialGraphRewriter(
-        dfs_rewriter(inline, ignore_newtrees=False),
+        dfs_rewriter(local_useless_unbatched_blockwise, inline, ignore_newtrees=False),
         dfs_rewriter(any_scan),
         optdb.query(RewriteDatabaseQuery(["minimum_compile", *guards])),
         MergeOptimizer(),

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import Constant, Variable, graph_replace
+from pytensor.graph import Constant, Variable, clone_replace, graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.random.op import RandomVariable
@@ -85,7 +85,7 @@ class Graph(Reading):
 
         def build() -> Kernel:
             weights = pt.dvector("weights")
-            weighted = rewrite_pregrad(lower([terms]))[0]
+            (weighted,) = rewrite_pregrad(lower(clone_replace([terms])))  # it rewrites in place
             weighted = weighted * weights[-weighted.shape[0] :]
             gradient = pt.grad(weighted.sum(), self.x, disconnected_inputs="ignore")
             return Kernel([*self.data, weights, self.x], [weighted.sum(), gradient, weighted], self.title)

@@ -1,6 +1,6 @@
 """Levenberg-Marquardt steps, which carry a start to the least sum of squares far sooner than BFGS does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.linalg.lapack import dposv
@@ -25,7 +25,7 @@ def least_squares(
     linearised: Callable[[Array], tuple[Array, Jacobian]],
     start: Array,
     moving: Mask,
-    bounds: tuple[Array, Array],
+    bounds: Sequence[Array],
     usual: Array,
     *,
     tolerance: float,
