@@ -48,6 +48,9 @@ SCANS = {
     "last value only": lambda: scan(lambda row, h: pt.switch(row > 0, w[1] * h, h + 1), [y], [w[0]])[-1],
     "matrices": lambda: scan(kalman, [y], [w[:2], pt.eye(2)], [matrix])[0],
     "set and increment": lambda: scan(lambda row, h: h[0].set(row * h.max())[[1, 1]].inc(w[:2]) / 2, [y], [w]),
+    "rarer operations": lambda: scan(
+        lambda row, h: pt.clip(pt.logaddexp(w[1] * h, row), -0.5, 1.2) + pt.floor(row) - pt.ceil(row / 2), [y], [w[0]]
+    ),
     "booleans": lambda: scan(lambda row, h: w[1] * h - ((row > 0) + (h > 0)) + pt.any(w > row), [y], [w[0]]),
 }
 

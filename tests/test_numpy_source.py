@@ -23,6 +23,8 @@ GRAPHS = {
     "linear algebra": pt.linalg.solve(a.T @ a, v) + pt.diag(pt.linalg.cholesky(a.T @ a)),
     "operations made of graphs": pt.special.logsumexp(a, axis=1).sum() * pt.diag(v) + pt.special.softmax(v),
     "special functions": pt.softplus(800 * v) + pt.sigmoid(v) + pt.gammaln(1 + v**2) + pt.log1mexp(-(v**2)),
+    "booleans in a sum": pt.add(i, s > 0, s > 0.5).sum() * v,
+    "an empty maximum": pt.exp(pt.special.logsumexp(v[v > 9])) + s,
     "integers": (i // 2 + i % 3).astype("float64").sum() * pt.clip(v, -0.5, s),
 }
 

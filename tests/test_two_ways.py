@@ -12,10 +12,12 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import mlesuite as ms
 from mlesuite.compiler import function, kernel
 from mlesuite.compiler.function import Function
+from mlesuite.compiler.planning import plan
 from mlesuite.models import GARCH, StudentT
 from tests.datasets import index_returns
 from tests.test_every_model import CASES, cases
@@ -63,7 +65,7 @@ def engine(monkeypatch):
     calls = []
 
     def stand_in(self):
-        vars(self)["compiled"] = lambda *inputs: calls.append(self.what) or self.interpreted(*inputs)
+        vars(self)["compiled"] = lambda *inputs: calls.append(self.title) or self.interpreted(*inputs)
         return vars(self)["compiled"]
 
     class Fresh(StudentT):
@@ -82,7 +84,7 @@ def columns(count):
 
 def test_repeated_fits_switch_once_and_between_searches(engine, monkeypatch):
     model, calls = engine
-    monkeypatch.setattr(kernel.Kernel, "wait", lambda *_: 0.05)
+    monkeypatch.setattr(kernel.Kernel, "_seconds", lambda *_: 0.05)
     counts = []
     for _ in range(60):
         calls.clear()
@@ -97,7 +99,7 @@ def test_repeated_fits_switch_once_and_between_searches(engine, monkeypatch):
 @pytest.mark.parametrize(("wait", "is_compiled"), [(0.05, True), (50, False)])
 def test_a_job_chooses_before_it_starts(engine, monkeypatch, threads, wait, is_compiled):
     model, calls = engine
-    monkeypatch.setattr(kernel.Kernel, "wait", lambda *_: wait)
+    monkeypatch.setattr(kernel.Kernel, "_seconds", lambda *_: wait)
     with ThreadPoolExecutor(2) as pool:
         ms.fit_many(model, columns(100), executor=pool if threads else None)
     in_the_job = len(calls)
@@ -114,6 +116,42 @@ def test_compile_forces_machine_code_for_any_number_of_rows(engine):
     model.compile(columns(1)[0][:50])
     assert model.fit(columns(1)[0]).status == "ok"
     assert calls
+
+
+def test_a_job_tells_its_workers_of_what_is_compiled_already(engine):
+    model, _ = engine
+    y = columns(1)[0]
+    assert not plan(lambda: (model.fit(y) for _ in range(2)), 50).to_compile
+    model.compile(y)
+    assert plan(lambda: (model.fit(y) for _ in range(2)), 50).to_compile == {
+        model.fit(y).likelihood.graph.kernel.digest
+    }
+
+
+def test_each_path_has_its_own_draws_from_a_users_random_function():
+    def logp(y, mean):
+        return -((y - mean) ** 2) / 2
+
+    def random(mean, rng, size):
+        return mean + rng.standard_normal(size)
+
+    with pm.Model() as model:
+        mu = pm.Flat("mu")
+        step = lambda last: pm.CustomDist.dist(mu + last / 2, logp=logp, random=random), lambda last, y: y
+        ms.process(*step, initial=0.0, observed=index_returns().to_numpy()[:300])
+    paths = ms.fit(model).paths(2, 4000, seed=0)
+    assert_allclose(paths.var(axis=1), [1, 1.25], rtol=0.12)
+
+
+@pytest.mark.slow(compile="auto")
+def test_a_likelihood_that_python_would_loop_over_is_compiled_at_once():
+    y = np.random.default_rng(0).gamma(3, size=3000).clip(max=5)
+    with pm.Model() as model:
+        pm.Censored("y", pm.Gamma.dist(pm.HalfFlat("shape"), pm.HalfFlat("rate")), None, 5, observed=y)
+    fit = ms.fit(model)
+    assert fit.likelihood.graph.kernel.is_compiled
+    shape, _, scale = stats.gamma.fit(stats.CensoredData.right_censored(y, y == 5), floc=0)
+    assert_allclose(fit.params, [shape, 1 / scale], rtol=1e-3)
 
 
 def test_an_unknown_setting_is_refused(monkeypatch):

@@ -1,4 +1,4 @@
-"""NUTS, by nutpie, on the compiled likelihood that the MLE used. Nothing large is compiled again."""
+"""NUTS, by nutpie, on the kernel that the MLE used."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -13,17 +13,17 @@ import pandas as pd
 import xarray as xr
 
 from mlesuite.base.options import require_count, require_option, require_product
+from mlesuite.base.progress import progress
 from mlesuite.base.types import Array
 from mlesuite.bayes import comparison, priors
 from mlesuite.bayes.nuts import sampler_for
 from mlesuite.bayes.reparameterize import Ridge
-from mlesuite.compiler.kernel import setting
 from mlesuite.compiler.lock import LOCK
 from mlesuite.inference import intervals
 from mlesuite.inference.estimates import Estimates
 from mlesuite.likelihood.layout import Layout
 from mlesuite.model.estimation import canonical
-from mlesuite.model.jobs import TRIALS, in_chunks, keeping_partial
+from mlesuite.model.jobs import keeping_partial
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import one_step, simulate
 from mlesuite.optimize.maximise import DENSE
@@ -32,21 +32,9 @@ from mlesuite.optimize.problem import within_support
 MOST_CELLS = 125_000_000
 """The most numbers in one array by draw and row: a gigabyte."""
 
-SMALL_POSTERIOR = 2000  # iterations, up to which only a costly likelihood is compiled
-LEAPFROG_STEPS = 10  # in a typical iteration, warm-up included
-
 JUST_INSIDE = 1e-6  # the step into a prior's support, as a part of its width or of the estimate
 SIZE_OF_ZERO = 1e-9  # what an estimate of zero counts as in that step
 NO_MASS = 1e-12  # a prior with less probability than this on the support excludes it
-
-
-def _is_worth_compiling(likelihood: Likelihood, iterations: int) -> bool:
-    """Only the call decides, and not what ran before it, so that a seed gives the same draws again."""
-    if (chosen := setting()) != "auto":
-        return chosen == "always"
-    kernel = likelihood.graph.kernel
-    loss = iterations * LEAPFROG_STEPS * kernel.loss_per_call(likelihood.arrays)
-    return iterations > SMALL_POSTERIOR or loss > kernel.wait()
 
 
 def priors_of(likelihood: Likelihood, given: Any) -> list[priors.Prior]:
@@ -69,8 +57,9 @@ def sample(fit: Estimates, given: Any, seed: int | None, **options: Any) -> xr.D
         raise ValueError(f"Sampling takes from 1 to {2 * DENSE:,} free parameters, and this fit has {fit.k:,}.")
     require_product(draws=options["draws"], chains=options["chains"], parameters=fit.k)
     chosen = priors_of(likelihood, given)
-    compiled = _is_worth_compiling(likelihood, options["chains"] * (options["draws"] + options["tune"]))
-    problem = likelihood.problem_run(compiled=True) if compiled else likelihood.problem
+    iterations = options["chains"] * (options["draws"] + options["tune"])
+    compiled = likelihood.graph.kernel.is_worth_compiling_to_sample(likelihood.arrays, iterations)
+    problem = likelihood.build_problem(compiled=True) if compiled else likelihood.problem
     density = priors.density(likelihood.graph, likelihood.layout, chosen, compiled)
     log_prior, near = density and partial(density, *likelihood.arrays), fit.solution.x
     limits, ridge = _limits(likelihood, chosen, near), _ridge(likelihood, near)
@@ -293,11 +282,9 @@ def _by_draw_and_row(
     first = function(flat[0])
     values = np.empty((len(flat), *first.shape))
     values[0] = first
-
-    def fill(chunk: range) -> list[None]:
-        values[chunk] = [function(flat[i]) for i in chunk]
-        return []
-
-    in_chunks(fill, [range(i, min(i + TRIALS, len(flat))) for i in range(1, len(flat), TRIALS)], f"Computing {group}")
+    with progress(f"Computing {group}", len(flat) - 1) as advance:
+        for i in range(1, len(flat)):
+            values[i] = function(flat[i])
+            advance()
     values = values.reshape(chains, len(kept), *first.shape)
     return {group: _by_row(likelihood, values, chain=np.arange(chains), draw=np.array(kept))}

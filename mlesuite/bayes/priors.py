@@ -137,7 +137,7 @@ def density(
         total = rewrite_pregrad(clone_replace(total))
         gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")
         inputs = [*hyperparameters, *graph.data, graph.x]
-        function = Density(inputs, [total, gradient], f"the priors of {graph.title}").way(compiled)
+        function = Density(inputs, [total, gradient], f"the priors of {graph.title}").implementation(compiled)
     arguments = list(hyperparameters.values())
     return lambda *inputs: function(*arguments, *inputs)
 

@@ -15,8 +15,10 @@ import numpy as np
 from pytensor import config
 from pytensor.graph import Variable
 from pytensor.graph.basic import equal_computations
+from pytensor.graph.traversal import toposort
 
 from mlesuite.compiler.lock import LOCK, built_once
+from mlesuite.compiler.loop import Loop
 from mlesuite.compiler.numpy_source import NumPySource
 from mlesuite.compiler.rewrites import for_numpy, without_checks
 from mlesuite.compiler.scans import has_stock_scan, lower
@@ -31,14 +33,14 @@ def interpreted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Call
 
 
 class Function:
-    """A function that is called often. Each way is built on first use. `what` names it to a user who waits."""
+    """A function that is called often. Each way is built on first use. `title` names it to a user who waits."""
 
-    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable], what: str) -> None:
-        self.inputs, self.outputs, self.what = list(inputs), without_checks(lower(outputs)), what
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable], title: str) -> None:
+        self.inputs, self.outputs, self.title = list(inputs), without_checks(lower(outputs)), title
         self.must_compile = has_stock_scan(self.outputs)
         """Whether it has a scan that Python would run a step at a time."""
 
-    def way(self, compiled: bool) -> Callable:
+    def implementation(self, compiled: bool) -> Callable:
         return self.compiled if compiled or self.must_compile else self.interpreted
 
     @built_once
@@ -53,14 +55,14 @@ class Function:
     def compiled(self) -> Callable:
         """Machine code. It takes C-ordered, writable arrays of the inputs' types."""
         if not self.is_on_disk:
-            _announce(self.what)
+            _announce(self.title)
         from mlesuite.compiler.numba_function import compile_graph, on_compile
 
-        with on_compile(lambda: _announce(self.what)):
+        with on_compile(lambda: _announce(self.title)):
             function = compile_graph(self.inputs, self.outputs)
         with suppress(OSError):
-            self._receipt.parent.mkdir(exist_ok=True)
-            self._receipt.touch()
+            self._cache_marker.parent.mkdir(exist_ok=True)
+            self._cache_marker.touch()
         return function
 
     @property
@@ -70,19 +72,26 @@ class Function:
     @built_once
     def is_on_disk(self) -> bool:
         """A forecast of whether compiling will find its code in the cache."""
-        return self._receipt.exists()
+        return self._cache_marker.exists()
 
     @property
-    def _receipt(self) -> Path:
-        key = repr((self.source.text, [variable.type for variable in self.inputs], _versions()))
-        return Path(config.base_compiledir, "mlesuite", sha256(key.encode()).hexdigest())
+    def _cache_marker(self) -> Path:
+        return Path(config.base_compiledir, "mlesuite", sha256(repr((self.digest, _versions())).encode()).hexdigest())
+
+    @built_once
+    def digest(self) -> str:
+        """The same for equal graphs in any process. A rare collision only misleads the choice of when to compile."""
+        nodes = list(toposort(self.outputs, blockers=self.inputs))
+        parts = [(str(node.op), [str(v.type) for v in node.outputs]) for node in nodes]
+        steps = [[str(node.op) for node in toposort(n.op.step.outputs)] for n in nodes if isinstance(n.op, Loop)]
+        return sha256(repr((parts, steps)).encode()).hexdigest()
 
 
 class Density(Function):
     """A function whose outputs begin with a log-density and its gradient.
 
-    Its graph was stabilised before it was differentiated. The gradient's own guards, such as that against a NaN from a
-    branch which is not taken, are slow to apply and seldom needed. So NumPy calls turn to them only where one fails.
+    The gradient's guards, such as that against a NaN from a branch which is not taken, are slow to apply and seldom
+    needed. So NumPy calls turn to them only at a point where the plain gradient is not finite.
     """
 
     @built_once
@@ -120,5 +129,5 @@ def _versions() -> list[str]:
 
 
 @cache
-def _announce(what: str) -> None:
-    print(f"Compiling {what}, to run it faster. This happens once, and is kept on disk.", file=sys.stderr, flush=True)
+def _announce(title: str) -> None:
+    print(f"Compiling {title}, to run it faster. This happens once, and is kept on disk.", file=sys.stderr, flush=True)

@@ -8,7 +8,7 @@ import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from mlesuite.compiler.program import CannotLower
 
 FLOAT, INTEGER, POINTER = ir.DoubleType(), ir.IntType(64), ir.PointerType()
 NAME = "mlesuite_loop"
-MOST_ON_STACK = 1024  # entries of one temporary array, since a thread's stack may be as small as 512 kB
+MOST_ON_STACK = 8192  # entries of all temporary arrays together, since a thread's stack may be as small as 512 kB
 
 
 class Extent(NamedTuple):
@@ -55,6 +55,7 @@ class Code:
             address.add_attribute("noalias")
         self._setup, self.builder = (ir.IRBuilder(self.function.append_basic_block()) for _ in range(2))
         self._on_heap: list[ir.Value] = []
+        self._on_stack = 0
         self.must_be_equal: dict[tuple[int | Extent, int | Extent], None] = {}
         """Pairs of lengths that the caller has to check."""
 
@@ -111,7 +112,8 @@ class Code:
     def temporary(self, shape: Shape, dtype: str) -> "Buffer":
         """An array that is allocated once, before any loop."""
         lengths = [n for n in shape if isinstance(n, int)]
-        if len(lengths) == len(shape) and prod(lengths) <= MOST_ON_STACK:
+        if len(lengths) == len(shape) and (not shape or self._on_stack + prod(lengths) <= MOST_ON_STACK):
+            self._on_stack += prod(lengths)
             return Buffer(self, self._setup.alloca(ir.ArrayType(stored_type(dtype), prod(lengths))), shape, dtype)
         size = INTEGER(np.dtype(dtype).itemsize)
         for extent in shape:
@@ -124,12 +126,8 @@ class Code:
             return View(values.shape, values.dtype.name, lambda _: number(values.flat[0]))
         content, module = bytearray(values.tobytes()), self.function.module
         table = ir.GlobalVariable(module, ir.ArrayType(ir.IntType(8), len(content)), module.get_unique_name("table"))
-        table.initializer, table.global_constant, table.linkage, table.align = (
-            table.value_type(content),
-            True,
-            "private",
-            8,
-        )
+        table.initializer = table.value_type(content)
+        table.global_constant, table.linkage, table.align = True, "private", 8
         return Buffer(self, table, values.shape, values.dtype.name).view
 
     def cast(self, value: ir.Value, dtype: str) -> ir.Value:
@@ -210,7 +208,7 @@ def stored_type(dtype: str) -> ir.Type:
     return FLOAT if dtype == "float64" else ir.FloatType()
 
 
-@cache
+@lru_cache(maxsize=256)
 def machine_code(source: str, integers: int, addresses: int) -> Callable[..., None]:
     """The function that some IR defines. It runs without Python's lock."""
     llvm.initialize_native_target()

@@ -27,7 +27,7 @@ class PyTensorLock:
 
 
 LOCK = PyTensorLock()
-"""Held while PyTensor builds, compiles or interprets."""
+"""Held while PyTensor builds, rewrites or compiles a graph."""
 
 
 def built_once[T](build: Callable[[Any], T]) -> "cached_property[T]":

@@ -172,7 +172,8 @@ def ready_for_numba(fgraph: FunctionGraph, node: Apply) -> list[Variable] | None
 def _for_numba(op: Loop, node: Apply, **_: Any) -> tuple[Callable, str]:
     from mlesuite.compiler.numba_loop import inside_numba
 
-    return inside_numba(op.function.wrapper(as_tuple=len(node.outputs) > 1), op.function.code.source)
+    function = op.function
+    return inside_numba(function.wrapper(as_tuple=len(node.outputs) > 1), function.code.source, function.dtypes)
 
 
 optdb.register("mlesuite_loops", dfs_rewriter(ready_for_numba), "numba", position=40)

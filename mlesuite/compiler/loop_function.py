@@ -15,11 +15,12 @@ class LoopFunction:
 
     def __init__(self, step: Step, unused: frozenset[int]) -> None:
         self.step, self.unused, self.code = step, unused, step.code(unused)
+        self.dtypes = [variable.dtype for variable in (*step.inputs, *step.outputs)]
 
     @cached_property
     def for_numpy(self) -> Callable[..., tuple[np.ndarray, ...]]:
         count = 1 + len(self.code.extents)
-        dtypes = [np.dtype(variable.dtype) for variable in (*self.step.inputs, *self.step.outputs)]
+        dtypes = list(map(np.dtype, self.dtypes))
         function = machine_code(self.code.source, count, len(dtypes))
 
         def run(arguments: tuple) -> None:

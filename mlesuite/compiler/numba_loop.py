@@ -1,6 +1,6 @@
 """What loops and numba give each other. It is imported on demand, since numba is slow to import."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from hashlib import sha256
 from typing import Any
@@ -14,6 +14,7 @@ import pytensor.scalar as ps
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numba_njit
 
@@ -23,8 +24,11 @@ from mlesuite.compiler.llvm import NAME
 _KEPT_ALIVE: list[Any] = []
 
 
-def inside_numba(wrapper: str, loop: str) -> tuple[Callable, str]:
-    """A loop as a function for numba, and its key in the cache. The Python `wrapper` calls the IR `loop` as `run`."""
+def inside_numba(wrapper: str, loop: str, dtypes: Sequence[str]) -> tuple[Callable, str]:
+    """A loop as a function for numba, and its key in the cache.
+
+    The Python `wrapper` calls the IR `loop` as `run`, whose last arguments are arrays of these `dtypes`.
+    """
     key = sha256(repr((wrapper, loop, pytensor.__version__)).encode()).hexdigest()
     name = f"{NAME}_{key}"
 
@@ -42,7 +46,11 @@ def inside_numba(wrapper: str, loop: str) -> tuple[Callable, str]:
         declared = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
         builder.call(cgutils.get_or_insert_function(builder.module, declared, name), arguments)
 
-    run = intrinsic(lambda typing_context, arguments: (numba.void(arguments), link_and_call))
+    @intrinsic
+    def run(typing_context: Any, arguments: Any) -> tuple[Any, Callable] | None:
+        found = [as_dtype(kind.dtype).name for kind in arguments if isinstance(kind, numba.types.Array)]
+        return (numba.void(arguments), link_and_call) if found == list(dtypes) else None
+
     function = compile_numba_function_src(wrapper, "loop", {"__name__": __name__, "np": np, "run": run}, cache_key=key)
     return numba_njit(function), key
 

@@ -18,15 +18,17 @@ from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.graph.utils import MissingInputError
+from pytensor.scalar.loop import ScalarLoop
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
 from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.shape import Reshape, Shape, Shape_i
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 
 from mlesuite.compiler.loop import Loop
 from mlesuite.compiler.operations import is_matrix_product
+from mlesuite.compiler.program import ARITHMETIC
 
 OPERATORS = {ps.Add: "+", ps.Sub: "-", ps.Mul: "*", ps.TrueDiv: "/", ps.Pow: "**"}
 OPERATORS |= {ps.LT: "<", ps.LE: "<=", ps.GT: ">", ps.GE: ">=", ps.EQ: "==", ps.NEQ: "!="}
@@ -39,6 +41,8 @@ UNLISTED: dict[type, Callable] = {
     ps.TriGamma: lambda x: scipy.special.polygamma(1, x),
 }
 """Operations for which PyTensor names no array function, and would loop in Python."""
+
+PYTHON_CALL, PYTHON_SERIES = 2e-6, 1e-3  # seconds for an entry: one call, and a whole series such as `gammainc`'s slope
 
 MISMATCH = "The shapes of two arrays differ. Only an axis whose length is declared to be 1 broadcasts."
 
@@ -54,6 +58,8 @@ class NumPySource:
         self._names = {variable: f"v{i}" for i, variable in enumerate(inputs)}
         self._ndims: dict[Variable, int] = {}
         self._lines: list[str] = []
+        self.python_seconds_per_entry = 0.0
+        """What it spends on operations that have no array version, and so loop in Python."""
         for variable in inputs:
             if isinstance(variable.type, TensorType):
                 name = self._names[variable]
@@ -131,16 +137,25 @@ class NumPySource:
             case Sum() if node.inputs[0].dtype == "float64" and (node.inputs[0].ndim, node.out.ndim) == (2, 1):
                 return f"np.einsum('ij->{'ji'[op.axis[0]]}', {arrays[0]})"  # `sum` is slow on a narrow matrix
             case CAReduce() if isinstance(ufunc := _array_function(op.scalar_op), np.ufunc):
-                total = f"{self._global(ufunc)}.reduce({arrays[0]}, {op.axis}, np.{op.acc_dtype or node.out.dtype})"
+                options = f"{op.axis}, np.{op.acc_dtype or node.out.dtype}"
+                if getattr(op, "initial", False):
+                    options += f", initial={self._global(op.initial_value(node.out.dtype))}"
+                total = f"{self._global(ufunc)}.reduce({arrays[0]}, {options})"
                 return total if op.acc_dtype in (None, node.out.dtype) else f"{total}.astype(np.{node.out.dtype})"
             case subtensor.Subtensor() | subtensor.AdvancedSubtensor():
                 return f"{arrays[0]}[{self._index(node, 1)}]"
+            case Shape() if None not in node.inputs[0].type.shape:
+                return self._global(np.array(node.inputs[0].type.shape, np.int64))
             case Shape():
                 return f"np.array({arrays[0]}.shape, np.int64)"
             case Shape_i():
                 return f"np.int64({arrays[0]}.shape[{op.i}])"
-            case Reshape() if node.out.ndim:
-                return f"{arrays[0]}.reshape({arrays[1]})"
+            case Reshape():
+                return f"{arrays[0]}.reshape({arrays[1]})" if node.out.ndim else f"{arrays[0]}.reshape(())[()]"
+            case SpecifyShape():
+                known = [(axis, n) for axis, n in enumerate(arrays[1:]) if hasattr(node.inputs[1 + axis], "dtype")]
+                self._require(" and ".join(f"{arrays[0]}.shape[{axis}] == {n}" for axis, n in known) or "True")
+                return arrays[0]
             case basic.Alloc():
                 return f"np.full([{', '.join(arrays[1:])}], {self._names[node.inputs[0]]})"
             case basic.MakeVector():
@@ -157,12 +172,17 @@ class NumPySource:
         self._check_broadcasting(node)
         ndim = self._ndims[node.out] = max(map(self._ndim, node.inputs))
         is_float = dtype.startswith("float")
-        operands = [self._as(dtype, v) if is_float else self._names[v] for v in node.inputs]
+        is_cast = is_float or isinstance(op, ARITHMETIC)
+        operands = [self._as(dtype, v) if is_cast else self._names[v] for v in node.inputs]
         match op:
             case ps.Identity() | ps.Cast():
                 return self._as(dtype, node.inputs[0])
+            case ps.Second() if not ndim:
+                return operands[1]
+            case ps.Second() if not self._ndim(node.inputs[1]):
+                return f"np.full({operands[0]}.shape, {operands[1]})"
             case ps.Second():
-                return f"np.full(np.broadcast({', '.join(operands)}).shape, {operands[1]})[()]"
+                return f"np.full(np.broadcast({', '.join(operands)}).shape, {operands[1]})"
             case ps.Switch():
                 condition, (yes, no) = self._names[node.inputs[0]], (self._as(dtype, v) for v in node.inputs[1:])
                 return f"np.where({condition}, {yes}, {no})" if ndim else f"{yes} if {condition} else {no}"
@@ -193,7 +213,10 @@ class NumPySource:
             along = [v for v in dict.fromkeys(node.inputs) if v.type.shape[axis] != 1]
             if len(along) > 1 and any(v.type.shape[axis] is None for v in along):
                 lengths = " == ".join(f"{self._array(v)}.shape[{axis}]" for v in along)
-                self._lines.append(f"if not {lengths}: raise ValueError(MISMATCH)")
+                self._require(lengths)
+
+    def _require(self, condition: str) -> None:
+        self._lines.append(f"if not ({condition}): raise ValueError(MISMATCH)")
 
     def _shuffled(self, node: Apply) -> str:
         op, (source,) = node.op, node.inputs
@@ -238,6 +261,9 @@ class NumPySource:
             self._ndims |= {output: len(core) for output, core in zip(node.outputs, op.outputs_sig)}
             arguments = [self._array(variable, len(core)) for variable, core in zip(inputs, op.inputs_sig)]
             node = op._create_dummy_core_node(inputs, propagate_unbatched_core_inputs=True)
+        if isinstance(node.op, Elemwise | Blockwise) and any(map(self._ndim, inputs)):
+            is_series = isinstance(getattr(op, "scalar_op", None), ScalarLoop)
+            self.python_seconds_per_entry += PYTHON_SERIES if is_series else PYTHON_CALL
         if not isinstance(op, Loop):
             arguments = [f"np.asarray({name})" if _is_scalar(v) else name for name, v in zip(arguments, node.inputs)]
         return f"{self._global(_function_of(node))}({', '.join(arguments)})"
@@ -288,4 +314,7 @@ def _add_to_rows(matrix: np.ndarray, rows: np.ndarray, values: np.ndarray) -> No
 
 
 def _draw(op: RandomVariable, rng: np.random.Generator, size: Any, *parameters: np.ndarray) -> tuple[Any, np.ndarray]:
+    if size is None:  # or a user's `random` might make one draw for a whole batch
+        batches = [p.shape[: p.ndim - ndim] for p, ndim in zip(parameters, op.ndims_params)]
+        size = np.broadcast_shapes(*batches) or None
     return rng, np.asarray(op.rng_fn(rng, *parameters, None if size is None else tuple(size)), op.dtype)

@@ -54,6 +54,8 @@ def linear_map(
     node: Apply, shapes: Sequence[tuple[int, ...]], indices: Sequence[np.ndarray]
 ) -> tuple[list[tuple[int, ...]], list[Piece]]:
     """The shapes of the outputs, and where each entry goes, from running the operation on one unit entry at a time."""
+    if isinstance(node.op, SELECTING) and node.inputs[0].dtype == "float64":
+        return _selection(node, shapes[0], indices)
     probes = [np.zeros(shape) for shape in shapes]
     output_shapes = [result.shape for result in perform(node, [*probes, *indices])]
     moves: dict[tuple[int, int], list[tuple]] = defaultdict(list)
@@ -64,6 +66,19 @@ def linear_map(
                 moves[i, j] += [(source, target, weights[tuple(target)]) for target in np.argwhere(weights)]
             probe[source] = 0
     return output_shapes, [Piece(*pair, *map(np.array, zip(*found))) for pair, found in moves.items() if found]
+
+
+def _selection(
+    node: Apply, shape: tuple[int, ...], indices: Sequence[np.ndarray]
+) -> tuple[list[tuple[int, ...]], list[Piece]]:
+    """One run on the entries' own numbers shows where all of them go."""
+    places, numbers = np.argwhere(np.ones(shape)), np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    results = perform(node, [numbers, *indices])
+    return [result.shape for result in results], [
+        Piece(0, j, places[result.ravel().astype(int)], np.argwhere(np.ones(result.shape)), np.ones(result.size))
+        for j, result in enumerate(results)
+        if result.size
+    ]
 
 
 def perform(node: Apply, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.rewriting.blockwise import local_useless_unbatched_blockwise
 
 from mlesuite.compiler.loop import skip_unused_outputs
-from mlesuite.compiler.scans import any_scan
+from mlesuite.compiler.scans import lower_scan
 
 
 def for_numpy(outputs: Sequence[Variable], guarded: bool = False) -> list[Variable]:
@@ -30,7 +30,7 @@ def _rewriter(guarded: bool) -> GraphRewriter:
     guards = ["canonicalize", "stabilize"] if guarded else []
     return SequentialGraphRewriter(
         dfs_rewriter(local_useless_unbatched_blockwise, inline, ignore_newtrees=False),
-        dfs_rewriter(any_scan),
+        dfs_rewriter(lower_scan),
         optdb.query(RewriteDatabaseQuery(["minimum_compile", *guards])),
         MergeOptimizer(),
         dfs_rewriter(skip_unused_outputs),

@@ -15,6 +15,8 @@ BINARY = {ps.Add: "add", ps.Sub: "sub", ps.Mul: "mul", ps.TrueDiv: "div", ps.AND
 COMPARISONS = {ps.LT: "<", ps.LE: "<=", ps.GT: ">", ps.GE: ">=", ps.EQ: "==", ps.NEQ: "!="}
 INTRINSICS = {ps.Sqrt: "sqrt", ps.Exp: "exp", ps.Log: "log", ps.Pow: "pow", ps.Sin: "sin", ps.Cos: "cos"}
 C_LIBRARY = {op: f"llvm.{name}.f64" for op, name in INTRINSICS.items()} | {
+    ps.Floor: "llvm.floor.f64",
+    ps.Ceil: "llvm.ceil.f64",
     ps.Log1p: "log1p",
     ps.Expm1: "expm1",
     ps.Tanh: "tanh",
@@ -73,6 +75,8 @@ def _common(code: Code, op: ps.ScalarOp, dtype: str, operands: Sequence[ir.Value
         return builder.zext(compare(COMPARISONS[kind], *operands), INTEGER)
     if kind is ps.IsNan:
         return builder.zext(compare("!=", operands[0], operands[0]), INTEGER)
+    if kind is ps.IsInf:
+        return builder.zext(compare("==", call("llvm.fabs.f64", *operands), FLOAT(float("inf"))), INTEGER)
     if kind in C_LIBRARY:
         return call(C_LIBRARY[kind], *operands)
 
@@ -87,6 +91,9 @@ def _common(code: Code, op: ps.ScalarOp, dtype: str, operands: Sequence[ir.Value
             return builder.select(code.is_true(operands[0]), *values[1:])
         case ps.Maximum() | ps.Minimum():
             return reduce(extreme, values)
+        case ps.Clip():
+            x, low, high = values
+            return builder.select(compare("<", x, low), low, builder.select(compare(">", x, high), high, x))
         case ps.Neg():
             return negative(x)
         case ps.Sqr():

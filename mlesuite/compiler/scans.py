@@ -24,7 +24,7 @@ def lower(outputs: Sequence[Variable]) -> list[Variable]:
     if not has_stock_scan(outputs):
         return list(outputs)
     graph = FunctionGraph(outputs=list(outputs), copy_inputs=False)
-    dfs_rewriter(any_scan).rewrite(graph)
+    dfs_rewriter(lower_scan).rewrite(graph)
     return graph.outputs
 
 
@@ -33,7 +33,7 @@ def has_stock_scan(outputs: Sequence[Variable]) -> bool:
 
 
 @node_rewriter([Scan])
-def any_scan(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
+def lower_scan(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
     info = node.op.info
     if node.op.name == STOCK or info.n_mit_mot or any(isinstance(v.type, RandomType) for v in node.inputs):
         return None  # the gradient of a stock scan, of which the user has heard, or a simulation

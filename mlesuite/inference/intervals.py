@@ -46,7 +46,7 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
     """The profile of a free parameter or a derived quantity, and whether it is in the reciprocal."""
     likelihood, solution = fit.likelihood, fit.solution
     fit.require_maximum("a profile")
-    problem = likelihood.problem
+    problem = likelihood.problem_for_new_search()
     if far := runaways(problem, solution):
         problem = replace(problem, free=problem.free & ~np.isin(range(len(solution.x)), far))
     with np.errstate(all="ignore"):
@@ -57,10 +57,12 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
         estimate, se = fit.derived.loc[label].to_numpy()
         if solution.status in ("ok", "not_identified") and np.isnan(se) and np.isfinite(estimate):
             return None  # a constant, or what the data do not determine
-        which = np.array(likelihood.derived_labels.index(label))
+        layout, j = likelihood.graph.derived_layout, likelihood.derived_labels.index(label)
+        name = layout.owners[j].name
+        function, which = likelihood.graph.derived_gradient(name), np.array(j - layout.slices[name].start)
 
         def quantity(x: Array) -> tuple[float, Array]:
-            value, gradient = likelihood.graph.derived_gradient(*likelihood.arrays, which, x)
+            value, gradient = function(*likelihood.arrays, which, x)
             return float(value), gradient
 
         return Profile(problem, solution.value, solution.x, basis, quantity), False

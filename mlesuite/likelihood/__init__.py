@@ -1,1 +1,1 @@
-"""From a PyMC graph to compiled functions of a parameter vector and the data."""
+"""From a PyMC graph to functions of a parameter vector and the data."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean
@@ -65,7 +64,8 @@ class Graph(Reading):
     ) -> None:
         super().__init__(model, data, order, open_dim)
         self.title, self._declared = title, outputs
-        self._functions: dict[tuple, Callable] = {}
+        self._functions: dict[tuple, Function] = {}
+        self._gradients: dict[str, Callable] = {}
 
     @built_once
     def outputs(self) -> Outputs:
@@ -135,38 +135,32 @@ class Graph(Reading):
         return self._function([pt.concatenate([tie.ravel() for tie in self._supports[2]])])
 
     @built_once
-    def _derived(self) -> Variable:
-        variables = self.express([self.model[block.name] for block in self.derived_layout.blocks])
-        return pt.concatenate([pt.zeros(0), *(variable.ravel() for variable in variables)])
+    def _derived(self) -> dict[str, Variable]:
+        names = [block.name for block in self.derived_layout.blocks]
+        return dict(zip(names, self.express([self.model[name] for name in names])))
 
     @built_once
     def derived(self) -> Callable:
         """`(*data, x) -> [values]` of the named quantities."""
-        return interpreted([*self.data, self.x], [self._derived])
+        return interpreted([*self.data, self.x], [pt.concatenate([v.ravel() for v in self._derived.values()])])
 
-    @built_once
-    def derived_gradient(self) -> Callable:
-        """`(*data, i, x) -> (value, gradient)` of one named quantity."""
-        i = pt.lscalar("i")
-        (value,) = lower([self._derived[i]])
-        gradient = pt.grad(value, self.x, disconnected_inputs="ignore")
-        return Density([*self.data, i, self.x], [value, gradient], self.title).way(compiled=False)
+    def derived_gradient(self, name: str) -> Callable:
+        """`(*data, i, x) -> (value, gradient)` of an entry of one named quantity."""
+        with LOCK:
+            if name not in self._gradients:
+                i, whole = pt.lscalar("i"), self._derived[name]
+                (value,) = lower([whole.ravel()[i] if whole.ndim else whole])
+                outputs = [value, pt.grad(value, self.x, disconnected_inputs="ignore")]
+                self._gradients[name] = Density([*self.data, i, self.x], outputs, name).implementation(compiled=False)
+        return self._gradients[name]
 
-    def output(self, names: tuple[str, ...]) -> Callable:
-        """`(*data, x, **extra) -> [values]` of named outputs.
-
-        An output may use symbolic inputs of its own, such as a grid. They are passed by name.
-        """
+    def output(self, names: tuple[str, ...]) -> Function:
+        """`(*data, x, *extra) -> [values]` of named outputs, which may use inputs of their own, such as a grid."""
         if names not in self._functions:
             with LOCK:
-                outputs = self.express([self.outputs.named[name] for name in names])
-                inputs = [*self.data, self.x]
+                outputs, inputs = self.express([self.outputs.named[name] for name in names]), [*self.data, self.x]
                 extra = [v for v in graph_inputs(outputs) if not isinstance(v, Constant) and v not in inputs]
-                inputs += extra
-                function = interpreted(inputs, outputs)
-                self._functions[names] = lambda *given, **named: function(
-                    *given, *(np.array(named[v.name], v.dtype, order="C") for v in extra)
-                )
+                self._functions[names] = Function([*inputs, *extra], outputs, self.title)
         return self._functions[names]
 
     @built_once
@@ -240,9 +234,9 @@ class Graph(Reading):
     def draw(self) -> Callable:
         """`(rng, *data, x) -> [a draw of each observed variable, given the data that its distribution reads]`."""
         draws = [rv for rv, _ in self.observed]
-        shared = [v for v in graph_inputs(draws) if isinstance(v.type, RandomType)]
-        rngs = [rng.type() for rng in shared]
-        function = interpreted([*rngs, *self.data, self.x], graph_replace(draws, dict(zip(shared, rngs))))
+        generators = [v for v in graph_inputs(draws) if isinstance(v.type, RandomType)]
+        rngs = [rng.type() for rng in generators]
+        function = interpreted([*rngs, *self.data, self.x], graph_replace(draws, dict(zip(generators, rngs))))
         return lambda rng, *inputs: function(*rng.spawn(len(rngs)), *inputs)
 
 

@@ -8,7 +8,7 @@ from pytensor.compile import optdb
 from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
 from pytensor.scan.op import Scan
 
-from mlesuite.compiler.scans import any_scan
+from mlesuite.compiler.scans import lower_scan
 
 NAME = "mlesuite"
 
@@ -33,9 +33,9 @@ def recursion(
 
 
 @node_rewriter([Scan])
-def own_scan(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
-    return any_scan.transform(fgraph, node) if node.op.name == NAME else None
+def lower_own_scan(fgraph: FunctionGraph, node: Apply) -> dict[Variable, Variable] | None:
+    return lower_scan.transform(fgraph, node) if node.op.name == NAME else None
 
 
 # PyMC canonicalises a graph before it differentiates it.
-optdb["canonicalize"].register("mlesuite_lowering", own_scan, "fast_run")
+optdb["canonicalize"].register("mlesuite_lowering", lower_own_scan, "fast_run")

@@ -14,8 +14,8 @@ from pytensor.graph.traversal import ancestors
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
 from mlesuite.compiler.function import Function, interpreted
-from mlesuite.compiler.kernel import JOB
 from mlesuite.compiler.lock import LOCK, built_once
+from mlesuite.compiler.planning import JOB
 from mlesuite.likelihood.distributions import DrivenRV, LocationScaleRV, in_own_form
 from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
 from mlesuite.likelihood.stepwise import Paths, stepwise_paths
@@ -153,7 +153,7 @@ class Simulator:
         paths = scan_over(rows, states | generators, constants | first, updates, emitted)
         arguments = [*self._inputs.flat(), *noise.values(), *generators.values()]
         with warnings_ignored():  # numba's notice that it calls a Python `random` function
-            return Function(arguments, paths, "the draws of a process").way(compiled=False), takes_uniforms
+            return Function(arguments, paths, "the draws of a process").implementation(compiled=False), takes_uniforms
 
     def log_cdf(
         self, values: Array, state: Sequence[Array], regressors: Sequence[Array], constants: Sequence[Array]

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.progress import progress
-from mlesuite.compiler.kernel import Job, plan, working_on
+from mlesuite.compiler.planning import Job, plan, working_on
 
 TRIALS = 25  # in a chunk, which has one stream of random numbers: another size would change every seeded result
 

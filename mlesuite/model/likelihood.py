@@ -123,23 +123,23 @@ class Likelihood:
     @cached_property
     def problem(self) -> Problem:
         """It keeps to one way of running, so that no search sees its function change in the last digits."""
-        self._is_compiled = self.graph.kernel.is_worth_compiling()
-        return self.problem_run(self._is_compiled)
+        self._is_compiled = self.graph.kernel.is_worth_compiling(self.arrays)
+        return self.build_problem(self._is_compiled)
 
     def problem_for_new_search(self) -> Problem:
         """The same, or as machine code from now on if that has come to pay."""
-        if not self._is_compiled and self.graph.kernel.is_worth_compiling():
-            self.problem, self._is_compiled = self.problem_run(compiled=True), True
+        if not self._is_compiled and self.graph.kernel.is_worth_compiling(self.arrays):
+            self.problem, self._is_compiled = self.build_problem(compiled=True), True
         return self.problem
 
-    def problem_run(self, compiled: bool) -> Problem:
+    def build_problem(self, compiled: bool) -> Problem:
         """The problem as machine code, or as NumPy calls."""
         graph, arrays = self.graph, self.arrays
         chosen_by_user = not all(self.free[self.layout.slices[name]].all() for name in graph.identifying_constraints)
-        ties = None if chosen_by_user or graph.ties is None else graph.ties.way(compiled)
+        ties = None if chosen_by_user or graph.ties is None else graph.ties.implementation(compiled)
         return Problem(
             graph.kernel.on([*arrays, self.scored.astype(float)], compiled),
-            partial(graph.bounds.way(compiled), *arrays) if graph.bounds_read else self._constant_bounds(),
+            partial(graph.bounds.implementation(compiled), *arrays) if graph.bounds_read else self._constant_bounds(),
             self.free,
             None if ties is None else lambda x: ties(*arrays, x)[0],
             self._closed_form() if self.model.has("covariance") else None,
@@ -168,10 +168,12 @@ class Likelihood:
             return np.zeros(0)
         return self.graph.derived(*self.arrays, x)[0]
 
-    def output(self, x: Array | Point, *names: str, **extra: ArrayLike) -> Any:
-        """One named output of the graph, or a list of several. See `Graph.output`."""
-        x = self.layout.pack(x) if isinstance(x, dict) else x
-        values = self.graph.output(names)(*self.arrays, x, **extra)
+    def output(self, x: Array | Point, *names: str, in_search: bool = False, **extra: ArrayLike) -> Any:
+        """One named output of the graph, or a list of several. One that every fit needs is compiled with the kernel."""
+        x, function = self.layout.pack(x) if isinstance(x, dict) else x, self.graph.output(names)
+        own = [np.array(extra[v.name], v.dtype, order="C") for v in function.inputs[len(self.arrays) + 1 :]]
+        call = function.compiled if in_search and self.graph.kernel.runs_compiled else function.interpreted
+        values = call(*self.arrays, x, *own)
         return values[0] if len(names) == 1 else values
 
     def process_inputs(self, x: Array) -> ProcessInputs[Array]:

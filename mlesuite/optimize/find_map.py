@@ -1,7 +1,7 @@
-"""`pm.find_MAP` over an already compiled likelihood.
+"""`pm.find_MAP` over a likelihood whose function is already built.
 
 `find_MAP` rewrites, differentiates and compiles its model's graph on every call, and each node adds to the cost.
-So it is given a thin model, whose graph is one node that calls our compiled log-likelihood: the log-density under a
+So it is given a thin model, whose graph is one node that calls our log-likelihood: the log-density under a
 flat prior. SciPy, driven by `find_MAP`, does the climbing.
 """
 

@@ -1,6 +1,7 @@
 """What users call on a model."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from inspect import signature
 from typing import Any, ClassVar
@@ -12,6 +13,7 @@ import pytensor.tensor as pt
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
+from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array, DataLike, Params
 from mlesuite.bayes.posterior import priors_of
 from mlesuite.bayes.priors import describe
@@ -62,7 +64,9 @@ class Model(Specification):
         Fits start at once as NumPy calls, and the engine compiles when that pays. This spares the slower fits before
         then. It takes the data that `fit` takes, and serves any number of rows.
         """
-        Likelihood(self, self.read_data(*data, **named)).problem_run(compiled=True)
+        Likelihood(self, self.read_data(*data, **named)).build_problem(compiled=True)
+        with suppress(DataError), warnings_ignored():  # a search may call further functions
+            self.fit(*data, method="newton", starts=1, check_units=False, **named)  # type: ignore[arg-type]
 
     def loglik(self, params: Params, *data: DataLike, hold_back: int | None = None, **named: DataLike) -> float:
         """The log-likelihood at given values, constants included. Minus infinity outside the support."""

@@ -59,7 +59,7 @@ class Deletion(NamedTuple):
 def junk_quotes(fit: Estimates) -> str:
     """In words, the quotes that the calibration rests on, if a few do."""
     likelihood, data, x = fit.likelihood, fit.data, fit.solution.x
-    linearised = likelihood.output(x, "linearised")
+    linearised = likelihood.output(x, "linearised", in_search=True)
     if fit.source is None and (named := _one_quote(fit, linearised)):
         return named
     # Several hide each other. A steep smile has values out of line too, but there the model follows them.
@@ -93,7 +93,7 @@ def _refit_without(likelihood: Likelihood, row: int) -> Deletion:
     data, model = likelihood.data, likelihood.model
     others = Likelihood(model, data.rows(np.arange(len(data)) != row), likelihood.fixed)
     start = np.where(likelihood.free, likelihood.layout.pack(model.start(others.data)), likelihood.held)
-    return _deletion(likelihood, likelihood.output(model.presolve(others, start), "linearised"), row)
+    return _deletion(likelihood, likelihood.output(model.presolve(others, start), "linearised", in_search=True), row)
 
 
 def _deletion(likelihood: Likelihood, linearised: Array, row: int, take_step: bool = False) -> Deletion:

@@ -153,7 +153,7 @@ class QuoteModel(Calibration):
         row_scale, least_noise = np.sqrt(self._trust(data) * likelihood.scored / likelihood.nobs), bounds[0][-1]
 
         def linearised(x: Array) -> tuple[Array, Jacobian]:
-            found = row_scale[:, None] * likelihood.output(x, "linearised")
+            found = row_scale[:, None] * likelihood.output(x, "linearised", in_search=True)
             return row_scale * data.y - found[:, 0], grouped.by_entry(found[:, 1:])
 
         moving, usual = np.append(likelihood.free[:-1], False), likelihood.layout.pack(self.start(data))

@@ -150,7 +150,7 @@ class SurfaceModel(QuoteModel):
     def quadrature_errors(self, point: Point, data: ms.Data) -> Array:
         """How far each quote's volatility moves at the next level."""
         (coarse, _), (fine, vega) = (
-            Likelihood(self, rule).output(point, *self.priced)[2:]
+            Likelihood(self, rule).output(point, *self.priced, in_search=True)[2:]
             for rule in (data, _at_levels(data, data["level"] + 1))
         )
         return np.maximum(abs(fine - coarse) - ROUNDING, 0) / vega
@@ -178,7 +178,8 @@ class SurfaceModel(QuoteModel):
 
 def _steps(likelihood: Likelihood, x: Array) -> Array:
     """For differences: a small part of each entry's standard error given the others, yet well above rounding."""
-    slopes = np.sqrt(quotes.weights(likelihood.data))[:, None] * likelihood.output(x, "linearised")[:, 1:]
+    linearised = likelihood.output(x, "linearised", in_search=True)
+    slopes = np.sqrt(quotes.weights(likelihood.data))[:, None] * linearised[:, 1:]
     precisions = np.append(gram(quotes.by_date(likelihood).by_entry(slopes)).diagonal(), 2 * likelihood.nobs)
     return np.clip(STEP * x[-1] / np.sqrt(precisions), LEAST_RELATIVE_STEP * abs(x), LONGEST_STEP)
 

@@ -72,7 +72,7 @@ class StateSpace(ms.Model, ABC):
         graph = self.graph_for(inputs, self.coords(data))
         # Values from 0.1 to 0.5 suit scales and stationary coefficients. No two are equal, so none cancel by chance.
         ordinary = 0.3 + 0.2 * np.sin(1 + np.arange(graph.layout.size))
-        (counts,) = graph.output(("counts",))(*inputs.values(), ordinary)
+        (counts,) = graph.output(("counts",)).interpreted(*inputs.values(), ordinary)
         return counts.reshape(len(data), -1).any(axis=1)
 
     # The model
