@@ -209,3 +209,8 @@ def test_other_peoples_scans_are_left_alone():
     from pymc.pytensorf import rewrite_pregrad
 
     assert has_scan(rewrite_pregrad(SCANS["scalar"]()))
+
+
+def test_equal_scans_become_one_loop():
+    (total,) = lower([SCANS["scalar"]().sum() + SCANS["scalar"]().max()])
+    assert len({v.owner for v in ancestors([total]) if v.owner and str(v.owner.op) == "Loop"}) == 1

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import pytensor.tensor as pt
 from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
-from pytensor.graph.rewriting.basic import dfs_rewriter
+from pytensor.graph.rewriting.basic import MergeOptimizer, dfs_rewriter
 from pytensor.graph.traversal import toposort
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import infer_static_shape
@@ -24,6 +24,7 @@ def lower(outputs: Sequence[Variable]) -> list[Variable]:
     if not has_stock_scan(outputs):
         return list(outputs)
     graph = FunctionGraph(outputs=list(outputs), copy_inputs=False)
+    MergeOptimizer().rewrite(graph)  # equal scans would not be equal loops
     dfs_rewriter(lower_scan).rewrite(graph)
     return graph.outputs
 

@@ -59,10 +59,12 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
             return None  # a constant, or what the data do not determine
         layout, j = likelihood.graph.derived_layout, likelihood.derived_labels.index(label)
         name = layout.owners[j].name
-        function, which = likelihood.graph.derived_gradient(name), np.array(j - layout.slices[name].start)
+        kernel = likelihood.graph.derived_gradient(name)
+        arrays = [*likelihood.arrays, np.array(j - layout.slices[name].start)]
+        function = kernel.on(arrays, kernel.is_worth_compiling(arrays))
 
         def quantity(x: Array) -> tuple[float, Array]:
-            value, gradient = function(*likelihood.arrays, which, x)
+            value, gradient = function(x)
             return float(value), gradient
 
         return Profile(problem, solution.value, solution.x, basis, quantity), False

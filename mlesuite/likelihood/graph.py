@@ -16,7 +16,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import Subtensor
 
 from mlesuite.base.types import TINY
-from mlesuite.compiler.function import Density, Function, interpreted, shared
+from mlesuite.compiler.function import Function, interpreted, shared
 from mlesuite.compiler.kernel import Kernel
 from mlesuite.compiler.lock import LOCK, built_once
 from mlesuite.compiler.scans import lower
@@ -65,7 +65,7 @@ class Graph(Reading):
         super().__init__(model, data, order, open_dim)
         self.title, self._declared = title, outputs
         self._functions: dict[tuple, Function] = {}
-        self._gradients: dict[str, Callable] = {}
+        self._gradients: dict[str, Kernel] = {}
 
     @built_once
     def outputs(self) -> Outputs:
@@ -144,14 +144,14 @@ class Graph(Reading):
         """`(*data, x) -> [values]` of the named quantities."""
         return interpreted([*self.data, self.x], [pt.concatenate([v.ravel() for v in self._derived.values()])])
 
-    def derived_gradient(self, name: str) -> Callable:
+    def derived_gradient(self, name: str) -> Kernel:
         """`(*data, i, x) -> (value, gradient)` of an entry of one named quantity."""
         with LOCK:
             if name not in self._gradients:
                 i, whole = pt.lscalar("i"), self._derived[name]
                 (value,) = lower([whole.ravel()[i] if whole.ndim else whole])
                 outputs = [value, pt.grad(value, self.x, disconnected_inputs="ignore")]
-                self._gradients[name] = Density([*self.data, i, self.x], outputs, name).implementation(compiled=False)
+                self._gradients[name] = Kernel([*self.data, i, self.x], outputs, f"`{name}` of {self.title}")
         return self._gradients[name]
 
     def output(self, names: tuple[str, ...]) -> Function:
