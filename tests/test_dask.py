@@ -20,7 +20,6 @@ SP500 = datasets.index_returns()
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
-    options["env"] = {"MLESUITE_COMPILE": "always"}
     with LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
         yield client
 

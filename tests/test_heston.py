@@ -195,7 +195,7 @@ def test_a_year_of_dates_takes_a_few_passes_over_the_quotes(monkeypatch):
     quotes = Heston().simulate(HESTON | {"v0": v0}, grid=contracts, seed=0)
     graph, calls = Likelihood(Heston(), Heston().prepare(quotes)).graph, []
     kernel = graph.kernel.interpreted
-    monkeypatch.setattr(graph.kernel, "way", lambda _: lambda *inputs: calls.append(1) or kernel(*inputs))
+    monkeypatch.setattr(graph.kernel, "interpreted", lambda *inputs: calls.append(1) or kernel(*inputs))
     fit = Heston().fit(quotes, starts=1, method="newton")
     shown = str(fit)
     assert 0 < len(calls) < 150

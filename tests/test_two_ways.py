@@ -31,7 +31,7 @@ def test_both_ways_agree_to_a_millionth_of_a_standard_error(name, monkeypatch):
     case = CASES[name]
     samples = [((y,), named) for y, named in map(case.sample, range(2))] + ([(case.real(), {})] if case.real else [])
     for data, named in samples:
-        for method in ("find_MAP", "newton"):
+        for method in ("find_map", "newton"):
             fits = []
             for way in ("never", "always"):
                 monkeypatch.setenv("MLESUITE_COMPILE", way)

@@ -17,6 +17,8 @@ MIN_FITS_TO_PLAN = 50
 
 def forced() -> bool | None:
     """Whether the user wants everything compiled, or nothing. Either holds every fit to the same last digits."""
+    if (of_caller := JOB.get().forced) is not None:
+        return of_caller
     choices, value = {"auto": None, "always": True, "never": False}, os.environ.get(SETTING, "auto")
     require_option(SETTING, value, tuple(choices))
     return choices[value]
@@ -31,6 +33,9 @@ class Candidate(Protocol):
 
 class Job(NamedTuple):
     fits: int = 0
+    forced: bool | None = None
+    """The caller's setting, which a worker in another process does not share."""
+
     to_compile: frozenset[str] | None = None
     """The digests of the kernels, or None if each search chooses for itself."""
 
@@ -43,7 +48,7 @@ JOB: ContextVar[Job] = ContextVar("job", default=Job())  # noqa: B039  (immutabl
 
 @contextmanager
 def working_on(job: Job) -> Iterator[None]:
-    outer = JOB.set(job if job.fits else JOB.get())
+    outer = JOB.set(job if job.fits else JOB.get()._replace(forced=job.forced))
     try:
         yield
     finally:
@@ -53,11 +58,12 @@ def working_on(job: Job) -> Iterator[None]:
 def plan(work: Callable[[], Iterable], fits: int) -> Job:
     """Rehearse the first two fits that `work` yields. The second is typical, since the first has no warm start."""
     if fits < MIN_FITS_TO_PLAN or forced() is not None:
-        return Job(fits)
+        return Job(fits, forced())
     overheads: dict[Candidate, float] = defaultdict(float)
-    with working_on(Job(fits, frozenset(), overheads)):
+    with working_on(Job(fits, None, frozenset(), overheads)):
         results = iter(work())
         next(results, None)
         overheads.clear()
         next(results, None)
-    return Job(fits, frozenset(kernel.digest for kernel, seconds in overheads.items() if kernel.repays(fits * seconds)))
+    repaying = [kernel for kernel, seconds in overheads.items() if kernel.repays(fits * seconds)]
+    return Job(fits, None, frozenset(kernel.digest for kernel in repaying))
