@@ -134,13 +134,6 @@ def test_risk_is_that_of_the_portfolios_normal():
     assert FactorRegression().fit(y, factor).risk(weights=weights)["var"] == pytest.approx(-distribution.ppf(0.01))
 
 
-def test_few_rows_get_a_prior_that_makes_the_posterior_proper():
-    y, factors = market(60, 25)
-    model = FactorRegression()
-    assert not model.priors(model.prepare(y, factors))
-    assert len(model.priors(model.prepare(y[:50], factors[:50]))) == 25
-
-
 def test_bad_input_is_refused():
     (y, factor), (wide, factors) = industries(), market(28, 25)
     for data, words in (

@@ -13,7 +13,7 @@ from pytensor.scan.op import Scan
 from scipy import integrate, stats
 
 import mlesuite as ms
-from mlesuite.bayes import posterior
+from mlesuite.bayes import groups
 from mlesuite.likelihood.parameters import parameter
 from mlesuite.models import GARCH, Exponential, MultivariateT, Normal, Regression, StudentT
 from tests import datasets
@@ -44,7 +44,7 @@ def test_the_exponential_posterior_is_exact_under_flat_and_given_priors():
     assert_law(sample_well(fit, RARE)["posterior"]["rate"], stats.gamma(9, scale=1 / y.sum()).cdf)
     post = sample_well(fit, RARE, priors={"rate": pm.Gamma.dist(8, 50)})
     assert_law(post["posterior"]["rate"], stats.gamma(16, scale=1 / (50 + y.sum())).cdf)
-    assert "its prior, Gamma(8, 50)" in " ".join(fit.compare(post).reading)
+    assert "prior rate ~ Gamma(8, 50)" in " ".join(fit.compare(post).reading)
 
 
 @pytest.mark.slow
@@ -186,12 +186,12 @@ def test_the_same_seed_gives_the_same_draws():
 
 def test_arrays_by_row_are_thinned_or_left_out_with_a_message(monkeypatch):
     fit = Normal().fit(rng(0).normal(size=100))
-    monkeypatch.setattr(posterior, "MOST_CELLS", 25_000)
+    monkeypatch.setattr(groups, "MOST_CELLS", 25_000)
     with pytest.warns(UserWarning, match="one draw in 4"):
         post = fit.sample(**QUICK, seed=1)
     assert post["log_likelihood"]["observed"].shape == (2, 125, 100)
     assert az.loo(post).elpd == pytest.approx(-fit.aic / 2, abs=1)
-    monkeypatch.setattr(posterior, "MOST_CELLS", 1000)
+    monkeypatch.setattr(groups, "MOST_CELLS", 1000)
     with pytest.warns(UserWarning, match="left out"):
         assert "log_likelihood" not in fit.sample(**QUICK, seed=1)
 

@@ -1,19 +1,22 @@
 """The MLE beside the posterior, with a reading in plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from textwrap import fill
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from mlesuite.base.types import Array
+from mlesuite.bayes.causes import cause_of_shift
 
 NOTABLE = 0.3
 """A shift, in posterior standard deviations, that is worth a remark."""
 
-SKEWED = 0.08  # one arm of the 95% interval is then a sixth longer than the other
+SHOWN = ["mle", "se", "median", "sd", "posterior_lower", "posterior_upper", "shift"]
+"""The columns of the display, which then fits a screen. The reading covers R-hat and the effective draws."""
 
 
 class Comparison(pd.DataFrame):
@@ -22,26 +25,37 @@ class Comparison(pd.DataFrame):
     _metadata: ClassVar = ["reading"]
     reading: list[str]
 
+    @property
+    def _shown(self) -> list[str]:
+        return [column for column in SHOWN if column in self]
+
     def __repr__(self) -> str:
-        table = self.to_string(float_format="{:.4g}".format, formatters=_FORMATS, max_rows=60)
+        table = self.to_string(columns=self._shown, float_format="{:.4g}".format, formatters=_FORMATS, max_rows=60)
         return "\n".join([*(fill(line, 100) for line in self.reading), "", table])
 
     def _repr_html_(self) -> str:
-        table = self.to_html(float_format="{:.4g}".format, formatters=_FORMATS, max_rows=60)
+        table = self.to_html(columns=self._shown, float_format="{:.4g}".format, formatters=_FORMATS, max_rows=60)
         lines = "".join(f"<li>{escape(line)}</li>" for line in self.reading)
         return f'<div class="tex2jax_ignore mathjax_ignore"><ul>{lines}</ul>{table}</div>'
 
 
-_FORMATS = {"shift": "{:+.2f}".format, "r_hat": "{:.3f}".format, "ess_bulk": "{:.0f}".format}
+_FORMATS = {"shift": "{:+.2f}".format}
 
 
 @np.errstate(all="ignore")
 def compare(
-    mle: pd.DataFrame, draws: Array, diverging: Array, priors: Mapping[str, str], causes: Mapping[str, str]
+    mle: pd.DataFrame,
+    draws: Array,
+    stats: xr.Dataset,
+    priors: Mapping[str, str],
+    log_priors: Mapping[str, Array],
+    pushes: Array,
+    improper: Sequence[str],
 ) -> Comparison:
     """`mle` has a row for each quantity, and `draws` its values by chain, draw and quantity.
 
-    `priors` describes those that are not flat, and `causes` says of some quantities what moves them.
+    `priors` describes those that are not flat, and `log_priors` has their values at each draw. `pushes` has the
+    direction, if any, in which a nearby bound moves each quantity.
     """
     from arviz_stats.base import array_stats
 
@@ -68,50 +82,56 @@ def compare(
             "ess_bulk": mixing[1],
         }
     )
-    skew = pd.Series((upper + lower - 2 * median) / (upper - lower), mle.index)
     listed = "; ".join(f"{name} ~ {prior}" for name, prior in priors.items())
     table.reading = [
-        *_health(table, diverging),
-        *_differences(table, skew, causes),
+        *([impropriety(improper)] if improper else _health(table, stats)),
+        *([] if improper else _differences(table, pooled, log_priors, pushes)),
         f"Priors: {listed}. Any others are flat." if priors else "All priors are flat.",
     ]
     return table
 
 
-def _health(table: pd.DataFrame, diverging: Array) -> list[str]:
-    lines = []
-    if count := int(diverging.sum()):
-        advice = (
-            "too few to matter" if diverging.mean() < 0.002 else "so the posterior may be biased: tighten the priors"
-        )
-        lines.append(f"{count:,} of {diverging.size:,} draws diverged, {advice}.")
+def impropriety(labels: Sequence[str]) -> str:
+    return (
+        f"The posterior is improper, so its draws mean nothing: the density levels off along {_names(labels)}. "
+        "Pass a proper prior in `priors=`, or hold the parameter with `fixed=`."
+    )
+
+
+def _health(table: pd.DataFrame, stats: xr.Dataset) -> list[str]:
+    lines, diverging = [], stats["diverging"].to_numpy()
+    thinning = stats.attrs.get("thinning", 1)
+    count = int((stats["divergences"] if thinning > 1 else diverging).sum())
+    if count:
+        is_rare = count < 0.002 * thinning * diverging.size
+        advice = "too few to matter" if is_rare else "so the posterior may be biased: tighten the priors"
+        lines.append(f"{count:,} of {thinning * diverging.size:,} draws diverged, {advice}.")
     poor = table.index[(table["r_hat"] > 1.01) | (table["ess_bulk"] < 100 * len(diverging))]
     if len(poor):
         lines.append(f"The chains mixed poorly for {_names(poor)}. Take more draws before trusting those rows.")
     if len(diverging) == 1:
         lines.append("With one chain there is no check that chains agree.")
-    return lines or ["The sampler ran well: no divergences, and the chains agree."]
+    lines = lines or ["The sampler ran well: no divergences, and the chains agree."]
+    if earlier := stats.attrs.get("earlier_divergences", 0):
+        lines.append(f"With longer steps {earlier:,} draws had diverged, so the sampler began again with shorter ones.")
+    return lines
 
 
-def _differences(table: pd.DataFrame, skew: pd.Series, causes: Mapping[str, str]) -> list[str]:
+def _differences(table: pd.DataFrame, draws: Array, log_priors: Mapping[str, Array], pushes: Array) -> list[str]:
     shifts = table["shift"][table["shift"].abs() > NOTABLE].sort_values(key=abs, ascending=False)
     if shifts.empty:
         return [f"MLE and posterior agree: every median is within {NOTABLE} standard deviations of its estimate."]
     lines = []
     for name, shift in zip(shifts.index[:6], shifts):
-        if name in causes:
-            cause = causes[name]
-        elif abs(skew[name]) > SKEWED:
-            cause = f"skew, with a long {'upper' if skew[name] > 0 else 'lower'} tail"
-        else:
-            cause = "averaging over the other parameters, where the MLE takes their best values"
+        j = list(table.index).index(name)
+        cause = cause_of_shift(draws[:, j], shift, table["ess_bulk"][name], log_priors, pushes[j])
         side = "above" if shift > 0 else "below"
         size = f"{abs(shift):.1f} standard deviations" if np.isfinite(shift) else "far"
-        lines.append(f"{name}: the posterior median is {size} {side} the MLE. Likely cause: {cause}.")
+        lines.append(f"{name}: the posterior median is {size} {side} the MLE. {cause}".strip())
     if len(shifts) > 6:
         lines.append(f"Smaller shifts: {_names(shifts.index[6:])}.")
     return lines
 
 
-def _names(index: pd.Index) -> str:
+def _names(index: pd.Index | Sequence[str]) -> str:
     return ", ".join(index[:8]) + (f" and {len(index) - 8} more" if len(index) > 8 else "")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf, isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -13,13 +13,12 @@ from mlesuite.base.options import LIMITS
 from mlesuite.base.progress import is_watched
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
+from mlesuite.bayes.priors import LogPrior
 from mlesuite.bayes.reparameterize import Ridge, along_ridge, under_flat_bound
 from mlesuite.bayes.unconstraining import UnconstrainingTransform
 from mlesuite.optimize.climb import NO_BOUNDS, climb
 from mlesuite.optimize.curvature import or_own_size, rough_hessian_root, scales, settle
 from mlesuite.optimize.problem import Problem
-
-type LogPrior = Callable[[Array], tuple[Array, Array]]
 
 TARGET_ACCEPT_SCHEDULE = (0.9, 0.98, 0.998)
 """Target acceptance rates. The next is tried when more than a few draws diverge."""
@@ -27,7 +26,31 @@ TARGET_ACCEPT_SCHEDULE = (0.9, 0.98, 0.998)
 MOST_THINNING = 5  # a longer run costs more than a user would wait for
 FEW_DIVERGENCES = 1e-3  # of the draws: too few to bias the posterior
 WELL_MIXED_ESS, WELL_MIXED_RHAT = 0.2, 1.007  # effective draws for each draw, and a margin under the usual 1.01
+SCOUTS = 500  # random points among which to find a start, where the posterior is zero at the MLE
 NEAR_MODE = 1e-4  # a squared Newton step: 0.01 standard deviations from the mode is near enough to start from
+
+
+UNSUPPORTED = ("blocking", "return_raw_trace", "zarr_store", "init_mean")
+"""Options of nutpie that would hand over its own whitened coordinates."""
+
+
+class Run(NamedTuple):
+    """Values by chain and draw, with the sampler's statistics."""
+
+    draws: Array
+    stats: xr.Dataset
+    warmup: "Run | None" = None
+
+    def extended(self, more: "Run") -> "Run":
+        stats = _renumbered(xr.concat([self.stats, more.stats], "draw", data_vars="minimal"))
+        return Run(np.concatenate([self.draws, more.draws], axis=1), stats, self.warmup)
+
+    def thinned(self, every: int) -> "Run":
+        """A draw counts the `divergences` among those that it stands for, and is `diverging` if there were any."""
+        stats = _renumbered(self.stats.isel(draw=slice(None, None, every))).assign_attrs(thinning=every)
+        counts = self.stats["diverging"].to_numpy().reshape(len(self.draws), -1, every).sum(axis=-1)
+        stats = stats.assign(diverging=(("chain", "draw"), counts > 0), divergences=(("chain", "draw"), counts))
+        return Run(self.draws[:, ::every], stats, self.warmup)
 
 
 @dataclass
@@ -38,44 +61,38 @@ class Sampler:
     size: int
     to_parameters: Callable[[Array], Array]
     cores: int | None
-    latest: tuple[Array, xr.Dataset] | None = None
+    latest: Run | None = None
 
     @np.errstate(all="ignore")
-    def draws(self) -> tuple[Array, xr.Dataset]:
-        """The parameter vector by chain and draw, with the sampler's statistics."""
-        assert self.latest is not None
-        z, stats = self.latest
-        return np.array([[self.to_parameters(draw) for draw in chain] for chain in z]), stats
+    def draws(self, run: Run | None = None) -> Run:
+        """A run, by default the latest, in terms of the parameter vector."""
+        run = run or self.latest
+        assert run is not None
+        x = np.array([[self.to_parameters(draw) for draw in chain] for chain in run.draws])
+        return Run(x, run.stats, run.warmup and self.draws(run.warmup))
 
     @np.errstate(all="ignore")
     def run(self, seed: int | None, draws: int, **options: Any) -> None:
-        """Sample, and again with shorter steps after divergences, or longer and thinned after poor mixing."""
-        from arviz_stats.base import array_stats
-
+        """Sample, and again with shorter steps after divergences. A run that mixes poorly is extended and thinned."""
+        if refused := [name for name in UNSUPPORTED if name in options]:
+            raise TypeError(f"`sample` takes the options of `nutpie.sample`, but not `{refused[0]}`.")
         options = {"progress_bar": is_watched(), "save_warmup": False, "cores": self.cores} | options
-        options["seed"] = int(np.random.default_rng(seed).integers(2**62))
-        targets = [options.pop("target_accept")] if "target_accept" in options else list(TARGET_ACCEPT_SCHEDULE)
-        most_thinning = min(MOST_THINNING, LIMITS["draws * chains"] // (draws * options["chains"]))
-        diverged, thinning = inf, 1
-        while True:
-            z, stats = self.latest = self._run_once(
-                thinning, draws=draws * thinning, target_accept=targets[0], **options
-            )
-            before, diverged = diverged, float(stats["diverging"].mean())
-            if FEW_DIVERGENCES < diverged < before / 2 and len(targets) > 1:  # no step is short enough for a wall
-                targets.pop(0)
-                continue
-            if (
-                thinning >= most_thinning or thinning > 1 or draws < 1000 or len(z) < 2
-            ):  # a short run is what was asked for
-                return
-            series = np.concatenate([np.moveaxis(z, -1, 0), stats["logp"].to_numpy()[None]])
-            efficiency = array_stats.ess(series, method="bulk").min() / z[..., 0].size
-            if efficiency > WELL_MIXED_ESS and array_stats.rhat(series).max() < WELL_MIXED_RHAT:
-                return
-            thinning = int(np.clip(0.5 / efficiency, 2, most_thinning))
+        rng = np.random.default_rng(seed)
+        targets = [options.pop("target_accept")] if "target_accept" in options else TARGET_ACCEPT_SCHEDULE
+        diverged, earlier = inf, 0
+        for target in targets:
+            run = self._run_once(rng, draws=draws, target_accept=target, **options)
+            run = self.latest = run._replace(stats=run.stats.assign_attrs(earlier_divergences=earlier))
+            before, diverged = diverged, float(run.stats["diverging"].mean())
+            if not FEW_DIVERGENCES < diverged < before / 2:  # no step is short enough for a wall
+                break
+            earlier += int(run.stats["diverging"].sum())
+        thinning = min(_thinning_needed(run), LIMITS["draws * chains"] // (draws * options["chains"]))
+        if thinning > 1:
+            more = self._run_once(rng, draws=draws * (thinning - 1), target_accept=target, **options)
+            self.latest = run.extended(more).thinned(thinning)
 
-    def _run_once(self, thinning: int, **options: Any) -> tuple[Array, xr.Dataset]:
+    def _run_once(self, rng: np.random.Generator, **options: Any) -> Run:
         import nutpie
         from nutpie.compiled_pyfunc import from_pyfunc
 
@@ -88,8 +105,8 @@ class Sampler:
             ["z"],
             make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, self.size),
         )
-        try:
-            running = nutpie.sample(model, blocking=False, **options)  # where it blocks, it swallows Ctrl-C
+        try:  # where nutpie blocks, it swallows Ctrl-C
+            running = nutpie.sample(model, blocking=False, seed=int(rng.integers(2**62)), **options)
         except AttributeError as unknown:
             raise TypeError(f"{unknown}. `sample` takes `seed` and the options of `nutpie.sample`.") from None
         try:
@@ -99,11 +116,27 @@ class Sampler:
                 stopped = running.abort()
                 self.latest = self.latest or _equal_chains(stopped)
             raise
-        z, stats = trace["posterior"]["z"].to_numpy(), trace["sample_stats"].to_dataset()
-        return z[:, ::thinning], _renumbered(stats.isel(draw=slice(None, None, thinning)))
+        warmup = None
+        if options["save_warmup"]:
+            warmup = Run(trace["warmup_posterior"]["z"].to_numpy(), trace["warmup_sample_stats"].to_dataset())
+        return Run(trace["posterior"]["z"].to_numpy(), _renumbered(trace["sample_stats"].to_dataset()), warmup)
 
 
-def _equal_chains(trace: xr.DataTree) -> tuple[Array, xr.Dataset] | None:
+def _thinning_needed(run: Run) -> int:
+    """How many times as long a run should be."""
+    from arviz_stats.base import array_stats
+
+    chains, draws, _ = run.draws.shape
+    if draws < 1000 or chains < 2:  # a short run is what was asked for
+        return 1
+    series = np.concatenate([np.moveaxis(run.draws, -1, 0), run.stats["logp"].to_numpy()[None]])
+    efficiency = array_stats.ess(series, method="bulk").min() / (chains * draws)
+    if efficiency > WELL_MIXED_ESS and array_stats.rhat(series).max() < WELL_MIXED_RHAT:
+        return 1
+    return int(np.clip(0.5 / efficiency, 2, MOST_THINNING))
+
+
+def _equal_chains(trace: xr.DataTree) -> Run | None:
     """The most draws that a stopped run has in chains of one length, as `pm.sample` chooses them."""
     if "posterior" not in trace or "z" not in trace["posterior"]:
         return None
@@ -113,7 +146,8 @@ def _equal_chains(trace: xr.DataTree) -> tuple[Array, xr.Dataset] | None:
     if length == 0:
         return None
     chains = np.flatnonzero(lengths >= length)
-    return z[chains, :length], _renumbered(trace["sample_stats"].to_dataset().isel(chain=chains, draw=slice(length)))
+    stats = trace["sample_stats"].to_dataset().isel(chain=chains, draw=slice(length))
+    return Run(z[chains, :length], _renumbered(stats))
 
 
 def _renumbered(stats: xr.Dataset) -> xr.Dataset:
@@ -122,16 +156,25 @@ def _renumbered(stats: xr.Dataset) -> xr.Dataset:
 
 @np.errstate(all="ignore")
 def sampler_for(
-    problem: Problem, log_prior: LogPrior | None, near: Array, limits: Array, ridge: Ridge | None, compiled: bool
+    problem: Problem,
+    log_prior: LogPrior | None,
+    near: Array,
+    limits: Array,
+    slack: Callable[[Array], Array],
+    ridge: Ridge | None,
+    compiled: bool,
 ) -> Sampler:
-    """A sampler of the posterior. `limits` has the lower and the upper bounds that the priors set."""
+    """A sampler of the posterior. `limits` has the lower and the upper bounds that the priors set.
+
+    The priors are zero wherever a value of `slack` is negative, or else those values are linear.
+    """
     sizes = or_own_size(scales(problem, problem.at(near))[0], near)
     cores = _cores(problem, near)
     posterior = problem if log_prior is None else _with_prior(problem, log_prior)
     unlimited = ~np.isfinite(limits).any(axis=0)
     sheared, unshear = along_ridge(posterior, near, ridge, unlimited)
     problem, unstretch = under_flat_bound(sheared, near, sizes, unlimited)
-    transform = UnconstrainingTransform(problem, near, sizes, limits, compiled)
+    transform = UnconstrainingTransform(problem, near, sizes, limits, lambda x: slack(unshear(unstretch(x))), compiled)
 
     def log_density(u: Array) -> tuple[float, Array]:
         x, jacobian, log_det, det_gradient = transform.forward(u)
@@ -155,7 +198,7 @@ def sampler_for(
 
 def _with_prior(problem: Problem, log_prior: LogPrior) -> Problem:
     def evaluate(x: Array) -> tuple[Array, Array, Array]:
-        (value, gradient, terms), (prior, prior_gradient) = problem.evaluate(x), log_prior(x)
+        (value, gradient, terms), (prior, prior_gradient, _) = problem.evaluate(x), log_prior(x)
         return value + prior, gradient + prior_gradient, terms
 
     return replace(problem, evaluate=evaluate)
@@ -171,6 +214,9 @@ def _normal_approximation(log_density: Callable[[Array], tuple[float, Array]], u
     everywhere = np.full(len(u), -inf), np.full(len(u), inf)
     problem = Problem(evaluate, lambda _: everywhere, np.ones(len(u), bool))
     at = problem.at(u)
+    if not isfinite(at.value):  # a prior's support may have a curved edge, with the MLE beyond it
+        moves = np.random.default_rng(0).normal(size=(SCOUTS, len(u))) * np.geomspace(1, 30, SCOUTS)[:, None]
+        at = max(map(problem.at, u + moves), key=lambda trial: trial.value)
     if not isfinite(at.value):
         raise ValueError("The posterior is zero near the MLE. Check that the priors are valid, and cover it.")
     if not scales(problem, at)[0].all():

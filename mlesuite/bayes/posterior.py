@@ -2,48 +2,30 @@
 
 import json
 import warnings
-from collections.abc import Callable
 from functools import partial
-from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from mlesuite.base.errors import FitWarning
 from mlesuite.base.options import require_count, require_option, require_product
-from mlesuite.base.progress import progress
 from mlesuite.base.types import Array
-from mlesuite.bayes import comparison, priors
+from mlesuite.bayes import comparison, priors, support
+from mlesuite.bayes.groups import by_draw_and_row, by_row, of_each_draw, parameter_draws, variable_name
 from mlesuite.bayes.nuts import sampler_for
 from mlesuite.bayes.reparameterize import Ridge
-from mlesuite.compiler.lock import LOCK
 from mlesuite.inference import intervals
 from mlesuite.inference.estimates import Estimates
-from mlesuite.likelihood.layout import Layout
 from mlesuite.model.estimation import canonical
 from mlesuite.model.jobs import keeping_partial
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import one_step, simulate
 from mlesuite.optimize.maximise import DENSE
-from mlesuite.optimize.problem import within_support
-
-MOST_CELLS = 125_000_000
-"""The most numbers in one array by draw and row: a gigabyte."""
-
-JUST_INSIDE = 1e-6  # the step into a prior's support, as a part of its width or of the estimate
-SIZE_OF_ZERO = 1e-9  # what an estimate of zero counts as in that step
-NO_MASS = 1e-12  # a prior with less probability than this on the support excludes it
 
 
-def priors_of(likelihood: Likelihood, given: Any) -> list[priors.Prior]:
-    with LOCK:
-        defaults = likelihood.model.priors(likelihood.data)
-        return priors.resolve(defaults, given, likelihood.layout, likelihood.labels, likelihood.free)
-
-
-def sample(fit: Estimates, given: Any, seed: int | None, **options: Any) -> xr.DataTree:
+def sample(fit: Estimates, given: priors.Priors | None, seed: int | None, **options: Any) -> xr.DataTree:
     likelihood = fit.likelihood
     require_product(draws=options["draws"], chains=options["chains"])
     require_product(tune=options["tune"], chains=options["chains"])
@@ -56,48 +38,43 @@ def sample(fit: Estimates, given: Any, seed: int | None, **options: Any) -> xr.D
     if not 0 < fit.k <= 2 * DENSE:
         raise ValueError(f"Sampling takes from 1 to {2 * DENSE:,} free parameters, and this fit has {fit.k:,}.")
     require_product(draws=options["draws"], chains=options["chains"], parameters=fit.k)
-    chosen = priors_of(likelihood, given)
+    chosen, near = priors.resolve(likelihood, given), fit.solution.x
+    limits, slack = support.limits(likelihood, chosen, near), support.further_constraints(likelihood, chosen, near)
     iterations = options["chains"] * (options["draws"] + options["tune"])
     compiled = likelihood.graph.kernel.is_worth_compiling_to_sample(likelihood.arrays, iterations)
     problem = likelihood.build_problem(compiled=True) if compiled else likelihood.problem
-    density = priors.density(likelihood.graph, likelihood.layout, chosen, compiled)
-    log_prior, near = density and partial(density, *likelihood.arrays), fit.solution.x
-    limits, ridge = _limits(likelihood, chosen, near), _ridge(likelihood, near)
-    sampler = sampler_for(problem, log_prior, near, limits, ridge, compiled)
+    log_prior = priors.density(likelihood, chosen, compiled)
+    sampler = sampler_for(problem, log_prior, near, limits, slack, _ridge(likelihood, near), compiled)
 
-    def finished_draws() -> xr.DataTree | None:
-        return None if sampler.latest is None else _tree(fit, chosen, *sampler.draws(), pointwise=False)
+    def tree(pointwise: bool) -> xr.DataTree:
+        run = sampler.draws()
+        x = of_each_draw(partial(canonical, likelihood), run.draws)
+        attrs = {
+            "model": fit.model.title,
+            "priors": json.dumps({prior.name: priors.describe(prior.dist) for prior in chosen}),
+            "fixed": _held(fit),
+            "improper": json.dumps(support.improper_labels(likelihood, problem, log_prior, x)),
+        }
+        groups = {"posterior": parameter_draws(likelihood, x).assign_attrs(attrs), "sample_stats": run.stats}
+        if run.warmup is not None:
+            groups["warmup_posterior"] = parameter_draws(likelihood, run.warmup.draws)
+            groups["warmup_sample_stats"] = run.warmup.stats
+        if chosen and log_prior is not None:
+            terms = of_each_draw(lambda draw: log_prior(draw)[2], x)
+            named = {variable_name(prior.name): (("chain", "draw"), terms[..., j]) for j, prior in enumerate(chosen)}
+            groups["log_prior"] = xr.Dataset(named, {"chain": range(x.shape[0]), "draw": range(x.shape[1])})
+        if fit.model.pointwise:
+            groups["observed_data"] = by_row(likelihood, likelihood.scored_rows(likelihood.data.y))
+        if pointwise:
+            groups |= by_draw_and_row("log_likelihood", likelihood, lambda x: likelihood.terms(x, problem), x, 1)
+        return xr.DataTree.from_dict(groups)
 
-    with keeping_partial(finished_draws):
+    with keeping_partial(lambda: None if sampler.latest is None else tree(pointwise=False)):
         sampler.run(seed, **options)
-        return _tree(fit, chosen, *sampler.draws(), pointwise=fit.model.pointwise)
-
-
-def _tree(fit: Estimates, chosen: list[priors.Prior], x: Array, stats: xr.Dataset, *, pointwise: bool) -> xr.DataTree:
-    """ArviZ's groups from draws of the engine's vector, with the `pointwise` log-likelihood or without."""
-    likelihood = fit.likelihood
-    x = _each(partial(canonical, likelihood), x)
-    variables = _variables(
-        likelihood.layout, np.where(likelihood.free, likelihood.layout.to_internal(x), likelihood.held), likelihood
-    )
-    for name, where in likelihood.layout.slices.items():
-        if not likelihood.free[where].any():
-            del variables[name]  # ArviZ's diagnostics fail on a constant
-    if likelihood.graph.derived_layout.size:
-        derived = _variables(likelihood.graph.derived_layout, _each(likelihood.derived, x), likelihood)
-        variables |= {name: values for name, values in derived.items() if np.ptp(values.values) != 0}
-    described = {prior.name: priors.describe(prior.dist) for prior in chosen}
-    groups = {
-        "posterior": xr.Dataset(
-            variables, attrs={"model": fit.model.title, "priors": json.dumps(described), "fixed": _held(fit)}
-        ),
-        "sample_stats": stats,
-    }
-    if fit.model.pointwise:
-        groups["observed_data"] = _by_row(likelihood, likelihood.scored_rows(likelihood.data.y))
-    if pointwise:
-        groups |= _by_draw_and_row("log_likelihood", likelihood, likelihood.terms, x, 1)
-    return xr.DataTree.from_dict(groups)
+        post = tree(fit.model.pointwise)
+    if improper := json.loads(post["posterior"].attrs["improper"]):
+        warnings.warn(comparison.impropriety(improper), FitWarning, 3)
+    return post
 
 
 def predictive(fit: Estimates, post: xr.DataTree, kind: str, seed: int | None) -> xr.DataTree:
@@ -108,7 +85,7 @@ def predictive(fit: Estimates, post: xr.DataTree, kind: str, seed: int | None) -
         y = simulate(likelihood, x, rng).y if kind == "paths" else one_step(likelihood, x, rng)
         return likelihood.scored_rows(y)
 
-    group = _by_draw_and_row("posterior_predictive", likelihood, draw, vectors(fit, post), len(fit.data.names))
+    group = by_draw_and_row("posterior_predictive", likelihood, draw, vectors(fit, post), len(fit.data.names))
     if not group:
         raise ValueError("Too many rows for predictive draws. Fit and check a shorter stretch of the data.")
     return xr.DataTree.from_dict(post.to_dict() | group)
@@ -142,7 +119,7 @@ def vectors(fit: Estimates, post: xr.DataTree) -> Array:
 
 def labelled_draws(fit: Estimates, post: xr.DataTree) -> Array:
     """The parameters and then the derived quantities, by chain and draw."""
-    derived = _each(fit.likelihood.derived, vectors(fit, post))
+    derived = of_each_draw(fit.likelihood.derived, vectors(fit, post))
     return np.concatenate([natural_draws(fit, post), derived], axis=-1)
 
 
@@ -152,49 +129,19 @@ def compare(fit: Estimates, post: xr.DataTree, interval: pd.DataFrame) -> compar
     profiled = fit.solution.regular and fit.source is None and 0 < len(derived) <= 20
     derived[["lower", "upper"]] = intervals.profile(fit, 0.95, list(derived.index)) if profiled else np.nan
     mle = pd.concat([pd.concat([fit.params, fit.se, interval], axis=1), derived])
-    draws = labelled_draws(fit, post)
-    described = json.loads(post["posterior"].attrs.get("priors", "{}"))
-    causes = {
-        likelihood.labels[j]: f"its prior, {prior}"
-        for name, prior in described.items()
-        for j in likelihood.layout.positions(name, likelihood.labels)
+    attrs = post["posterior"].attrs
+    described = json.loads(attrs.get("priors", "{}"))
+    log_priors = {
+        f"{name} ~ {prior}": post["log_prior"][variable_name(name)].to_numpy().ravel()
+        for name, prior in (described if "log_prior" in post else {}).items()
     }
-    # A bound matters where the MLE is nearer to it than most draws are spread.
+    # A bound matters where the MLE is nearer to it than most draws are spread. The lower ones push upwards.
     slack = np.array([likelihood.problem.slack(draw) for draw in x.reshape(-1, x.shape[-1])[::10]])
     with np.errstate(invalid="ignore"):
-        near = likelihood.problem.slack(fit.solution.x) < slack.std(axis=0)
-    bounded = [
-        likelihood.labels[j] for j in np.flatnonzero(near) % len(fit.values) if not likelihood.layout.reciprocal[j]
-    ]
-    causes |= dict.fromkeys(bounded, "a bound, which the MLE is on or near while the posterior stays inside")
-    if bounded:
-        causes |= dict.fromkeys(derived.index, f"the bound on {bounded[-1]}")
-    return comparison.compare(mle, draws, post["sample_stats"]["diverging"].to_numpy(), described, causes)
-
-
-@np.errstate(all="ignore")
-def _limits(likelihood: Likelihood, chosen: list[priors.Prior], x: Array) -> Array:
-    """The priors' own bounds on the free entries of the engine's vector, which must leave the model some room."""
-    layout, problem = likelihood.layout, likelihood.problem
-    natural = np.array(priors.limits(chosen, layout.size))
-    ends = np.sort(layout.to_internal(np.where(layout.reciprocal, natural.clip(0), natural)), axis=0)
-    low, high = np.where(problem.free, ends, [[-np.inf], [np.inf]])
-    # Where the MLE is outside a prior, the model must allow a point just inside it.
-    margin = JUST_INSIDE * np.minimum(high - low, np.where(x == 0, SIZE_OF_ZERO, abs(x)))
-    entrance = np.where(x < low, low + margin, np.where(x > high, high - margin, x))
-    empty = (low >= high) | (within_support(problem, x, entrance) != entrance)
-    empty |= priors.mass_between(chosen, *_natural_support(likelihood, x)) < NO_MASS
-    if names := [f"`{prior.name}`" for prior in chosen if empty[prior.entries].any()]:
-        raise ValueError(f"The prior of {', '.join(names)} puts no weight on values that the model allows.")
-    return np.array([low, high])
-
-
-def _natural_support(likelihood: Likelihood, x: Array) -> Array:
-    """Each entry's lower and upper end, where these do not move with the others."""
-    fixed_ends = np.array(likelihood.problem.bounds(x))
-    moved = np.array(likelihood.problem.bounds(0.9 * x + 1e-3))  # any point at which every entry differs
-    ends = np.where(fixed_ends == moved, fixed_ends, [[-np.inf], [np.inf]])
-    return np.sort(likelihood.layout.to_internal(ends), axis=0)
+        near = (likelihood.problem.slack(fit.solution.x) < slack.std(axis=0)).reshape(2, -1)
+    pushes = np.r_[(near[0] * 1.0 - near[1]) * ~likelihood.layout.reciprocal, np.zeros(len(derived))]
+    draws, improper = labelled_draws(fit, post), json.loads(attrs.get("improper", "[]"))
+    return comparison.compare(mle, draws, post["sample_stats"].to_dataset(), described, log_priors, pushes, improper)
 
 
 def _ridge(likelihood: Likelihood, near: Array) -> Ridge | None:
@@ -214,77 +161,3 @@ def _ridge(likelihood: Likelihood, near: Array) -> Ridge | None:
 
 def _held(fit: Estimates) -> str:
     return json.dumps(fit.params[~fit.likelihood.free].to_dict())
-
-
-def _each(function: Callable[[Array], Array], x: Array) -> Array:
-    return np.array([[function(draw) for draw in chain] for chain in np.ascontiguousarray(x)])
-
-
-def _variables(layout: Layout, values: Array, likelihood: Likelihood) -> dict[str, xr.DataArray]:
-    variables = {}
-    for block, array in zip(layout.blocks, layout.split(values).values()):
-        dims = [dim or f"{block.name}_dim_{i}" for i, dim in enumerate(block.dims)]
-        axes = [range(n) for n in array.shape[:2]] + block.axes(likelihood.coords)
-        variables[block.name] = xr.DataArray(array, [list(axis) for axis in axes], ["chain", "draw", *dims])
-    return variables
-
-
-def _by_row(likelihood: Likelihood, values: Array, **leading: Any) -> xr.Dataset:
-    """Observations or terms, after the `leading` dimensions."""
-    if named := _as_declared(likelihood, values, leading):
-        return xr.Dataset(named)
-    index = likelihood.data.index[likelihood.scored]
-    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
-    if isinstance(index, pd.DatetimeIndex) and index.is_unique:
-        rows: dict[str, np.ndarray] = {"date": index.tz_localize(None).to_numpy()}
-    else:
-        rows = {
-            "row": np.asarray(index) if index.is_unique and index.nlevels == 1 else np.flatnonzero(likelihood.scored)
-        }
-    columns = {"column": list(likelihood.data.names)} if values.ndim > len(leading) + 1 else {}
-    coords = leading | rows | columns
-    return xr.Dataset({"observed": (list(coords), values)}, coords)
-
-
-def _as_declared(likelihood: Likelihood, values: Array, leading: dict[str, Any]) -> dict[str, xr.DataArray]:
-    """The same under a PyMC model's own names and dimensions. Empty if they do not cover its observed variables."""
-    declared, flat = likelihood.model.observed_variables(), values.reshape(*values.shape[: len(leading)], -1)
-    for are_terms in False, True:
-        axes = [dict(list(v.coords.items())[: v.term_ndim if are_terms else None]) for v in declared]
-        shapes = [tuple(map(len, coords.values())) for coords in axes]
-        if sum(map(prod, shapes)) == flat.shape[-1]:
-            parts = np.split(flat, np.cumsum([prod(shape) for shape in shapes])[:-1], axis=-1)
-            return {
-                variable.name: xr.DataArray(
-                    part.reshape(flat.shape[:-1] + shape),
-                    [(dim, list(labels)) for dim, labels in (leading | coords).items()],
-                )
-                for variable, coords, shape, part in zip(declared, axes, shapes, parts)
-            }
-    return {}
-
-
-def _by_draw_and_row(
-    group: str, likelihood: Likelihood, function: Callable[[Array], Array], x: Array, width: int
-) -> dict[str, xr.Dataset]:
-    """A function of each draw, for every so many draws if all would take too much memory."""
-    chains, draws, _ = x.shape
-    every = -(-chains * draws * likelihood.nobs * width // MOST_CELLS)
-    kept = range(0, draws, every)
-    if every > 1:
-        few = chains * len(kept) < 100
-        outcome = "is left out" if few else f"keeps one draw in {every}"
-        message = f"`{group}` {outcome}, since {likelihood.nobs:,} rows by every draw would pass 1 GB."
-        warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parent),))
-        if few:
-            return {}
-    flat = np.ascontiguousarray(x[:, kept]).reshape(-1, x.shape[-1])
-    first = function(flat[0])
-    values = np.empty((len(flat), *first.shape))
-    values[0] = first
-    with progress(f"Computing {group}", len(flat) - 1) as advance:
-        for i in range(1, len(flat)):
-            values[i] = function(flat[i])
-            advance()
-    values = values.reshape(chains, len(kept), *first.shape)
-    return {group: _by_row(likelihood, values, chain=np.arange(chains), draw=np.array(kept))}

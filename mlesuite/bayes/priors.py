@@ -3,6 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from math import isqrt
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -15,55 +18,80 @@ from pytensor.graph import Constant, Op, Variable, clone_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.op import RandomVariable
 
-from mlesuite.base.types import Array, Mask
+from mlesuite.base.types import Array
+from mlesuite.bayes.matrix_priors import matrix_distribution, of_distribution
+from mlesuite.bayes.quantities import Quantities
 from mlesuite.compiler.function import Density, interpreted
 from mlesuite.compiler.lock import LOCK
-from mlesuite.likelihood.graph import Graph
+from mlesuite.compiler.scans import lower
 from mlesuite.likelihood.layout import Layout
 from mlesuite.likelihood.parameters import support
 from mlesuite.likelihood.precision import rebuilt
 from mlesuite.likelihood.reader import folded
 from mlesuite.likelihood.tracing import is_constant
+from mlesuite.model.likelihood import Likelihood
+
+type LogPrior = Callable[[Array], Sequence[Array]]
+type LogDensity = Callable[[Mapping[str, Variable]], Variable]
+type Priors = Mapping[str, Variable | LogDensity] | LogDensity
 
 
 @dataclass(frozen=True)
 class Prior:
-    """A distribution for some entries of the parameter vector."""
+    """A distribution for some `entries` among the parameters and derived quantities, or a function that reads them."""
 
     name: str
     entries: list[int]
-    dist: Variable
+    dist: Variable | LogDensity
+    is_given: bool = True
+    """By the user, and not as the model's default."""
 
-    def logp(self, values: Variable, dist: Variable | None = None) -> Variable:
-        """The log-density of the prior's entries among natural `values`."""
-        dist = self.dist if dist is None else dist
-        chosen = values[self.entries]
+    def logp(self, quantities: Quantities, dist: Variable | None = None) -> Variable:
+        """The log-density, perhaps under another `dist` of the same shape."""
+        if not isinstance(self.dist, Variable):
+            return pt.sum(self.dist(quantities))
+        dist, chosen = self.dist if dist is None else dist, quantities.entries(self.entries)
         return pm.logp(dist, chosen.reshape(_shape(self.dist)) if _size(self.dist) > 1 else chosen).sum()
 
 
-def resolve(
-    defaults: Mapping[str, Variable],
-    given: Mapping[str, Variable] | None,
-    layout: Layout,
-    labels: Sequence[str],
-    free: Mask,
-) -> list[Prior]:
-    """The user's priors, and the defaults for the free entries that those leave."""
-    if not isinstance(given or {}, Mapping):
-        raise TypeError('`priors` maps names to distributions, as in {"nu": pm.Gamma.dist(2, 0.1)}.')
-    priors, taken = [], ~free
-    for name, dist in (given or {}).items():
-        entries = layout.positions(name, labels)
-        _check(name, dist, entries, layout)
-        if taken[entries].all():
-            raise ValueError(f"`{name}` is fixed, or has a prior already, so this prior would have no effect.")
-        priors.append(Prior(name, entries, dist))
-        taken[entries] = True
-    for name, dist in defaults.items():
-        entries = layout.positions(name, labels)
-        if left := [i for i in entries if not taken[i]]:
-            priors.append(Prior(name, left if _size(dist) == 1 else entries, dist))
+def resolve(likelihood: Likelihood, given: Priors | None) -> list[Prior]:
+    """The user's priors, and the model's defaults for the free entries that those leave."""
+    given = {"all": given} if callable(given) else given or {}
+    if not isinstance(given, Mapping):
+        raise TypeError('`priors` maps names to distributions, as in {"nu": pm.Gamma.dist(2, 0.1)}, or is a function.')
+    with LOCK:
+        quantities = Quantities(likelihood)
+        taken = np.r_[~likelihood.free, np.zeros(len(likelihood.derived_labels), bool)]
+        priors = [_given(name, dist, Quantities(likelihood)) for name, dist in given.items()]
+        for prior in sorted(priors, key=lambda prior: callable(prior.dist)):
+            if taken[prior.entries].all() and not callable(prior.dist):
+                raise ValueError(
+                    f"`{prior.name}` is fixed, or has a prior already, so this prior would have no effect."
+                )
+            taken[prior.entries] = True
+        for name, dist in likelihood.model.priors(likelihood.data).items():
+            entries = quantities.positions(name)
+            if left := [i for i in entries if not taken[i]]:
+                is_scalar = not callable(dist) and _size(dist) == 1
+                priors.append(Prior(name, left if is_scalar else entries, dist, is_given=False))
     return priors
+
+
+def _given(name: str, dist: Any, quantities: Quantities) -> Prior:
+    if (node := matrix_distribution(dist)) is not None:
+        entries = quantities.positions(name)
+        size = isqrt(2 * len(entries))
+        if name not in quantities.layout.slices or not quantities.layout.owners[entries[0]].traits.symmetric:
+            raise ValueError(f"`{name}` is no covariance matrix, so its prior cannot be a Wishart or an LKJ.")
+        if _size(node.default_output()) not in (size**2, len(entries)):
+            raise ValueError(f"`{name}` is {size} by {size}, and its prior is not.")
+        dist = of_distribution(name, node, describe(node.default_output()))
+    if not callable(dist):
+        _check(name, dist, quantities.positions(name), quantities.layout)
+        return Prior(name, quantities.positions(name), dist)
+    if not isinstance(dist(quantities), Variable) or not quantities.read:
+        raise TypeError("A prior that is a function takes a map of the parameters, and gives a tensor made from them.")
+    return Prior(name, sorted(quantities.read), dist)
 
 
 def _check(name: str, dist: Variable, entries: list[int], layout: Layout) -> None:
@@ -78,8 +106,10 @@ def _check(name: str, dist: Variable, entries: list[int], layout: Layout) -> Non
         raise ValueError(f"A flat prior on `{name}` gives no posterior: the likelihood levels off as it grows.")
 
 
-def describe(dist: Variable) -> str:
+def describe(dist: Variable | LogDensity) -> str:
     """A distribution as its user wrote it: PyMC keeps a rate as one over a number, and the number is shown."""
+    if not isinstance(dist, Variable):
+        return getattr(dist, "description", "a function")
     op, shown = dist.owner.op, []
     for argument in _arguments(dist):
         leaves = list(graph_inputs([argument]))
@@ -95,17 +125,19 @@ def limits(priors: Sequence[Prior], size: int) -> tuple[Array, Array]:
     """The natural bounds that the priors themselves set."""
     ends = np.array([np.full(size, -np.inf), np.full(size, np.inf)])
     for prior in priors:
-        for side, end in zip(ends, support(prior.dist)[:2]):
+        for side, end in zip(ends, () if callable(prior.dist) else support(prior.dist)[:2]):
             if is_constant(end := pt.as_tensor(end)):
                 side[prior.entries] = np.ravel(_value(end))
     return ends[0], ends[1]
 
 
-def mass_between(priors: Sequence[Prior], lower: Array, upper: Array) -> Array:
+def mass_between(priors: Sequence[Prior], low: Array, high: Array) -> Array:
     """The weight that each entry's prior puts between two ends. One where that cannot be told."""
-    mass = np.ones(len(lower))
+    mass = np.ones(len(low))
     for prior in priors:
-        ends = np.array([lower[prior.entries], upper[prior.entries]])
+        if not isinstance(prior.dist, Variable):
+            continue
+        ends = np.array([low[prior.entries], high[prior.entries]])
         plain = isinstance(prior.dist.owner.op, RandomVariable) and _size(prior.dist) == 1
         if plain and all(map(is_constant, _arguments(prior.dist))):
             with LOCK, suppress(NotImplementedError, ParameterValueError):
@@ -114,32 +146,33 @@ def mass_between(priors: Sequence[Prior], lower: Array, upper: Array) -> Array:
     return mass
 
 
-def density(
-    graph: Graph, layout: Layout, priors: Sequence[Prior], compiled: bool
-) -> Callable[..., tuple[Array, Array]] | None:
-    """`(*data, x) -> (log prior, gradient)` in the engine's vector. None if that is flat.
+def density(likelihood: Likelihood, priors: Sequence[Prior], compiled: bool) -> LogPrior | None:
+    """`x -> (log prior, gradient, each prior's term)`. The first two are of the engine's vector. None if that is flat.
 
-    Hyperparameters are arguments of the compiled code, so defaults that follow the data share it.
+    Hyperparameters are arguments of the function, so defaults that follow the data share its machine code.
     """
-    reciprocals = np.flatnonzero(layout.reciprocal)
+    graph, reciprocals = likelihood.graph, np.flatnonzero(likelihood.layout.reciprocal)
     if not priors and not len(reciprocals):
         return None
     with LOCK:
-        values = pt.concatenate([value.ravel() for value in graph.values.values()])
-        total = pt.add(0.0, *(-2 * pt.log(graph.x[i]) for i in reciprocals))
+        quantities, terms = Quantities(likelihood), []
         hyperparameters: dict[Variable, Array] = {}
         for prior in priors:
+            if not isinstance(prior.dist, Variable):
+                terms.append(prior.logp(quantities))
+                continue
             node = prior.dist.owner
             lifted = {v: v.type() for v in _arguments(prior.dist) if is_constant(v) and np.isfinite(_value(v)).all()}
             hyperparameters |= {new: np.array(_value(old), order="C") for old, new in lifted.items()}
             inputs = [lifted.get(old, folded(new)) for old, new in zip(node.inputs, graph.express(node.inputs))]
-            total += prior.logp(values, rebuilt(node, inputs)[prior.dist.index])
-        total = rewrite_pregrad(clone_replace(total))
+            terms.append(prior.logp(quantities, rebuilt(node, inputs)[prior.dist.index]))
+        (each,) = rewrite_pregrad(lower(clone_replace([pt.as_tensor(terms, dtype="float64")])))
+        total = pt.add(each.sum(), *(-2 * pt.log(graph.x[i]) for i in reciprocals), 0.0)
         gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")
-        inputs = [*hyperparameters, *graph.data, graph.x]
-        function = Density(inputs, [total, gradient], f"the priors of {graph.title}").implementation(compiled)
-    arguments = list(hyperparameters.values())
-    return lambda *inputs: function(*arguments, *inputs)
+        function = Density(
+            [*hyperparameters, *graph.data, graph.x], [total, gradient, each], f"priors of {graph.title}"
+        )
+    return partial(function.implementation(compiled), *hyperparameters.values(), *likelihood.arrays)
 
 
 def _arguments(dist: Variable) -> list[Variable]:

@@ -23,22 +23,34 @@ class UnconstrainingTransform:
     """`x = origin + basis @ y`, where `y` keeps `rows @ [y, 1] >= 0` and is a function of any `u`."""
 
     @np.errstate(all="ignore")
-    def __init__(self, problem: Problem, origin: Array, scales: Array, limits: Array, compiled: bool) -> None:
-        """`limits` has further lower and upper bounds, as two rows."""
+    def __init__(
+        self,
+        problem: Problem,
+        origin: Array,
+        scales: Array,
+        limits: Array,
+        further: Callable[[Array], Array],
+        compiled: bool,
+    ) -> None:
+        """`limits` has more lower and upper bounds, as two rows. The `further` values stay positive if linear."""
         self._forward = _compiled_forward() if compiled else _forward
         self.origin, self.basis = origin, np.diag(scales)[:, problem.free]
         if problem.ties is not None:
             self.basis = _eliminate(self.basis, jacobian_along(problem.ties, origin, self.basis))
         self.size = self.basis.shape[1]
-        slack = problem.slack(origin)
-        rows = np.column_stack([jacobian_along(problem.slack, origin, self.basis), slack])
-        probe = 0.1 * np.cos(np.arange(self.size))
-        error = abs(problem.slack(origin + self.basis @ probe) - rows @ [*probe, 1])
-        finite = np.isfinite(slack)
-        linear = finite & (error <= LINEAR * abs(rows).sum(axis=1))
-        self.walls = bool((finite & ~linear).any())
+        rows, self.walls = self._linear(problem.slack)
+        rows = np.vstack([rows, self._linear(further)[0]])
         box = np.column_stack([np.vstack([self.basis, -self.basis]), np.r_[origin - limits[0], limits[1] - origin]])
-        self.rows, self.first = _by_last_entry(np.vstack([rows[linear], box[np.isfinite(box[:, -1])]]), self.size)
+        self.rows, self.first = _by_last_entry(np.vstack([rows, box[np.isfinite(box[:, -1])]]), self.size)
+
+    def _linear(self, slack: Callable[[Array], Array]) -> tuple[Array, bool]:
+        """The constraints that are linear, as rows, and whether there are others."""
+        rows = np.column_stack([jacobian_along(slack, self.origin, self.basis), slack(self.origin)])
+        probe = 0.1 * np.cos(np.arange(self.size))
+        error = abs(slack(self.origin + self.basis @ probe) - rows @ [*probe, 1])
+        finite = np.isfinite(rows[:, -1])
+        linear = finite & (error <= LINEAR * abs(rows).sum(axis=1))
+        return rows[linear], bool((finite & ~linear).any())
 
     def forward(self, u: Array) -> tuple[Array, Array, float, Array]:
         """The point, `dy/du`, and the log of its determinant with the gradient of that."""

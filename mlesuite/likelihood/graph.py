@@ -135,20 +135,21 @@ class Graph(Reading):
         return self._function([pt.concatenate([tie.ravel() for tie in self._supports[2]])])
 
     @built_once
-    def _derived(self) -> dict[str, Variable]:
+    def derived_values(self) -> dict[str, Variable]:
         names = [block.name for block in self.derived_layout.blocks]
         return dict(zip(names, self.express([self.model[name] for name in names])))
 
     @built_once
     def derived(self) -> Callable:
         """`(*data, x) -> [values]` of the named quantities."""
-        return interpreted([*self.data, self.x], [pt.concatenate([v.ravel() for v in self._derived.values()])])
+        values = pt.concatenate([value.ravel() for value in self.derived_values.values()])
+        return interpreted([*self.data, self.x], [values])
 
     def derived_gradient(self, name: str) -> Kernel:
         """`(*data, i, x) -> (value, gradient)` of an entry of one named quantity."""
         with LOCK:
             if name not in self._gradients:
-                i, whole = pt.lscalar("i"), self._derived[name]
+                i, whole = pt.lscalar("i"), self.derived_values[name]
                 (value,) = lower([whole.ravel()[i] if whole.ndim else whole])
                 outputs = [value, pt.grad(value, self.x, disconnected_inputs="ignore")]
                 self._gradients[name] = Kernel([*self.data, i, self.x], outputs, f"`{name}` of {self.title}")

@@ -37,6 +37,12 @@ class Traits:
     Near it, Wald and likelihood-ratio statistics are not chi-square, and those tests are refused.
     """
 
+    symmetric: bool = False
+    """The entries are the lower triangle of a covariance matrix, row by row."""
+
+    sorts_labels: bool = False
+    """Interchangeable labels, such as regimes, are given in ascending order of its entries."""
+
     at_lower: str = ""
     """What it means to end on the lower bound, and what to do, in place of the general message."""
 

@@ -154,9 +154,9 @@ class Likelihood:
         model, layout, data = self.model, self.layout, self.data  # no cycle through `self`, which would outlive its use
         return lambda x, held: model.covariance(layout.unpack(x), data, held)
 
-    def terms(self, x: Array) -> Array:
+    def terms(self, x: Array, problem: Problem | None = None) -> Array:
         """The log-likelihood of each scored row."""
-        return self.scored_rows(self.problem.evaluate(x)[2])
+        return self.scored_rows((problem or self.problem).evaluate(x)[2])
 
     def scored_rows(self, values: Array) -> Array:
         """The scored rows of an array that ends at the data's last row."""

@@ -1,7 +1,7 @@
 """A fitted model. Each member is a few lines that call the layers below."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -16,6 +16,7 @@ from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, DataLike, Params
 from mlesuite.base.units import require_same_scale
 from mlesuite.bayes import posterior
+from mlesuite.bayes.priors import Priors
 from mlesuite.forecast import tables as future
 from mlesuite.forecast.forecaster import from_graph, why_no_future
 from mlesuite.forecast.later_rows import require_possible, with_later_rows
@@ -244,12 +245,16 @@ class Fit(Estimates):
         draws: int = 1000,
         tune: int = 1000,
         chains: int = 4,
-        priors: Mapping[str, Any] | str | None = None,
+        priors: Priors | str | None = None,
         seed: int | None = None,
         **sampler_options: Any,
     ) -> "DataTree":
-        """The same graph under NUTS. `priors` override by name, and other options go to `nutpie.sample`."""
-        given = None if isinstance(priors, str) and priors == "default" else priors
+        """The same graph under NUTS. Other options go to `nutpie.sample`.
+
+        `priors` maps names or labels, derived ones too, to distributions. It may also be a function, which gives a
+        log-density from a map of names to tensors.
+        """
+        given: Any = None if isinstance(priors, str) and priors == "default" else priors
         return posterior.sample(self, given, seed, draws=draws, tune=tune, chains=chains, **sampler_options)
 
     def predictive(self, post: "DataTree", kind: str = "paths", seed: int | None = None) -> "DataTree":

@@ -1,6 +1,5 @@
 """What users call on a model."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from inspect import signature
@@ -9,14 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor.tensor as pt
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array, DataLike, Params
-from mlesuite.bayes.posterior import priors_of
-from mlesuite.bayes.priors import describe
+from mlesuite.bayes.priors import Priors, describe, resolve
+from mlesuite.bayes.quantities import Quantities
 from mlesuite.compiler.lock import LOCK
 from mlesuite.inference import information
 from mlesuite.model import estimation
@@ -105,7 +103,7 @@ class Model(Specification):
         likelihood.require_support(x)
         return likelihood.refined(x), x
 
-    def to_pymc(self, *data: DataLike, priors: str | Mapping[str, Any] = "flat", **named: DataLike) -> pm.Model:
+    def to_pymc(self, *data: DataLike, priors: Priors | str = "flat", **named: DataLike) -> pm.Model:
         """A plain PyMC model in the user's units: `"flat"` for `pm.find_MAP`, or with priors for `pm.sample`.
 
         `"default"` gives the model's priors, and a dict overrides them by name.
@@ -114,13 +112,13 @@ class Model(Specification):
             require_option("priors", priors, ("flat", "default"))
         likelihood = Likelihood(self, self.read_data(*data, **named))
         estimation.check(likelihood)
-        chosen = [] if priors == "flat" else priors_of(likelihood, None if isinstance(priors, str) else priors)
+        chosen = [] if priors == "flat" else resolve(likelihood, None if isinstance(priors, str) else priors)
         with LOCK:
             model = self.build(self.inputs(likelihood.data), likelihood.coords)[0]
             with model:
-                values = pt.concatenate([model[block.name].ravel() for block in likelihood.layout.blocks])
+                quantities = Quantities(likelihood, model.named_vars)
                 for prior in chosen:
-                    pm.Potential(f"{prior.name}_prior", prior.logp(values))
+                    pm.Potential(f"{prior.name}_prior", prior.logp(quantities))
             return pm.do(model, self.constants()) if self.constants() else model
 
     def example(self) -> tuple[DataLike, ...]:

@@ -1,6 +1,6 @@
 """A PyMC model that the user wrote, fitted like any other."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -235,7 +235,7 @@ class PyMCModel(Model):
                 'So there is no bootstrap: use method="profile", or state a recursion with `ms.process`.'
             )
 
-    def to_pymc(self, *data: Any, priors: str | Mapping[str, Any] = "flat", **named: Any) -> pm.Model:
+    def to_pymc(self, *data: Any, priors: Any = "flat", **named: Any) -> pm.Model:
         raise ValueError("This is your own PyMC model already. It is in `fit.model.source`.")
 
     def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:

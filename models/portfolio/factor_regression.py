@@ -14,6 +14,7 @@ import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_variation
 from mlesuite.base.types import Array, Coords, DataLike, Mask, Params, Point
 from mlesuite.base.units import require_no_prices, require_returns
+from mlesuite.bayes.matrix_priors import geisser_cornfield
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.bandwidth import bartlett_weights
@@ -24,7 +25,7 @@ from mlesuite.inference.structured import Blocks, Kronecker, Wishart, affordable
 from mlesuite.inference.symmetric import symmetric, triangle
 from mlesuite.models.portfolio.elliptical import by_asset, observe_rows, placeholder_assets
 from mlesuite.models.portfolio.forecasts import WithUnknownFactors
-from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, variance_priors
+from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
 from mlesuite.results.display import DISAGREE
@@ -185,8 +186,7 @@ class FactorRegression(ms.Model):
         return ms.Outputs(fitted=mean, residuals=(excess_returns - mean) / pt.sqrt(pt.diag(residual_cov)))
 
     def priors(self, data: ms.Data) -> dict[str, Variable]:
-        variances = symmetric(self.start(data)["residual_cov"]).diagonal()
-        return variance_priors("residual_cov", data.names, variances, len(data) - data["factors"].shape[1] - 1)
+        return {"residual_cov": geisser_cornfield("residual_cov")}
 
     def start(self, data: ms.Data) -> Point:
         """Least squares, which is the maximum since every asset has the same regressors.

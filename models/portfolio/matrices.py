@@ -31,18 +31,9 @@ def positive_definite(name: str, dim: str) -> Variable:
     """A matrix that is flat in its entries. Where it is not positive definite the likelihood is undefined."""
     size = len(pm.modelcontext(None).coords[dim])
     identity = triangle(np.eye(isqrt(2 * size)))
-    packed = ms.parameter(name, np.where(identity, 0.0, -np.inf), dims=dim, transform=ByCholesky(size))
+    lower = np.where(identity, 0.0, -np.inf)
+    packed = ms.parameter(name, lower, dims=dim, transform=ByCholesky(size), symmetric=True)
     return packed[triangle_places(size)[0]]
-
-
-def variance_priors(name: str, names: Sequence[str], variances: Array, rows: int) -> dict[str, Variable]:
-    """Weak priors on the diagonal, where the `rows` that the means leave are too few for a flat one.
-
-    Under a flat prior the posterior of a d by d covariance needs over 2d such rows, and its variance 2d + 4.
-    """
-    if rows > 2 * len(names) + 4:
-        return {}
-    return {f"{name}[{a}, {a}]": pm.HalfNormal.dist(5 * variance) for a, variance in zip(names, variances)}
 
 
 class ByCholesky(Transform):

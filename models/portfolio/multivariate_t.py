@@ -16,6 +16,7 @@ from mlesuite.base.checks import oddities, require_independent, require_rows, re
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.base.units import require_returns
+from mlesuite.bayes.matrix_priors import geisser_cornfield
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.structured import Blocks, affordable
@@ -25,7 +26,7 @@ from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.ties import DROP_HOLIDAYS, spike_on_holidays, spike_on_ties
 from mlesuite.models.portfolio.elliptical import labelled_moments, observe_rows, placeholder_assets
 from mlesuite.models.portfolio.forecasts import EllipticalRows
-from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite, variance_priors
+from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite
 from mlesuite.models.portfolio.t_information import (
     ObservedCovariance,
     best_tails,
@@ -197,7 +198,7 @@ class MultivariateT(ms.Model):
         return ms.Outputs(pt.full_like(y, mu), (y - mu) / pt.sqrt(pt.diag(scale)), states)
 
     def priors(self, data: ms.Data) -> dict[str, Variable]:
-        return STUDENT.priors() | variance_priors("scale", data.names, data.y.var(axis=0), len(data) - 1)
+        return STUDENT.priors() | {"scale": geisser_cornfield("scale")}
 
     def start(self, data: ms.Data) -> Point:
         """The sample moments."""

@@ -112,8 +112,9 @@ class MarkovSwitching(ms.Model):
     # The model
 
     def graph(self, y: Variable, seen: Variable) -> ms.Outputs:
-        mu = ms.parameter("mu", dims="regime" if "mean" in self.switching else ())
-        sigma = ms.parameter("sigma", 0.0, dims="regime" if "variance" in self.switching else ())
+        by_variance = "variance" in self.switching
+        mu = ms.parameter("mu", dims="regime" if "mean" in self.switching else (), sorts_labels=not by_variance)
+        sigma = ms.parameter("sigma", 0.0, dims="regime" if by_variance else (), sorts_labels=by_variance)
         p = ms.parameter(
             "p", 0.0, 1.0, dims=("regime", "next_regime"), transform=simplex, null=1 / self.k, at_lower=NEVER
         )

@@ -1,0 +1,188 @@
+"""Each kind of prior against a closed form or brute force, and what a comparison says of it."""
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, stats
+
+import mlesuite as ms
+from mlesuite.bayes import nuts, priors
+from mlesuite.models import GARCH, Exponential, FactorRegression, MarkovSwitching, MultivariateT, Normal
+from tests import datasets
+from tests.monte_carlo import QUICK, RARE, assert_law, cdf_on, sample_well
+
+rng = np.random.default_rng
+
+
+def reading(fit, post, label):
+    return next(line for line in fit.compare(post).reading if line.startswith(f"{label}:"))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"variance": pm.InverseGamma.dist(5, 20)}, lambda q: -6 * pt.log(q["variance"]) - 20 / q["sigma"] ** 2],
+    ids=["derived", "function"],
+)
+def test_a_prior_on_a_derived_quantity_multiplies_the_others(given):
+    """A flat sigma is a density of v^(-1/2) in the variance."""
+    y = rng(0).normal(size=12)
+    post = sample_well(Normal().fit(y, fixed={"mu": 0}), RARE, priors=given, **QUICK)
+    assert_law(post["posterior"]["variance"], stats.invgamma(5 + 6 + 0.5, scale=20 + y @ y / 2).cdf)
+
+
+@pytest.mark.slow(compile="always")
+@pytest.mark.parametrize("prior", [stats.beta(20, 1.5), stats.uniform(0.8, 0.1)], ids=["beta", "beyond the MLE"])
+def test_a_prior_on_persistence_equals_a_grid(prior):
+    y, omega = datasets.index_returns().to_numpy()[:400], 0.1
+    dist = pm.Beta.dist(20, 1.5) if prior.dist.name == "beta" else pm.Uniform.dist(0.8, 0.9)
+    fit = GARCH().fit(y, fixed={"mu": 0, "omega": omega})
+    assert fit.derived.loc["persistence", "estimate"] > 0.9
+    draws = sample_well(fit, priors={"persistence": dist})["posterior"]
+
+    sums, alphas = np.linspace(0.8, prior.support()[1], 400), np.linspace(0, 0.4, 300)
+    alpha, beta, loglik = alphas[:, None], sums - alphas[:, None], 0
+    variance = before = np.mean(y**2)
+    for square in y**2:
+        variance, before = omega + alpha * before + beta * variance, square
+        loglik -= (np.log(variance) + square / variance) / 2
+    density = np.exp(loglik - loglik.max()) * prior.pdf(sums)
+    assert_law(draws["persistence"], cdf_on(sums, integrate.trapezoid(density, axis=0)))
+    assert_law(draws["alpha"][..., 0], cdf_on(alphas, integrate.trapezoid(density, axis=1)))
+
+
+@pytest.mark.slow(compile="always")
+@pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+@pytest.mark.parametrize("columns", [2, 10])
+def test_the_default_gives_each_variance_the_posterior_that_it_would_have_alone(columns):
+    y, factor = rng(0).normal(size=(60, columns)), rng(1).normal(size=60)
+    squares = 60 * y[:, 0].var()
+    post = sample_well(MultivariateT(nu=1e6).fit(y), RARE)
+    assert_law(post["posterior"]["scale"][..., 0], stats.invgamma(59 / 2, scale=squares / 2).cdf)
+    post, squares = (
+        sample_well(FactorRegression().fit(y, factor), RARE),
+        squares * (1 - np.corrcoef(y[:, 0], factor)[0, 1] ** 2),
+    )
+    assert_law(post["posterior"]["residual_cov"][..., 0], stats.invgamma(58 / 2, scale=squares / 2).cdf)
+
+
+def lkj_by_change_of_variables(packed, log_scale_density):
+    """LKJ(3) of a 3 by 3 matrix, with the Jacobian to standard deviations and correlations by differences."""
+    rows, columns = np.tril_indices(3)
+
+    def split(packed):
+        sd = np.sqrt(packed[rows == columns])
+        return np.where(rows == columns, sd[rows], packed / sd[rows] / sd[columns])
+
+    jacobian = [(split(packed + step) - split(packed - step)) / 2e-6 for step in 1e-6 * np.eye(6)]
+    a, b, c = split(packed)[rows != columns]
+    log_scales = log_scale_density(split(packed)[rows == columns]).sum()
+    return 2 * np.log(1 + 2 * a * b * c - a * a - b * b - c * c) + log_scales + np.linalg.slogdet(jacobian)[1]
+
+
+def whole(packed):
+    return packed[[[0, 1, 3], [1, 2, 4], [3, 4, 5]]]
+
+
+@pytest.mark.parametrize(
+    ("dist", "expected"),
+    [
+        (pm.Wishart.dist(6, np.eye(3) / 4), lambda packed: stats.wishart(6, np.eye(3) / 4).logpdf(whole(packed))),
+        (pm.LKJCorr.dist(3, 3), lambda packed: lkj_by_change_of_variables(packed, lambda sd: -np.log(sd))),
+        (
+            pm.LKJCholeskyCov.dist(n=3, eta=3, sd_dist=pm.Exponential.dist(2)),
+            lambda packed: lkj_by_change_of_variables(packed, lambda sd: -2 * sd),
+        ),
+    ],
+    ids=["Wishart", "LKJCorr", "LKJCholeskyCov"],
+)
+def test_the_density_of_a_matrix_is_in_its_entries(dist, expected):
+    fit = MultivariateT(nu=5).fit(rng(0).normal(size=(50, 3)))
+    log_prior = priors.density(fit.likelihood, priors.resolve(fit.likelihood, {"scale": dist}), compiled=False)
+    matrices = [np.cov(rng(seed).normal(size=(3, 6)))[np.tril_indices(3)] for seed in range(4)]
+    points = [fit.likelihood.vector({"mu": 0, "scale": packed}) for packed in matrices]
+    assert_allclose(np.diff([log_prior(x)[2].sum() for x in points]), np.diff(list(map(expected, matrices))), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"mu": pm.LKJCorr.dist(3, 2)}, "no covariance matrix"),
+        ({"scale": pm.LKJCorr.dist(4, 2)}, "is 3 by 3"),
+        (lambda q: 0.0, "gives a tensor"),
+        (lambda q: q["sigma"], "no parameter 'sigma'"),
+    ],
+)
+def test_misplaced_priors_are_clear_errors(given, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        MultivariateT(nu=5).fit(rng(0).normal(size=(50, 3))).sample(priors=given)
+
+
+@pytest.mark.slow(compile="always")
+@pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+def test_a_prior_acts_on_the_regime_that_it_names():
+    fit = MarkovSwitching().fit(datasets.capm()["rmrf"][-120:])
+    assert fit.params["mu[0]"] > fit.params["mu[1]"]
+    draws = fit.sample(priors={"mu": pm.Normal.dist([-2, 2], 0.1)}, seed=1)["posterior"]
+    assert_allclose(draws["mu"].mean(["chain", "draw"]), [-2, 2], atol=0.1)
+    assert (draws["sigma"].diff("regime") > 0).all()
+
+
+def test_log_prior_serves_power_scaling():
+    y = rng(0).normal(size=30)
+    post = (
+        Normal().fit(y).sample(priors={"mu": pm.Normal.dist(1, 0.2), "sigma": pm.HalfNormal.dist(50)}, seed=1, **QUICK)
+    )
+    assert_allclose(post["log_prior"]["mu"], stats.norm(1, 0.2).logpdf(post["posterior"]["mu"]), rtol=1e-6)
+    sensitivity = {name: az.psense(post, group_var_names=[name])["mu"].item() for name in ("mu", "sigma")}
+    assert sensitivity["mu"] > 0.1 > 0.01 > sensitivity["sigma"]
+
+
+def test_the_comparison_names_only_the_prior_that_it_measured():
+    fit = Normal().fit(rng(0).normal(size=40))
+    post = fit.sample(priors={"mu": pm.Normal.dist(1.5, 0.15), "sigma": pm.HalfNormal.dist(50)}, seed=1)
+    assert "prior mu ~ Normal(1.5, 0.15)" in reading(fit, post, "mu")
+    assert "prior mu ~" in reading(fit, post, "sigma")
+    assert "prior sigma ~" not in reading(fit, post, "sigma")
+    assert max(map(len, str(fit.compare(post)).splitlines())) <= 100
+
+
+def test_a_median_below_the_mle_is_not_put_down_to_an_upper_tail():
+    fit = Exponential().fit(rng(0).exponential(size=8))
+    post = fit.sample(priors={"rate": pm.Gamma.dist(1, 20)}, seed=1, **QUICK)
+    assert "below the MLE" in reading(fit, post, "rate")
+    assert "tail" not in reading(fit, post, "rate")
+
+
+@pytest.mark.filterwarnings("ignore:PyMC model is boundary")
+def test_an_improper_posterior_is_called_that():
+    with pm.Model() as model:
+        pm.StudentT("y", nu=pm.HalfFlat("nu"), mu=0, sigma=pm.HalfFlat("sigma"), observed=rng(0).standard_t(8, 60))
+    fit = ms.fit(model)
+    with pytest.warns(ms.FitWarning, match="improper.* along nu"):
+        post = fit.sample(200, 200, 2, seed=1)
+    assert "improper" in fit.compare(post).reading[0]
+    assert "more draws" not in str(fit.compare(post))
+
+
+def test_a_poor_run_is_extended_and_keeps_every_divergence(monkeypatch):
+    runs, run_once = [], nuts.Sampler._run_once
+
+    def diverging_at_odd_draws(self, *args, **options):
+        runs.append(run := run_once(self, *args, **options))
+        run.stats["diverging"][:] = False
+        run.stats["diverging"][0, [1, 2, 7]] = True
+        return run
+
+    monkeypatch.setattr(nuts.Sampler, "_run_once", diverging_at_odd_draws)
+    monkeypatch.setattr(nuts, "_thinning_needed", lambda run: 3)
+    fit = Normal().fit(rng(0).normal(size=40))
+    post = fit.sample(60, 50, 2, seed=1, target_accept=0.9, save_warmup=True)
+    assert [run.draws.shape[1] for run in runs] == [60, 120]
+    assert post["posterior"].sizes["draw"] == 60
+    assert "6 of 360 draws diverged" in fit.compare(post).reading[0]
+    assert post["warmup_posterior"]["sigma"].shape == post["warmup_sample_stats"]["diverging"].shape == (2, 50)
+    with pytest.raises(TypeError, match="return_raw_trace"):
+        fit.sample(return_raw_trace=True)
