@@ -11,7 +11,7 @@ from mlesuite.optimize.climb import TOLERANCE, climb, learnt
 from mlesuite.optimize.curvature import rough_hessian_root, scales
 from mlesuite.optimize.find_map import find_map
 from mlesuite.optimize.problem import FLAT_LENGTH, Problem, Solution, Trial
-from mlesuite.optimize.search import DISTINCT, is_near
+from mlesuite.optimize.search import DISTINCT, LEVELLED, is_near
 from mlesuite.optimize.verdict import NEGLIGIBLE, examine
 
 DENSE = 500
@@ -22,9 +22,6 @@ SPIKE = 7.0
 
 ROUGH = 1e-3
 """The squared Newton step, in standard errors, at which a climb shows which maximum it is heading for."""
-
-LEVELLED = 0.1
-"""A likelihood that gains less than this while a parameter grows fourfold has a finite limit."""
 
 ATTEMPTS = 8  # climbs from one start, each with the curvature measured anew
 STEPS_PER_PARAMETER = 4  # far from a maximum, BFGS's curvature is stale after so many

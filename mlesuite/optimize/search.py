@@ -13,6 +13,9 @@ SAME = 1e-6  # log-likelihoods this close are taken for one maximum
 DISTINCT = 1e-3
 """Maxima whose log-likelihoods differ by more than this are counted apart."""
 
+LEVELLED = 0.1
+"""A likelihood that gains less than this while a parameter grows fourfold has a finite limit."""
+
 NEAR = 0.3
 """A climb that has settled within so many standard errors of a maximum is on that one's peak."""
 
@@ -48,10 +51,15 @@ def is_near(maximum: Solution, at: Trial) -> bool:
 
 
 def best_of(solutions: Sequence[Solution]) -> Solution:
-    """The highest maximum that is not a spike. An unfinished search wins only by a clear margin."""
+    """The highest maximum that is not a spike. An unfinished search wins only by a clear margin.
+
+    That is wider over a likelihood that levels off, along which it may only have gone further.
+    """
+    highest = max((s for s in solutions if not s.failed), key=lambda s: s.value, default=None)
+    margin = LEVELLED if highest is not None and highest.status == "not_identified" else DISTINCT
 
     def height(solution: Solution) -> float:
-        return solution.value - (DISTINCT if solution.status == "not_converged" else 0)
+        return solution.value - (margin if solution.status == "not_converged" else 0)
 
     finite = [s for s in solutions if s.status != "unbounded" and s.value > -np.inf]
     if all(s.status == "not_converged" for s in finite):
