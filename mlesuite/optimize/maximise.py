@@ -12,7 +12,7 @@ from mlesuite.optimize.curvature import rough_hessian_root, scales
 from mlesuite.optimize.find_map import find_map
 from mlesuite.optimize.problem import FLAT_LENGTH, Problem, Solution, Trial
 from mlesuite.optimize.search import DISTINCT, LEVELLED, is_near
-from mlesuite.optimize.verdict import NEGLIGIBLE, examine
+from mlesuite.optimize.verdict import AT_THE_TOP, NEGLIGIBLE, examine, last_step
 
 DENSE = 500
 """The most parameters for which a Hessian is measured and written out."""
@@ -127,7 +127,10 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
             if gain > 10 * NEGLIGIBLE:
                 break
             active = tuple(on.nonzero()[0].tolist())
-            solution = Solution(at.x, at.value, "boundary" if active else "ok", closed_form=covariance, active=active)
+            if gain > AT_THE_TOP and len(at.x) <= DENSE:
+                move = covariance @ at.gradient
+            x, value = last_step(problem, at, move, list(active))
+            solution = Solution(x, value, "boundary" if active else "ok", closed_form=covariance, active=active)
             return at, replace(solution, lowest_term=at.terms.min(initial=np.inf))
         at = new
         path.append(at.x)

@@ -26,6 +26,7 @@ BETTER = 1e-6  # a rise in the log-likelihood that counts
 NO_FALL = 2e-8  # a fall that does not count
 SUSPECT = 1e-4  # a curvature, with that of each entry alone as the unit, which a ridge could be faking
 NEGLIGIBLE = 1e-8  # the squared length of a Newton step, in standard errors
+AT_THE_TOP = 1e-14  # a squared step that is not worth taking
 TOUCHING = 1e-3  # a point within so many standard errors of a bound is tried on it
 NEARBY = 1e-2  # in standard errors: bounds further off than this are not looked at
 LEFT_OVER = 1e-5  # a move along a bound that is this part of `NEARBY` is rounding
@@ -85,9 +86,10 @@ def examine(problem: Problem, at: Trial, inverse_hessian_root: Array, origin: Ar
     status: Status = "not_identified" if flat else "boundary" if len(active) else "ok"
     directions = np.array(flat).T if flat else None
     sandwich_root, misspecification = _sandwich(cov_root, score_products)
+    x, value = (at.x, at.value) if flat or kink else last_step(problem, at, cov_root @ step, active.tolist())
     return Solution(
-        at.x,
-        at.value,
+        x,
+        value,
         status,
         inverse_hessian_root,
         cov_root,
@@ -98,6 +100,18 @@ def examine(problem: Problem, at: Trial, inverse_hessian_root: Array, origin: Ar
         misspecification=misspecification,
         lowest_term=at.terms.min(initial=np.inf),
     )
+
+
+def last_step(problem: Problem, at: Trial, move: Array, active: list[int]) -> tuple[Array, float]:
+    """The top of the parabola, which is too near for the likelihood's values to show.
+
+    It makes the estimates the same to a millionth of a standard error, wherever a search happened to stop.
+    """
+    gain = float(at.gradient @ move)
+    if not AT_THE_TOP < gain < 100 * NEGLIGIBLE:
+        return at.x, at.value
+    x = problem.clip(at.x + move, active) if active else at.x + move
+    return (x, at.value + gain / 2) if problem.contains(x) else (at.x, at.value)
 
 
 def _sandwich(cov_root: Array, score_products: Array | None) -> tuple[Array | None, float]:
