@@ -1,7 +1,9 @@
-"""A progress bar, if anyone can see it."""
+"""What a wait is for: a notice, or a progress bar if anyone can see it."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from html import escape
 from time import monotonic
 
@@ -10,6 +12,12 @@ from rich.progress import Progress
 
 BAR_DELAY = 1.0  # seconds before a bar appears, so that quick work shows none
 REDRAW_DELAY = 0.2  # seconds between a notebook's updates, each of which is a message to the browser
+
+
+@cache
+def announce_compiling(title: str, is_kept: bool = True) -> None:
+    reason = ", to run it faster. This happens once, and is kept on disk" if is_kept else ""
+    print(f"Compiling {title}{reason}.", file=sys.stderr, flush=True)
 
 
 def is_watched() -> bool:

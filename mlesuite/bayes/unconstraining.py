@@ -11,6 +11,7 @@ from math import inf, log
 
 import numpy as np
 
+from mlesuite.base.progress import announce_compiling
 from mlesuite.base.types import Array
 from mlesuite.optimize.problem import Indices, Problem, jacobian_along
 
@@ -137,6 +138,9 @@ def _forward(u: Array, rows: Array, first: Indices) -> tuple[Array, Array, float
 
 @cache
 def _compiled_forward() -> Callable:
-    from mlesuite.compiler.numba_function import compile_python
+    from mlesuite.compiler.numba_function import compile_python, on_compile
 
-    return compile_python(_forward, _interval)
+    forward = compile_python(_forward, _interval)
+    with on_compile(lambda: announce_compiling("the sampler's coordinates")):
+        forward(np.zeros(1), np.zeros((0, 2)), np.zeros(2, int))
+    return forward

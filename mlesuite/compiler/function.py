@@ -17,6 +17,7 @@ from pytensor.graph import Variable
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import toposort
 
+from mlesuite.base.progress import announce_compiling
 from mlesuite.compiler.lock import LOCK, built_once
 from mlesuite.compiler.loop import Loop
 from mlesuite.compiler.numpy_source import NumPySource
@@ -55,10 +56,10 @@ class Function:
     def compiled(self) -> Callable:
         """Machine code. It takes C-ordered, writable arrays of the inputs' types."""
         if not self.is_on_disk:
-            _announce(self.title)
+            announce_compiling(self.title)
         from mlesuite.compiler.numba_function import compile_graph, on_compile
 
-        with on_compile(lambda: _announce(self.title)):
+        with on_compile(lambda: announce_compiling(self.title)):
             function = compile_graph(self.inputs, self.outputs)
         with suppress(OSError):
             self._cache_marker.parent.mkdir(exist_ok=True)
@@ -126,8 +127,3 @@ def shared[T](kind: str, inputs: Sequence[Variable], outputs: Sequence[Variable]
 @cache
 def _versions() -> list[str]:
     return [sys.version, *map(version, ["mlesuite", "numba", "pytensor"])]
-
-
-@cache
-def _announce(title: str) -> None:
-    print(f"Compiling {title}, to run it faster. This happens once, and is kept on disk.", file=sys.stderr, flush=True)

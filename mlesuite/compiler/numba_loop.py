@@ -18,6 +18,7 @@ from numba.np.numpy_support import as_dtype
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numba_njit
 
+from mlesuite.base.progress import announce_compiling
 from mlesuite.compiler.cache import checked_cache
 from mlesuite.compiler.llvm import NAME
 
@@ -62,6 +63,7 @@ def symbol_of(op: ps.ScalarOp, dtype: str, operand_dtypes: tuple[str, ...]) -> s
     def register(dtype: str) -> Any:
         return numba.float64 if dtype.startswith("float") else numba.int64
 
+    announce_compiling(f"the operation `{op}` of a scan", is_kept=False)
     with checked_cache():
         node = op.make_node(*(ps.get_scalar_type(each)() for each in operand_dtypes))
         function, key = numba_funcify_and_cache_key(node.op, node=node)
