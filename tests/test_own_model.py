@@ -281,3 +281,10 @@ def test_a_multivariate_normal_with_a_cholesky_factor():
     assert_allclose(fit.params[:3], np.linalg.cholesky(np.cov(y.T, ddof=0))[np.tril_indices(2)], rtol=1e-5)
     assert fit.fitted.shape == (100, 2)
     assert fit.plot().axes
+
+
+def test_a_censored_model_is_not_warned_of_its_own_limits():
+    y = np.random.default_rng(0).normal(size=500).clip(-1.5, 1.5)
+    with pm.Model() as model:
+        pm.Censored("y", pm.Normal.dist(0, pm.HalfFlat("sigma")), -1.5, 1.5, observed=y)
+    assert "pile" not in ms.fit(model).message

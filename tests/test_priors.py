@@ -10,7 +10,7 @@ from scipy import integrate, stats
 
 import mlesuite as ms
 from mlesuite.bayes import nuts, priors
-from mlesuite.models import GARCH, Exponential, FactorRegression, MarkovSwitching, MultivariateT, Normal
+from mlesuite.models import GARCH, Exponential, FactorRegression, MarkovSwitching, MultivariateT, Normal, StudentT
 from tests import datasets
 from tests.monte_carlo import QUICK, RARE, assert_law, cdf_on, sample_well
 
@@ -111,6 +111,7 @@ def test_the_density_of_a_matrix_is_in_its_entries(dist, expected):
     [
         ({"mu": pm.LKJCorr.dist(3, 2)}, "no covariance matrix"),
         ({"scale": pm.LKJCorr.dist(4, 2)}, "is 3 by 3"),
+        (lambda q: stats.norm.logpdf(q["mu"]), "gives a tensor"),
         (lambda q: 0.0, "gives a tensor"),
         (lambda q: q["sigma"], "no parameter 'sigma'"),
     ],
@@ -165,6 +166,23 @@ def test_an_improper_posterior_is_called_that():
         post = fit.sample(200, 200, 2, seed=1)
     assert "improper" in fit.compare(post).reading[0]
     assert "more draws" not in str(fit.compare(post))
+
+
+@pytest.mark.filterwarnings("ignore:StudentT.* is boundary")
+def test_a_tail_that_falls_too_slowly_is_improper_too():
+    fit = StudentT().fit(rng(0).normal(size=200))
+    with pytest.warns(ms.FitWarning, match="improper.* along nu"):
+        fit.sample(100, 150, 2, seed=1, priors=lambda q: -pt.log(q["nu"]) / 2, target_accept=0.8)
+
+
+def test_a_separated_logit_is_not_sampled_under_a_flat_prior():
+    x = np.array([-3.0, -2, -1, 1, 2, 3])
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Flat("slope") * x, observed=x > 0)
+    with pytest.warns(ms.FitWarning):
+        fit = ms.fit(model)
+    with pytest.raises(ValueError, match=r"improper.* along slope"):
+        fit.sample()
 
 
 def test_a_poor_run_is_extended_and_keeps_every_divergence(monkeypatch):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -141,6 +142,18 @@ def test_each_path_has_its_own_draws_from_a_users_random_function():
         ms.process(*step, initial=0.0, observed=index_returns().to_numpy()[:300])
     paths = ms.fit(model).paths(2, 4000, seed=0)
     assert_allclose(paths.var(axis=1), [1, 1.25], rtol=0.12)
+
+
+def test_rejection_sampling_keeps_only_its_last_step():
+    counts = 1 + np.random.default_rng(0).poisson(2, 200)
+    with pm.Model() as model:
+        pm.Truncated("y", pm.Poisson.dist(pm.HalfFlat("rate")), lower=1, observed=counts)
+    fit = ms.fit(model)
+    tracemalloc.start()
+    paths, peak = fit.paths(1, 20_000, seed=0).to_numpy(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e8
+    assert paths.mean() == pytest.approx(counts.mean(), abs=5 * stats.sem(paths.ravel()))
 
 
 @pytest.mark.slow(compile="auto")

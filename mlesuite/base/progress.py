@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from html import escape
 from time import monotonic
 
@@ -14,7 +13,6 @@ BAR_DELAY = 1.0  # seconds before a bar appears, so that quick work shows none
 REDRAW_DELAY = 0.2  # seconds between a notebook's updates, each of which is a message to the browser
 
 
-@cache
 def announce_compiling(title: str, is_kept: bool = True) -> None:
     reason = ", to run it faster. This happens once, and is kept on disk" if is_kept else ""
     print(f"Compiling {title}{reason}.", file=sys.stderr, flush=True)

@@ -12,6 +12,7 @@ POWERS = (0.0, 0.5, 0.75, 0.9, 0.97)
 
 LEAST_EFFICIENCY = 0.2  # Kish's effective share of the draws, below which a few weights decide the answer
 LEAST_MOVE, ERRORS = 0.05, 4  # a move counts from so many standard deviations, and so many Monte Carlo errors
+LEAST_SHARE = 0.1  # of a shift, that a whole prior must account for to be named
 BOUND_REACH = 1.5  # in standard deviations: a half-normal's median is 1.1 from its bound, and an exponential's 0.8
 
 
@@ -20,7 +21,7 @@ def cause_of_shift(draws: Array, shift: float, ess: float, log_priors: Mapping[s
     moves = {prior: _move_when_weakened(draws, log_prior, ess) for prior, log_prior in log_priors.items()}
     found, left = [], abs(shift)
     for prior, (power, move) in sorted(moves.items(), key=lambda item: item[1][1] * np.sign(shift)):
-        if (back := -move * np.sign(shift)) > LEAST_MOVE:
+        if (back := -move * np.sign(shift)) > max(LEAST_MOVE, LEAST_SHARE * (1 - power) * abs(shift)):
             weakened = (
                 f"With the prior {prior} raised to the power {power:g}" if power else f"Without the prior {prior}"
             )

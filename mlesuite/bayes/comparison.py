@@ -93,7 +93,7 @@ def compare(
 
 def impropriety(labels: Sequence[str]) -> str:
     return (
-        f"The posterior is improper, so its draws mean nothing: the density levels off along {_names(labels)}. "
+        f"The posterior is improper, so no draws can describe it: it has infinite mass far along {_names(labels)}. "
         "Pass a proper prior in `priors=`, or hold the parameter with `fixed=`."
     )
 
@@ -104,7 +104,11 @@ def _health(table: pd.DataFrame, stats: xr.Dataset) -> list[str]:
     count = int((stats["divergences"] if thinning > 1 else diverging).sum())
     if count:
         is_rare = count < 0.002 * thinning * diverging.size
-        advice = "too few to matter" if is_rare else "so the posterior may be biased: tighten the priors"
+        advice = (
+            "too few to matter"
+            if is_rare
+            else "so the posterior may be biased: avoid priors that are very vague or have hard edges"
+        )
         lines.append(f"{count:,} of {thinning * diverging.size:,} draws diverged, {advice}.")
     poor = table.index[(table["r_hat"] > 1.01) | (table["ess_bulk"] < 100 * len(diverging))]
     if len(poor):

@@ -44,6 +44,8 @@ def sample(fit: Estimates, given: priors.Priors | None, seed: int | None, **opti
     compiled = likelihood.graph.kernel.is_worth_compiling_to_sample(likelihood.arrays, iterations)
     problem = likelihood.build_problem(compiled=True) if compiled else likelihood.problem
     log_prior = priors.density(likelihood, chosen, compiled)
+    if fit.status == "not_identified" and (endless := support.improper_labels(likelihood, problem, log_prior, near)):
+        raise ValueError(comparison.impropriety(endless))
     sampler = sampler_for(problem, log_prior, near, limits, slack, _ridge(likelihood, near), compiled)
 
     def tree(pointwise: bool) -> xr.DataTree:

@@ -56,7 +56,7 @@ class Prior:
 
 def resolve(likelihood: Likelihood, given: Priors | None) -> list[Prior]:
     """The user's priors, and the model's defaults for the free entries that those leave."""
-    given = {"all": given} if callable(given) else given or {}
+    given = {"joint": given} if callable(given) else given or {}
     if not isinstance(given, Mapping):
         raise TypeError('`priors` maps names to distributions, as in {"nu": pm.Gamma.dist(2, 0.1)}, or is a function.')
     with LOCK:
@@ -89,8 +89,13 @@ def _given(name: str, dist: Any, quantities: Quantities) -> Prior:
     if not callable(dist):
         _check(name, dist, quantities.positions(name), quantities.layout)
         return Prior(name, quantities.positions(name), dist)
-    if not isinstance(dist(quantities), Variable) or not quantities.read:
-        raise TypeError("A prior that is a function takes a map of the parameters, and gives a tensor made from them.")
+    rule = "A prior that is a function takes a map of tensors, and gives a tensor made from them by `pt` or `pm.logp`."
+    try:
+        log_density = dist(quantities)
+    except TypeError as error:
+        raise TypeError(rule) from error
+    if not isinstance(log_density, Variable) or not quantities.read:
+        raise TypeError(rule)
     return Prior(name, sorted(quantities.read), dist)
 
 
@@ -118,7 +123,8 @@ def describe(dist: Variable | LogDensity) -> str:
             shown.append(f"{value[0]:.4g}" if (value == value[0]).all() else "[...]")
         else:
             shown.append(describe(argument) if getattr(argument.owner, "op", None) in _random_ops(dist) else "...")
-    return f"{getattr(op, '_print_name', [op.name])[0]}({', '.join(shown)})"
+    name = getattr(op, "_print_name", [op.name])[0].replace("_lkjcholeskycov", "LKJCholeskyCov")
+    return f"{name}({', '.join(shown)})"
 
 
 def limits(priors: Sequence[Prior], size: int) -> tuple[Array, Array]:
@@ -170,7 +176,7 @@ def density(likelihood: Likelihood, priors: Sequence[Prior], compiled: bool) -> 
         total = pt.add(each.sum(), *(-2 * pt.log(graph.x[i]) for i in reciprocals), 0.0)
         gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")
         function = Density(
-            [*hyperparameters, *graph.data, graph.x], [total, gradient, each], f"priors of {graph.title}"
+            [*hyperparameters, *graph.data, graph.x], [total, gradient, each], f"the priors of {graph.title}"
         )
     return partial(function.implementation(compiled), *hyperparameters.values(), *likelihood.arrays)
 

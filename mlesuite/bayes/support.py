@@ -14,7 +14,7 @@ from mlesuite.optimize.problem import Problem, within_support
 JUST_INSIDE = 1e-6  # the step into a prior's support, as a part of its width or of the estimate
 SIZE_OF_ZERO = 1e-9  # what an estimate of zero counts as in that step
 NO_MASS = 1e-12  # a prior with less probability than this on the support excludes it
-FAR, LEVEL = 1e3, 0.01  # a log-density that falls by less than the second, over a factor of the first, has levelled off
+FAR, LEVEL = 1e3, 0.01  # the factor between the points at which a tail is tried, and an allowance in its log-density
 
 
 @np.errstate(all="ignore")
@@ -65,7 +65,7 @@ def further_constraints(likelihood: Likelihood, chosen: Sequence[priors.Prior], 
 
 @np.errstate(all="ignore")
 def improper_labels(likelihood: Likelihood, problem: Problem, log_prior: priors.LogPrior | None, x: Array) -> list[str]:
-    """The parameters along which the posterior's density levels off, beyond the furthest of some draws."""
+    """The parameters beyond whose furthest draw the density falls no faster than their reciprocal."""
     layout, found = likelihood.layout, []
     draws = layout.to_internal(x.reshape(-1, layout.size))
 
@@ -74,10 +74,13 @@ def improper_labels(likelihood: Likelihood, problem: Problem, log_prior: priors.
         return problem.at(x).value + (0 if log_prior is None else log_prior(x)[2].sum())
 
     for j in np.flatnonzero(likelihood.free):
-        furthest = draws[abs(draws[:, j]).argmax()]
-        further, endless = (np.where(np.arange(layout.size) == j, far * furthest, furthest) for far in (FAR, FAR**10))
-        is_unbounded = furthest[j] and problem.contains(layout.to_internal(endless))
-        is_tied = problem.ties is not None and not np.allclose(problem.ties(further), problem.ties(furthest))
-        if is_unbounded and not is_tied and log_density(further) > log_density(furthest) - LEVEL:
+        near, further, furthest, endless = (draws[abs(draws[:, j]).argmax()].copy() for _ in range(4))
+        further[j], furthest[j], endless[j] = near[j] * FAR ** np.array([1, 2, 10])
+        is_unbounded = near[j] and problem.contains(layout.to_internal(endless))
+        is_tied = problem.ties is not None and not np.allclose(problem.ties(further), problem.ties(near))
+        if not is_unbounded or is_tied:
+            continue
+        falls = -np.diff([log_density(values) for values in (near, further, furthest)])
+        if (falls < np.log(FAR) + LEVEL).all():
             found.append(likelihood.labels[j])
     return found

@@ -141,6 +141,6 @@ def _compiled_forward() -> Callable:
     from mlesuite.compiler.numba_function import compile_python, on_compile
 
     forward = compile_python(_forward, _interval)
-    with on_compile(lambda: announce_compiling("the sampler's coordinates")):
+    with on_compile(cache(lambda: announce_compiling("the sampler's coordinates"))):
         forward(np.zeros(1), np.zeros((0, 2)), np.zeros(2, int))
     return forward

@@ -55,11 +55,12 @@ class Function:
     @built_once
     def compiled(self) -> Callable:
         """Machine code. It takes C-ordered, writable arrays of the inputs' types."""
+        announce_once = cache(lambda: announce_compiling(self.title))
         if not self.is_on_disk:
-            announce_compiling(self.title)
+            announce_once()
         from mlesuite.compiler.numba_function import compile_graph, on_compile
 
-        with on_compile(lambda: announce_compiling(self.title)):
+        with on_compile(announce_once):
             function = compile_graph(self.inputs, self.outputs)
         with suppress(OSError):
             self._cache_marker.parent.mkdir(exist_ok=True)

@@ -239,7 +239,9 @@ class NumPySource:
 
     def _add_increment(self, node: Apply) -> None:
         op, result, index = node.op, self._names[node.out], self._index(node, 2)
-        self._lines.append(f"{result} = np.array({self._array(node.inputs[0])}, order='C')")
+        is_empty = isinstance(getattr(node.inputs[0].owner, "op", None), basic.AllocEmpty)  # as a scan's buffer is
+        copy = "np.empty_like" if is_empty else "np.array"
+        self._lines.append(f"{result} = {copy}({self._array(node.inputs[0])}, order='C')")
         values = self._names[node.inputs[1]]
         if op.set_instead_of_inc:
             self._lines.append(f"{result}[{index}] = {values}")

@@ -7,6 +7,7 @@ from pymc.logprob.utils import CheckParameterValue, local_check_parameter_to_nin
 from pytensor import config
 from pytensor.compile import optdb
 from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.mode import Mode
 from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import GraphRewriter, MergeOptimizer, SequentialGraphRewriter, dfs_rewriter
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
@@ -14,27 +15,27 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.rewriting.blockwise import local_useless_unbatched_blockwise
 
 from mlesuite.compiler.loop import skip_unused_outputs
-from mlesuite.compiler.scans import lower_scan
+from mlesuite.compiler.scans import has_stock_scan, lower_scan
 
 
 def for_numpy(outputs: Sequence[Variable], guarded: bool = False) -> list[Variable]:
     """A few quick passes. To be `guarded` against overflow and NaN as compiled code is takes many times longer."""
     graph = FunctionGraph(outputs=list(outputs), copy_inputs=False)
     with config.change_flags(cxx=""):
-        _rewriter(guarded).rewrite(graph)
+        dfs_rewriter(local_useless_unbatched_blockwise, inline, ignore_newtrees=False).rewrite(graph)
+        dfs_rewriter(lower_scan).rewrite(graph)
+        _rewriter(guarded, has_stock_scan(graph.outputs)).rewrite(graph)
     return graph.outputs
 
 
 @cache
-def _rewriter(guarded: bool) -> GraphRewriter:
-    guards = ["canonicalize", "stabilize"] if guarded else []
-    return SequentialGraphRewriter(
-        dfs_rewriter(local_useless_unbatched_blockwise, inline, ignore_newtrees=False),
-        dfs_rewriter(lower_scan),
-        optdb.query(RewriteDatabaseQuery(["minimum_compile", *guards])),
-        MergeOptimizer(),
-        dfs_rewriter(skip_unused_outputs),
-    )
+def _rewriter(guarded: bool, has_scan: bool) -> GraphRewriter:
+    """A stock scan needs most of PyTensor's rewrites to keep only the steps that are read, as in rejection sampling."""
+    if has_scan:
+        passes = Mode("py", "fast_run").excluding("fusion", "inplace").optimizer
+    else:
+        passes = optdb.query(RewriteDatabaseQuery(["minimum_compile", *["canonicalize", "stabilize"] * guarded]))
+    return SequentialGraphRewriter(passes, MergeOptimizer(), dfs_rewriter(skip_unused_outputs))
 
 
 @node_rewriter([OpFromGraph])

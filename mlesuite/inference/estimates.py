@@ -61,7 +61,8 @@ class Estimates(PointEstimate):
         likelihood, has_terms = self.likelihood, self.model.pointwise and not self.solution.failed
         has_terms = has_terms and may_dominate(self.solution.lowest_term, self.solution.value, likelihood.nobs)
         terms = likelihood.terms(self.solution.x) if has_terms else np.zeros(0)
-        return dominant_rows(self.data, terms, likelihood.scored) or pile_up(self.data)
+        dominant = dominant_rows(self.data, terms, likelihood.scored)
+        return dominant if dominant or likelihood.graph.is_censored else pile_up(self.data)
 
     @property
     def se(self) -> pd.Series:

@@ -161,7 +161,7 @@ class Graph(Reading):
             with LOCK:
                 outputs, inputs = self.express([self.outputs.named[name] for name in names]), [*self.data, self.x]
                 extra = [v for v in graph_inputs(outputs) if not isinstance(v, Constant) and v not in inputs]
-                self._functions[names] = Function([*inputs, *extra], outputs, self.title)
+                self._functions[names] = Function([*inputs, *extra], outputs, f"an output of {self.title}")
         return self._functions[names]
 
     @built_once
@@ -229,7 +229,7 @@ class Graph(Reading):
 
     def _function(self, outputs: Sequence[Variable]) -> Function:
         inputs = [*self.data, self.x]
-        return shared("outputs", inputs, outputs, lambda: Function(inputs, outputs, self.title))
+        return shared("outputs", inputs, outputs, lambda: Function(inputs, outputs, f"the constraints of {self.title}"))
 
     @built_once
     def draw(self) -> Callable:

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
 from pymc.pytensorf import constant_fold
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable, graph_replace
@@ -99,6 +100,10 @@ class Reading:
             inputs = [folded(v) for v in inputs]
             observed.append((rebuilt(rv.owner, inputs)[rv.index], value))
         return observed
+
+    @cached_property
+    def is_censored(self) -> bool:
+        return any(isinstance(rv.owner.op, CensoredRV) for rv in self.model.observed_RVs)
 
     @built_once
     def reads(self) -> set[str]:
