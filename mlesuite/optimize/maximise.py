@@ -12,7 +12,7 @@ from mlesuite.optimize.curvature import rough_hessian_root, scales
 from mlesuite.optimize.find_map import find_map
 from mlesuite.optimize.problem import FLAT_LENGTH, Problem, Solution, Trial
 from mlesuite.optimize.search import DISTINCT, LEVELLED, is_near
-from mlesuite.optimize.verdict import AT_THE_TOP, NEGLIGIBLE, examine, last_step
+from mlesuite.optimize.verdict import NEGLIGIBLE, examine, last_step
 
 DENSE = 500
 """The most parameters for which a Hessian is measured and written out."""
@@ -24,6 +24,7 @@ ROUGH = 1e-3
 """The squared Newton step, in standard errors, at which a climb shows which maximum it is heading for."""
 
 ATTEMPTS = 8  # climbs from one start, each with the curvature measured anew
+GUIDED_STEPS = 3  # last steps under an approximate curvature, each of which gains about a digit
 STEPS_PER_PARAMETER = 4  # far from a maximum, BFGS's curvature is stale after so many
 PROSPECT = 10  # an unsettled climb is given up if so many times (its last gain + 1) would not reach the best maximum
 RUNAWAY = 1e3  # an entry that has grown by this factor may be on its way to infinity
@@ -99,6 +100,7 @@ def _approach(problem: Problem, at: Trial, known: Sequence[Solution], path: list
 def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[Array]) -> tuple[Trial, Solution | None]:
     """Newton steps with the model's own information matrix. No solution if it declines, or on failure."""
     assert problem.closed_form is not None
+    guided_steps = GUIDED_STEPS if by_find_map and len(at.x) <= DENSE else 0  # the other methods are chosen for speed
     for _ in range(50):
         lower, upper = problem.bounds(at.x)
         on = np.concatenate([(at.x <= lower) & (at.gradient < 0), (at.x >= upper) & (at.gradient > 0)])
@@ -127,8 +129,10 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
             if gain > 10 * NEGLIGIBLE:
                 break
             active = tuple(on.nonzero()[0].tolist())
-            if gain > AT_THE_TOP and len(at.x) <= DENSE:
-                move = covariance @ at.gradient
+            for _ in range(guided_steps if guide is not covariance else 0):
+                if at.gradient @ move > TOLERANCE:
+                    at = problem.at(last_step(problem, at, move, list(active))[0])
+                    move = guide @ at.gradient
             x, value = last_step(problem, at, move, list(active))
             solution = Solution(x, value, "boundary" if active else "ok", closed_form=covariance, active=active)
             return at, replace(solution, lowest_term=at.terms.min(initial=np.inf))
