@@ -19,6 +19,7 @@ import mlesuite as ms
 from mlesuite.compiler import function, kernel
 from mlesuite.compiler.function import Function
 from mlesuite.compiler.planning import plan
+from mlesuite.model.simulation import one_step
 from mlesuite.models import GARCH, StudentT
 from tests.datasets import index_returns
 from tests.test_every_model import CASES, cases
@@ -142,6 +143,16 @@ def test_each_path_has_its_own_draws_from_a_users_random_function():
         ms.process(*step, initial=0.0, observed=index_returns().to_numpy()[:300])
     paths = ms.fit(model).paths(2, 4000, seed=0)
     assert_allclose(paths.var(axis=1), [1, 1.25], rtol=0.12)
+
+
+def test_one_step_draws_follow_the_observed_past_and_the_regressors():
+    y, x = np.random.default_rng(0).laplace(size=(2, 3000)) * 3
+    with pm.Model() as model:
+        scale = pm.HalfFlat("scale")
+        ms.process(lambda last, x: pm.Laplace.dist(last + x, scale), lambda last, y, x: y, initial=0.0, observed=y, x=x)
+    likelihood = ms.fit(model, starts=1).likelihood
+    errors = one_step(likelihood, np.ones(1), np.random.default_rng(1)) - np.r_[0, y[:-1]] - x
+    assert stats.kstest(errors, stats.laplace.cdf).pvalue > 1e-5
 
 
 def test_rejection_sampling_keeps_only_its_last_step():

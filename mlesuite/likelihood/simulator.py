@@ -18,7 +18,7 @@ from mlesuite.compiler.lock import LOCK, built_once
 from mlesuite.compiler.planning import JOB
 from mlesuite.likelihood.distributions import DrivenRV, LocationScaleRV, in_own_form
 from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
-from mlesuite.likelihood.stepwise import Paths, stepwise_paths
+from mlesuite.likelihood.stepwise import Paths, one_step_draws, stepwise_paths
 from mlesuite.likelihood.tracing import descendants, scan_over
 
 MOST_PYTHON_STEPS = 300_000
@@ -116,10 +116,17 @@ class Simulator:
     def series(self, inputs: ProcessInputs[Array], rng: np.random.Generator, free_running: bool = True) -> Array:
         """The observations drawn anew where they are scored, given the earlier draws or else the observed past."""
         fed = inputs if free_running else inputs._replace(scored=np.zeros_like(inputs.scored))
-        draws = self.run(fed, 1, rng)[0][0]
+        if free_running or self.driven or self._one_step is None:
+            draws = self.run(fed, 1, rng)[0][0]
+        else:
+            (draws,) = self._one_step(*inputs.flat(), *rng.spawn(len(self.dynamics.generators)))
         is_given = inputs.scored == 0
         draws[is_given] = inputs.observed.reshape(draws.shape)[is_given]
         return draws.reshape(inputs.observed.shape)
+
+    @built_once
+    def _one_step(self) -> Callable | None:
+        return one_step_draws(self.dynamics, self._inputs)
 
     @built_once
     def _stepwise(self) -> Paths | None:

@@ -18,17 +18,22 @@ from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
 type Paths = Callable[[ProcessInputs[Array], int, np.random.Generator], Array]
 
 
-def stepwise_paths(dynamics: Dynamics) -> Paths | None:
-    """`(inputs, count, rng) -> draws by path and step`. None if a draw is itself a loop, as rejection sampling is."""
-    graph = FunctionGraph(outputs=[dynamics.distribution], copy_inputs=False)
-    dfs_rewriter(inline, ignore_newtrees=False).rewrite(graph)
-    if has_stock_scan(graph.outputs):
+def one_step_draws(dynamics: Dynamics, inputs: ProcessInputs[Variable]) -> Callable[..., list[Array]] | None:
+    """`(*inputs, *generators) -> [a draw at each step, given the observed past]`, all steps at once."""
+    zero = pt.scalar(dtype="int8")
+    if (draw := _draw_by_path(dynamics, zero)) is None:
         return None
+    rows = {zero: pt.zeros_like(inputs.scored, "int8")}
+    rows |= zip(dynamics.states, dynamics.at_each_step(dynamics.states, inputs))
+    rows |= zip([*dynamics.regressors.values(), *dynamics.constants], [*inputs.regressors, *inputs.constants])
+    return interpreted([*inputs.flat(), *dynamics.generators], [vectorize_graph(draw, rows)])
+
+
+def stepwise_paths(dynamics: Dynamics) -> Paths | None:
+    """`(inputs, count, rng) -> draws by path and step`."""
     zero, scored = pt.scalar(dtype="int8"), pt.dscalar()
-    for node in list(toposort(graph.outputs)):
-        if isinstance(node.op, RandomVariable):
-            graph.replace_all(list(zip(node.outputs, _by_path(node, zero))), import_missing=True)
-    (draw,) = graph.outputs
+    if (draw := _draw_by_path(dynamics, zero)) is None:
+        return None
     updates = clone_replace(dynamics.updates, {dynamics.y: pt.switch(scored, draw, dynamics.y)}, rebuild_strict=False)
     by_path = {one: pt.tensor(dtype=one.dtype, shape=(None, *one.type.shape)) for one in (zero, *dynamics.states)}
     arguments = [*by_path.values(), dynamics.y, scored, *dynamics.regressors.values(), *dynamics.constants]
@@ -45,6 +50,18 @@ def stepwise_paths(dynamics: Dynamics) -> Paths | None:
         return np.stack(draws, axis=1)
 
     return paths
+
+
+def _draw_by_path(dynamics: Dynamics, zero: Variable) -> Variable | None:
+    """One draw, which becomes many when `zero` does. None if it is itself a loop, as rejection sampling is."""
+    graph = FunctionGraph(outputs=[dynamics.distribution], copy_inputs=False)
+    dfs_rewriter(inline, ignore_newtrees=False).rewrite(graph)
+    if has_stock_scan(graph.outputs):
+        return None
+    for node in list(toposort(graph.outputs)):
+        if isinstance(node.op, RandomVariable):
+            graph.replace_all(list(zip(node.outputs, _by_path(node, zero))), import_missing=True)
+    return graph.outputs[0]
 
 
 def _by_path(node: Apply, zero: Variable) -> list[Variable]:
