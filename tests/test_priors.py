@@ -150,6 +150,17 @@ def test_the_comparison_names_only_the_prior_that_it_measured():
     assert max(map(len, str(fit.compare(post)).splitlines())) <= 100
 
 
+@pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+def test_a_bound_is_named_for_what_follows_the_distance_to_it():
+    with pm.Model() as model:
+        premium = pm.HalfFlat("premium")
+        pm.Deterministic("discount", 1 - premium)
+        pm.Normal("y", premium, 1, observed=[-0.4, 0.1])
+    fit = ms.fit(model)
+    post = fit.sample(seed=1, **QUICK)
+    assert all("bound" in reading(fit, post, label) for label in ("premium", "discount"))
+
+
 def test_a_median_below_the_mle_is_not_put_down_to_an_upper_tail():
     fit = Exponential().fit(rng(0).exponential(size=8))
     post = fit.sample(priors={"rate": pm.Gamma.dist(1, 20)}, seed=1, **QUICK)

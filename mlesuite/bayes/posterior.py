@@ -24,6 +24,8 @@ from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import one_step, simulate
 from mlesuite.optimize.maximise import DENSE
 
+IN_STEP = 0.95  # a rank correlation from which a quantity counts as a function of the distance to a bound
+
 
 def sample(fit: Estimates, given: priors.Priors | None, seed: int | None, **options: Any) -> xr.DataTree:
     likelihood = fit.likelihood
@@ -126,7 +128,7 @@ def labelled_draws(fit: Estimates, post: xr.DataTree) -> Array:
 
 
 def compare(fit: Estimates, post: xr.DataTree, interval: pd.DataFrame) -> comparison.Comparison:
-    likelihood, derived, x = fit.likelihood, fit.derived, vectors(fit, post)
+    derived, x = fit.derived, vectors(fit, post)
     # A symmetric interval can leave a derived quantity's support, so these get profiles.
     profiled = fit.solution.regular and fit.source is None and 0 < len(derived) <= 20
     derived[["lower", "upper"]] = intervals.profile(fit, 0.95, list(derived.index)) if profiled else np.nan
@@ -137,13 +139,25 @@ def compare(fit: Estimates, post: xr.DataTree, interval: pd.DataFrame) -> compar
         f"{name} ~ {prior}": post["log_prior"][variable_name(name)].to_numpy().ravel()
         for name, prior in (described if "log_prior" in post else {}).items()
     }
-    # A bound matters where the MLE is nearer to it than most draws are spread. The lower ones push upwards.
-    slack = np.array([likelihood.problem.slack(draw) for draw in x.reshape(-1, x.shape[-1])[::10]])
-    with np.errstate(invalid="ignore"):
-        near = (likelihood.problem.slack(fit.solution.x) < slack.std(axis=0)).reshape(2, -1)
-    pushes = np.r_[(near[0] * 1.0 - near[1]) * ~likelihood.layout.reciprocal, np.zeros(len(derived))]
     draws, improper = labelled_draws(fit, post), json.loads(attrs.get("improper", "[]"))
+    pushes = _pushes_of_bounds(fit, x.reshape(-1, x.shape[-1])[::10], draws.reshape(-1, draws.shape[-1])[::10])
     return comparison.compare(mle, draws, post["sample_stats"].to_dataset(), described, log_priors, pushes, improper)
+
+
+@np.errstate(all="ignore")
+def _pushes_of_bounds(fit: Estimates, x: Array, labelled: Array) -> Array:
+    """The direction, if any, in which a bound moves each parameter and derived quantity, from some draws of both.
+
+    A bound matters where the MLE is nearer to it than most draws are spread. It moves what follows the distance to it.
+    """
+    problem, layout = fit.likelihood.problem, fit.likelihood.layout
+    slack = np.array([problem.slack(draw) for draw in x])
+    is_near = (problem.slack(fit.solution.x) < slack.std(axis=0)) & ~np.tile(layout.reciprocal, 2)
+    pushes = np.r_[np.array([1, -1]) @ is_near.reshape(2, -1), np.zeros(labelled.shape[1] - layout.size)]
+    for distance in slack.T[is_near]:
+        follows = pd.DataFrame(labelled).rank().corrwith(pd.Series(distance).rank()).to_numpy()
+        pushes = np.where(abs(follows) > IN_STEP, np.sign(follows), pushes)
+    return pushes
 
 
 def _ridge(likelihood: Likelihood, near: Array) -> Ridge | None:
