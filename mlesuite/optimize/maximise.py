@@ -10,9 +10,9 @@ from mlesuite.base.types import TINY, Array
 from mlesuite.optimize.climb import TOLERANCE, climb, learnt
 from mlesuite.optimize.curvature import rough_hessian_root, scales
 from mlesuite.optimize.find_map import find_map
-from mlesuite.optimize.problem import FLAT_LENGTH, Problem, Solution, Trial
+from mlesuite.optimize.problem import FLAT_LENGTH, Covariance, Problem, Solution, Trial
 from mlesuite.optimize.search import DISTINCT, LEVELLED, is_near
-from mlesuite.optimize.verdict import NEGLIGIBLE, examine, last_step
+from mlesuite.optimize.verdict import AT_THE_TOP, NEGLIGIBLE, examine, last_step
 
 DENSE = 500
 """The most parameters for which a Hessian is measured and written out."""
@@ -24,7 +24,7 @@ ROUGH = 1e-3
 """The squared Newton step, in standard errors, at which a climb shows which maximum it is heading for."""
 
 ATTEMPTS = 8  # climbs from one start, each with the curvature measured anew
-GUIDED_STEPS = 3  # last steps under an approximate curvature, each of which gains about a digit
+GUIDED_STEPS = 6  # last steps under an approximate curvature, each of which gains about a digit
 STEPS_PER_PARAMETER = 4  # far from a maximum, BFGS's curvature is stale after so many
 PROSPECT = 10  # an unsettled climb is given up if so many times (its last gain + 1) would not reach the best maximum
 RUNAWAY = 1e3  # an entry that has grown by this factor may be on its way to infinity
@@ -100,7 +100,7 @@ def _approach(problem: Problem, at: Trial, known: Sequence[Solution], path: list
 def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[Array]) -> tuple[Trial, Solution | None]:
     """Newton steps with the model's own information matrix. No solution if it declines, or on failure."""
     assert problem.closed_form is not None
-    guided_steps = GUIDED_STEPS if by_find_map and len(at.x) <= DENSE else 0  # the other methods are chosen for speed
+    polish = by_find_map and len(at.x) <= DENSE  # the other methods are chosen for speed
     for _ in range(50):
         lower, upper = problem.bounds(at.x)
         on = np.concatenate([(at.x <= lower) & (at.gradient < 0), (at.x >= upper) & (at.gradient > 0)])
@@ -129,16 +129,22 @@ def _by_closed_form(problem: Problem, at: Trial, by_find_map: bool, path: list[A
             if gain > 10 * NEGLIGIBLE:
                 break
             active = tuple(on.nonzero()[0].tolist())
-            for _ in range(guided_steps if guide is not covariance else 0):
-                if at.gradient @ move > TOLERANCE:
-                    at = problem.at(last_step(problem, at, move, list(active))[0])
-                    move = guide @ at.gradient
-            x, value = last_step(problem, at, move, list(active))
-            solution = Solution(x, value, "boundary" if active else "ok", closed_form=covariance, active=active)
+            if polish and gain > AT_THE_TOP:
+                at, polish = _polished(problem, at, guide, list(active)), False
+                continue
+            solution = Solution(at.x, at.value, "boundary" if active else "ok", closed_form=covariance, active=active)
             return at, replace(solution, lowest_term=at.terms.min(initial=np.inf))
         at = new
         path.append(at.x)
     return at, None
+
+
+def _polished(problem: Problem, at: Trial, guide: Covariance, active: list[int]) -> Trial:
+    for _ in range(GUIDED_STEPS):
+        if (x := last_step(problem, at, guide @ at.gradient, active)[0]) is at.x:
+            break
+        at = problem.at(x)
+    return at
 
 
 def _at_infinity(problem: Problem, at: Trial, origin: Array) -> Solution | None:
