@@ -36,6 +36,7 @@ def test_a_group_is_fitted_as_it_would_be_alone(name):
     assert batch["good"].message == batch.message["good"]
 
 
+@pytest.mark.slow
 @cases()
 def test_a_window_is_fitted_as_it_would_be_alone(name):
     (y, named), fit = CASES[name].sample(seed=0), fitted(name)

@@ -78,6 +78,7 @@ def test_exact_quotes_give_back_their_parameters_from_twenty_random_starts():
     assert "fitted exactly" in fit.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "truth"), [(Heston(), HESTON), (Bates(), BATES)], ids=["Heston", "Bates"])
 @pytest.mark.filterwarnings("ignore:.* is boundary. The quotes are fitted exactly")
 def test_wings_that_are_worth_nothing_do_not_spoil_an_exact_fit(model, truth):

@@ -141,6 +141,7 @@ def test_log_prior_serves_power_scaling():
     assert sensitivity["mu"] > 0.1 > 0.01 > sensitivity["sigma"]
 
 
+@pytest.mark.slow
 def test_the_comparison_names_only_the_prior_that_it_measured():
     fit = Normal().fit(rng(0).normal(size=40))
     post = fit.sample(priors={"mu": pm.Normal.dist(1.5, 0.15), "sigma": pm.HalfNormal.dist(50)}, seed=1)

@@ -42,6 +42,7 @@ def log_scales():
     return np.array(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "params", "given"),
     [

@@ -38,6 +38,7 @@ def test_weekly_rows_followed_by_daily_ones():
     assert "400 of 919 differ from dt" in str(fit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_an_absent_date_is_a_missing_row(name):
     model, truth = CASES[name][0](1 / 252), CASES[name][1]
@@ -56,6 +57,7 @@ def test_smoothed_states_allow_for_the_steps():
     assert_allclose(fit.forecast(3), by_row.forecast(3), rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_the_bootstrap_simulates_at_the_same_dates(name):
     model, truth = CASES[name][0](1 / 252), CASES[name][1]

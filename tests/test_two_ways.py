@@ -223,6 +223,7 @@ assert "mlesuite.compiler.numba_function" not in sys.modules
 """
 
 
+@pytest.mark.slow
 def test_a_first_session_compiles_no_function_and_needs_no_c_compiler(tmp_path):
     env = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}", "MLESUITE_COMPILE": "auto"}
     run = subprocess.run([sys.executable, "-c", FIRST_SESSION], env=env, capture_output=True, text=True)

@@ -110,6 +110,7 @@ def test_hull_white_is_the_normal_density_about_quantlibs_curve():
     assert_allclose(forecast.to_numpy().reshape(2, -1), [mean, loading**2 + 0.001**2], rtol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "kappa", "sigma", "tau"),
     [
