@@ -68,6 +68,13 @@ def test_the_default_gives_each_variance_the_posterior_that_it_would_have_alone(
     assert_law(post["posterior"]["residual_cov"][..., 0], stats.invgamma(58 / 2, scale=squares / 2).cdf)
 
 
+@pytest.mark.slow
+def test_a_flat_prior_replaces_the_default_of_a_covariance():
+    y = rng(0).normal(size=(25, 2))
+    post = sample_well(MultivariateT(nu=1e6).fit(y), RARE, priors={"scale": pm.Flat.dist()}, **QUICK)
+    assert_law(post["posterior"]["scale"][..., 0], stats.invgamma((24 - 4) / 2, scale=25 * y[:, 0].var() / 2).cdf)
+
+
 def lkj_by_change_of_variables(packed, log_scale_density):
     """LKJ(3) of a 3 by 3 matrix, with the Jacobian to standard deviations and correlations by differences."""
     rows, columns = np.tril_indices(3)

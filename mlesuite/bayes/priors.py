@@ -65,9 +65,7 @@ def resolve(likelihood: Likelihood, given: Priors | None) -> list[Prior]:
         priors = [_given(name, dist, Quantities(likelihood)) for name, dist in given.items()]
         for prior in sorted(priors, key=lambda prior: callable(prior.dist)):
             if taken[prior.entries].all() and not callable(prior.dist):
-                raise ValueError(
-                    f"`{prior.name}` is fixed, or has a prior already, so this prior would have no effect."
-                )
+                raise ValueError(f"`{prior.name}` is fixed, or has a prior already, so this one would have no effect.")
             taken[prior.entries] = True
         for name, dist in likelihood.model.priors(likelihood.data).items():
             entries = quantities.positions(name)
@@ -141,7 +139,7 @@ def mass_between(priors: Sequence[Prior], low: Array, high: Array) -> Array:
     """The weight that each entry's prior puts between two ends. One where that cannot be told."""
     mass = np.ones(len(low))
     for prior in priors:
-        if not isinstance(prior.dist, Variable):
+        if not isinstance(prior.dist, Variable) or isinstance(prior.dist.owner.op, FlatRV | HalfFlatRV):
             continue
         ends = np.array([low[prior.entries], high[prior.entries]])
         plain = isinstance(prior.dist.owner.op, RandomVariable) and _size(prior.dist) == 1
