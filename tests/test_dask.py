@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from concurrent.futures import Executor
 
 import pandas as pd
@@ -13,7 +14,7 @@ from mlesuite.model.specification import _shared_graph
 from mlesuite.models import GARCH, Normal
 from tests import datasets
 
-pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.slow(compile="always")]
+pytestmark = [pytest.mark.xdist_group("dask"), pytest.mark.slow]
 SP500 = datasets.index_returns()
 
 
@@ -35,7 +36,7 @@ class Watched(Executor):
         return self.futures[-1]
 
 
-def test_work_goes_in_chunks_and_each_worker_compiles_once(client):
+def test_work_goes_in_chunks_and_each_worker_builds_one_graph(client):
     local, executor = ms.rolling(GARCH(), SP500[:2200], window=1000), Watched(client)
     remote = ms.rolling(GARCH(), SP500[:2200], window=1000, executor=executor)
     assert remote.params.equals(local.params)
@@ -43,6 +44,14 @@ def test_work_goes_in_chunks_and_each_worker_compiles_once(client):
     assert remote[SP500.index[1500]].summary().equals(local[SP500.index[1500]].summary())
     assert len(executor.futures) == 13
     assert max(client.run(lambda: _shared_graph.cache_info().misses).values()) == 1
+
+
+def test_compiled_workers_agree_but_for_rounding(client, monkeypatch):
+    """numba's fresh code may sum in another order than the same code does when it is loaded from disk."""
+    monkeypatch.setenv("MLESUITE_COMPILE", "always")
+    local, remote = (ms.rolling(GARCH(), SP500[:1200], window=1000, executor=e) for e in (None, client.get_executor()))
+    assert ((remote.params - local.params).abs() < 1e-6 * local.se).all(axis=None)
+    assert any(client.run(lambda: "mlesuite.compiler.numba_function" in sys.modules).values())
 
 
 def many(**options):

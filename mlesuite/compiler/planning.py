@@ -16,7 +16,7 @@ MIN_FITS_TO_PLAN = 50
 
 
 def forced() -> bool | None:
-    """Whether the user wants everything compiled, or nothing. Either holds every fit to the same last digits."""
+    """Whether the user wants everything compiled, or nothing. Either holds every fit to one way."""
     if (of_caller := JOB.get().forced) is not None:
         return of_caller
     choices, value = {"auto": None, "always": True, "never": False}, os.environ.get(SETTING, "auto")
