@@ -8,7 +8,7 @@ from scipy.special import ndtri, softmax
 from mlesuite.base.types import Array
 
 POWERS = (0.0, 0.5, 0.75, 0.9, 0.97)
-"""Of a prior, of which the least is taken that the draws can be reweighted to."""
+"""For power scaling of a prior. The lowest whose importance weights are even enough is used."""
 
 LEAST_EFFICIENCY = 0.2  # Kish's effective share of the draws, below which a few weights decide the answer
 LEAST_MOVE, ERRORS = 0.05, 4  # a move counts from so many standard deviations, and so many Monte Carlo errors

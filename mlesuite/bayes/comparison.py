@@ -83,11 +83,11 @@ def compare(
         }
     )
     listed = "; ".join(f"{name} ~ {prior}" for name, prior in priors.items())
-    table.reading = [
-        *([impropriety(improper)] if improper else _health(table, stats)),
-        *([] if improper else _differences(table, pooled, log_priors, pushes)),
-        f"Priors: {listed}. Any others are flat." if priors else "All priors are flat.",
-    ]
+    if improper:
+        table.reading = [impropriety(improper)]
+    else:
+        table.reading = _health(table, stats) + _differences(table, pooled, log_priors, pushes)
+    table.reading.append(f"Priors: {listed}. Any others are flat." if priors else "All priors are flat.")
     return table
 
 

@@ -166,7 +166,7 @@ def sampler_for(
 ) -> Sampler:
     """A sampler of the posterior. `limits` has the lower and the upper bounds that the priors set.
 
-    The priors are zero wherever a value of `slack` is negative, or else those values are linear.
+    `slack` gives further constraints. The linear ones are built into the coordinates, and the priors enforce the rest.
     """
     sizes = or_own_size(scales(problem, problem.at(near))[0], near)
     cores = _cores(problem, near)

@@ -74,13 +74,13 @@ def improper_labels(likelihood: Likelihood, problem: Problem, log_prior: priors.
         return problem.at(x).value + (0 if log_prior is None else log_prior(x)[2].sum())
 
     for j in np.flatnonzero(likelihood.free):
-        near, further, furthest, endless = (draws[abs(draws[:, j]).argmax()].copy() for _ in range(4))
-        further[j], furthest[j], endless[j] = near[j] * FAR ** np.array([1, 2, 10])
-        is_unbounded = near[j] and problem.contains(layout.to_internal(endless))
-        is_tied = problem.ties is not None and not np.allclose(problem.ties(further), problem.ties(near))
+        extreme, is_entry = draws[abs(draws[:, j]).argmax()], np.arange(layout.size) == j
+        far, further, remote = (np.where(is_entry, FAR**power * extreme, extreme) for power in (1, 2, 10))
+        is_unbounded = extreme[j] != 0 and problem.contains(layout.to_internal(remote))
+        is_tied = problem.ties is not None and not np.allclose(problem.ties(far), problem.ties(extreme))
         if not is_unbounded or is_tied:
             continue
-        falls = -np.diff([log_density(values) for values in (near, further, furthest)])
+        falls = -np.diff([log_density(values) for values in (extreme, far, further)])
         if (falls < np.log(FAR) + LEVEL).all():
             found.append(likelihood.labels[j])
     return found

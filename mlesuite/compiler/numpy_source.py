@@ -1,17 +1,13 @@
 """A graph as the source of a Python function: a NumPy call a line. It keeps no state, so any thread may run it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from operator import attrgetter
-from threading import Lock
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor.basic as basic
 import pytensor.tensor.subtensor as subtensor
-import scipy
-from pytensor import config
 from pytensor.compile import SharedVariable
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.conditional.op import IfElse
@@ -22,25 +18,17 @@ from pytensor.scalar.loop import ScalarLoop
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
-from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 
 from mlesuite.compiler.loop import Loop
+from mlesuite.compiler.numpy_calls import add_to_rows, array_function, node_function
 from mlesuite.compiler.operations import is_matrix_product
 from mlesuite.compiler.program import ARITHMETIC
 
 OPERATORS = {ps.Add: "+", ps.Sub: "-", ps.Mul: "*", ps.TrueDiv: "/", ps.Pow: "**"}
 OPERATORS |= {ps.LT: "<", ps.LE: "<=", ps.GT: ">", ps.GE: ">=", ps.EQ: "==", ps.NEQ: "!="}
 """On NumPy's scalars these are many times faster than its functions."""
-
-UNLISTED: dict[type, Callable] = {
-    ps.Softplus: partial(np.logaddexp, 0.0),
-    ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
-    ps.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
-    ps.TriGamma: lambda x: scipy.special.polygamma(1, x),
-}
-"""Operations for which PyTensor names no array function, and would loop in Python."""
 
 PYTHON_CALL, PYTHON_SERIES = 2e-6, 1e-3  # seconds for an entry: one call, and a whole series such as `gammainc`'s slope
 
@@ -136,7 +124,7 @@ class NumPySource:
                 return arrays[0] if hasattr(node.inputs[0], "ndim") else f"np.{node.out.dtype}({arrays[0]})"
             case Sum() if node.inputs[0].dtype == "float64" and (node.inputs[0].ndim, node.out.ndim) == (2, 1):
                 return f"np.einsum('ij->{'ji'[op.axis[0]]}', {arrays[0]})"  # `sum` is slow on a narrow matrix
-            case CAReduce() if isinstance(ufunc := _array_function(op.scalar_op), np.ufunc):
+            case CAReduce() if isinstance(ufunc := array_function(op.scalar_op), np.ufunc):
                 options = f"{op.axis}, np.{op.acc_dtype or node.out.dtype}"
                 if getattr(op, "initial", False):
                     options += f", initial={self._global(op.initial_value(node.out.dtype))}"
@@ -166,7 +154,7 @@ class NumPySource:
 
     def _elementwise(self, node: Apply) -> str | None:
         op, dtype = node.op.scalar_op, node.out.dtype
-        function = _array_function(op)
+        function = array_function(op)
         if function is None and not isinstance(op, ps.Identity | ps.Cast | ps.Second):
             return None
         self._check_broadcasting(node)
@@ -248,7 +236,7 @@ class NumPySource:
         elif isinstance(op, subtensor.IncSubtensor) or op.ignore_duplicates:
             self._lines.append(f"{result}[{index}] += {values}")
         elif node.out.ndim == 2 and op.idx_list == (0,) and node.inputs[2].ndim == 1 and node.inputs[2].dtype != "bool":
-            self._lines.append(f"{self._global(_add_to_rows)}({result}, {self._array(node.inputs[2])}, {values})")
+            self._lines.append(f"{self._global(add_to_rows)}({result}, {self._array(node.inputs[2])}, {values})")
         else:
             self._lines.append(f"np.add.at({result}, np.s_[{index}], {values})")
 
@@ -268,55 +256,8 @@ class NumPySource:
             self.python_seconds_per_entry += PYTHON_SERIES if is_series else PYTHON_CALL
         if not isinstance(op, Loop):
             arguments = [f"np.asarray({name})" if _is_scalar(v) else name for name, v in zip(arguments, node.inputs)]
-        return f"{self._global(_function_of(node))}({', '.join(arguments)})"
+        return f"{self._global(node_function(node))}({', '.join(arguments)})"
 
 
 def _is_scalar(variable: Variable) -> bool:
     return isinstance(variable.type, TensorType) and not variable.ndim
-
-
-def _array_function(op: ps.ScalarOp) -> Callable | None:
-    if type(op) in UNLISTED or not getattr(op, "nfunc_spec", None):
-        return UNLISTED.get(type(op))
-    name = op.nfunc_spec[0]
-    return attrgetter(name.removeprefix("scipy."))(scipy if name.startswith("scipy.") else np)
-
-
-def _function_of(node: Apply) -> Callable[..., Sequence[Any]]:
-    """PyTensor's own Python version of a node, but for a loop's machine code and draws that advance their generator."""
-    op = node.op
-    if isinstance(op, Loop):
-        return op.function.for_numpy
-    if isinstance(op, RandomVariable):
-        return partial(_draw, op)
-    inputs = [variable if isinstance(variable, Constant) else variable.type() for variable in node.inputs]
-    node = node.clone_with_new_inputs(inputs)
-    storage: dict[Variable, list[Any]] = {variable: [None] for variable in [*node.inputs, *node.outputs]}
-    with config.change_flags(cxx=""):  # a stock scan would compile its step as C
-        thunk = node.op.make_thunk(node, storage, {variable: [True] for variable in storage}, [], impl="py")
-    cells, results, lock = [storage[v] for v in node.inputs], [storage[v] for v in node.outputs], Lock()
-
-    def call(*values: Any) -> list[Any]:
-        with lock:  # a thunk reads and writes its own storage
-            for cell, value in zip(cells, values):
-                cell[0] = value
-            thunk()
-            found = [cell[0] for cell in results]
-            for cell in storage.values():
-                cell[0] = None
-        return found
-
-    return call
-
-
-def _add_to_rows(matrix: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-    """`np.add.at` is fast only on a vector."""
-    cells = np.add.outer(rows.astype(np.intp) * matrix.shape[1], np.arange(matrix.shape[1]))
-    np.add.at(matrix.ravel(), cells.ravel(), np.broadcast_to(values, cells.shape).ravel())
-
-
-def _draw(op: RandomVariable, rng: np.random.Generator, size: Any, *parameters: np.ndarray) -> tuple[Any, np.ndarray]:
-    if size is None:  # or a user's `random` might make one draw for a whole batch
-        batches = [p.shape[: p.ndim - ndim] for p, ndim in zip(parameters, op.ndims_params)]
-        size = np.broadcast_shapes(*batches) or None
-    return rng, np.asarray(op.rng_fn(rng, *parameters, None if size is None else tuple(size)), op.dtype)

@@ -34,7 +34,8 @@ def _rewriter(guarded: bool, has_scan: bool) -> GraphRewriter:
     if has_scan:
         passes = Mode("py", "fast_run").excluding("fusion", "inplace").optimizer
     else:
-        passes = optdb.query(RewriteDatabaseQuery(["minimum_compile", *["canonicalize", "stabilize"] * guarded]))
+        guards = ["canonicalize", "stabilize"] if guarded else []
+        passes = optdb.query(RewriteDatabaseQuery(["minimum_compile", *guards]))
     return SequentialGraphRewriter(passes, MergeOptimizer(), dfs_rewriter(skip_unused_outputs))
 
 

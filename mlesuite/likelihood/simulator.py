@@ -115,8 +115,8 @@ class Simulator:
 
     def series(self, inputs: ProcessInputs[Array], rng: np.random.Generator, free_running: bool = True) -> Array:
         """The observations drawn anew where they are scored, given the earlier draws or else the observed past."""
-        fed = inputs if free_running else inputs._replace(scored=np.zeros_like(inputs.scored))
         if free_running or self.driven or self._one_step is None:
+            fed = inputs if free_running else inputs._replace(scored=np.zeros_like(inputs.scored))
             draws = self.run(fed, 1, rng)[0][0]
         else:
             (draws,) = self._one_step(*inputs.flat(), *rng.spawn(len(self.dynamics.generators)))
