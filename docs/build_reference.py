@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import mlesuite as ms
+from mlesuite.base.arguments import signature_of
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.specification import Specification
 from mlesuite.results.fit import FOR_AUTHORS
@@ -18,7 +19,7 @@ HOOKS += ("equations", "check_units", "diagnose", "may_have_local_optima", "em_s
 
 def call(name, function):
     """A signature without its annotations."""
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     bare = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
     return f"{name}{signature.replace(parameters=bare, return_annotation=signature.empty)}"
 

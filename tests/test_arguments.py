@@ -1,5 +1,7 @@
 """Arguments that a call does not take, and regressors that a backtest could not have known."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -52,3 +54,13 @@ def test_a_conditional_backtest_says_so():
     result = ms.backtest(GARCH(), NQ, 1000, refit=50, X=SP, conditional=True)
     assert "conditional on each day's own regressors" in str(result)
     assert result.forecasts["var"].mean() < 1.5
+
+
+def test_a_model_may_be_annotated_with_names_that_only_a_type_checker_imports():
+    @dataclass(frozen=True)
+    class Annotated(Normal):
+        def prepare(self, y: OnlyForTypeCheckers):  # noqa: F821
+            return ms.gather({"y": y})
+
+    assert Annotated().fit([1.0, 2.0, 6.0]).forecast(1)["mean"].item() == pytest.approx(3)
+    assert "sigma" in str(Annotated())

@@ -63,12 +63,12 @@ class Data:
     def __len__(self) -> int:
         return len(self.index)
 
-    def rows(self, which: slice | np.ndarray) -> "Data":
+    def rows(self, which: slice | np.ndarray) -> Data:
         """Some rows. A slice makes no copy."""
         arrays = {name: array[which] for name, array in self.arrays.items()}
         return Data(arrays, self.columns, self.index[which], (), self.given_headers)
 
-    def observing(self, y: Array) -> "Data":
+    def observing(self, y: Array) -> Data:
         """The same rows and regressors with other observations."""
         arrays = self.arrays | {next(iter(self.arrays)): np.array(y, float, order="C")}
         return replace(self, arrays=arrays, placeholder=False)
@@ -79,7 +79,7 @@ class Data:
         unseen = np.isnan(self.y[::-1]).argmin(axis=0)
         return self.y[-1 - unseen] if self.y.ndim == 1 else self.y[-1 - unseen, range(self.y.shape[1])]
 
-    def with_columns_of(self, other: "Data") -> "Data":
+    def with_columns_of(self, other: Data) -> Data:
         """The same data with the columns of its tables in another's order, or with its names where they have none."""
         data = self
         for name, array in self.arrays.items():

@@ -51,7 +51,7 @@ def backtest(
     conditional: bool | None = None,
     outcome: Outcome | None = None,
     **fit_options: Any,
-) -> "Backtest":
+) -> Backtest:
     """Forecast each day's VaR and ES from the `window` days before it, refitting every `refit` days.
 
     Several columns need the `weights` of a portfolio. After a refit that fails, the last good
@@ -171,7 +171,7 @@ class Backtest:
         counted = f"{breaches:,} {'breach' if breaches == 1 else 'breaches'} in {days:,} forecasts"
         return f"{counted}, where {days * (1 - self.level):,.1f} were expected."
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The outcomes against VaR and ES, above the running count of breaches."""
         from mlesuite.batch import plots
 

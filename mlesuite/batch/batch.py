@@ -39,7 +39,7 @@ MOST_COLUMNS = 8  # of parameters in the display, to fit a terminal
 
 def fit_many(
     model: Model, frame: object, by: object = None, executor: Executor | None = None, **fit_options: object
-) -> "Batch":
+) -> Batch:
     """Fit each column of a table, or with `by` each group of its rows.
 
     `by` names one or several columns or index levels, in any letter case, or gives a label for each
@@ -62,7 +62,7 @@ def rolling(
     executor: Executor | None = None,
     warm: bool | None = None,
     **fit_options: object,
-) -> "Batch":
+) -> Batch:
     """Fit the first `window` rows, and again every `step` rows. Each window is labelled by its last date.
 
     An `expanding` window keeps its first row. A `warm` refit starts from the window before, and falls
@@ -74,7 +74,7 @@ def rolling(
     return roll(recipe, windows(model.read_data(*data, **named), window, step, expanding), warm, executor)._warn()
 
 
-def roll(recipe: Recipe, samples: Windows, warm: bool | None, executor: Executor | None) -> "Batch":
+def roll(recipe: Recipe, samples: Windows, warm: bool | None, executor: Executor | None) -> Batch:
     require_option("warm", warm, (None, True, False))
     if warm is None:
         warm = recipe.plain and WARM_STEPS * samples.ends.step <= samples.ends.start
@@ -86,7 +86,7 @@ def roll(recipe: Recipe, samples: Windows, warm: bool | None, executor: Executor
 
 def _run(
     recipe: Recipe, keys: pd.Index, samples: Sequence[Data | str], size: int, warm: bool, executor: Executor | None
-) -> "Batch":
+) -> Batch:
     chunks = [samples[start : start + size] for start in range(0, len(samples), size)]
     finished: dict[int, list[Row]] = {}
 
@@ -190,7 +190,7 @@ class Batch(Mapping[Any, Fit]):
             raise DataError(f"There is no fit for {key_name(self.index[i])}. {row.message}")
         return self.recipe.restore(row, sample)
 
-    def plot(self, names: Sequence[str] | None = None) -> "Figure":
+    def plot(self, names: Sequence[str] | None = None) -> Figure:
         """Each parameter from row to row, with its 95% interval. `names` picks some, derived ones included."""
         from mlesuite.batch import plots
 
@@ -204,7 +204,7 @@ class Batch(Mapping[Any, Fit]):
         categories = None if in_time else [key_name(key) for key in self]
         return plots.paths(self.model.title, estimates[chosen], intervals, categories)
 
-    def _warn(self) -> "Batch":
+    def _warn(self) -> Batch:
         """Give one `FitWarning` for all the verdicts that are not `ok`."""
         if examples := self._examples():
             warnings.warn(f"{self.model.title}: {self.tally}. {examples[0]}", FitWarning, 3)

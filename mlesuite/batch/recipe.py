@@ -61,7 +61,7 @@ class Recipe:
         require_count("starts", 1 if self.starts is None else self.starts)
 
     @classmethod
-    def read(cls, model: Model, keywords: dict[str, Any]) -> tuple["Recipe", dict[str, Any]]:
+    def read(cls, model: Model, keywords: dict[str, Any]) -> tuple[Recipe, dict[str, Any]]:
         """The recipe in the keywords of a `fit`, and the keywords that are data."""
         options = {f.name: keywords[f.name] for f in fields(cls) if f.name in keywords}
         return cls(model, **options), {name: value for name, value in keywords.items() if name not in options}

@@ -39,13 +39,13 @@ class Run(NamedTuple):
 
     draws: Array
     stats: xr.Dataset
-    warmup: "Run | None" = None
+    warmup: Run | None = None
 
-    def extended(self, more: "Run") -> "Run":
+    def extended(self, more: Run) -> Run:
         stats = _renumbered(xr.concat([self.stats, more.stats], "draw", data_vars="minimal"))
         return Run(np.concatenate([self.draws, more.draws], axis=1), stats, self.warmup)
 
-    def thinned(self, every: int) -> "Run":
+    def thinned(self, every: int) -> Run:
         """A draw counts the `divergences` among those that it stands for, and is `diverging` if there were any."""
         stats = _renumbered(self.stats.isel(draw=slice(None, None, every))).assign_attrs(thinning=every)
         counts = self.stats["diverging"].to_numpy().reshape(len(self.draws), -1, every).sum(axis=-1)

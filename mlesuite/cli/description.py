@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import MISSING, Field, fields
-from inspect import Parameter, cleandoc, isabstract, signature
+from inspect import Parameter, cleandoc, isabstract
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+from mlesuite.base.arguments import signature_of
 
 if TYPE_CHECKING:
     from mlesuite.results.model import Model
@@ -39,12 +41,12 @@ class Description(NamedTuple):
     data: tuple[DataArgument, ...]
 
 
-def describe(name: str, kind: "type[Model]") -> Description | None:
+def describe(name: str, kind: type[Model]) -> Description | None:
     """None for an abstract class, which cannot be fitted."""
     if isabstract(kind):
         return None
     settings = tuple(_setting(field) for field in fields(kind) if field.init and field.repr)
-    arguments = list(signature(kind.prepare).parameters.values())[2:]
+    arguments = list(signature_of(kind.prepare).parameters.values())[2:]
     data = tuple(DataArgument(argument.name, argument.default is Parameter.empty) for argument in arguments)
     return Description(name, cleandoc(kind.__doc__ or ""), settings, data)
 

@@ -72,7 +72,7 @@ class Job:
     """For each further argument of the model's `prepare`, the names of its columns."""
 
     @cached_property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         """This imports PyMC, so whatever can be checked without it comes first."""
         return getattr(models, self.model_name)(**self.settings)
 
@@ -189,7 +189,7 @@ def number(word: str) -> float:
     """A decimal, or a fraction such as 1/252."""
     try:
         return float(Fraction(word)) if "/" in word else float(word)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise ValueError(f"{word!r} is not a number.") from None
 
 

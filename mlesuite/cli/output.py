@@ -23,13 +23,13 @@ def print_json(record: Mapping[str, object]) -> None:
     print(re.sub(r'"(?:\\.|[^"\\])*"|NaN|Infinity', lambda found: NOT_JSON.get(found[0], found[0]), text))
 
 
-def fit_record(fit: "Fit") -> dict[str, object]:
+def fit_record(fit: Fit) -> dict[str, object]:
     facts = {name: getattr(fit, name) for name in ("status", "message", "nobs", "loglik", "aic", "bic")}
     tables = {"params": fit.params.to_dict(), "se": fit.se.to_dict(), "derived": fit.derived.to_dict("index")}
     return {"model": fit.model.title, **facts, **tables}
 
 
-def show_fit(fit: "Fit", post: "DataTree | None", as_json: bool) -> None:
+def show_fit(fit: Fit, post: DataTree | None, as_json: bool) -> None:
     comparison = None if post is None else fit.compare(post)
     if as_json:
         print_json(fit_record(fit) | ({} if comparison is None else {"posterior": comparison.to_dict("index")}))
@@ -37,7 +37,7 @@ def show_fit(fit: "Fit", post: "DataTree | None", as_json: bool) -> None:
         print(fit if comparison is None else f"{fit}\n\n{comparison}")
 
 
-def show_batch(batch: "Batch", as_json: bool) -> None:
+def show_batch(batch: Batch, as_json: bool) -> None:
     from mlesuite.batch.batch import key_name
 
     if not as_json:
@@ -50,7 +50,7 @@ def show_batch(batch: "Batch", as_json: bool) -> None:
     print_json({"model": batch.model.title, "fits": fits})
 
 
-def show_backtest(result: "Backtest", as_json: bool) -> None:
+def show_backtest(result: Backtest, as_json: bool) -> None:
     if not as_json:
         print(result)
         return

@@ -73,12 +73,12 @@ def require_files(
         taken.append(path)
 
 
-def write_picture(figure: "Figure", path: Path, overwrite: bool) -> None:
+def write_picture(figure: Figure, path: Path, overwrite: bool) -> None:
     with writing(path, PICTURE, overwrite) as draft:
         figure.savefig(draft)
 
 
-def write_backtest(result: "Backtest", path: Path, overwrite: bool) -> None:
+def write_backtest(result: Backtest, path: Path, overwrite: bool) -> None:
     with writing(path, BACKTEST, overwrite) as draft:
         result.forecasts.assign(pnl=result.pnl)[FORECAST_COLUMNS].to_csv(draft)
 

@@ -41,7 +41,7 @@ class CheckedCacheFile(caching.IndexDataCacheFile):
     def load(self, key: tuple) -> Any:
         try:
             content = Path(self._data_path(self._load_index()[key])).read_bytes()
-        except (KeyError, OSError):
+        except KeyError, OSError:
             return None
         pickled, checksum = content[:-CHECKSUM_BYTES], content[-CHECKSUM_BYTES:]
         return pickle.loads(pickled) if checksum == self._checksum(key, pickled) else None

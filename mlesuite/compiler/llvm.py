@@ -109,7 +109,7 @@ class Code:
             )
         return position
 
-    def temporary(self, shape: Shape, dtype: str) -> "Buffer":
+    def temporary(self, shape: Shape, dtype: str) -> Buffer:
         """An array that is allocated once, before any loop."""
         lengths = [n for n in shape if isinstance(n, int)]
         if len(lengths) == len(shape) and (not shape or self._on_stack + prod(lengths) <= MOST_ON_STACK):
@@ -175,12 +175,12 @@ class Buffer:
     def store(self, index: Index, value: ir.Value) -> None:
         self.code.builder.store(self.code.narrow(value, self.dtype), self._entry(index))
 
-    def fill(self, source: View) -> "Buffer":
+    def fill(self, source: View) -> Buffer:
         with self.code.indices(tuple(map(self.code.common, self.shape, source.shape))) as index:
             self.store(index, source.at(index))
         return self
 
-    def row(self, t: ir.Value) -> "Buffer":
+    def row(self, t: ir.Value) -> Buffer:
         """One of many arrays of this shape, which are stored end to end."""
         position = self.code.flat([t, *[INTEGER(0)] * len(self.shape)], (0, *self.shape))
         return Buffer(self.code, self._offset(position), self.shape, self.dtype)

@@ -30,7 +30,7 @@ LOCK = PyTensorLock()
 """Held while PyTensor builds, rewrites or compiles a graph."""
 
 
-def built_once[T](build: Callable[[Any], T]) -> "cached_property[T]":
+def built_once[T](build: Callable[[Any], T]) -> cached_property[T]:
     """A cached property that threads build one at a time."""
 
     @wraps(build)

@@ -77,7 +77,7 @@ class Step:
         return [*self.split(self.input_shapes)[1], *shapes[len(self.states) :]]
 
     @cached_property
-    def unrolled(self) -> "Unrolled | None":
+    def unrolled(self) -> Unrolled | None:
         """The step as scalar operations, if its shapes are static and it is small."""
         if any(None in shape for shape in self.shapes.values()):
             return None

@@ -40,10 +40,10 @@ class Estimates(PointEstimate):
 
     cov_kind: Kind = "hessian"
     lags: int | None = None
-    source: "Estimates | None" = None
+    source: Estimates | None = None
     """The fit whose parameters these are, if they were applied to other data."""
 
-    posterior: "DataTree | None" = None
+    posterior: DataTree | None = None
     """The draws that were saved with this fit, if it was loaded from a file that has them."""
 
     @cached_property

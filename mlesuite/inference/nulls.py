@@ -6,10 +6,12 @@ A null is an array of natural values, with NaN for the parameters that it leaves
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from mlesuite.base.errors import DataError
-from mlesuite.base.types import Array, Mask
+from mlesuite.base.types import Array, Mask, Params
 from mlesuite.inference.estimates import Estimates
+from mlesuite.inference.hypotheses import result
 from mlesuite.inference.intervals import reachable
 
 OVERSHOOT = 1e-4
@@ -30,6 +32,12 @@ def z_statistics(fit: Estimates) -> Array:
     """Each estimate over its standard error. It is missing where a test against zero has no normal distribution."""
     zeros = np.zeros(len(fit.values))
     return np.where(_on_or_beyond_bound(fit, zeros) | fit.near_unit_root(zeros), np.nan, fit.values / fit.errors)
+
+
+def wald_test(fit: Estimates, values: Params) -> pd.Series:
+    statistic, df = wald_statistic(fit, fit.likelihood.read(values))
+    require_enough_rows(fit, df)
+    return result(statistic, df)
 
 
 def wald_statistic(fit: Estimates, null: Array) -> tuple[float, int]:

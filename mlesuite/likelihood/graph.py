@@ -186,7 +186,7 @@ class Graph(Reading):
             return None
         try:
             return interpreted([*self.data, self.x], [by_row(each, *self.observed[0]) for each in expressions])
-        except (NotImplementedError, UndefinedMomentException):
+        except NotImplementedError, UndefinedMomentException:
             return None
 
     @built_once

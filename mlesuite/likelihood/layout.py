@@ -108,7 +108,7 @@ class Layout:
             where = exact.get(str(name)) or self.positions(str(name), labels)
             try:
                 values[where] = np.ravel(value)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise DataError(f"`{name}` needs {len(where)} number(s), not {value!r}.") from None
             if np.isnan(values[where]).any():
                 raise DataError(f"`{name}` needs a number, not {value!r}.")

@@ -1,7 +1,6 @@
 """`process`: an observed series, stated as one step."""
 
 from collections.abc import Callable, Sequence
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
+from mlesuite.base.arguments import signature_of
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
 from mlesuite.compiler.lock import LOCK
@@ -138,7 +138,7 @@ def _rows(name: str, values: Any) -> Variable:
 
 def _call(function: Callable, row: dict[str, Variable], *leading: Any) -> Any:
     """The function of its leading arguments, and of those regressors that it names."""
-    accepted = signature(function).parameters
+    accepted = signature_of(function).parameters
     takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in accepted.values())
     return function(*leading, **{name: value for name, value in row.items() if takes_any or name in accepted})
 

@@ -55,11 +55,11 @@ class Likelihood:
     def __reduce__(self) -> tuple:
         return Likelihood, (self.model, self.data, self.fixed, self.hold_back)
 
-    def on(self, data: Data) -> "Likelihood":
+    def on(self, data: Data) -> Likelihood:
         """The same model and fixed values, on new data."""
         return Likelihood(self.model, data, self.fixed, self.hold_back)
 
-    def refined(self, x: Array) -> "Likelihood":
+    def refined(self, x: Array) -> Likelihood:
         """The same likelihood, with numerics that are fine enough at `x`. Most often it is this very one."""
         finer = self.model.refined(self.layout.unpack(x), self.data) if self.model.has("refined") else None
         return self if finer is None else self.on(finer)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property, lru_cache
-from inspect import signature
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pymc as pm
 from pytensor.graph import Variable
 
+from mlesuite.base.arguments import signature_of
 from mlesuite.base.checks import require_variation
 from mlesuite.base.data import Data
 from mlesuite.base.errors import ArgumentError, DataError, MissingRows
@@ -216,7 +216,7 @@ class Specification:
         try:
             prepared = self.prepare(*data, **named)
         except TypeError:
-            accepted = signature(self.prepare)
+            accepted = signature_of(self.prepare)
             try:
                 accepted.bind(*data, **named)
             except TypeError as mismatch:
@@ -246,7 +246,7 @@ class Specification:
 
     def takes(self, name: str) -> bool:
         """Whether `fit` takes data under this keyword."""
-        return name in signature(self.prepare).parameters
+        return name in signature_of(self.prepare).parameters
 
     def build(
         self, inputs: dict[str, Array], coords: Coords, is_open: bool = False

@@ -31,7 +31,7 @@ class AsItIs(GraphRewriter):
 
     def apply(self, fgraph: FunctionGraph) -> None: ...
 
-    def including(self, *tags: str) -> "AsItIs":
+    def including(self, *tags: str) -> AsItIs:
         return self
 
 

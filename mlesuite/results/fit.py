@@ -22,7 +22,7 @@ from mlesuite.forecast.forecaster import from_graph, why_no_future
 from mlesuite.forecast.later_rows import require_possible, with_later_rows
 from mlesuite.forecast.origin import Origin, Outcome
 from mlesuite.forecast.predictive import PredictiveDistribution
-from mlesuite.inference import diagnostics, hypotheses, intervals, nulls
+from mlesuite.inference import diagnostics, intervals, nulls
 from mlesuite.inference.bootstrap import bootstrap
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model import estimation
@@ -120,9 +120,7 @@ class Fit(Estimates):
 
         A null on or beyond a bound, or near a unit root, is refused in favour of `ms.lr_test`.
         """
-        statistic, df = nulls.wald_statistic(self, self.likelihood.read(null))
-        nulls.require_enough_rows(self, df)
-        return hypotheses.result(statistic, df)
+        return nulls.wald_test(self, null)
 
     def diagnostics(self, lags: int | None = None) -> pd.DataFrame:
         """Ljung-Box on the residuals and their squares, ARCH-LM, and Kolmogorov-Smirnov on the PIT.
@@ -205,7 +203,7 @@ class Fit(Estimates):
         horizon: int = 1,
         weights: DataLike = None,
         seed: int = 0,
-        post: "DataTree | None" = None,
+        post: DataTree | None = None,
         X: DataLike = None,
         *,
         outcome: Outcome | None = None,
@@ -248,7 +246,7 @@ class Fit(Estimates):
         priors: Priors | str | None = None,
         seed: int | None = None,
         **sampler_options: Any,
-    ) -> "DataTree":
+    ) -> DataTree:
         """The same graph under NUTS. Other options go to `nutpie.sample`.
 
         `priors` maps names or labels, derived ones too, to distributions. It may also be a function, which gives a
@@ -257,15 +255,15 @@ class Fit(Estimates):
         given: Any = None if isinstance(priors, str) and priors == "default" else priors
         return posterior.sample(self, given, seed, draws=draws, tune=tune, chains=chains, **sampler_options)
 
-    def predictive(self, post: "DataTree", kind: str = "paths", seed: int | None = None) -> "DataTree":
+    def predictive(self, post: DataTree, kind: str = "paths", seed: int | None = None) -> DataTree:
         """`post` with `posterior_predictive`: free-running `"paths"`, or `"one_step"` given the observed past."""
         return posterior.predictive(self, post, kind, seed)
 
-    def compare(self, post: "DataTree") -> pd.DataFrame:
+    def compare(self, post: DataTree) -> pd.DataFrame:
         """The MLE beside the posterior, under a reading in plain words, which is also in `.reading`."""
         return posterior.compare(self, post, self.conf_int())
 
-    def save(self, path: str | PathLike, posterior: "DataTree | None" = None, *, overwrite: bool = False) -> None:
+    def save(self, path: str | PathLike, posterior: DataTree | None = None, *, overwrite: bool = False) -> None:
         """Write the model, the data, the results and perhaps a posterior to one netCDF file, whole or not at all.
 
         An earlier saved fit is replaced, and any other file only with `overwrite`. A read-only file never is.
@@ -276,19 +274,19 @@ class Fit(Estimates):
 
     # Pictures and text
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The data against the fitted model."""
         from mlesuite.results import plots
 
         return plots.overview(self)
 
-    def plot_profile(self, names: Sequence[str] | None = None) -> "Figure":
+    def plot_profile(self, names: Sequence[str] | None = None) -> Figure:
         """Each profile likelihood against the parabola that its standard error assumes."""
         from mlesuite.results import parameter_plots
 
         return parameter_plots.profiles(self, names)
 
-    def plot_compare(self, post: "DataTree", names: Sequence[str] | None = None) -> "Figure":
+    def plot_compare(self, post: DataTree, names: Sequence[str] | None = None) -> Figure:
         """The posterior, the MLE's normal approximation and the profile likelihood, overlaid."""
         from mlesuite.results import parameter_plots
 

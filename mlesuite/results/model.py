@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 
+from mlesuite.base.arguments import signature_of
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.quiet import warnings_ignored
@@ -123,7 +123,7 @@ class Model(Specification):
 
     def example(self) -> tuple[DataLike, ...]:
         """Arguments for `prepare` that show the model's parameters when it is printed."""
-        required = [p for p in signature(self.prepare).parameters.values() if p.default is p.empty]
+        required = [p for p in signature_of(self.prepare).parameters.values() if p.default is p.empty]
         return tuple(np.random.default_rng(0).uniform(0.01, 0.1, (len(required), 60)))
 
     def _report(self) -> Report:

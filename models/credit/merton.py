@@ -46,7 +46,7 @@ class MertonFit(CreditFit):
         values = np.hstack(np.split(found.to_numpy(), len(STATES)))
         return pd.DataFrame(np.where(complete(self.data)[:, None], values, np.nan), self.data.index, names)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The implied assets against the debt, the distance to default, the spread curve and the residuals."""
         from mlesuite.models.credit import plots
 

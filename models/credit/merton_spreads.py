@@ -28,7 +28,7 @@ SIGMAS = np.geomspace(0.02, 2.5, 24)
 
 
 class SpreadsFit(CreditFit):
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The fitted against the observed curve, and the chances of default that it implies."""
         from mlesuite.models.credit import plots
 

@@ -13,34 +13,34 @@ class Complex:
     real: Variable
     imag: Variable
 
-    def __add__(self, other: "Complex | Variable | float") -> "Complex":
+    def __add__(self, other: Complex | Variable | float) -> Complex:
         if isinstance(other, Complex):
             return Complex(self.real + other.real, self.imag + other.imag)
         return Complex(self.real + other, self.imag)
 
-    def __sub__(self, other: "Complex | Variable | float") -> "Complex":
+    def __sub__(self, other: Complex | Variable | float) -> Complex:
         return self + -other
 
-    def __neg__(self) -> "Complex":
+    def __neg__(self) -> Complex:
         return Complex(-self.real, -self.imag)
 
-    def __mul__(self, other: "Complex | Variable | float") -> "Complex":
+    def __mul__(self, other: Complex | Variable | float) -> Complex:
         if isinstance(other, Complex):
             real = self.real * other.real - self.imag * other.imag
             return Complex(real, self.real * other.imag + self.imag * other.real)
         return Complex(self.real * other, self.imag * other)
 
-    def __truediv__(self, other: "Complex") -> "Complex":
+    def __truediv__(self, other: Complex) -> Complex:
         return self * Complex(other.real, -other.imag) * (1 / (other.real**2 + other.imag**2))
 
-    def exp(self) -> "Complex":
+    def exp(self) -> Complex:
         return Complex(pt.cos(self.imag), pt.sin(self.imag)) * pt.exp(self.real)
 
-    def log1p(self) -> "Complex":
+    def log1p(self) -> Complex:
         """The principal logarithm of one plus this, accurate near zero."""
         return Complex(pt.log1p(self.real * (2 + self.real) + self.imag**2) / 2, pt.arctan2(self.imag, 1 + self.real))
 
-    def sqrt(self) -> "Complex":
+    def sqrt(self) -> Complex:
         """The principal root, for a positive real part."""
         real = pt.sqrt((pt.sqrt(self.real**2 + self.imag**2) + self.real) / 2)
         return Complex(real, self.imag / (2 * real))

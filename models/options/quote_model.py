@@ -33,7 +33,7 @@ class QuoteFit(ms.Fit):
     if TYPE_CHECKING:
 
         @property
-        def model(self) -> "QuoteModel": ...
+        def model(self) -> QuoteModel: ...
 
     def implied_vol(self, grid: object = None, se: bool = False) -> pd.Series | pd.DataFrame:
         """The model's volatilities on a frame of `maturity` and `strike`, by default the quotes' own.
@@ -76,7 +76,7 @@ class QuoteFit(ms.Fit):
         table.insert(2, "starts", group.value_counts())
         return table
 
-    def plot(self, date: object = None) -> "Figure":
+    def plot(self, date: object = None) -> Figure:
         """Each smile against its quotes, and the errors. For a history it is that of one date, by default the last."""
         from mlesuite.models.options import plots
 

@@ -42,7 +42,7 @@ class SurfaceFit(QuoteFit):
     if TYPE_CHECKING:
 
         @property
-        def model(self) -> "SurfaceModel": ...
+        def model(self) -> SurfaceModel: ...
 
     @property
     def fitted(self) -> pd.Series:

@@ -122,7 +122,7 @@ class FactorAnalysisFit(ms.Fit):
         point = origin.past.layout.unpack(x)
         return EllipticalRows.of(origin, x, point["mu"], _implied(point))
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The loadings on the correlation scale, and the eigenvalues of the sample's correlations and the model's."""
         from mlesuite.models.portfolio import plots
 

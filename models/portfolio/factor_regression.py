@@ -135,7 +135,7 @@ class FactorRegressionFit(InfluenceFit):
         covariance = beta @ factor_cov @ beta.T + symmetric(point["residual_cov"])
         return WithUnknownFactors.of(origin, x, point["alpha"] + beta @ premia, covariance)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The alphas with their intervals, and each mean return against the one that the factors explain."""
         from mlesuite.models.portfolio import plots
 

@@ -150,7 +150,7 @@ class MultivariateTFit(InfluenceFit):
         point = origin.past.layout.unpack(x)
         return EllipticalRows.of(origin, x, point["mu"], symmetric(point["scale"]), point["nu"])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Each row's weight, and its distance from the centre against the t's distribution and the normal's."""
         from mlesuite.models.portfolio import plots
 

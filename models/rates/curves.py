@@ -34,7 +34,7 @@ class RatesFit(FilteredFit):
         return model.forecaster(origin, x)
 
     @property
-    def model(self) -> "RateModel":
+    def model(self) -> RateModel:
         return cast(RateModel, super().model)
 
     @property
@@ -75,7 +75,7 @@ class RatesFit(FilteredFit):
             raise ValueError(f"`recovery` is a share from 0 up to 1, such as 0.4, not {recovery!r}.")
         return self._curve("survival", _price, maturities, rate, 1 / (1 - recovery), se)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """Fitted against observed curves, or one rate with its forecast and its residuals."""
         from mlesuite.models.rates import plots
 

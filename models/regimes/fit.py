@@ -48,7 +48,7 @@ class RegimeFit(ms.Fit):
         rows = range(len(self.data))
         return pd.DataFrame(columns, rows[lags:]).reindex(rows).set_axis(self.data.index)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The data, shaded by the likeliest path of regimes, above each regime's probability."""
         from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, RED, panels, text, time_axis
 

@@ -56,7 +56,7 @@ class FilteredFit(ms.Fit):
         }
         return pd.DataFrame(columns, self.data.index, copy=True)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The data with their smoothed signal, and each state within its 95% band."""
         from mlesuite.models.state_space import plots
 

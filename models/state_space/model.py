@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ import pymc as pm
 from pytensor.graph import Variable
 
 import mlesuite as ms
+from mlesuite.base.arguments import signature_of
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.compiler.lock import LOCK
@@ -103,7 +103,7 @@ class StateSpace(ms.Model, ABC):
 
     @property
     def _has_regressors(self) -> bool:
-        return "X" in signature(self.system).parameters
+        return "X" in signature_of(self.system).parameters
 
     def _series(self, one: ms.Data, labels: Iterable[str]) -> list[str]:
         """The names of the series: from the labels of a parameter by series, or else one for each row of the design."""

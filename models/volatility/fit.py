@@ -48,13 +48,13 @@ class VolatilityFit(ms.Fit):
         index = pd.Index(grid, name="shock")
         return self.delta(curve, index) if se else pd.Series(curve(self.solution.x), index, name="variance")
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The returns within two volatilities of their mean, and the residuals."""
         from mlesuite.results import plots
 
         return plots.through_time(self, 2 * self.states["volatility"], "mean ± 2 volatilities")
 
-    def plot_news_impact(self, shocks: ArrayLike | None = None) -> "Figure":
+    def plot_news_impact(self, shocks: ArrayLike | None = None) -> Figure:
         """The news impact curve, with a 95% band."""
         from mlesuite.results.figures import BLUE, GREY, band, panels, text
 
