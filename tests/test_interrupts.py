@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import mlesuite as ms
-from mlesuite.bayes.unconstraining import UnconstrainingTransform
+from mlesuite.bayes import coordinates
 from mlesuite.inference.profile import Profile
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models import Normal
@@ -107,7 +107,7 @@ def test_an_interrupt_inside_compiled_code_is_no_system_error():
 
 def test_interrupted_sampling_keeps_its_draws(monkeypatch):
     fit = Normal().fit(Y)
-    interrupt_at(monkeypatch, UnconstrainingTransform, "forward", 2000)  # a draw takes at most 8 of these
+    interrupt_at(monkeypatch, coordinates, "log_density", 2000)  # a draw takes at most 8 of these
     with pytest.raises(KeyboardInterrupt) as stop:
         fit.sample(1_000_000, 50, 2, seed=1, maxdepth=3)
     finished = stop.value.partial
@@ -117,7 +117,7 @@ def test_interrupted_sampling_keeps_its_draws(monkeypatch):
 
 def test_an_interrupt_while_tuning_has_no_draws_to_keep(monkeypatch):
     fit = Normal().fit(Y)
-    interrupt_at(monkeypatch, UnconstrainingTransform, "forward", 200)
+    interrupt_at(monkeypatch, coordinates, "log_density", 200)
     with pytest.raises(KeyboardInterrupt) as stop:
         fit.sample(10, 1_000_000, 2, seed=1)
     assert not hasattr(stop.value, "partial")

@@ -205,7 +205,7 @@ def test_a_separated_logit_is_not_sampled_under_a_flat_prior():
 
 
 def test_a_poor_run_is_extended_and_keeps_every_divergence(monkeypatch):
-    runs, run_once = [], nuts.Sampler._run_once
+    runs, run_once = [], nuts.Sampler.once
 
     def diverging_at_odd_draws(self, *args, **options):
         runs.append(run := run_once(self, *args, **options))
@@ -213,7 +213,7 @@ def test_a_poor_run_is_extended_and_keeps_every_divergence(monkeypatch):
         run.stats["diverging"][0, [1, 2, 7]] = True
         return run
 
-    monkeypatch.setattr(nuts.Sampler, "_run_once", diverging_at_odd_draws)
+    monkeypatch.setattr(nuts.Sampler, "once", diverging_at_odd_draws)
     monkeypatch.setattr(nuts, "_thinning_needed", lambda run: 3)
     fit = Normal().fit(rng(0).normal(size=40))
     post = fit.sample(60, 50, 2, seed=1, target_accept=0.9, save_warmup=True)

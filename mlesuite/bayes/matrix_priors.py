@@ -18,6 +18,7 @@ class MatrixPrior:
     name: str
     log_density: Callable[[Variable], Variable]
     description: str
+    is_improper: bool
 
     def __call__(self, quantities: Mapping[str, Variable]) -> Variable:
         return self.log_density(quantities[self.name])
@@ -28,7 +29,7 @@ def geisser_cornfield(name: str) -> MatrixPrior:
 
     Under normal errors each variance then has the posterior that it would have alone, however many others there are.
     """
-    return MatrixPrior(name, lambda matrix: -matrix.shape[0] * _log_det(matrix), "det^-d")
+    return MatrixPrior(name, lambda matrix: -matrix.shape[0] * _log_det(matrix), "det^-d", is_improper=True)
 
 
 def matrix_distribution(dist: object) -> Apply | None:
@@ -39,7 +40,7 @@ def matrix_distribution(dist: object) -> Apply | None:
 
 def of_distribution(name: str, node: Apply, description: str) -> MatrixPrior:
     log_density = next(function for kind, function in LOG_DENSITIES.items() if isinstance(node.op, kind))
-    return MatrixPrior(name, partial(log_density, node), description)
+    return MatrixPrior(name, partial(log_density, node), description, isinstance(node.op, LKJCorrRV))
 
 
 def _log_det(matrix: Variable) -> Variable:

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,15 +13,15 @@ import xarray as xr
 from mlesuite.base.errors import FitWarning
 from mlesuite.base.options import require_count, require_option, require_product
 from mlesuite.base.types import Array
-from mlesuite.bayes import comparison, priors, support
+from mlesuite.bayes import comparison, prior_draws, priors
 from mlesuite.bayes.groups import by_draw_and_row, by_row, of_each_draw, parameter_draws, variable_name
-from mlesuite.bayes.nuts import sampler_for
-from mlesuite.bayes.reparameterize import Ridge
+from mlesuite.bayes.joint_prior import JointPrior
+from mlesuite.bayes.nuts import Run, Sampler
+from mlesuite.bayes.target import Whitened
 from mlesuite.inference import intervals
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.estimation import canonical
 from mlesuite.model.jobs import keeping_partial
-from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import one_step, simulate
 from mlesuite.optimize.maximise import DENSE
 
@@ -40,45 +41,46 @@ def sample(fit: Estimates, given: priors.Priors | None, seed: int | None, **opti
     if not 0 < fit.k <= 2 * DENSE:
         raise ValueError(f"Sampling takes from 1 to {2 * DENSE:,} free parameters, and this fit has {fit.k:,}.")
     require_product(draws=options["draws"], chains=options["chains"], parameters=fit.k)
-    chosen, near = priors.resolve(likelihood, given), fit.solution.x
-    limits, slack = support.limits(likelihood, chosen, near), support.further_constraints(likelihood, chosen, near)
     iterations = options["chains"] * (options["draws"] + options["tune"])
     compiled = likelihood.graph.kernel.is_worth_compiling_to_sample(likelihood.arrays, iterations)
-    problem = likelihood.build_problem(compiled=True) if compiled else likelihood.problem
-    log_prior = priors.density(likelihood, chosen, compiled)
-    if fit.status == "not_identified" and (endless := support.improper_labels(likelihood, problem, log_prior, near)):
+    prior = JointPrior(likelihood, priors.resolve(likelihood, given), fit.solution.x, compiled)
+    if fit.status == "not_identified" and (endless := prior.improper_posterior(prior.near)):
         raise ValueError(comparison.impropriety(endless))
-    sampler = sampler_for(problem, log_prior, near, limits, slack, _ridge(likelihood, near), compiled)
-
-    def tree(pointwise: bool) -> xr.DataTree:
-        run = sampler.draws()
-        x = of_each_draw(partial(canonical, likelihood), run.draws)
-        attrs = {
-            "model": fit.model.title,
-            "priors": json.dumps({prior.name: priors.describe(prior.dist) for prior in chosen}),
-            "fixed": _held(fit),
-            "improper": json.dumps(support.improper_labels(likelihood, problem, log_prior, x)),
-        }
-        groups = {"posterior": parameter_draws(likelihood, x).assign_attrs(attrs), "sample_stats": run.stats}
-        if run.warmup is not None:
-            groups["warmup_posterior"] = parameter_draws(likelihood, run.warmup.draws)
-            groups["warmup_sample_stats"] = run.warmup.stats
-        if chosen and log_prior is not None:
-            terms = of_each_draw(lambda draw: log_prior(draw)[2], x)
-            named = {variable_name(prior.name): (("chain", "draw"), terms[..., j]) for j, prior in enumerate(chosen)}
-            groups["log_prior"] = xr.Dataset(named, {"chain": range(x.shape[0]), "draw": range(x.shape[1])})
-        if fit.model.pointwise:
-            groups["observed_data"] = by_row(likelihood, likelihood.scored_rows(likelihood.data.y))
-        if pointwise:
-            groups |= by_draw_and_row("log_likelihood", likelihood, lambda x: likelihood.terms(x, problem), x, 1)
-        return xr.DataTree.from_dict(groups)
-
-    with keeping_partial(lambda: None if sampler.latest is None else tree(pointwise=False)):
+    sampler = Sampler(Whitened(prior))
+    with keeping_partial(lambda: None if sampler.latest is None else _tree(fit, prior, sampler.draws())):
         sampler.run(seed, **options)
-        post = tree(fit.model.pointwise)
+        post = _tree(fit, prior, sampler.draws(), np.random.default_rng(seed))
     if improper := json.loads(post["posterior"].attrs["improper"]):
         warnings.warn(comparison.impropriety(improper), FitWarning, 3)
     return post
+
+
+def _tree(fit: Estimates, prior: JointPrior, run: Run, rng: np.random.Generator | None = None) -> xr.DataTree:
+    """Without `rng` it has only the groups that take no time."""
+    likelihood, log_prior = fit.likelihood, prior.log_density
+    x = of_each_draw(partial(canonical, likelihood), run.draws)
+    attrs = {
+        "model": fit.model.title,
+        "priors": json.dumps({factor.name: priors.describe(factor.dist) for factor in prior.factors}),
+        "fixed": _held(fit),
+        "improper": json.dumps(prior.improper_posterior(x)),
+    }
+    groups = {"posterior": parameter_draws(likelihood, x).assign_attrs(attrs), "sample_stats": run.stats}
+    if run.warmup is not None:
+        groups["warmup_posterior"] = parameter_draws(likelihood, run.warmup.draws)
+        groups["warmup_sample_stats"] = run.warmup.stats
+    if prior.factors and log_prior is not None:
+        terms = np.moveaxis(of_each_draw(lambda draw: log_prior(draw)[2], x), -1, 0)
+        named = {variable_name(factor.name): (("chain", "draw"), term) for factor, term in zip(prior.factors, terms)}
+        groups["log_prior"] = xr.Dataset(named, {"chain": range(x.shape[0]), "draw": range(x.shape[1])})
+    if fit.model.pointwise:
+        groups["observed_data"] = by_row(likelihood, likelihood.scored_rows(likelihood.data.y))
+    if rng is not None and fit.model.pointwise:
+        groups |= by_draw_and_row("log_likelihood", likelihood, lambda x: likelihood.terms(x, prior.problem), x, 1)
+    if rng is not None:
+        with suppress(prior_draws.ImproperPrior):
+            groups["prior"] = parameter_draws(likelihood, prior_draws.draw(prior, x.shape[1], rng))
+    return xr.DataTree.from_dict(groups)
 
 
 def predictive(fit: Estimates, post: xr.DataTree, kind: str, seed: int | None) -> xr.DataTree:
@@ -158,21 +160,6 @@ def _pushes_of_bounds(fit: Estimates, x: Array, labelled: Array) -> Array:
         follows = pd.DataFrame(labelled).rank().corrwith(pd.Series(distance).rank()).to_numpy()
         pushes = np.where(abs(follows) > IN_STEP, np.sign(follows), pushes)
     return pushes
-
-
-def _ridge(likelihood: Likelihood, near: Array) -> Ridge | None:
-    """The model's ridge, if it has one here, in terms of the engine's vector."""
-    layout, model = likelihood.layout, likelihood.model
-
-    def ridge(x: Array) -> tuple[int, float, Array]:
-        found, tilt = model.ridge(layout.unpack(x), likelihood.data), np.zeros(len(x))
-        assert found is not None
-        name, offset, derivatives = found
-        for other, derivative in derivatives.items():
-            tilt[layout.slices[other]] = derivative
-        return layout.slices[name].start, offset, tilt * layout.jacobian(x)
-
-    return None if model.ridge(layout.unpack(near), likelihood.data) is None else ridge
 
 
 def _held(fit: Estimates) -> str:

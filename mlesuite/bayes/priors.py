@@ -24,6 +24,7 @@ from mlesuite.bayes.quantities import Quantities
 from mlesuite.compiler.function import Density, interpreted
 from mlesuite.compiler.lock import LOCK
 from mlesuite.compiler.scans import lower
+from mlesuite.likelihood.graph import Graph
 from mlesuite.likelihood.layout import Layout
 from mlesuite.likelihood.parameters import support
 from mlesuite.likelihood.precision import rebuilt
@@ -51,7 +52,7 @@ class Prior:
         if not isinstance(self.dist, Variable):
             return pt.sum(self.dist(quantities))
         dist, chosen = self.dist if dist is None else dist, quantities.entries(self.entries)
-        return pm.logp(dist, chosen.reshape(_shape(self.dist)) if _size(self.dist) > 1 else chosen).sum()
+        return pm.logp(dist, chosen.reshape(_shape(self.dist)) if size_of(self.dist) > 1 else chosen).sum()
 
 
 def resolve(likelihood: Likelihood, given: Priors | None) -> list[Prior]:
@@ -70,7 +71,7 @@ def resolve(likelihood: Likelihood, given: Priors | None) -> list[Prior]:
         for name, dist in likelihood.model.priors(likelihood.data).items():
             entries = quantities.positions(name)
             if left := [i for i in entries if not taken[i]]:
-                is_scalar = not callable(dist) and _size(dist) == 1
+                is_scalar = not callable(dist) and size_of(dist) == 1
                 priors.append(Prior(name, left if is_scalar else entries, dist, is_given=False))
     return priors
 
@@ -81,7 +82,7 @@ def _given(name: str, dist: Any, quantities: Quantities) -> Prior:
         size = isqrt(2 * len(entries))
         if name not in quantities.layout.slices or not quantities.layout.owners[entries[0]].traits.symmetric:
             raise ValueError(f"`{name}` is no covariance matrix, so its prior cannot be a Wishart or an LKJ.")
-        if _size(node.default_output()) not in (size**2, len(entries)):
+        if size_of(node.default_output()) not in (size**2, len(entries)):
             raise ValueError(f"`{name}` is {size} by {size}, and its prior is not.")
         dist = of_distribution(name, node, describe(node.default_output()))
     if not callable(dist):
@@ -103,8 +104,8 @@ def _check(name: str, dist: Variable, entries: list[int], layout: Layout) -> Non
         raise TypeError(f"The prior of `{name}` must be made by `.dist`, as in pm.Gamma.dist(2, 0.1), not {dist!r}.")
     if not dist.dtype.startswith("float"):
         raise ValueError(f"`{name}` is continuous, so its prior cannot be discrete.")
-    if _size(dist) not in (1, len(entries)):
-        raise ValueError(f"`{name}` has {len(entries)} value(s), and its prior has {_size(dist)}.")
+    if size_of(dist) not in (1, len(entries)):
+        raise ValueError(f"`{name}` has {len(entries)} value(s), and its prior has {size_of(dist)}.")
     if isinstance(op, FlatRV | HalfFlatRV) and layout.reciprocal[entries].any():
         raise ValueError(f"A flat prior on `{name}` gives no posterior: the likelihood levels off as it grows.")
 
@@ -125,7 +126,7 @@ def describe(dist: Variable | LogDensity) -> str:
     return f"{name}({', '.join(shown)})"
 
 
-def limits(priors: Sequence[Prior], size: int) -> tuple[Array, Array]:
+def supports(priors: Sequence[Prior], size: int) -> tuple[Array, Array]:
     """The natural bounds that the priors themselves set."""
     ends = np.array([np.full(size, -np.inf), np.full(size, np.inf)])
     for prior in priors:
@@ -142,7 +143,7 @@ def mass_between(priors: Sequence[Prior], low: Array, high: Array) -> Array:
         if not isinstance(prior.dist, Variable) or isinstance(prior.dist.owner.op, FlatRV | HalfFlatRV):
             continue
         ends = np.array([low[prior.entries], high[prior.entries]])
-        plain = isinstance(prior.dist.owner.op, RandomVariable) and _size(prior.dist) == 1
+        plain = isinstance(prior.dist.owner.op, RandomVariable) and size_of(prior.dist) == 1
         if plain and all(map(is_constant, _arguments(prior.dist))):
             with LOCK, suppress(NotImplementedError, ParameterValueError):
                 below = np.exp(_value(pm.logcdf(prior.dist, ends.clip(-1e100, 1e100))))
@@ -165,11 +166,9 @@ def density(likelihood: Likelihood, priors: Sequence[Prior], compiled: bool) -> 
             if not isinstance(prior.dist, Variable):
                 terms.append(prior.logp(quantities))
                 continue
-            node = prior.dist.owner
             lifted = {v: v.type() for v in _arguments(prior.dist) if is_constant(v) and np.isfinite(_value(v)).all()}
             hyperparameters |= {new: np.array(_value(old), order="C") for old, new in lifted.items()}
-            inputs = [lifted.get(old, folded(new)) for old, new in zip(node.inputs, graph.express(node.inputs))]
-            terms.append(prior.logp(quantities, rebuilt(node, inputs)[prior.dist.index]))
+            terms.append(prior.logp(quantities, expressed(graph, prior.dist, lifted)))
         (each,) = rewrite_pregrad(lower(clone_replace([pt.as_tensor(terms, dtype="float64")])))
         total = pt.add(each.sum(), *(-2 * pt.log(graph.x[i]) for i in reciprocals), 0.0)
         gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")
@@ -177,6 +176,14 @@ def density(likelihood: Likelihood, priors: Sequence[Prior], compiled: bool) -> 
             [*hyperparameters, *graph.data, graph.x], [total, gradient, each], f"the priors of {graph.title}"
         )
     return partial(function.implementation(compiled), *hyperparameters.values(), *likelihood.arrays)
+
+
+def expressed(graph: Graph, dist: Variable, replaced: Mapping[Variable, Variable]) -> Variable:
+    """A distribution in terms of the graph's data and vector, with some of its arguments `replaced`."""
+    inputs = dist.owner.inputs
+    return rebuilt(dist.owner, [replaced.get(old, folded(new)) for old, new in zip(inputs, graph.express(inputs))])[
+        dist.index
+    ]
 
 
 def _arguments(dist: Variable) -> list[Variable]:
@@ -198,5 +205,5 @@ def _shape(dist: Variable) -> tuple[int, ...]:
     return dist.type.shape if None not in dist.type.shape else tuple(_value(dist.shape))
 
 
-def _size(dist: Variable) -> int:
+def size_of(dist: Variable) -> int:
     return int(np.prod(_shape(dist)))

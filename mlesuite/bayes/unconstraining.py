@@ -1,74 +1,92 @@
-"""A map from unconstrained coordinates onto a support, for the sampler.
+"""The constraints that the sampler's coordinates keep.
 
-Fixed parameters, ties, a prior's own support and bounds that depend on other parameters all come
-down to linear constraints. Each coordinate in turn is then squeezed into the interval that the
-earlier ones leave it. A bound that is not linear is a wall, which the sampler cannot cross.
+Fixed parameters, ties, a prior's own support and bounds that depend on other parameters mostly come down to linear
+constraints. Each coordinate in turn is then squeezed into the interval that the earlier ones leave it. One curved bound
+is straightened first. Any other is a wall, which the sampler cannot cross.
 """
 
 from collections.abc import Callable
-from functools import cache
+from dataclasses import replace
 from math import inf, log
 
 import numpy as np
 
-from mlesuite.base.progress import announce_compiling
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
+from mlesuite.bayes.coordinates import CurvedBound, LinearConstraints, interval, stretch
 from mlesuite.optimize.problem import Indices, Problem, jacobian_along
 
 LINEAR = 1e-8  # a bound that its linearisation predicts to this relative error is linear
 ROUNDING = 1e-7  # a coefficient this much below a constraint's largest is left over from differencing
 LEAST_PIVOT = 1e-3  # of a tie's largest coefficient: dividing by less would magnify its error
+BOUND_ROUNDING = 1e-12  # a relative error in a bound that is rounding, and no sign of curvature
+STEP = 1e-6  # for differences of a bound, in each entry's scale
 
 
-class UnconstrainingTransform:
-    """`x = origin + basis @ y`, where `y` keeps `rows @ [y, 1] >= 0` and is a function of any `u`."""
+@np.errstate(all="ignore")
+def constraints_of(
+    problem: Problem, origin: Array, scales: Array, limits: Array, further: Callable[[Array], Array]
+) -> tuple[bool, CurvedBound, LinearConstraints]:
+    """Whether there are walls, and what can be kept.
 
-    @np.errstate(all="ignore")
-    def __init__(
-        self,
-        problem: Problem,
-        origin: Array,
-        scales: Array,
-        limits: Array,
-        further: Callable[[Array], Array],
-        compiled: bool,
-    ) -> None:
-        """`limits` has more lower and upper bounds, as two rows. The `further` values stay positive if linear."""
-        self._forward = _compiled_forward() if compiled else _forward
-        self.origin, self.basis = origin, np.diag(scales)[:, problem.free]
-        if problem.ties is not None:
-            self.basis = _eliminate(self.basis, jacobian_along(problem.ties, origin, self.basis))
-        self.size = self.basis.shape[1]
-        rows, self.walls = self._linear(problem.slack)
-        rows = np.vstack([rows, self._linear(further)[0]])
-        box = np.column_stack([np.vstack([self.basis, -self.basis]), np.r_[origin - limits[0], limits[1] - origin]])
-        self.rows, self.first = _by_last_entry(np.vstack([rows, box[np.isfinite(box[:, -1])]]), self.size)
+    `limits` has more lower and upper bounds, as two rows. The `further` values stay positive if they are linear.
+    """
+    basis = np.diag(scales)[:, problem.free]
+    curved = _nearest_curved_bound(problem, origin, basis, ~np.isfinite(limits).any(axis=0))
+    if problem.ties is not None:
+        basis = _eliminate(basis, jacobian_along(problem.ties, origin, basis))
 
-    def _linear(self, slack: Callable[[Array], Array]) -> tuple[Array, bool]:
-        """The constraints that are linear, as rows, and whether there are others."""
-        rows = np.column_stack([jacobian_along(slack, self.origin, self.basis), slack(self.origin)])
-        probe = 0.1 * np.cos(np.arange(self.size))
-        error = abs(slack(self.origin + self.basis @ probe) - rows @ [*probe, 1])
-        finite = np.isfinite(rows[:, -1])
-        linear = finite & (error <= LINEAR * abs(rows).sum(axis=1))
-        return rows[linear], bool((finite & ~linear).any())
+    def straight_bounds(straight: Array) -> tuple[Array, Array]:
+        lower, upper = problem.bounds(straight)
+        return lower, np.where(np.arange(len(upper)) == curved.entry, curved.ceiling, upper)
 
-    def forward(self, u: Array) -> tuple[Array, Array, float, Array]:
-        """The point, `dy/du`, and the log of its determinant with the gradient of that."""
-        y, jacobian, log_det, gradient = self._forward(u, self.rows, self.first)
-        return self.origin + self.basis @ y, jacobian, log_det, gradient
+    own, walls = _linear(replace(problem, bounds=straight_bounds).slack, origin, basis)
+    more, _ = _linear(lambda straight: further(stretch(curved, problem.bounds, straight)[0]), origin, basis)
+    box = np.column_stack([np.vstack([basis, -basis]), np.r_[origin - limits[0], limits[1] - origin]])
+    rows, first = _by_last_entry(np.vstack([own, more, box[np.isfinite(box[:, -1])]]), basis.shape[1])
+    return walls, curved, LinearConstraints(origin.copy(), basis.copy(order="C"), rows.copy(order="C"), first)
 
-    def near_origin(self) -> Array:
-        """Coordinates of the origin, moved inside where it is on or beyond a bound."""
-        u, y = np.zeros(self.size), np.zeros(self.size)
-        for j in range(self.size):
-            lower, upper, _, _ = _interval(j, y, self.rows, self.first)
-            margin = min(0.5, (upper - lower) / 10)
-            if not margin > 0:
-                raise ValueError("The priors and the fixed values leave no room for the parameters.")
-            y[j] = min(max(0, lower + margin), upper - margin)
-            u[j] = (log(y[j] - lower) if lower > -inf else 0) - (log(upper - y[j]) if upper < inf else 0)
-        return u
+
+def near_origin(constraints: LinearConstraints) -> Array:
+    """Unconstrained coordinates of the origin, moved inside where it is on or beyond a bound."""
+    u, y = np.zeros((2, constraints.basis.shape[1]))
+    for j in range(len(u)):
+        lower, upper, _, _ = interval(constraints, j, y)
+        margin = min(0.5, (upper - lower) / 10)
+        if not margin > 0:
+            raise ValueError("The priors and the fixed values leave no room for the parameters.")
+        y[j] = min(max(0, lower + margin), upper - margin)
+        u[j] = (log(y[j] - lower) if lower > -inf else 0) - (log(upper - y[j]) if upper < inf else 0)
+    return u
+
+
+def _linear(slack: Callable[[Array], Array], origin: Array, basis: Array) -> tuple[Array, bool]:
+    """The constraints that are linear, as rows, and whether there are others."""
+    rows = np.column_stack([jacobian_along(slack, origin, basis), slack(origin)])
+    probe = _probe(basis)
+    error = abs(slack(origin + basis @ probe) - rows @ [*probe, 1])
+    finite = np.isfinite(rows[:, -1])
+    linear = finite & (error <= LINEAR * abs(rows).sum(axis=1))
+    return rows[linear], bool((finite & ~linear).any())
+
+
+def _probe(basis: Array) -> Array:
+    """A short step in no special direction."""
+    return 0.1 * np.cos(np.arange(basis.shape[1]))
+
+
+def _nearest_curved_bound(problem: Problem, origin: Array, moves: Array, candidates: Mask) -> CurvedBound:
+    lower, upper = problem.bounds(origin)
+    lower_jacobian, upper_jacobian = np.split(jacobian_along(lambda x: np.hstack(problem.bounds(x)), origin, moves), 2)
+    error = abs(problem.bounds(origin + moves @ _probe(moves))[1] - upper - upper_jacobian @ _probe(moves))
+    curved = candidates & problem.free & (upper > lower) & np.isfinite(upper - lower)
+    curved &= (error > LINEAR * abs(upper_jacobian).sum(axis=1)) & (error > BOUND_ROUNDING * abs(upper))
+    # Stretching an entry must not move another's bounds, and needs a lower bound that stays put.
+    curved &= ~lower_jacobian.any(axis=1)
+    curved[problem.free] &= ~np.nan_to_num(np.vstack([lower_jacobian, upper_jacobian])).any(axis=0)
+    if not curved.any():
+        return CurvedBound(-1, 0.0, 0.0, np.zeros((0, len(origin))))
+    j = int(np.where(curved, (upper - origin) / np.linalg.norm(upper_jacobian, axis=1), inf).argmin())
+    return CurvedBound(j, lower[j], upper[j], np.array(STEP * moves.T[upper_jacobian[j] != 0], order="C"))
 
 
 def _eliminate(basis: Array, ties: Array) -> Array:
@@ -93,54 +111,3 @@ def _by_last_entry(rows: Array, size: int) -> tuple[Array, Indices]:
         implied = [a + b for a in groups[-1] if a[j] > 0 for b in groups[-1] if b[j] < 0]
         rows = np.vstack([rows, *(row for row in implied if abs(row[:size]).max() > ROUNDING)])
     return np.vstack(groups[::-1]), np.cumsum([0, *map(len, groups[::-1])])
-
-
-def _interval(j: int, y: Array, rows: Array, first: Indices) -> tuple[float, float, int, int]:
-    """The ends that earlier coordinates leave to coordinate `j`, and the rows that set them."""
-    lower, upper, below, above = -inf, inf, -1, -1
-    for r in range(first[j], first[j + 1]):
-        rest = rows[r, -1]
-        for i in range(j):
-            rest += rows[r, i] * y[i]
-        if rows[r, j] > 0 and -rest > lower:
-            lower, below = -rest, r
-        elif rows[r, j] < 0 and rest < upper:
-            upper, above = rest, r
-    return lower, upper, below, above
-
-
-def _forward(u: Array, rows: Array, first: Indices) -> tuple[Array, Array, float, Array]:
-    size = len(u)
-    y, jacobian, log_det, gradient = np.zeros(size), np.zeros((size, size)), 0.0, np.zeros(size)
-    for j in range(size):
-        lower, upper, below, above = _interval(j, y, rows, first)
-        fraction, widening = 0.0, 0.0  # how far y follows the upper end, and one over the width
-        if below >= 0 and above >= 0:
-            fraction, widening = 1 / (1 + np.exp(-u[j])), 1 / (upper - lower)
-            y[j], jacobian[j, j] = lower + fraction / widening, fraction / (1 + np.exp(u[j])) / widening
-            gradient[j] = 1 - 2 * fraction
-        elif below >= 0:
-            y[j], jacobian[j, j], gradient[j] = lower + np.exp(u[j]), np.exp(u[j]), 1.0
-        elif above >= 0:
-            y[j], jacobian[j, j], gradient[j], fraction = upper - np.exp(-u[j]), np.exp(-u[j]), -1.0, 1.0
-        else:
-            y[j], jacobian[j, j] = u[j], 1.0
-        log_det += np.log(jacobian[j, j])
-        for i in range(j):
-            of_lower = -rows[below, i] if below >= 0 else 0.0
-            of_upper = rows[above, i] if above >= 0 else 0.0
-            if of_lower or of_upper:
-                for k in range(i + 1):
-                    jacobian[j, k] += ((1 - fraction) * of_lower + fraction * of_upper) * jacobian[i, k]
-                    gradient[k] += (of_upper - of_lower) * widening * jacobian[i, k]
-    return y, jacobian, log_det, gradient
-
-
-@cache
-def _compiled_forward() -> Callable:
-    from mlesuite.compiler.numba_function import compile_python, on_compile
-
-    forward = compile_python(_forward, _interval)
-    with on_compile(cache(lambda: announce_compiling("the sampler's coordinates"))):
-        forward(np.zeros(1), np.zeros((0, 2)), np.zeros(2, int))
-    return forward

@@ -18,28 +18,57 @@ from mlesuite.compiler.cache import checked_cache
 from mlesuite.compiler.lock import LOCK
 
 
-def compile_graph(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable:
+class Jitted:
+    """A jitted function, with its `leading` arguments bound, from which Ctrl-C arrives as `KeyboardInterrupt`.
+
+    numba runs Python code to return an array, and wraps what a signal handler raises there in a `SystemError`.
+    """
+
+    def __init__(self, dispatcher: Any, *leading: Any) -> None:
+        self.dispatcher, self.leading = dispatcher, leading
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return self.dispatcher(*self.leading, *arguments)
+        except SystemError as error:
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__ is not None:
+                cause = cause.__cause__
+            raise cause from None
+
+    @property
+    def takes_a_tuple(self) -> bool:
+        """As the wrapper does that PyTensor keeps on disk."""
+        return bool(getfullargspec(self.dispatcher.py_func).varargs)
+
+    def compile_for(self, *arguments: Any) -> Any:
+        """numba's record of the machine code for arguments of these types."""
+        kinds = numba.typeof((*self.leading, *arguments))
+        signature = (kinds,) if self.takes_a_tuple else tuple(kinds)
+        self.dispatcher.compile(signature)
+        return self.dispatcher.overloads[signature]
+
+
+def compile_graph(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Jitted:
     """It takes C-ordered, writable arrays of the inputs' types, and returns a tuple of arrays."""
     with LOCK, checked_cache():
         arguments = [pytensor.In(x, mutable=isinstance(x.type, RandomType)) for x in inputs]
         function = pytensor.function(arguments, list(outputs), mode=NUMBA, on_unused_input="ignore")
         function, large = _without_large_constants(function)
-        jitted = function.vm.jit_fn  # unlike the function around it, this keeps no state
-        jitted.targetoptions["nogil"] = True
-        types = numba.typeof(tuple(map(_example, function.maker.fgraph.inputs)))
-        takes_a_tuple = getfullargspec(jitted.py_func).varargs  # as the wrapper does that is kept on disk
-        jitted.compile((types,) if takes_a_tuple else tuple(types))
-        return interruptible(jitted, *large)
+        jitted = Jitted(function.vm.jit_fn, *large)  # unlike the function around it, this keeps no state
+        jitted.dispatcher.targetoptions["nogil"] = True
+        jitted.compile_for(*map(_example, function.maker.fgraph.inputs[len(large) :]))
+        return jitted
 
 
-def compile_python(function: Callable, *callees: Callable) -> Callable:
+def compile_python(function: Callable, *callees: Callable) -> Jitted:
     """`numba.njit` of a function and of those that it calls. Division by zero follows NumPy."""
     for callee in callees:
-        register_jitable(callee)
+        register_jitable(error_model="numpy")(callee)
     jitted = numba.njit(function, error_model="numpy")
     with checked_cache(), suppress(RuntimeError):  # numba's refusal where no folder can be written
         jitted.enable_caching()
-    return interruptible(jitted)
+    return Jitted(jitted)
 
 
 @contextmanager
@@ -54,24 +83,6 @@ def on_compile(callback: Callable[[], None]) -> Iterator[None]:
 
     with event.install_listener("numba:compile", Listener()):
         yield
-
-
-def interruptible(jitted: Callable, *leading: Any) -> Callable:
-    """A jitted function, with its `leading` arguments bound, from which Ctrl-C arrives as `KeyboardInterrupt`.
-
-    numba runs Python code to return an array, and wraps what a signal handler raises there in a `SystemError`.
-    """
-
-    def call(*arguments: Any) -> Any:
-        try:
-            return jitted(*leading, *arguments)
-        except SystemError as error:
-            cause: BaseException = error
-            while isinstance(cause, SystemError) and cause.__cause__ is not None:
-                cause = cause.__cause__
-            raise cause from None
-
-    return call
 
 
 def _example(argument: Variable) -> np.ndarray | np.random.Generator:

@@ -8,11 +8,10 @@ import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import Constant, Variable, clone_replace, graph_replace
+from pytensor.graph import Constant, Variable, clone_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.random.op import RandomVariable
-from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.subtensor import Subtensor
 
 from mlesuite.base.types import TINY
@@ -25,6 +24,7 @@ from mlesuite.likelihood.dynamics import Expression
 from mlesuite.likelihood.layout import Layout
 from mlesuite.likelihood.parameters import INFINITY, describe_support, support
 from mlesuite.likelihood.process import by_row, process_inputs
+from mlesuite.likelihood.random import random_function
 from mlesuite.likelihood.reader import Reading
 from mlesuite.likelihood.simulator import Simulator, simulator_of
 
@@ -234,11 +234,7 @@ class Graph(Reading):
     @built_once
     def draw(self) -> Callable:
         """`(rng, *data, x) -> [a draw of each observed variable, given the data that its distribution reads]`."""
-        draws = [rv for rv, _ in self.observed]
-        generators = [v for v in graph_inputs(draws) if isinstance(v.type, RandomType)]
-        rngs = [rng.type() for rng in generators]
-        function = interpreted([*rngs, *self.data, self.x], graph_replace(draws, dict(zip(generators, rngs))))
-        return lambda rng, *inputs: function(*rng.spawn(len(rngs)), *inputs)
+        return random_function([*self.data, self.x], [rv for rv, _ in self.observed])
 
 
 def tie(expression: Variable, of: str) -> None:

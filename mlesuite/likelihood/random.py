@@ -1,12 +1,17 @@
-"""Random variables of our own."""
+"""Random variables of our own, and draws of any."""
+
+from collections.abc import Callable, Sequence
 
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import _mean
 from pymc.logprob.abstract import _logcdf, _logprob
-from pytensor.graph import Variable
+from pytensor.graph import Variable, graph_replace
+from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.type import RandomType
 
 from mlesuite.base.types import Numeric, Size
+from mlesuite.compiler.function import interpreted
 
 
 class OwnRV(RandomVariable):
@@ -31,3 +36,11 @@ class OwnRV(RandomVariable):
 _logprob.register(OwnRV, lambda op, values, rng, size, *parameters, **_: op.logp(*values, *parameters))
 _logcdf.register(OwnRV, lambda op, value, rng, size, *parameters, **_: op.logcdf(value, *parameters))
 _mean.register(OwnRV, lambda op, rv, rng, size, *parameters: op.mean(*parameters))
+
+
+def random_function(inputs: Sequence[Variable], draws: Sequence[Variable]) -> Callable:
+    """`(rng, *inputs) -> draws`."""
+    generators = [v for v in graph_inputs(draws) if isinstance(v.type, RandomType)]
+    rngs = [rng.type() for rng in generators]
+    function = interpreted([*rngs, *inputs], graph_replace(draws, dict(zip(generators, rngs))))
+    return lambda rng, *values: function(*rng.spawn(len(rngs)), *values)

@@ -111,13 +111,6 @@ class Specification:
         """Weak defaults for sampling, for parameters along which the likelihood can level off."""
         return {}
 
-    def ridge(self, point: Point, data: Data) -> tuple[str, float, Point] | None:
-        """An unbounded scalar that the data determine only against others: NUTS samples its distance from them.
-
-        Gives its name, the function of the others that it follows, and that function's derivatives by name.
-        """
-        return None
-
     # The search
 
     def start(self, data: Data) -> Point:

@@ -89,10 +89,6 @@ class CIR(ShortRate):
         hugs_zero = 4 * point["kappa"] * point["theta"] < point["sigma"] ** 2
         return bool("noise" in point and hugs_zero and np.nanmin(data.y) < point["noise"])
 
-    def ridge(self, point: Point, data: ms.Data) -> tuple[str, float, Point] | None:
-        """A panel determines the risk-neutral speed, `kappa - risk_premium`, far better than its parts."""
-        return ("risk_premium", point["kappa"], {"kappa": 1.0}) if "risk_premium" in point else None
-
     def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array | None:
         """A panel's process is a normal approximation, so its curves are drawn from the rate's true distribution."""
         if data.y.ndim == 1:

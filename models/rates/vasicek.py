@@ -51,9 +51,3 @@ class Vasicek(ShortRate):
 
     def real_world(self, speed: float, drift: float, theta: float, sigma: float) -> Point:
         return {"kappa": speed, "risk_premium": (drift - speed * theta) / sigma}
-
-    def ridge(self, point: Point, data: ms.Data) -> tuple[str, float, Point] | None:
-        """A panel determines the risk-neutral drift, `kappa theta + risk_premium sigma`, far better than its parts."""
-        kappa, theta, sigma = point["kappa"], point["theta"], point["sigma"]
-        slopes = {"kappa": -theta / sigma, "theta": -kappa / sigma, "sigma": kappa * theta / sigma**2}
-        return ("risk_premium", -kappa * theta / sigma, slopes) if "risk_premium" in point else None

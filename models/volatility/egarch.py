@@ -55,11 +55,6 @@ class EGARCH(Volatility):
     def impact_before(self, level: Variable, values: Named, news: Named) -> Variable:
         return pt.zeros(self.p)
 
-    def ridge(self, point: Point, data: ms.Data) -> tuple[str, float, Point] | None:
-        """The data determine the long-run level, `omega / (1 - beta)`. In small units omega lies on a narrow curve."""
-        level = np.log(data.y.var())
-        return ("omega", (1 - point["beta"].sum()) * level, {"beta": -level}) if self.q else None
-
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
         beta = alpha + beta if beta else 0.0  # here beta alone is the persistence
         alpha = min(1.5 * alpha, 0.5) / self.p

@@ -1,0 +1,110 @@
+"""The priors together, cut to the model's support: their density, where they have mass, and whether that is finite."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from mlesuite.base.types import Array
+from mlesuite.bayes import priors
+from mlesuite.model.estimation import canonical
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.optimize.problem import within_support
+
+JUST_INSIDE = 1e-6  # the step into a prior's support, as a part of its width or of the estimate
+SIZE_OF_ZERO = 1e-9  # what an estimate of zero counts as in that step
+NO_MASS = 1e-12  # a prior with less probability than this on the support excludes it
+FAR, LEVEL = 1e3, 0.01  # the factor between the points at which a tail is tried, and an allowance in its log-density
+
+
+class JointPrior:
+    """`near` is a point of the model's support, such as the MLE. Its functions are `compiled` or not."""
+
+    def __init__(self, likelihood: Likelihood, factors: Sequence[priors.Prior], near: Array, compiled: bool) -> None:
+        self.likelihood, self.factors, self.near, self.compiled = likelihood, factors, near, compiled
+        self.problem = likelihood.build_problem(compiled=True) if compiled else likelihood.problem
+        size = likelihood.layout.size
+        ends = np.array(priors.supports(factors, size + len(likelihood.derived_labels)))
+        self.limits = self._limits(ends[:, :size])
+        """The priors' own lower and upper bounds on the free entries of the engine's vector."""
+        self._derived_limits, self._ordered_pairs = ends[:, size:], self._pairs_in_order()
+        self.log_density = priors.density(likelihood, factors, compiled)
+        """None if it is flat."""
+
+    def slack(self, x: Array) -> Array:
+        """Values that must be positive: a derived quantity's distances to its prior's ends, and the order of labels."""
+        (low, high), (below, above) = self._derived_limits, self._ordered_pairs
+        derived = self.likelihood.derived(x) if np.isfinite(self._derived_limits).any() else np.zeros(len(low))
+        return np.r_[(derived - low)[np.isfinite(low)], (high - derived)[np.isfinite(high)], x[above] - x[below]]
+
+    def improper_posterior(self, x: Array) -> list[str]:
+        """The parameters along which the posterior has infinite mass, beyond some draws of it."""
+        return self._endless_tails(lambda x: self.problem.at(x).value + self._natural_log_density(x), x)
+
+    @np.errstate(all="ignore")
+    def improper(self, x: Array) -> list[str]:
+        """The parameters along which the prior has infinite mass: beyond some draws of it, or against a bound."""
+        labels, point = self.likelihood.labels, x.reshape(-1, len(self.near))[0]
+        found = [labels[prior.entries[0]] for prior in self.factors if getattr(prior.dist, "is_improper", False)]
+        found += self._endless_tails(self._natural_log_density, x)
+        for ends in self.problem.bounds(point):
+            for j in np.flatnonzero(self.likelihood.free & np.isfinite(ends) & ~self.likelihood.layout.reciprocal):
+                nearer = [point + np.eye(len(point))[j] * (ends - point)[j] * (1 - FAR**-power) for power in (1, 2, 3)]
+                if (np.diff(list(map(self._natural_log_density, nearer))) > np.log(FAR) - LEVEL).all():
+                    found.append(labels[j])
+        return list(dict.fromkeys(found))
+
+    def _natural_log_density(self, x: Array) -> float:
+        return 0.0 if self.log_density is None else self.log_density(x)[2].sum()
+
+    @np.errstate(all="ignore")
+    def _endless_tails(self, log_density: Callable[[Array], float], x: Array) -> list[str]:
+        """The parameters beyond whose furthest draw the density falls no faster than their reciprocal."""
+        layout, problem, found = self.likelihood.layout, self.problem, []
+        draws = layout.to_internal(x.reshape(-1, layout.size))
+        for j in np.flatnonzero(self.likelihood.free):
+            extreme, is_entry = draws[abs(draws[:, j]).argmax()], np.arange(layout.size) == j
+            base = np.where(is_entry & (extreme == 0), 1.0, extreme)
+            far, further, remote = (np.where(is_entry, FAR**power * base, extreme) for power in (1, 2, 10))
+            is_tied = problem.ties is not None and not np.allclose(problem.ties(far), problem.ties(extreme))
+            if is_tied or not problem.contains(layout.to_internal(remote)):
+                continue
+            points = [np.where(layout.reciprocal, 1 / values, values) for values in (base, far, further)]
+            if (-np.diff(list(map(log_density, points))) < np.log(FAR) + LEVEL).all():
+                found.append(self.likelihood.labels[j])
+        return found
+
+    @np.errstate(all="ignore")
+    def _limits(self, natural: Array) -> Array:
+        """They must leave the model some room."""
+        layout, problem, x = self.likelihood.layout, self.problem, self.near
+        own = [prior for prior in self.factors if prior.entries[-1] < layout.size and not callable(prior.dist)]
+        ends = np.sort(layout.to_internal(np.where(layout.reciprocal, natural.clip(0), natural)), axis=0)
+        low, high = np.where(problem.free, ends, [[-np.inf], [np.inf]])
+        # Where the MLE is outside a prior, the model must allow a point just inside it.
+        margin = JUST_INSIDE * np.minimum(high - low, np.where(x == 0, SIZE_OF_ZERO, abs(x)))
+        entrance = np.where(x < low, low + margin, np.where(x > high, high - margin, x))
+        empty = (low >= high) | (within_support(problem, x, entrance) != entrance)
+        empty |= priors.mass_between(own, *self._natural_support()) < NO_MASS
+        if names := [f"`{prior.name}`" for prior in own if empty[prior.entries].any()]:
+            raise ValueError(f"The prior of {', '.join(names)} puts no weight on values that the model allows.")
+        return np.array([low, high])
+
+    def _natural_support(self) -> Array:
+        """Each entry's lower and upper end, where these do not move with the others."""
+        fixed_ends = np.array(self.problem.bounds(self.near))
+        moved = np.array(self.problem.bounds(0.9 * self.near + 1e-3))  # any point at which every entry differs
+        ends = np.where(fixed_ends == moved, fixed_ends, [[-np.inf], [np.inf]])
+        return np.sort(self.likelihood.layout.to_internal(ends), axis=0)
+
+    def _pairs_in_order(self) -> np.ndarray:
+        """The entries that must be below others, over those others. Default priors treat all labels alike."""
+        layout, pairs = self.likelihood.layout, []
+        for block in layout.blocks:
+            entries = np.arange(layout.size)[layout.slices[block.name]]
+            if block.traits.sorts_labels and any(prior.is_given for prior in self.factors):
+                swapped = self.near.copy()
+                swapped[entries] = self.near[entries[::-1]]
+                if canonical(self.likelihood, swapped) is not swapped:  # or else fixed values tell the labels apart
+                    pairs += list(pairwise(entries))
+        return np.array(pairs, int).reshape(-1, 2).T

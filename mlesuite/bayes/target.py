@@ -1,0 +1,118 @@
+"""A posterior as nutpie takes it: a Python function, or machine code that needs no Python between gradients."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mlesuite.base.progress import announce_compiling
+from mlesuite.base.types import Array
+from mlesuite.bayes import coordinates
+from mlesuite.bayes.coordinates import Target, Whitening
+from mlesuite.bayes.joint_prior import JointPrior
+from mlesuite.bayes.unconstraining import constraints_of, near_origin
+from mlesuite.bayes.whitening import affine, whitening_for
+from mlesuite.compiler.lock import LOCK
+from mlesuite.optimize.curvature import or_own_size, scales
+
+if TYPE_CHECKING:
+    from nutpie.sample import CompiledModel
+
+NO_CALLBACK = [0, 0]
+
+
+class Whitened:
+    """A posterior, or a prior alone, in the sampler's coordinates, `z`."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, prior: JointPrior, with_likelihood: bool = True) -> None:
+        problem, near = prior.problem, prior.near
+        sizes = or_own_size(scales(problem, problem.at(near))[0] if with_likelihood else np.zeros(len(near)), near)
+        walls, curved, linear = constraints_of(problem, near, sizes, prior.limits, prior.slack)
+        densities: list[Callable] = [problem.evaluate] if with_likelihood else []
+        densities += [] if prior.log_density is None else [prior.log_density]
+        self.compiled, self.size = prior.compiled, linear.basis.shape[1]
+        start = near_origin(linear)
+        target = Target(densities, problem.bounds, int(walls), curved, linear, affine(start, np.eye(self.size)))
+        self._log_density: Any = coordinates.log_density
+        self._parameters: Any = coordinates.parameters
+        if self.compiled:
+            target = self._compile(target)
+
+        def log_density(whitening: Whitening, z: Array) -> tuple[float, Array]:
+            return self._log_density(target._replace(whitening=whitening), z)
+
+        self.target = target._replace(whitening=whitening_for(log_density, start))
+
+    def _compile(self, target: Target) -> Target:
+        """The same target, with its functions as callbacks."""
+        from mlesuite.compiler.callback import Callback
+        from mlesuite.compiler.numba_function import on_compile
+
+        reads_bounds = target.walls or target.curved_bound.entry >= 0
+        functions = [*target.densities, target.bounds] if reads_bounds else target.densities
+        with LOCK, on_compile(cache(lambda: announce_compiling("the sampler"))):
+            self._callbacks = [Callback(function.func, *function.args) for function in functions]
+            pointers, count = (
+                np.array([*(each.pointers for each in self._callbacks), NO_CALLBACK]),
+                len(target.densities),
+            )
+            target = target._replace(densities=pointers[:count], bounds=pointers[count])
+            self._log_density, self._parameters = _machine_code()
+            self._log_density.compile_for(target, np.zeros(0))
+            self._parameters.compile_for(target, np.zeros((0, 0)))
+        return target
+
+    @np.errstate(all="ignore")
+    def parameters(self, z: Array) -> Array:
+        """The engine's vector by chain and draw."""
+        x = self._parameters(self.target, np.array(z.reshape(-1, self.size), order="C"))
+        return x.reshape(*z.shape[:2], -1)
+
+    def for_nutpie(self) -> CompiledModel:
+        """A model whose one variable is `z`."""
+        from nutpie.compile_pymc import CompiledPyMCModel
+        from nutpie.compiled_pyfunc import from_pyfunc
+
+        def initial_point(seed: int) -> Any:
+            return np.random.default_rng(seed).uniform(-1, 1, self.size)
+
+        if not self.compiled:
+            log_density = np.errstate(all="ignore")(partial(self._log_density, self.target))
+            variables = [np.dtype(float)], [(self.size,)], ["z"]
+            return from_pyfunc(
+                self.size,
+                lambda: log_density,
+                lambda *_: lambda z: {"z": z},
+                *variables,
+                make_initial_point_fn=initial_point,
+            )
+        from mlesuite.compiler.callback import Callback, identity
+
+        callback = Callback(self._log_density, self.target)
+        return CompiledPyMCModel(
+            dims={},
+            compiled_logp_func=callback,
+            compiled_expand_func=identity(),
+            initial_point_func=initial_point,
+            shared_data={},
+            shared_var_keys={},
+            user_data=callback.user_data,
+            n_expanded=self.size,
+            shape_info=(["z"], None, [(self.size,)]),
+            logp_func=self,  # nutpie holds this for as long as its threads run, and this holds the other callbacks
+            expand_func=None,
+            _n_dim=self.size,
+            _shapes={"z": (self.size,)},
+            _coords={},
+        )
+
+
+@cache
+def _machine_code() -> tuple[Any, Any]:
+    from mlesuite.compiler.callback import overload_by_address
+    from mlesuite.compiler.numba_function import compile_python
+
+    overload_by_address(coordinates.call)
+    return compile_python(coordinates.log_density, *coordinates.CALLEES), compile_python(coordinates.parameters)
