@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from functools import cache, partial
+from itertools import count
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
@@ -62,21 +63,23 @@ def effective_draws(post):
 
 
 def posterior_race(y):
+    """The same posterior, each side with its defaults: four chains of 1,000 draws, on every core."""
     import nutpie
 
     @cache
     def compiled():
         with pm.Model() as model:
-            omega, alpha = pm.HalfFlat("omega"), pm.Uniform("alpha", 0, 1)
-            beta = pm.Uniform("beta", 0, 1 - alpha)
-            pm.GARCH11("y", omega=omega, alpha_1=alpha, beta_1=beta, initial_vol=y.std(), observed=y - y.mean())
+            weights = pm.Dirichlet("weights", np.ones(3), initval=[0.1, 0.8, 0.1])
+            alpha, beta = pm.Deterministic("alpha", weights[0]), pm.Deterministic("beta", weights[1])
+            omega = pm.HalfFlat("omega", initval=0.1 * y.var())
+            pm.GARCH11("y", omega=omega, alpha_1=alpha, beta_1=beta, initial_vol=y.std(), observed=y)
         return nutpie.compile_pymc_model(model)
 
-    options = {"chains": 2, "cores": 1, "seed": 1, "progress_bar": False}
+    seeds = count()
     return (
-        lambda: effective_draws(GARCH().fit(y).sample(**options)),
+        lambda: effective_draws(GARCH(mean="zero").fit(y).sample(seed=next(seeds), progress_bar=False)),
         "pm.GARCH11 under nutpie",
-        lambda: effective_draws(nutpie.sample(compiled(), draws=1000, tune=1000, **options)),
+        lambda: effective_draws(nutpie.sample(compiled(), chains=4, seed=next(seeds), progress_bar=False)),
     )
 
 

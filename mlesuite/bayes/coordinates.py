@@ -15,16 +15,26 @@ from mlesuite.base.types import Array
 from mlesuite.optimize.problem import Indices
 
 
-class Whitening(NamedTuple):
-    """`u = centre + shear @ (exp(log_scales) * z)`, whose three parts are piecewise polynomials in `z[0]`.
-
-    Unless they are constants, `shear` is unit triangular without its first column, and `centre` moves one entry of `u`
-    in proportion to `z[0]`. So `log_scales` sum to the log-determinant, up to a constant.
-    """
+class Spline(NamedTuple):
+    """A matrix as a piecewise polynomial in one number. Beyond the knots it goes straight on."""
 
     knots: Array
     coefficients: Array
-    """By piece and falling power, the rows `[centre, log_scales, *shear]`. Beyond the knots they go straight on."""
+    """By piece and falling power."""
+
+
+class Whitening(NamedTuple):
+    """`u = centre + shear @ (exp(log_scales) * z)`, whose three parts are functions of a position on a ridge.
+
+    Unless they are constants, that position is an entry of `centre`, and the shear is unit triangular in the other
+    entries of `u` and `z`. So the log-determinant is that of the position's slope, plus the sum of `log_scales`.
+    """
+
+    position: Spline
+    """The position and its slope, in one row, as functions of `z[0]`."""
+
+    parts: Spline
+    """The rows `[centre, log_scales, *shear]`."""
 
 
 class LinearConstraints(NamedTuple):
@@ -66,7 +76,7 @@ class Target(NamedTuple):
 
 def log_density(target: Target, z: Array) -> tuple[float, Array]:
     """The posterior's, up to a constant, with its gradient."""
-    u, parts, slopes = _whiten(target.whitening, z)
+    u, whitening_log_det, parts, slopes, bend = _whiten(target.whitening, z)
     straight, jacobian, value, log_det_gradient = _constrain(target.constraints, u)
     x, ratio = stretch(target.curved_bound, target.bounds, straight)
     gradient = np.zeros(len(x))
@@ -78,7 +88,8 @@ def log_density(target: Target, z: Array) -> tuple[float, Array]:
         gradient += term_gradient
     _pull_back_stretch(target.curved_bound, target.bounds, straight, ratio, gradient)
     gradient = gradient @ target.constraints.basis @ jacobian + log_det_gradient
-    value, gradient = value + np.log(ratio) + parts[1].sum(), _pull_back_whitening(parts, slopes, z, gradient)
+    gradient = _pull_back_whitening(parts, slopes, bend, z, gradient)
+    value += np.log(ratio) + whitening_log_det
     if not np.isfinite(value + gradient.sum()):
         return -inf, np.zeros(len(z))
     return value, gradient
@@ -109,27 +120,33 @@ def _is_inside(target: Target, x: Array) -> bool:
 # Whitening
 
 
-def _whiten(whitening: Whitening, z: Array) -> tuple[Array, Array, Array]:
-    """`u`, the rows of the parts, and their derivatives in `z[0]`."""
-    knots, piece = whitening.knots, 0
-    inside = min(max(z[0], knots[0]), knots[-1])
+def _whiten(whitening: Whitening, z: Array) -> tuple[Array, float, Array, Array, float]:
+    """`u`, the log-determinant, and the parts. Then the derivatives in `z[0]` of the parts and of the slope's log."""
+    position, change = _evaluate(whitening.position, z[0])
+    parts, slopes = _evaluate(whitening.parts, position[0, 0])
+    u, slope = parts[0] + parts[2:] @ (np.exp(parts[1]) * z), position[0, 1]
+    return u, np.log(slope) + parts[1].sum(), parts, slopes * slope, change[0, 1] / slope
+
+
+def _evaluate(spline: Spline, at: float) -> tuple[Array, Array]:
+    """Its value and its derivative, by Horner's rule."""
+    knots, piece = spline.knots, 0
+    inside = min(max(at, knots[0]), knots[-1])
     while knots[piece + 1] < inside:
         piece += 1
-    parts = whitening.coefficients[piece, 0]
-    slopes = np.zeros(parts.shape)
-    for coefficient in whitening.coefficients[piece, 1:]:
-        slopes = slopes * (inside - knots[piece]) + parts
-        parts = parts * (inside - knots[piece]) + coefficient
-    if z[0] != inside:
-        parts = parts + slopes * (z[0] - inside)
-    return parts[0] + parts[2:] @ (np.exp(parts[1]) * z), parts, slopes
+    value = spline.coefficients[piece, 0]
+    derivative = np.zeros(value.shape)
+    for coefficient in spline.coefficients[piece, 1:]:
+        derivative = derivative * (inside - knots[piece]) + value
+        value = value * (inside - knots[piece]) + coefficient
+    return value + derivative * (at - inside), derivative
 
 
-def _pull_back_whitening(parts: Array, slopes: Array, z: Array, gradient: Array) -> Array:
+def _pull_back_whitening(parts: Array, slopes: Array, bend: float, z: Array, gradient: Array) -> Array:
     """From a gradient in `u` to one in `z`, with that of the log-determinant."""
     scales = np.exp(parts[1])
     pulled = gradient @ parts[2:] * scales
-    pulled[0] += gradient @ (slopes[0] + slopes[2:] @ (scales * z)) + (pulled * z + 1) @ slopes[1]
+    pulled[0] += gradient @ (slopes[0] + slopes[2:] @ (scales * z)) + (pulled * z + 1) @ slopes[1] + bend
     return pulled
 
 
@@ -204,4 +221,14 @@ def _pull_back_stretch(bound: CurvedBound, bounds: Any, straight: Array, ratio: 
         gradient += per_ratio * (_ratio(bound, bounds, straight + nudge) - ratio) / (nudge @ nudge) * nudge
 
 
-CALLEES = (_is_inside, _whiten, _pull_back_whitening, interval, _constrain, stretch, _ratio, _pull_back_stretch)
+CALLEES = (
+    _is_inside,
+    _whiten,
+    _evaluate,
+    _pull_back_whitening,
+    interval,
+    _constrain,
+    stretch,
+    _ratio,
+    _pull_back_stretch,
+)

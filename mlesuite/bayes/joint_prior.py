@@ -31,6 +31,11 @@ class JointPrior:
         self.log_density = priors.density(likelihood, factors, compiled)
         """None if it is flat."""
 
+    @property
+    def orders_labels(self) -> bool:
+        """Whether it has mass only where interchangeable labels are in order."""
+        return bool(self._ordered_pairs.size)
+
     def slack(self, x: Array) -> Array:
         """Values that must be positive: a derived quantity's distances to its prior's ends, and the order of labels."""
         (low, high), (below, above) = self._derived_limits, self._ordered_pairs

@@ -17,6 +17,7 @@ from mlesuite.bayes import comparison, prior_draws, priors
 from mlesuite.bayes.groups import by_draw_and_row, by_row, of_each_draw, parameter_draws, variable_name
 from mlesuite.bayes.joint_prior import JointPrior
 from mlesuite.bayes.nuts import Run, Sampler
+from mlesuite.bayes.quantities import Quantities
 from mlesuite.bayes.target import Whitened
 from mlesuite.inference import intervals
 from mlesuite.inference.estimates import Estimates
@@ -97,7 +98,7 @@ def predictive(fit: Estimates, post: xr.DataTree, kind: str, seed: int | None) -
     return xr.DataTree.from_dict(post.to_dict() | group)
 
 
-def natural_draws(fit: Estimates, post: xr.DataTree) -> Array:
+def natural_draws(fit: Estimates, post: xr.DataTree, group: str = "posterior") -> Array:
     """The parameters by chain and draw. What `post` lacks must be fixed."""
     likelihood, posterior = fit.likelihood, post["posterior"]
     if posterior.attrs.get("model", fit.model.title) != fit.model.title:
@@ -108,6 +109,7 @@ def natural_draws(fit: Estimates, post: xr.DataTree) -> Array:
         observed, ours = post["observed_data"].data_vars.values(), likelihood.scored_rows(fit.data.y).ravel()
         if not np.array_equal(np.concatenate([np.ravel(array) for array in observed]), ours, equal_nan=True):
             raise ValueError("This posterior was sampled on other data than the fit's.")
+    posterior = post[group]
     lead = posterior.sizes["chain"], posterior.sizes["draw"]
     draws = np.tile(likelihood.held, (*lead, 1))
     for name, where in likelihood.layout.slices.items():
@@ -127,6 +129,25 @@ def labelled_draws(fit: Estimates, post: xr.DataTree) -> Array:
     """The parameters and then the derived quantities, by chain and draw."""
     derived = of_each_draw(fit.likelihood.derived, vectors(fit, post))
     return np.concatenate([natural_draws(fit, post), derived], axis=-1)
+
+
+def prior_draws_of(fit: Estimates, post: xr.DataTree, label: str) -> Array:
+    """Those of one parameter or derived quantity."""
+    likelihood, draws = fit.likelihood, natural_draws(fit, post, "prior")
+    if label in likelihood.labels:
+        return draws[..., likelihood.labels.index(label)].ravel()
+    derived = of_each_draw(likelihood.derived, likelihood.layout.to_internal(draws))
+    return derived[..., likelihood.derived_labels.index(label)].ravel()
+
+
+def own_log_prior(fit: Estimates, post: xr.DataTree, label: str) -> Array | None:
+    """At each draw, the log-density of a distribution that was placed on this quantity alone. None without one."""
+    quantities, described = Quantities(fit.likelihood), json.loads(post["posterior"].attrs.get("priors", "{}"))
+    for name, description in described.items():
+        is_distribution = name in quantities and description != priors.FUNCTION and "log_prior" in post
+        if is_distribution and quantities.positions(name) == quantities.positions(label):
+            return post["log_prior"][variable_name(name)].to_numpy().ravel()
+    return None
 
 
 def compare(fit: Estimates, post: xr.DataTree, interval: pd.DataFrame) -> comparison.Comparison:

@@ -14,11 +14,13 @@ from mlesuite.bayes.joint_prior import JointPrior
 from mlesuite.bayes.nuts import Sampler
 from mlesuite.bayes.target import Whitened
 from mlesuite.compiler.lock import LOCK
+from mlesuite.compiler.planning import forced
 from mlesuite.likelihood.random import random_function
 from mlesuite.model.estimation import canonical
 
 LEAST_ACCEPTED = 0.05  # the share of independent draws inside the support, below which NUTS is sooner done
 CHAINS, TUNE, THINNING, MAX_DEPTH = 2, 150, 3, 6  # a prior is smooth, and its draws are then nearly independent
+SMALL_SAMPLE = 1000  # draws, up to which compiling would take longer than drawing
 AGREED = 1.2  # an R-hat that chains which wander off along an improper direction do not reach
 
 
@@ -26,11 +28,16 @@ class ImproperPrior(ValueError):
     """A prior that cannot be drawn from."""
 
 
-def draw(prior: JointPrior, count: int, rng: np.random.Generator, thinning: int = THINNING) -> Array:
+def is_worth_compiling(count: int) -> bool:
+    """For so many draws from a prior alone."""
+    return count > SMALL_SAMPLE if (choice := forced()) is None else choice
+
+
+def draw(prior: JointPrior, count: int, rng: np.random.Generator) -> Array:
     """The engine's vector, in one chain of `count` draws."""
     _refuse(prior.improper(prior.near))
     x = _independent(prior, count, rng)
-    x = _by_nuts(prior, count, rng, thinning) if x is None else x
+    x = _by_nuts(prior, count, rng) if x is None else x
     return of_each_draw(partial(canonical, prior.likelihood), x[None])
 
 
@@ -72,7 +79,7 @@ def _batch(factor: priors.Prior, dist: Variable, count: int) -> Variable:
     return change_dist_size(dist, (count, len(factor.entries) // priors.size_of(factor.dist)), expand=True)
 
 
-def _by_nuts(prior: JointPrior, count: int, rng: np.random.Generator, thinning: int) -> Array:
+def _by_nuts(prior: JointPrior, count: int, rng: np.random.Generator) -> Array:
     from arviz_stats.base import array_stats
 
     improper = ImproperPrior("The prior seems improper: chains that sample it alone do not settle. Narrow it.")
@@ -81,7 +88,7 @@ def _by_nuts(prior: JointPrior, count: int, rng: np.random.Generator, thinning: 
     except ValueError as error:
         raise improper from error
     options = {"chains": CHAINS, "tune": TUNE, "maxdepth": MAX_DEPTH, "target_accept": 0.9, "progress_bar": False}
-    run = sampler.once(rng, draws=max(thinning * -(-count // CHAINS), TUNE), **options)
+    run = sampler.once(rng, draws=max(THINNING * -(-count // CHAINS), TUNE), **options)
     x = sampler.draws(run).draws
     _refuse(prior.improper(x))
     if not array_stats.rhat(np.moveaxis(run.draws, -1, 0)).max() < AGREED:

@@ -18,6 +18,7 @@ from pytensor.graph import Constant, Op, Variable, clone_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.op import RandomVariable
 
+from mlesuite.base.data import Data
 from mlesuite.base.types import Array
 from mlesuite.bayes.matrix_priors import matrix_distribution, of_distribution
 from mlesuite.bayes.quantities import Quantities
@@ -31,10 +32,13 @@ from mlesuite.likelihood.precision import rebuilt
 from mlesuite.likelihood.reader import folded
 from mlesuite.likelihood.tracing import is_constant
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Specification
 
 type LogPrior = Callable[[Array], Sequence[Array]]
 type LogDensity = Callable[[Mapping[str, Variable]], Variable]
 type Priors = Mapping[str, Variable | LogDensity] | LogDensity
+
+FUNCTION = "a function"
 
 
 @dataclass(frozen=True)
@@ -113,17 +117,26 @@ def _check(name: str, dist: Variable, entries: list[int], layout: Layout) -> Non
 def describe(dist: Variable | LogDensity) -> str:
     """A distribution as its user wrote it: PyMC keeps a rate as one over a number, and the number is shown."""
     if not isinstance(dist, Variable):
-        return getattr(dist, "description", "a function")
+        return getattr(dist, "description", FUNCTION)
     op, shown = dist.owner.op, []
     for argument in _arguments(dist):
         leaves = list(graph_inputs([argument]))
         if is_constant(argument):
-            value = np.ravel(leaves[0].data if len(leaves) == 1 else _value(argument))
+            value = np.ravel(leaves[0].data if len(leaves) == 1 else value_of(argument))
             shown.append(f"{value[0]:.4g}" if (value == value[0]).all() else "[...]")
         else:
             shown.append(describe(argument) if getattr(argument.owner, "op", None) in _random_ops(dist) else "...")
     name = getattr(op, "_print_name", [op.name])[0].replace("_lkjcholeskycov", "LKJCholeskyCov")
     return f"{name}({', '.join(shown)})"
+
+
+@np.errstate(all="ignore")
+def scaled_to_data(model: Specification, data: Data) -> set[str]:
+    """The parameters whose default priors change with the observations."""
+    values = np.random.default_rng(0).uniform(0.01, 0.1, data.y.shape)
+    with LOCK:
+        one, other = (model.priors(data.observing(scale * values)) for scale in (1, 2))
+        return {name for name in one if describe(one[name]) != describe(other[name])}
 
 
 def supports(priors: Sequence[Prior], size: int) -> tuple[Array, Array]:
@@ -132,7 +145,7 @@ def supports(priors: Sequence[Prior], size: int) -> tuple[Array, Array]:
     for prior in priors:
         for side, end in zip(ends, () if callable(prior.dist) else support(prior.dist)[:2]):
             if is_constant(end := pt.as_tensor(end)):
-                side[prior.entries] = np.ravel(_value(end))
+                side[prior.entries] = np.ravel(value_of(end))
     return ends[0], ends[1]
 
 
@@ -146,7 +159,7 @@ def mass_between(priors: Sequence[Prior], low: Array, high: Array) -> Array:
         plain = isinstance(prior.dist.owner.op, RandomVariable) and size_of(prior.dist) == 1
         if plain and all(map(is_constant, _arguments(prior.dist))):
             with LOCK, suppress(NotImplementedError, ParameterValueError):
-                below = np.exp(_value(pm.logcdf(prior.dist, ends.clip(-1e100, 1e100))))
+                below = np.exp(value_of(pm.logcdf(prior.dist, ends.clip(-1e100, 1e100))))
                 mass[prior.entries] = np.nan_to_num(below[1] - below[0], nan=1)
     return mass
 
@@ -166,8 +179,8 @@ def density(likelihood: Likelihood, priors: Sequence[Prior], compiled: bool) -> 
             if not isinstance(prior.dist, Variable):
                 terms.append(prior.logp(quantities))
                 continue
-            lifted = {v: v.type() for v in _arguments(prior.dist) if is_constant(v) and np.isfinite(_value(v)).all()}
-            hyperparameters |= {new: np.array(_value(old), order="C") for old, new in lifted.items()}
+            lifted = {v: v.type() for v in _arguments(prior.dist) if is_constant(v) and np.isfinite(value_of(v)).all()}
+            hyperparameters |= {new: np.array(value_of(old), order="C") for old, new in lifted.items()}
             terms.append(prior.logp(quantities, expressed(graph, prior.dist, lifted)))
         (each,) = rewrite_pregrad(lower(clone_replace([pt.as_tensor(terms, dtype="float64")])))
         total = pt.add(each.sum(), *(-2 * pt.log(graph.x[i]) for i in reciprocals), 0.0)
@@ -197,12 +210,12 @@ def _random_ops(dist: Variable) -> list[Op]:
     return [op for op in ops if isinstance(op, RandomVariable | SymbolicRandomVariable)]
 
 
-def _value(variable: Variable) -> Array:
+def value_of(variable: Variable) -> Array:
     return variable.data if isinstance(variable, Constant) else interpreted([], [variable])()[0]
 
 
 def _shape(dist: Variable) -> tuple[int, ...]:
-    return dist.type.shape if None not in dist.type.shape else tuple(_value(dist.shape))
+    return dist.type.shape if None not in dist.type.shape else tuple(value_of(dist.shape))
 
 
 def size_of(dist: Variable) -> int:

@@ -1,7 +1,7 @@
 """A posterior as nutpie takes it: a Python function, or machine code that needs no Python between gradients."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,6 +65,10 @@ class Whitened:
         return target
 
     @np.errstate(all="ignore")
+    def log_density(self, z: Array) -> tuple[float, Array]:
+        return self._log_density(self.target, z)
+
+    @np.errstate(all="ignore")
     def parameters(self, z: Array) -> Array:
         """The engine's vector by chain and draw."""
         x = self._parameters(self.target, np.array(z.reshape(-1, self.size), order="C"))
@@ -79,11 +83,10 @@ class Whitened:
             return np.random.default_rng(seed).uniform(-1, 1, self.size)
 
         if not self.compiled:
-            log_density = np.errstate(all="ignore")(partial(self._log_density, self.target))
             variables = [np.dtype(float)], [(self.size,)], ["z"]
             return from_pyfunc(
                 self.size,
-                lambda: log_density,
+                lambda: self.log_density,
                 lambda *_: lambda z: {"z": z},
                 *variables,
                 make_initial_point_fn=initial_point,
@@ -107,6 +110,16 @@ class Whitened:
             _shapes={"z": (self.size,)},
             _coords={},
         )
+
+
+def feasible_point(prior: JointPrior) -> Array:
+    """The prior's `near` point, moved inside the model's bounds and the priors' own."""
+    near, problem = prior.near, prior.problem
+    sizes = or_own_size(np.zeros(len(near)), near)
+    walls, curved, linear = constraints_of(problem, near, sizes, prior.limits, prior.slack)
+    size = linear.basis.shape[1]
+    target = Target([], problem.bounds, int(walls), curved, linear, affine(near_origin(linear), np.eye(size)))
+    return coordinates.parameters(target, np.zeros((1, size)))[0]
 
 
 @cache

@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.special import ndtri
 
 from mlesuite.base.types import Array
-from mlesuite.bayes.coordinates import Whitening
+from mlesuite.bayes.coordinates import Spline, Whitening
 from mlesuite.optimize.climb import NO_BOUNDS, climb
 from mlesuite.optimize.curvature import rough_hessian_root, scales, settle
 from mlesuite.optimize.problem import Problem
@@ -26,11 +27,13 @@ SCOUTS = 500  # random points among which to find a start, where the posterior i
 NEAR_MODE = 1e-4  # a squared Newton step: 0.01 standard deviations from the mode is near enough
 
 TRIALS = 64  # standard normal draws on which a whitening is judged
-GOOD_ENOUGH = 1.0  # a misfit, in logs, that NUTS hardly notices
-WORTH_IT = 0.7  # by so much must a ridge lower the misfit, to repay its cost for each gradient
+GOOD_ENOUGH = 0.2  # a misfit that NUTS hardly notices
+WORTH_IT = 0.85  # to this part of the misfit a ridge must lower it, to repay its cost for each gradient
 CANDIDATES, LARGEST_RIDGE = 3, 40  # coordinates that are tried, and the most that a posterior may have for that
 DEPTH, MOST_STEPS = 10, 60  # a ridge is followed until the marginal log-density has fallen so far, or for so long
 ON_COURSE, OFF_COURSE = 0.5, 3.0  # standard deviations by which a predicted point may miss, for a longer step or at all
+LEAST_SLICES = 5
+FINE, FURTHEST_SCORE = 16, 5  # points for each step in the integral of the marginal density, and where it is cut off
 
 
 class Slice(NamedTuple):
@@ -61,7 +64,7 @@ def whitening_for(log_density: LogDensity, u: Array) -> Whitening:
         return best
     least, distances = linear[inside].mean(), abs(trials[inside] @ cov_root.T)
     blame = (linear[inside] - least) @ distances / distances.std(axis=0)
-    to_beat = least - WORTH_IT
+    to_beat = least * WORTH_IT
     for j in np.argsort(-blame)[:CANDIDATES]:
         if least > GOOD_ENOUGH and (ridge := _along_ridge(problem, centre, cov_root, j)) is not None:
             misfit = np.nan_to_num(misfits(ridge), nan=linear[inside].max()).mean()
@@ -72,7 +75,8 @@ def whitening_for(log_density: LogDensity, u: Array) -> Whitening:
 
 def affine(centre: Array, cov_root: Array) -> Whitening:
     """`u = centre + cov_root @ z`."""
-    return Whitening(np.zeros(2), np.array([[np.vstack([centre, np.zeros(len(centre)), cov_root])]]))
+    identity, constant = np.eye(2).reshape(1, 2, 1, 2), np.array([[np.vstack([centre, 0 * centre, cov_root])]])
+    return Whitening(Spline(np.zeros(2), identity), Spline(np.zeros(2), constant))
 
 
 def _as_problem(log_density: Callable[[Array], tuple[float, Array]], size: int) -> Problem:
@@ -112,18 +116,40 @@ def _along_ridge(problem: Problem, centre: Array, cov_root: Array, j: int) -> Wh
         return None
     below, above = (list(_follow(problem, order, first, sign * root[:, 0])) for sign in (-1, 1))
     slices = [*below[::-1], first, *above]
-    if len(slices) < 5:
+    if len(slices) < LEAST_SLICES:
         return None
     positions, centres, roots, log_masses = map(np.array, zip(*slices))
-    weights = np.exp(log_masses - log_masses.max()) * np.gradient(positions)
-    knots = positions - np.average(positions, weights=weights)
-    knots /= np.sqrt(np.average(knots**2, weights=weights))
     diagonals = roots[:, order[1:], range(len(order) - 1)]
     log_scales, shears = (np.insert(part, 0, 0, axis=-1) for part in (np.log(diagonals), roots / diagonals[:, None]))
     parts = np.concatenate([centres[:, None], log_scales[:, None], shears], axis=1)
-    if not np.isfinite(parts).all() or not (np.diff(knots) > 0).all():
+    if not np.isfinite(parts).all() or not (np.diff(positions) > 0).all():
         return None
-    return Whitening(knots, np.array(CubicSpline(knots, parts).c.swapaxes(0, 1), order="C"))
+    position = _by_normal_score(positions, log_masses)
+    return position and Whitening(position, _spline(positions, CubicSpline(positions, parts).c))
+
+
+def _by_normal_score(positions: Array, log_masses: Array) -> Spline | None:
+    """The quantile function of the marginal distribution along a ridge, and its slope. None unless that is positive."""
+    from scipy.interpolate import CubicSpline
+
+    grid = np.interp(np.arange(FINE * (len(positions) - 1) + 1) / FINE, range(len(positions)), positions)
+    density = np.exp(CubicSpline(positions, log_masses - log_masses.max())(grid))
+    # The tails go on falling as they last did, or else end within a step.
+    tails = density[[0, -1]] * np.diff(positions)[[0, -1]] / (log_masses[[1, -2]] - log_masses[[0, -1]]).clip(1)
+    below = np.cumsum([tails[0], *(np.diff(grid) * (density[1:] + density[:-1]) / 2)])
+    scores = ndtri(below[::FINE] / (below[-1] + tails[1]))
+    kept = abs(scores) < FURTHEST_SCORE
+    if kept.sum() < LEAST_SLICES or not (np.diff(scores[kept]) > 0).all():
+        return None
+    quantile = CubicSpline(scores[kept], positions[kept], bc_type="natural")  # so the slope is constant beyond it
+    slope = quantile.derivative()
+    if len(slope.roots(extrapolate=False)):
+        return None
+    return _spline(quantile.x, np.stack([quantile.c, np.insert(slope.c, 0, 0, axis=0)], axis=-1)[:, :, None])
+
+
+def _spline(knots: Array, by_power: Array) -> Spline:
+    return Spline(knots.copy(), by_power.swapaxes(0, 1).copy())
 
 
 def _follow(problem: Problem, order: list[int], first: Slice, tangent: Array) -> Iterator[Slice]:

@@ -16,6 +16,7 @@ from pytensor.tensor.exceptions import NotScalarConstantError
 from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.types import Numeric
+from mlesuite.likelihood.prior_variable import PriorRV
 
 INFINITY = 1e10
 """Stands for infinity in a parameter with `allow_infinite`. A t with this `nu` is normal to ten digits."""
@@ -165,14 +166,17 @@ class Capped(Transform):
 
 def support(variable: Variable, transform: Transform | None = None) -> tuple[Numeric, Numeric, Variable | None]:
     """A variable's lower and upper bounds, and an expression that its support keeps at zero."""
-    inputs = variable.owner.inputs
-    transform = transform or transforms._default_transform(variable.owner.op, variable)
+    op, declared = variable.owner.op, variable
+    if isinstance(op, PriorRV):
+        declared, transform = op.declared(*variable.owner.inputs[2:]), op.share.transform
+    op, inputs = declared.owner.op, declared.owner.inputs
+    transform = transform or transforms._default_transform(op, declared)
     match transform:
         case Capped():
             return *transform.ends(variable, *inputs), None
         case SimplexTransform():
             return 0.0, np.inf, variable.sum(-1) - 1
-        case _ if isinstance(variable.owner.op, FlatRV):
+        case _ if isinstance(op, FlatRV):
             return inputs[2], inputs[3], None
         case None:
             return -np.inf, np.inf, None

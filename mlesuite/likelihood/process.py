@@ -19,7 +19,7 @@ from mlesuite.base.types import Array
 from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.distributions import in_own_form, log_density
 from mlesuite.likelihood.dynamics import Dynamics, Expression, ProcessInputs
-from mlesuite.likelihood.random import OwnRV
+from mlesuite.likelihood.random import OwnRV, gufunc_axes
 from mlesuite.likelihood.simulator import simulator_of
 from mlesuite.likelihood.tracing import cut_out, placeholder
 
@@ -97,7 +97,7 @@ class ProcessRV(OwnRV):
 
     @classmethod
     def of(cls, dynamics: Dynamics, inputs: ProcessInputs[Variable]) -> Variable:
-        axes = [f"({','.join(f'axis{i}_{j}' for j in range(array.ndim))})" for i, array in enumerate(inputs.flat())]
+        axes = gufunc_axes(inputs.flat())
         gufunc = f"{','.join(axes)}->{dynamics.split(axes).observed}"
         return cls(dynamics, signature=gufunc, dtype=dynamics.y.dtype).dist(*inputs.flat())
 

@@ -1,5 +1,6 @@
 """What users call on a model."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
@@ -7,14 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 import pymc as pm
+from pytensor.graph import Variable
+from xarray import DataTree
 
 from mlesuite.base.arguments import signature_of
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array, DataLike, Params
-from mlesuite.bayes.priors import Priors, describe, resolve
-from mlesuite.bayes.quantities import Quantities
+from mlesuite.bayes import export, pooling
+from mlesuite.bayes.prior_predictive import prior_predictive
+from mlesuite.bayes.priors import Priors, describe, scaled_to_data
 from mlesuite.compiler.lock import LOCK
 from mlesuite.inference import information
 from mlesuite.model import estimation
@@ -96,12 +100,15 @@ class Model(Specification):
 
     def on_placeholder_data(self, params: Params, n: int | None, **given: Any) -> tuple[Likelihood, Array]:
         """A likelihood on placeholder data to simulate from, and the checked vector of `params`."""
-        if n is not None:
-            require_count("n", n)
-        likelihood = Likelihood(self, replace(self.placeholder_data(n, list(params.keys()), **given), placeholder=True))
+        likelihood = self._on_placeholder(list(params.keys()), n, **given)
         x = likelihood.vector(params)
         likelihood.require_support(x)
         return likelihood.refined(x), x
+
+    def _on_placeholder(self, labels: list[str], n: int | None, **given: Any) -> Likelihood:
+        if n is not None:
+            require_count("n", n)
+        return Likelihood(self, replace(self.placeholder_data(n, labels, **given), placeholder=True))
 
     def to_pymc(self, *data: DataLike, priors: Priors | str = "flat", **named: DataLike) -> pm.Model:
         """A plain PyMC model in the user's units: `"flat"` for `pm.find_MAP`, or with priors for `pm.sample`.
@@ -112,14 +119,33 @@ class Model(Specification):
             require_option("priors", priors, ("flat", "default"))
         likelihood = Likelihood(self, self.read_data(*data, **named))
         estimation.check(likelihood)
-        chosen = [] if priors == "flat" else resolve(likelihood, None if isinstance(priors, str) else priors)
-        with LOCK:
-            model = self.build(self.inputs(likelihood.data), likelihood.coords)[0]
-            with model:
-                quantities = Quantities(likelihood, model.named_vars)
-                for prior in chosen:
-                    pm.Potential(f"{prior.name}_prior", prior.logp(quantities))
-            return pm.do(model, self.constants()) if self.constants() else model
+        if priors == "flat":
+            return export.with_flat_priors(likelihood)
+        return export.with_priors(likelihood, None if isinstance(priors, str) else priors)
+
+    def observe(
+        self, name: str, params: Mapping[str, Any], *data: DataLike, check_units: bool = True, **named: DataLike
+    ) -> Variable:
+        """Inside your own `pm.Model`: this model's likelihood of the data, as an observed variable of that `name`.
+
+        `params` maps names or labels to numbers or to your variables. Outside the support the log-density is minus
+        infinity. Calls that share variables pool their series.
+        """
+        likelihood = Likelihood(self, self.read_data(*data, **named))
+        self.check(likelihood.data)
+        if check_units:
+            self.require_plausible(likelihood.data)
+        return pooling.observe(likelihood, name, params)
+
+    def prior_predictive(
+        self, priors: Priors, n: int | None = None, seed: int | None = None, *, draws: int = 500, **given: Any
+    ) -> DataTree:
+        """Draws of the parameters from proper `priors`, and a sample of `n` rows for each, as `simulate` gives it.
+
+        The groups are `prior` and `prior_predictive`. Regressors or a grid of quotes go in as keywords.
+        """
+        labels = list(priors) if isinstance(priors, Mapping) else []
+        return prior_predictive(self._on_placeholder(labels, n, **given), priors, draws, seed)
 
     def example(self) -> tuple[DataLike, ...]:
         """Arguments for `prepare` that show the model's parameters when it is printed."""
@@ -130,8 +156,7 @@ class Model(Specification):
         likelihood = Likelihood(self, self.prepare(*self.example()))
         with LOCK:
             priors = {name: describe(dist) for name, dist in self.priors(likelihood.data).items()}
-            other = likelihood.data.observing(2 * likelihood.data.y)
-            scaled = {name for name, dist in self.priors(other).items() if describe(dist) != priors[name]}
+        scaled = scaled_to_data(self, likelihood.data)
         rows = {}
         for block in likelihood.layout.blocks:
             prior = priors.get(block.name, "flat")
@@ -145,7 +170,17 @@ class Model(Specification):
 
     def __dir__(self) -> list[str]:
         """What users call, and the options. The hooks are for authors."""
-        shown = {"fit", "compile", "loglik", "simulate", "information", "to_pymc", "title"}
+        shown = {
+            "fit",
+            "compile",
+            "loglik",
+            "simulate",
+            "information",
+            "to_pymc",
+            "observe",
+            "prior_predictive",
+            "title",
+        }
         shown |= {field.name for field in fields(self) if field.repr}
         return [name for name in super().__dir__() if name in shown or name.startswith("_")]
 

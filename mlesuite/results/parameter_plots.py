@@ -1,4 +1,4 @@
-"""A panel for each parameter: its profile likelihood, its normal approximation and its posterior."""
+"""A panel for each parameter: its profile likelihood, its normal approximation, its prior and its posterior."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 MOST_PANELS = 40
+DRAWS_PER_BIN = 50
 DEPTH = 3.2  # how far a profile is followed, in standard errors
 
 
@@ -41,6 +42,8 @@ def comparison(fit: Estimates, post: DataTree, names: Sequence[str] | None) -> F
         column = draws[..., [*fit.likelihood.labels, *fit.likelihood.derived_labels].index(label)].ravel()
         low, high = bulk(column)
         ax.hist(column, 35, range=(low, high), density=True, color=BLUE, alpha=0.35, label="posterior")
+        if (prior := _prior_density(fit, post, label, column, (low, high))) is not None:
+            ax.plot(*prior, color=GREY, label="prior")
         values, falls = _curve(fit, label, estimate)
         near = _around(estimate, se)
         normal = np.exp(-(((near - estimate) / se) ** 2) / 2) / (se * np.sqrt(2 * np.pi))
@@ -53,6 +56,21 @@ def comparison(fit: Estimates, post: DataTree, names: Sequence[str] | None) -> F
         ax.set(xlim=(min(shown), max(shown)), yticks=[])
         ax.spines["left"].set_visible(False)
     return _with_legend(figure, axes)
+
+
+def _prior_density(
+    fit: Estimates, post: DataTree, label: str, draws: Array, view: tuple[float, float]
+) -> tuple[Array, Array] | None:
+    """The quantity's own prior, which `log_prior` has at each draw. Failing that, a histogram of the prior's draws."""
+    if (own := posterior.own_log_prior(fit, post, label)) is not None:
+        order = np.argsort(draws)
+        return draws[order], np.exp(own[order])
+    if "prior" not in post:
+        return None
+    column = posterior.prior_draws_of(fit, post, label)
+    in_view = np.count_nonzero((view[0] <= column) & (column <= view[1]))
+    counts, edges = np.histogram(column, int(np.clip(in_view // DRAWS_PER_BIN, 1, 12)), view)
+    return edges.repeat(2)[1:-1], (counts / np.diff(edges) / len(column)).repeat(2)
 
 
 def _panels(fit: Estimates, names: Sequence[str] | None, what: str) -> tuple[pd.DataFrame, Figure, list[Axes]]:
@@ -99,7 +117,6 @@ def _around(estimate: float, se: float) -> Array:
 
 
 def _with_legend(figure: Figure, axes: list[Axes]) -> Figure:
-    figure.legend(
-        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False, fontsize="small"
-    )
+    handles = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels())}
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=5, frameon=False, fontsize="small")
     return figure

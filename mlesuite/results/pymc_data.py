@@ -11,6 +11,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.errors import DataError
 from mlesuite.likelihood.parameters import support
+from mlesuite.likelihood.prior_variable import PriorRV
 from mlesuite.likelihood.reader import value_of
 from mlesuite.likelihood.tracing import is_statistic
 
@@ -51,6 +52,8 @@ def refuse_what_has_no_mle(model: pm.Model) -> None:
             raise DataError(f"`{rv.name.removesuffix('_unobserved')}` has missing values. Drop those rows.")
         if not rv.dtype.startswith("float"):
             raise ValueError(f"`{rv.name}` is discrete, so it has no gradient. Sum it out, or fix it with `pm.do`.")
+        if isinstance(rv.owner.op, PriorRV):  # its share of a joint prior reads other parameters, none of them latent
+            continue
         ends = [end for end in support(rv, model.rvs_to_transforms[rv])[:2] if isinstance(end, Variable)]
         through_bounds = set(ancestors(ends, model.free_RVs)) - {rv}
         arguments = [

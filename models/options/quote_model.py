@@ -114,7 +114,7 @@ class QuoteFit(ms.Fit):
 
 @dataclass(frozen=True)
 class QuoteModel(Calibration):
-    """A model of implied volatilities. Its `graph` declares its parameters, then ends in `observe`."""
+    """A model of implied volatilities. Its `graph` declares its parameters, then ends in `observe_quotes`."""
 
     fit_class: ClassVar[type[ms.Fit]] = QuoteFit
     priced: ClassVar[tuple[str, ...]] = ("implied_vol", "time_value")
@@ -133,7 +133,7 @@ class QuoteModel(Calibration):
     def example(self) -> tuple[object, ...]:
         return ({"maturity": 1.0, "strike": [0.9, 1.0, 1.1], "forward": 1.0, "implied_vol": [0.22, 0.2, 0.19]},)
 
-    def observe(
+    def observe_quotes(
         self, y: Variable, weight: Variable, vol: Variable, blur: Variable | int = 0, **extra: Variable
     ) -> ms.Outputs:
         """Quotes `y` around the model's `vol`. The pricer's own error, `blur`, adds to their noise.

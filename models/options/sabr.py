@@ -108,7 +108,7 @@ class SABR(QuoteModel):
         else:
             away = abs(F - K) / deviation
             time_value = deviation * (normal_pdf(away) - away * normal_cdf(-away))
-        return self.observe(y, weight, vol, linearised=linearised, implied_vol=valid, time_value=time_value)
+        return self.observe_quotes(y, weight, vol, linearised=linearised, implied_vol=valid, time_value=time_value)
 
     def _hagan(self, F: Variable, K: Variable, T: Variable, beta: Variable, *parameters: Variable) -> list[Variable]:
         """The implied volatility, for scalars."""

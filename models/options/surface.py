@@ -138,7 +138,7 @@ class SurfaceModel(QuoteModel):
         (scaled, vol, vega), linearised = fourier.price(self.log_phi, self.declare(), fourier.Quadrature(**rest), k, T)
         resolved = pt.where((scaled > 10 * fourier.RESOLUTION) & (scaled < fourier.CEILING), vol, np.nan)
         priced = dict(zip(self.priced, [resolved, lesser * pt.maximum(scaled, 0), scaled, vega]))
-        return self.observe(y, weight, vol, blur, linearised=linearised, **priced)
+        return self.observe_quotes(y, weight, vol, blur, linearised=linearised, **priced)
 
     def covariance(self, point: Point, data: ms.Data, held: Mask) -> Array | None:
         if not quotes.dates(data):
