@@ -13,7 +13,7 @@ from mlesuite.cli.options import Job, Words, description_of, flag, model_names, 
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else on standard output.")]
 Plot = Annotated[Path | None, Option(metavar="F.png", help="Write a picture.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Let --save and --plot replace a file of another kind.")]
-Fixed = Annotated[Words, Option(metavar="NAME=VALUE", help="Hold a parameter fixed.")]
+Fixed = Annotated[Words, Option(metavar="NAME=VALUE", help="Hold a parameter or a derived quantity fixed.")]
 CheckUnits = Annotated[bool, Option(help="Refuse evident prices, and evident percent where decimals are meant.")]
 
 

@@ -16,7 +16,7 @@ from mlesuite.inference.intervals import cut_to_support, profile_ends
 from mlesuite.model.estimation import re_estimate
 from mlesuite.model.jobs import keeping_partial, replicate
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.model.simulation import simulate
+from mlesuite.model.simulation import resample
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Solution
 
@@ -49,7 +49,7 @@ def bootstrap(
         corrected[size:] = np.where(beyond[size:], likelihood.derived(inside), corrected[size:])
     table = pd.DataFrame({"estimate": estimates, "bias": bias, "corrected": corrected, "se": se}, labels)
     table[["lower", "upper"]], cutoffs = _percentiles_or_cutoffs(fit, level, table["estimate"], found)
-    table.iloc[np.flatnonzero(~likelihood.free), 1:] = np.nan
+    table.iloc[np.flatnonzero(likelihood.is_fixed(fit.solution.x)), 1:] = np.nan
     table.attrs["failed"] = draws - len(found)
     with keeping_partial(lambda: table.loc[rows]):
         if size <= DENSE and (profiled := [label for label in cutoffs if label in rows]):
@@ -73,7 +73,7 @@ def _percentiles_or_cutoffs(
     cutoffs = np.where(has_own[:, None], own, normal + median_bias(draws, estimates.to_numpy())[:, None])
     ends = bias_corrected(draws, estimates.to_numpy(), level)
     failed = has_own | np.isnan(ends).any(axis=1)
-    failed[: len(fit.values)] &= fit.likelihood.free
+    failed &= ~fit.likelihood.is_fixed(fit.solution.x)
     ends[failed] = np.nan
     return ends, dict(zip(estimates.index[failed], cutoffs[failed]))
 
@@ -89,7 +89,7 @@ def bootstrapped(
 
 
 def _replicate(likelihood: Likelihood, solution: Solution, rng: np.random.Generator) -> Array | None:
-    x = re_estimate(likelihood.on(simulate(likelihood, solution.x, rng)), solution)
+    x = re_estimate(resample(likelihood, solution.x, rng), solution)
     return None if x is None else np.concatenate([likelihood.layout.natural(x), likelihood.derived(x)])
 
 

@@ -1,6 +1,7 @@
 """Covariance estimators, and the delta method. A covariance is handled as a root `R`, with `R @ R.T`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -53,7 +54,7 @@ def score_root(kind: Kind, problem: Problem, solution: Solution, cov_root: Array
         return cov_root
     at = problem.at(solution.x)
     if solution.kink and kind != "opg":  # that root is the outer product's, which would cancel the meat
-        cov_root = across_kinks(problem, at, cov_root)
+        cov_root = across_kinks(*problem.lagrangian(at, solution.active), cov_root)
         if not np.isfinite(cov_root).all():
             return cov_root
     found = scores(problem, at, cov_root)
@@ -86,18 +87,20 @@ def standard_errors(moves: Array, flat_moves: Array | None) -> Array:
 @np.errstate(all="ignore")
 def delta(function: Callable[[Array], Array], solution: Solution, cov_root: Array) -> tuple[Array, Array]:
     """A function's values at the maximum, and their standard errors."""
-    x = solution.x
-    values = np.ravel(function(x))
-
-    def along(basis: Array) -> Array:
-        moves = np.zeros((len(values), basis.shape[1]))
-        for j, column in enumerate(basis.T):
-            step = STEP * min(1, 10 * np.min(abs(x / column), where=x * column != 0, initial=1)) or LEAST_STEP
-            change = np.ravel(function(x + step * column)) - np.ravel(function(x - step * column))
-            moves[:, j] = np.where(abs(change) <= NO_CHANGE * abs(values), 0, change / (2 * step))
-        return moves
-
+    values, along = np.ravel(function(solution.x)), partial(moves_along, function, solution.x)
     if not np.isfinite(cov_root).all():
         return values, np.full(len(values), np.nan)
     se = standard_errors(along(cov_root), None if solution.flat is None else along(solution.flat))
     return values, np.where(np.isfinite(values + se), se, np.nan)
+
+
+@np.errstate(all="ignore")
+def moves_along(function: Callable[[Array], Array], x: Array, basis: Array) -> Array:
+    """A function's derivative along each column of a basis. Along a root, it is a root of the function's covariance."""
+    values = np.ravel(function(x))
+    moves = np.zeros((len(values), basis.shape[1]))
+    for j, column in enumerate(basis.T):
+        step = STEP * min(1, 10 * np.min(abs(x / column), where=x * column != 0, initial=1)) or LEAST_STEP
+        change = np.ravel(function(x + step * column)) - np.ravel(function(x - step * column))
+        moves[:, j] = np.where(abs(change) <= NO_CHANGE * abs(values), 0, change / (2 * step))
+    return moves

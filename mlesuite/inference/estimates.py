@@ -219,7 +219,9 @@ class Estimates(PointEstimate):
         if not self.likelihood.derived_labels:
             return np.zeros((0, 2))
         cov_root = np.array(nan) if len(self.solution.x) > covariance.LARGEST else self.cov_root
-        return np.column_stack(covariance.delta(self.likelihood.derived, self.solution, cov_root))
+        values, errors = covariance.delta(self.likelihood.derived, self.solution, cov_root)
+        errors[self.likelihood.is_fixed(self.solution.x)[len(self.solution.x) :]] = nan
+        return np.column_stack([values, errors])
 
 
 def _sorted_by_outcome(data: Data) -> bool:

@@ -46,6 +46,8 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
     """The profile of a free parameter or a derived quantity, and whether it is in the reciprocal."""
     likelihood, solution = fit.likelihood, fit.solution
     fit.require_maximum("a profile")
+    if likelihood.is_fixed(solution.x)[(likelihood.labels + likelihood.derived_labels).index(label)]:
+        return None
     problem = likelihood.problem_for_new_search()
     if far := runaways(problem, solution):
         problem = replace(problem, free=problem.free & ~np.isin(range(len(solution.x)), far))
@@ -57,17 +59,7 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
         estimate, se = fit.derived.loc[label].to_numpy()
         if solution.status in ("ok", "not_identified") and np.isnan(se) and np.isfinite(estimate):
             return None  # a constant, or what the data do not determine
-        layout, j = likelihood.graph.derived_layout, likelihood.derived_labels.index(label)
-        name = layout.owners[j].name
-        kernel = likelihood.graph.derived_gradient(name)
-        arrays = [*likelihood.arrays, np.array(j - layout.slices[name].start)]
-        function = kernel.on(arrays, kernel.is_worth_compiling(arrays))
-
-        def quantity(x: Array) -> tuple[float, Array]:
-            value, gradient = function(x)
-            return float(value), gradient
-
-        return Profile(problem, solution.value, solution.x, basis, quantity), False
+        return Profile(problem, solution.value, solution.x, basis, likelihood.derived_with_gradient(label)), False
     j = likelihood.labels.index(label)
     if not problem.free[j]:
         return None

@@ -10,6 +10,7 @@ import pandas as pd
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array, Mask, Params
+from mlesuite.inference.covariance import moves_along
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.hypotheses import result
 from mlesuite.inference.intervals import reachable
@@ -26,6 +27,7 @@ At this much, a test at 5% rejects about 8% of true nulls. A likelihood ratio ri
 BY_BOOTSTRAP = 'Fit the null with `fixed=`, and use `ms.lr_test(..., method="bootstrap")`.'
 
 DEPENDENT = 1e-9  # a singular value this far below the largest marks a restriction that the others imply
+DEPENDENT_BY_DIFFERENCES = 1e-6  # the same, among derivatives that are good to about eight digits
 
 
 def z_statistics(fit: Estimates) -> Array:
@@ -35,31 +37,68 @@ def z_statistics(fit: Estimates) -> Array:
 
 
 def wald_test(fit: Estimates, values: Params) -> pd.Series:
-    statistic, df = wald_statistic(fit, fit.likelihood.read(values))
+    parameters, derived = fit.likelihood.split_derived(values)
+    statistic, df = wald_statistic(fit, fit.likelihood.read(parameters), derived)
     require_enough_rows(fit, df)
     return result(statistic, df)
 
 
-def wald_statistic(fit: Estimates, null: Array) -> tuple[float, int]:
-    """The statistic and its degrees of freedom. A parameter that may be infinite is tested by its reciprocal."""
+def wald_statistic(fit: Estimates, null: Array, derived: dict[str, float] | None = None) -> tuple[float, int]:
+    """The statistic and its degrees of freedom.
+
+    A parameter that may be infinite is tested by its reciprocal, and `derived` quantities by the delta method.
+    """
     tested, likelihood = ~np.isnan(null), fit.likelihood
-    if not tested.any():
+    if not tested.any() and not derived:
         raise ValueError('Give at least one value to test, as in {"mu": 0}.')
     invalid = np.isnan(fit.errors) | _on_or_beyond_bound(fit, null)
     if len(bad := np.flatnonzero(tested & invalid)) or _jointly_on_or_beyond_bound(fit, null):
-        subject = f"`{likelihood.labels[bad[0]]}`" if len(bad) else "this combination"
-        raise DataError(
-            f"A Wald test of {subject} is not valid: it is fixed, has no standard error, "
-            "or is tested on or beyond a bound. Fit with `fixed=` and use `ms.lr_test`."
-        )
+        raise _not_valid([likelihood.labels[j] for j in bad[:1]])
     if len(near := np.flatnonzero(fit.near_unit_root(null))):
         raise DataError(
             f"A Wald test of `{likelihood.labels[near[0]]}` is not valid so near a unit root. {BY_BOOTSTRAP}"
         )
     se = (fit.errors / abs(likelihood.layout.jacobian(fit.solution.x)))[tested]
     distances = (fit.solution.x - likelihood.layout.to_internal(null))[tested]
-    move, _, rank, _ = np.linalg.lstsq(fit.cov_root_of(tested) / se[:, None], distances / se, rcond=DEPENDENT)
+    if derived:
+        _require_regular_null(fit, null, derived)
+        rows = [likelihood.derived_labels.index(label) for label in derived]
+        cov_root = np.vstack(
+            [fit.cov_root[tested], moves_along(likelihood.derived, fit.solution.x, fit.cov_root)[rows]]
+        )
+        estimates, errors = fit.derived.to_numpy()[rows].T
+        distances, se = np.r_[distances, estimates - list(derived.values())], np.r_[se, errors]
+    else:
+        cov_root = fit.cov_root_of(tested)
+    cutoff = DEPENDENT_BY_DIFFERENCES if derived else DEPENDENT
+    move, _, rank, _ = np.linalg.lstsq(cov_root / se[:, None], distances / se, rcond=cutoff)
     return float(move @ move), int(rank)
+
+
+def _not_valid(labels: list[str]) -> DataError:
+    subject = f"`{labels[0]}`" if len(labels) == 1 else "this combination"
+    return DataError(
+        f"A Wald test of {subject} is not valid: it is fixed, has no standard error, "
+        "or is tested on or beyond a bound. Fit with `fixed=` and use `ms.lr_test`."
+    )
+
+
+def _require_regular_null(fit: Estimates, null: Array, derived: dict[str, float]) -> None:
+    """Hold derived quantities to the rules for parameters, at a point just beyond the null."""
+    likelihood, table = fit.likelihood, fit.derived
+
+    def point(x: Array, values: dict[str, float], moving: Mask) -> Array | None:
+        return replace(likelihood.with_derived(likelihood.fixed_derived | values).problem, free=moving).inside(x)
+
+    beyond = {label: value + OVERSHOOT * (value - table["estimate"][label]) for label, value in derived.items()}
+    for label, value in beyond.items():
+        if np.isnan(table["se"][label]) or point(fit.solution.x, {label: value}, likelihood.free) is None:
+            raise _not_valid([label])
+    if (x := point(_just_beyond(fit, null), beyond, likelihood.free & np.isnan(null))) is None:
+        raise _not_valid([])
+    behind = np.where(likelihood.entries_behind(derived, x), likelihood.layout.natural(x), np.nan)
+    if fit.near_unit_root(behind).any():
+        raise DataError(f"A Wald test of `{next(iter(derived))}` is not valid so near a unit root. {BY_BOOTSTRAP}")
 
 
 def require_enough_rows(fit: Estimates, df: int, most_inflation: float = MOST_INFLATION) -> None:

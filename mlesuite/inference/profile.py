@@ -180,6 +180,6 @@ class Profile:
         at, (value, gradient) = self.problem.at(at.x), self.quantity(at.x)
         if not isfinite(at.value + value):
             return None
-        basis = start.basis if converged else rough_hessian_root(self.problem, at)
+        basis = self.problem.tangent(at.x, start.basis) if converged else rough_hessian_root(self.problem, at)
         self.visited[value] = self._depth(at)
         return Station(at.x, value, gradient, self._depth(at), basis)

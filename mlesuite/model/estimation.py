@@ -14,8 +14,9 @@ from mlesuite.base.types import ROUNDING, Array, Params
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Diagnosis
 from mlesuite.optimize.climb import TOLERANCE, climb
+from mlesuite.optimize.curved import CurvedProblem
 from mlesuite.optimize.maximise import ATTEMPTS, DENSE, maximise
-from mlesuite.optimize.problem import FLAT_LENGTH, Solution, within_support
+from mlesuite.optimize.problem import FLAT_LENGTH, Problem, Solution, within_support
 from mlesuite.optimize.search import best_of, distinct_maxima, iterate, scattered, starts_needed
 
 METHODS = ("find_map", "newton", "em")
@@ -34,6 +35,10 @@ CLOSE_RIVAL = 2.0
 
 STILL_FIXED = 1e-12  # the relative change that the canonical form may make to a fixed value, by rounding
 LEAST_GAIN = 1e-9  # in log-likelihood, for another search from the canonical form to be worth making
+REACHING_STARTS = 20  # from which a fixed derived value is sought, before it is called out of reach
+
+SINGULAR = 1e8
+"""A derived quantity with such an elasticity is all but at a point where it is undefined, as 0 / 0 is."""
 
 
 def check(likelihood: Likelihood) -> None:
@@ -97,12 +102,17 @@ def re_estimate(likelihood: Likelihood, previous: Solution) -> Array | None:
     if previous.status == "ok" and previous.inverse_hessian_root is not None and model.default_starts == 1:
         with np.errstate(all="ignore"):
             at, root, converged = climb(problem, problem.at(previous.x), previous.inverse_hessian_root, DRAW_TOLERANCE)
-        if converged and at.value > -np.inf and problem.slack(at.x)[np.tile(problem.free, 2)].min() > 0:
+        if converged and at.value > -np.inf and _is_interior(problem, at.x):
             rough = _reviewed(likelihood, Solution(at.x, at.value, "ok", root, root))
             if not may_have_local_optima(likelihood, rough):
                 return rough.x
     best = best_of(refit(likelihood, previous))
     return None if best.failed else best.x
+
+
+def _is_interior(problem: Problem, x: Array) -> bool:
+    touching = (problem.slack(x) <= 0) & np.tile(problem.free, 2)
+    return not touching.any() or bool(problem.decides(x, problem.slack)[touching].all())
 
 
 def refine(likelihood: Likelihood, solutions: Sequence[Solution]) -> tuple[Likelihood, Sequence[Solution]]:
@@ -140,6 +150,8 @@ def canonical(likelihood: Likelihood, x: Array) -> Array:
     other = likelihood.layout.pack(likelihood.model.canonical(likelihood.layout.unpack(x), likelihood.data))
     fixed = ~likelihood.free
     moved = not np.allclose(other, x, rtol=ROUNDING, atol=0)
+    if not likelihood.holds_derived(other):
+        return x
     return other if moved and np.allclose(other[fixed], x[fixed], rtol=STILL_FIXED, atol=0) else x
 
 
@@ -163,7 +175,8 @@ def _solve(
         path = _em(likelihood, x)
         x = problem.clip(path.pop())
     if inverse_hessian_root is None and (nearer := likelihood.model.presolve(likelihood, x)) is not x:
-        path, x = [*path, x], nearer
+        inside = problem.inside(nearer) if likelihood.fixed_derived else nearer  # the hook knows of no such ties
+        path, x = (path, x) if inside is None else ([*path, x], inside)
     solution = maximise(
         problem, x, inverse_hessian_root, by_find_map=method == "find_map", tolerance=tolerance, known=known
     )
@@ -179,11 +192,12 @@ def _solve(
 def _em(likelihood: Likelihood, start: Array) -> list[Array]:
     layout, model, free = likelihood.layout, likelihood.model, likelihood.free
     held = {name for name, where in layout.slices.items() if not free[where].any()}
+    is_unrestricted = free.all() and not likelihood.fixed_derived
 
     def step(x: Array) -> tuple[Array, bool]:
         point = model.em_step(layout.unpack(x), likelihood.data, held)
         x = np.where(free, layout.pack(point), start)
-        inside = x if free.all() or not np.isfinite(x).all() else likelihood.problem.inside(x)
+        inside = x if is_unrestricted or not np.isfinite(x).all() else likelihood.problem.inside(x)
         return np.full_like(x, np.nan) if inside is None else inside, point.get("settled", False)
 
     return iterate(step, start)
@@ -191,6 +205,8 @@ def _em(likelihood: Likelihood, start: Array) -> list[Array]:
 
 def _reviewed(likelihood: Likelihood, solution: Solution) -> Solution:
     """The solution after the model has had its say."""
+    if likelihood.fixed_derived and (reason := _singular_limit(likelihood, solution.x)):
+        return Solution(solution.x, solution.value, "not_converged", reason=reason, path=solution.path)
     if not likelihood.model.has("diagnose") or not np.isfinite(solution.value):
         return solution
     diagnosis = likelihood.model.diagnose(likelihood.layout.unpack(solution.x), likelihood.data)
@@ -205,8 +221,25 @@ def _reviewed(likelihood: Likelihood, solution: Solution) -> Solution:
     return replace(solution, status="not_identified", flat=flat, reason=diagnosis.message)
 
 
+@np.errstate(all="ignore")
+def _singular_limit(likelihood: Likelihood, x: Array) -> str:
+    """Why there is no maximum, if a search has escaped a fixed derived value through a point where it is undefined."""
+    for label, value in likelihood.fixed_derived.items():
+        moves = likelihood.derived_with_gradient(label)(x)[1] * x
+        if value and np.linalg.norm(moves[likelihood.free]) > SINGULAR * abs(value):
+            values, entries = likelihood.layout.natural(x), np.flatnonzero(likelihood.entries_behind([label], x))
+            where = ", ".join(f"{likelihood.labels[j]} = {values[j]:.3g}" for j in entries[:8])
+            return (
+                f"There is no maximum with {label} fixed at {value:g}. The likelihood rises towards a limit in which "
+                f"{label} is undefined, near {where}. Choose a value nearer the free estimate, or fit that limit."
+            )
+    return ""
+
+
 def _first_point(likelihood: Likelihood, start: Params | None, guess: Callable[[], Array]) -> Array:
     """The given and fixed values, and the model's `guess` at the rest, moved into the support."""
+    if likelihood.fixed_derived:
+        return _first_tied_point(likelihood, start, guess)
     given = likelihood.held if start is None else likelihood.merged(start)
     missing, problem = np.isnan(given), likelihood.problem
     if missing.all():
@@ -225,6 +258,36 @@ def _first_point(likelihood: Likelihood, start: Params | None, guess: Callable[[
         label, value = likelihood.labels[on_bound[0]], given[on_bound[0]]
         raise DataError(f"The data are impossible with `{label}` at {value:g}. Move it off its bound.")
     return inside
+
+
+def _first_tied_point(likelihood: Likelihood, start: Params | None, guess: Callable[[], Array]) -> Array:
+    """A first point, moved to where the derived quantities have their fixed values. Refuses values out of reach."""
+    untied, problem, ends = likelihood.with_derived({}), likelihood.problem, []
+    assert isinstance(problem, CurvedProblem)
+    first = _first_point(untied, start, guess)
+    for x in islice(chain([first], _other_points(untied, first, 0, None)), REACHING_STARTS):
+        if (inside := problem.inside(x)) is not None:
+            _refuse_stationary(likelihood, inside)
+            return inside
+        ends.append(problem.nearest(x)[0])
+    wanted = likelihood.fixed_derived
+    rows = [likelihood.derived_labels.index(label) for label in wanted]
+    with np.errstate(all="ignore"):
+        reached = np.array([likelihood.derived(x)[rows] for x in ends])
+    nearest = reached[np.nan_to_num(abs(reached - list(wanted.values())).sum(axis=1), nan=np.inf).argmin()]
+    values = " and ".join(f"`{label}` = {value:.10g}" for label, value in wanted.items())
+    beside = " beside the other fixed values" if not likelihood.free.all() else ""
+    raise DataError(
+        f"{likelihood.model.title} cannot have {values}{beside}. The nearest that its parameters came is "
+        f"{' and '.join(f'{value:.6g}' for value in nearest)}. Choose another value, or fix parameters instead."
+    )
+
+
+def _refuse_stationary(likelihood: Likelihood, x: Array) -> None:
+    """Where a quantity has no slope, as a square has none at zero, its tie would restrict no direction."""
+    for label, value in likelihood.fixed_derived.items():
+        if not likelihood.derived_with_gradient(label)(x)[1].any():
+            raise DataError(f"`{label}` does not move with the parameters at {value:g}. Fix those that give it that.")
 
 
 @np.errstate(all="ignore")

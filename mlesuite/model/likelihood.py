@@ -1,6 +1,6 @@
 """A model bound to its data: the meeting point of labels and vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -15,9 +15,11 @@ from mlesuite.base.types import ROUNDING, Array, Mask, Params, Point
 from mlesuite.likelihood.dynamics import ProcessInputs
 from mlesuite.likelihood.layout import Layout
 from mlesuite.model.specification import Specification
-from mlesuite.optimize.problem import Covariance, Problem
+from mlesuite.optimize.curved import CurvedProblem
+from mlesuite.optimize.problem import Covariance, Problem, jacobian_along
 
 TYPED_TIE = 1e-6  # how far given parameters may miss a tie, such as a sum of one: they are typed to a few digits
+STILL_TIED = 1e-8  # how far a fixed derived quantity may be from its value, relative to that, by rounding
 
 
 class Likelihood:
@@ -45,10 +47,13 @@ class Likelihood:
         self.scored = self.has_term
         if hold_back is not None:
             self.scored = self.scored & (np.arange(len(data)) >= hold_back)
+        self.fixed_parameters, self.fixed_derived = self.split_derived(self.fixed)
+        """The two parts of `fixed`: the parameters as they were given, and the derived quantities by label."""
         constants = model.constants()
         if both := constants.keys() & self.fixed.keys():
             raise DataError(f"`{both.pop()}` is already fixed by {model.title}.")
-        self.held = self.read(constants | self.fixed) if constants or self.fixed else np.full(self.layout.size, np.nan)
+        held = constants | self.fixed_parameters
+        self.held = self.read(held) if held else np.full(self.layout.size, np.nan)
         """The natural values of the fixed entries, with NaN for the free ones."""
         self.free: Mask = np.isnan(self.held)
 
@@ -58,6 +63,10 @@ class Likelihood:
     def on(self, data: Data) -> Likelihood:
         """The same model and fixed values, on new data."""
         return Likelihood(self.model, data, self.fixed, self.hold_back)
+
+    def with_derived(self, values: dict[str, float]) -> Likelihood:
+        """The same model, data and fixed parameters, with these derived quantities fixed and no others."""
+        return Likelihood(self.model, self.data, self.fixed_parameters | values, self.hold_back)
 
     def refined(self, x: Array) -> Likelihood:
         """The same likelihood, with numerics that are fine enough at `x`. Most often it is this very one."""
@@ -82,6 +91,41 @@ class Likelihood:
 
     def read(self, params: Params) -> Array:
         return self.layout.read(params, self.labels)
+
+    def split_derived(self, values: Params) -> tuple[dict[str, Any], dict[str, float]]:
+        """A user's map as its parameters, and its derived quantities by label."""
+        parameters: dict[str, Any] = {}
+        derived: dict[str, float] = {}
+        for name, value in dict(values).items():
+            block = str(name).partition("[")[0].strip()
+            if block in self.layout.slices or str(name) in self.labels:
+                parameters[name] = value
+                continue
+            layout, labels = self.graph.derived_layout, self.derived_labels
+            if block not in layout.slices and str(name) not in labels:
+                others = f" The derived quantities are: {_listed(labels)}." if labels else ""
+                raise DataError(f"There is no parameter {name!r}. The parameters are: {_listed(self.labels)}.{others}")
+            numbers = layout.read({name: value}, labels)
+            if np.isinf(numbers).any():
+                raise DataError(f"`{name}` needs a finite number. Use a parameter or a quantity that is finite there.")
+            derived |= {label: number for label, number in zip(labels, numbers.tolist()) if not np.isnan(number)}
+        return parameters, derived
+
+    def holds_derived(self, x: Array) -> bool:
+        """Whether every fixed derived quantity has its value."""
+        return not self.fixed_derived or int(self._keeps_derived(x).sum()) == len(self.fixed_derived)
+
+    def _keeps_derived(self, x: Array) -> Mask:
+        """Whether each derived quantity is fixed and has its value. On other data, one that reads them does not."""
+        targets = np.array([self.fixed_derived.get(label, np.nan) for label in self.derived_labels])
+        return abs(self.derived(x) - targets) <= STILL_TIED * np.where(targets == 0, 1, abs(targets))
+
+    def is_fixed(self, x: Array) -> Mask:
+        """Which parameters, and then derived quantities, are fixed or are decided by fixed derived quantities."""
+        if not self.fixed_derived:
+            return np.r_[~self.free, np.zeros(self.graph.derived_layout.size, bool)]
+        decided = self.holds_derived(x) & self.problem.decides(x, self.derived)
+        return np.r_[self.problem.decides(x, lambda x: x), decided | self._keeps_derived(x)]
 
     def merged(self, params: Params) -> Array:
         """The natural values that are given or fixed, with NaN for the rest. One that is both must agree."""
@@ -137,13 +181,35 @@ class Likelihood:
         graph, arrays = self.graph, self.arrays
         chosen_by_user = not all(self.free[self.layout.slices[name]].all() for name in graph.identifying_constraints)
         ties = None if chosen_by_user or graph.ties is None else graph.ties.implementation(compiled)
-        return Problem(
+        problem = Problem(
             graph.kernel.on([*arrays, self.scored.astype(float)], compiled),
             partial(graph.bounds.implementation(compiled), *arrays) if graph.bounds_read else self._constant_bounds(),
             self.free,
             None if ties is None else lambda x: ties(*arrays, x)[0],
             self._closed_form() if self.model.has("covariance") else None,
             bool(graph.identifying_constraints),
+        )
+        return self._with_derived_ties(problem) if self.fixed_derived else problem
+
+    def _with_derived_ties(self, problem: Problem) -> CurvedProblem:
+        """A tie for each fixed derived quantity, after the graph's own. A closed-form covariance knows of none."""
+        quantities = [self.derived_with_gradient(label) for label in self.fixed_derived]
+        targets, own = np.array(list(self.fixed_derived.values())), problem.ties
+
+        def ties_with_jacobian(x: Array) -> tuple[Array, Array]:
+            with np.errstate(all="ignore"):
+                values, gradients = zip(*(quantity(x) for quantity in quantities))
+            gaps, jacobian = np.array(values) - targets, np.array(gradients)
+            if own is None:
+                return gaps, jacobian
+            return np.r_[own(x), gaps], np.vstack([jacobian_along(own, x, np.eye(len(x))), jacobian])
+
+        return CurvedProblem(
+            problem.evaluate,
+            problem.bounds,
+            problem.free,
+            lambda x: ties_with_jacobian(x)[0],
+            ties_with_jacobian=ties_with_jacobian,
         )
 
     def _constant_bounds(self) -> Callable[[Array], Sequence[Array]]:
@@ -168,6 +234,25 @@ class Likelihood:
             return np.zeros(0)
         return self.graph.derived(*self.arrays, x)[0]
 
+    def derived_with_gradient(self, label: str) -> Callable[[Array], tuple[float, Array]]:
+        """One derived quantity as a function of the vector, with its exact gradient."""
+        layout, j = self.graph.derived_layout, self.derived_labels.index(label)
+        name = layout.owners[j].name
+        kernel = self.graph.derived_gradient(name)
+        arrays = [*self.arrays, np.array(j - layout.slices[name].start)]
+        function = kernel.on(arrays, kernel.is_worth_compiling(arrays))
+
+        def quantity(x: Array) -> tuple[float, Array]:
+            value, gradient = function(x)
+            return float(value), gradient
+
+        return quantity
+
+    def entries_behind(self, labels: Iterable[str], x: Array) -> Mask:
+        """The free entries that move any of these derived quantities."""
+        gradients = [self.derived_with_gradient(label)(x)[1] for label in labels]
+        return self.free & np.reshape(gradients, (-1, len(x))).any(axis=0)
+
     def output(self, x: Array | Point, *names: str, in_search: bool = False, **extra: ArrayLike) -> Any:
         """One named output of the graph, or a list of several. One that every fit needs is compiled with the kernel."""
         x, function = self.layout.pack(x) if isinstance(x, dict) else x, self.graph.output(names)
@@ -183,6 +268,10 @@ class Likelihood:
             arrays = [np.asarray(array, order="C") for array in self.graph.process_inputs(*self.arrays, x)]
             kept = self._process_inputs = x.tobytes(), self.graph.simulator.dynamics.split(arrays)
         return kept[1]
+
+
+def _listed(labels: list[str]) -> str:
+    return ", ".join(labels[:20]) + (", ..." if len(labels) > 20 else "")
 
 
 @lru_cache(maxsize=32)

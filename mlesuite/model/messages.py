@@ -22,6 +22,9 @@ def message(likelihood: Likelihood, solution: Solution, se: Array, advise: bool 
             return solution.reason
         case "ok" if solution.kink:
             return "A maximum at a kink, which no step improves. Standard errors come from the scores' outer product."
+        case "ok" if likelihood.fixed_derived:
+            held = _names([f"{label} fixed at {value:g}" for label, value in likelihood.fixed_derived.items()])
+            return f"A maximum with {held}: the likelihood falls in every direction that is left free."
         case "ok":
             return "An interior maximum: the gradient vanishes, and the likelihood falls in every direction."
         case "boundary":

@@ -32,6 +32,17 @@ def simulate(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Data
     return data.observing(np.where(np.isnan(data.y), np.nan, y))
 
 
+def resample(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Likelihood:
+    """The likelihood of one bootstrap sample, in which all that is fixed is true."""
+    sample = likelihood.on(simulate(likelihood, x, rng))
+    if not sample.holds_derived(x):
+        raise ValueError(
+            f"There is no bootstrap with {' and '.join(likelihood.fixed_derived)} fixed: that depends on the "
+            'observations, so simulated ones would not have it. Use method="profile" for intervals.'
+        )
+    return sample
+
+
 def why_not_generative(likelihood: Likelihood) -> str:
     """Why a draw of the observed variable is not a new observation. Empty if it is."""
     if likelihood.graph not in _REASONS:

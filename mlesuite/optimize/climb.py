@@ -35,7 +35,7 @@ def climb(
     Gives the last point, the updated root, and whether it converged. A climb `from_afar` goes only halfway to a
     bound while much is left to gain, since on one it often sticks: a scale of zero is a stationary point.
     """
-    stalls = 0
+    stalls, inverse_hessian_root = 0, problem.tangent(at.x, inverse_hessian_root)
     for _ in range(iterations):
         step = gradient = at.gradient @ inverse_hessian_root
         gain = float(step @ step)
@@ -67,7 +67,11 @@ def climb(
             x = at.x + length * move
             new = problem.at(x if inside else problem.clip(x))
 
-        inverse_hessian_root = _update(inverse_hessian_root, length * step, at, new)
+        turned = problem.tangent(new.x, inverse_hessian_root)
+        gradient_change = (at.gradient - new.gradient) @ turned
+        if turned is not inverse_hessian_root:
+            gradient_change += gradient - at.gradient @ turned
+        inverse_hessian_root = _update(turned, length * step, gradient_change)
         at = new
         if path is not None:
             path.append(at.x)
@@ -81,13 +85,13 @@ def learnt(inverse_hessian_root: Array, trials: list[Trial]) -> Array:
     """The root, updated by the gradients along another optimiser's path."""
     for before, after in pairwise(trials):
         step = np.linalg.lstsq(inverse_hessian_root, after.x - before.x)[0]
-        inverse_hessian_root = _update(inverse_hessian_root, step, before, after)
+        gradient_change = (before.gradient - after.gradient) @ inverse_hessian_root
+        inverse_hessian_root = _update(inverse_hessian_root, step, gradient_change)
     return inverse_hessian_root
 
 
-def _update(inverse_hessian_root: Array, step: Array, before: Trial, after: Trial) -> Array:
+def _update(inverse_hessian_root: Array, step: Array, gradient_change: Array) -> Array:
     """The BFGS update in product form, with Powell's damping where the function is hardly concave."""
-    gradient_change = (before.gradient - after.gradient) @ inverse_hessian_root
     square, curve = step @ step, step @ gradient_change
     if curve < 0.2 * square:
         damping = 0.8 * square / (square - curve)

@@ -132,6 +132,7 @@ def measure(problem: Problem, at: Trial, basis: Array, active: Indices) -> Curva
     """The observed information along a basis that keeps the `active` constraints."""
     if not basis.shape[1]:
         return Curvature(basis, np.zeros(0), True)
+    problem, at = problem.lagrangian(at, active)
     steps, pairs = stencil(problem, at, basis)
     gradients = np.array([[ahead.gradient, behind.gradient] for ahead, behind in pairs]) - at.gradient
     changes = gradients @ basis / steps[:, None, None]

@@ -57,7 +57,7 @@ class Problem:
     bounds: Callable[[Array], Sequence[Array]]
     free: Mask
     ties: Callable[[Array], Array] | None = None
-    """Values that every move must keep at zero."""
+    """Values that every move must keep at zero. They are linear, unless this is a `CurvedProblem`."""
 
     closed_form: Callable[[Array, Mask], Covariance | None] | None = None
     """The inverse information at a point, with some entries held, where it is known."""
@@ -84,6 +84,10 @@ class Problem:
         lower, upper = self.bounds(x)
         return int(np.count_nonzero((lower <= x) & (x <= upper))) == len(x) and self._is_tied(x)
 
+    def allows(self, x: Array, entry: int) -> bool:
+        """Whether an entry can evidently have the value that it has in `x`."""
+        return self.contains(x)
+
     def _is_tied(self, x: Array) -> bool:
         return self.ties is None or self.ties_only_identify or float(abs(self.ties(x)).max()) < TIED
 
@@ -108,7 +112,7 @@ class Problem:
     def _tie(self, x: Array, scales: Array) -> Array:
         assert self.ties is not None
         basis = np.diag(scales)[:, self.free]
-        jacobian = jacobian_along(self.ties, x, basis)
+        jacobian = self.tie_jacobian(x, basis)
         return x - basis @ np.linalg.lstsq(jacobian, self.ties(x), rcond=REDUNDANT_TIE)[0]
 
     def _within_bounds(self, x: Array, onto: ArrayLike) -> Array:
@@ -146,7 +150,24 @@ class Problem:
     def basis(self, x: Array, scales: Array) -> Array:
         """Directions that move each free entry by its scale, and keep the ties."""
         basis = np.diag(scales)[:, self.free & (scales > 0)]
-        return basis if self.ties is None else basis @ split(jacobian_along(self.ties, x, basis))[0]
+        return basis if self.ties is None else basis @ split(self.tie_jacobian(x, basis))[0]
+
+    def tie_jacobian(self, x: Array, basis: Array) -> Array:
+        """The derivative of the ties along each column of the basis."""
+        assert self.ties is not None
+        return jacobian_along(self.ties, x, basis)
+
+    def tangent(self, x: Array, basis: Array) -> Array:
+        """A basis from a point nearby, turned so that it keeps the ties at `x`. Linear ties leave it as it is."""
+        return basis
+
+    def lagrangian(self, at: Trial, active: ArrayLike) -> tuple[Problem, Trial]:
+        """The problem whose Hessian at a maximum is the curvature along the ties, and that maximum in it."""
+        return self, at
+
+    def decides(self, x: Array, function: Callable[[Array], Array]) -> Mask:
+        """Which values of a function are held still by curved ties, together with the fixed entries."""
+        return np.zeros(len(function(x)), bool)
 
     def inside(self, x: Array) -> Array | None:
         """A point of the support near `x`, reached by moving free entries, if there is one."""
@@ -243,7 +264,7 @@ def within_support(problem: Problem, x: Array, ends: Array) -> Array:
     cut = ends.copy()
     for j in np.flatnonzero(np.isfinite(ends) & (ends != x)):
         moved = np.where(np.arange(len(x)) == j, ends, x)
-        if not problem.contains(moved):
+        if not problem.allows(moved, int(j)):
             basis = problem.basis(x, np.where(moved == x, 1e4, 1) * abs(ends[j] - x[j]))
             step = np.linalg.lstsq(basis[[j]], [ends[j] - x[j]])[0]
             step, met = problem.step_inside(x, basis, step)

@@ -18,7 +18,6 @@ from mlesuite.optimize.problem import (
     Problem,
     Solution,
     Trial,
-    jacobian_along,
     split,
 )
 
@@ -110,7 +109,7 @@ def last_step(problem: Problem, at: Trial, move: Array, active: list[int]) -> tu
     gain = float(at.gradient @ move)
     if not AT_THE_TOP < gain < 100 * NEGLIGIBLE:
         return at.x, at.value
-    x = problem.clip(at.x + move, active) if active else at.x + move
+    x = problem.clip(at.x + move, active) if active or problem.restricted else at.x + move
     return (x, at.value + gain / 2) if problem.contains(x) else (at.x, at.value)
 
 
@@ -128,7 +127,7 @@ def _fresh_basis(problem: Problem, at: Trial) -> tuple[Array, Mask]:
     idle = problem.free & (sizes == 0)
     sizes = or_own_size(sizes, at.x)
     if problem.ties is not None:  # an entry may act only through the others
-        idle &= ~jacobian_along(problem.ties, at.x, np.diag(sizes)).any(axis=0)
+        idle &= ~problem.tie_jacobian(at.x, np.diag(sizes)).any(axis=0)
     return problem.basis(at.x, np.where(idle, 0, sizes)), idle
 
 
@@ -159,6 +158,8 @@ def _land(problem: Problem, at: Trial, basis: Array) -> tuple[Trial, Indices, Ar
     along, across = split(normals[on]) if on.any() else (np.eye(basis.shape[1]), normals[:0].T)
     moves = basis @ along
     moves[abs(moves).sum(axis=1) < LEFT_OVER * reach] = 0  # an entry on its bound must not move by rounding
+    entries = numbers[on] % len(at.x)  # at a cusp the reach itself is little more than rounding
+    moves[entries[abs(moves[entries]).sum(axis=1) < ON_BOUND * abs(at.x[entries])]] = 0
     return at, numbers[on], moves, basis @ across
 
 

@@ -16,7 +16,7 @@ from mlesuite.inference.hypotheses import mixture_pvalue, result
 from mlesuite.inference.nulls import MOST_INFLATION, require_enough_rows
 from mlesuite.model.estimation import refit, search, undetermined
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.model.simulation import simulate
+from mlesuite.model.simulation import resample
 from mlesuite.optimize.problem import Solution
 from mlesuite.optimize.search import best_of
 from mlesuite.results.fit import Fit
@@ -54,9 +54,9 @@ def lr_test(
 ) -> pd.Series:
     """The likelihood-ratio test of a fit against a fuller one that nests it.
 
-    With one tested parameter on a bound, `"asymptotic"` uses the chi-square mixture. It refuses a null
-    with no such distribution, as near a unit root. `"bootstrap"` refits both models to `draws` samples
-    (499 by default) simulated from the restricted fit.
+    With one tested parameter or derived quantity on a bound, `"asymptotic"` uses the chi-square mixture.
+    It refuses a null with no such distribution, as near a unit root. `"bootstrap"` refits both models to `draws`
+    samples (499 by default) simulated from the restricted fit.
     """
     require_option("method", method, ("asymptotic", "bootstrap"))
     if method == "asymptotic" and (draws, seed, executor) != (None, None, None):
@@ -94,17 +94,23 @@ def lr_test(
 def _simulated_statistic(
     null: Likelihood, solution: Solution, full: Likelihood, rng: np.random.Generator
 ) -> float | None:
-    data, y = simulate(null, solution.x, rng), full.data.y.copy()
-    shared = min(len(y), len(data))
-    y[-shared:] = data.y[-shared:]
-    low, high = best_of(refit(null.on(data), solution)), best_of(search(full.on(full.data.observing(y))))
+    sample, y = resample(null, solution.x, rng), full.data.y.copy()
+    shared = min(len(y), len(sample.data))
+    y[-shared:] = sample.data.y[-shared:]
+    low, high = best_of(refit(sample, solution)), best_of(search(full.on(full.data.observing(y))))
     return None if low.failed or high.failed else max(2 * (high.value - low.value), 0)
 
 
 def _null_on_a_bound(restricted: Fit, full: Fit) -> bool:
     """Whether the null puts one parameter on a bound. Refuses a null with no standard distribution."""
     likelihood = full.likelihood
-    x, tested = _embedding(restricted, full)
+    x, held = _embedding(restricted, full)
+    null = (
+        likelihood.with_derived(restricted.likelihood.fixed_derived)
+        if restricted.likelihood.fixed_derived
+        else likelihood
+    )
+    tested = held | likelihood.entries_behind(null.fixed_derived.keys() - likelihood.fixed_derived.keys(), x)
     if unidentified := undetermined(likelihood, full.model.diagnose(likelihood.layout.unpack(x), likelihood.data)):
         names = " and ".join(likelihood.labels[j] for j in unidentified)
         raise ValueError(f"This null leaves {names} unidentified. {BY_BOOTSTRAP}")
@@ -115,14 +121,17 @@ def _null_on_a_bound(restricted: Fit, full: Fit) -> bool:
             f"This null tests {likelihood.labels[near[0]]} at or near a unit root, or with no drift in a random walk. "
             f"{BY_BOOTSTRAP}"
         )
-    # A bound counts if a tested parameter alone keeps the null on it.
+    # A bound counts if what is tested alone keeps the null on it.
     with np.errstate(all="ignore"):
         sizes = np.where(x == 0, 1, abs(x))
         on = likelihood.problem.slack(x) <= ON_BOUND * np.tile(sizes, 2)
         if not (on & np.tile(tested, 2)).any():
             return False
-        held = replace(likelihood.problem, free=likelihood.free & ~tested)
-        on[held.constraints(x, held.basis(x, sizes))[0]] = False
+        under_null = replace(null.problem, free=likelihood.free & ~held)
+        if null.fixed_derived:
+            on &= under_null.decides(x, under_null.slack) & ~likelihood.problem.decides(x, under_null.slack)
+        else:
+            on[under_null.constraints(x, under_null.basis(x, sizes))[0]] = False
     bounded = (on & np.tile(tested, 2)).sum()
     if bounded > 1:
         raise ValueError(f"This null puts {bounded} parameters on bounds. {BY_BOOTSTRAP}")
@@ -147,11 +156,21 @@ def _embedding(restricted: Fit, full: Fit) -> tuple[Array, Mask]:
         x = likelihood.layout.to_internal(np.where(likelihood.free, values, likelihood.held))
         with np.errstate(all="ignore"):
             loglik = likelihood.problem.evaluate(x)[0]
-        if np.isclose(loglik, restricted.loglik, rtol=SAME_LOGLIK_RELATIVE, atol=SAME_LOGLIK):
+        is_same = np.isclose(loglik, restricted.loglik, rtol=SAME_LOGLIK_RELATIVE, atol=SAME_LOGLIK)
+        if is_same and _has_fixed_derived(likelihood, x, restricted.likelihood.fixed_derived):
             return x, likelihood.free & np.array([source not in estimated for source in sources])
     raise ValueError(
         f"{restricted.model.title} cannot be found inside {full.model.title} by holding some of its parameters, so the "
         f"null may leave others unidentified. {BY_BOOTSTRAP} Or state the null on the full model, with `fixed=`."
+    )
+
+
+def _has_fixed_derived(likelihood: Likelihood, x: Array, of_null: dict[str, float]) -> bool:
+    """Whether the full model's derived quantities have the values that it fixes, and those that the null does."""
+    if of_null and not of_null.keys() <= set(likelihood.derived_labels):
+        return False
+    return all(
+        likelihood.with_derived(values).holds_derived(x) for values in (likelihood.fixed_derived, of_null) if values
     )
 
 

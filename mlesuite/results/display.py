@@ -1,5 +1,7 @@
 """What a fit shows of itself: the verdict, then the estimates, then the rest."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
@@ -20,21 +22,29 @@ DISAGREE = 1.5
 
 
 def tables(fit: Estimates, summary: pd.DataFrame) -> list[pd.DataFrame]:
-    estimates = rounded(summary)
-    estimates.loc[estimates.index.isin(fit.likelihood.index[~fit.likelihood.free]), "se"] = "fixed"
-    derived = fit.derived
-    return [estimates, rounded(derived)] if len(derived) else [estimates]
+    shown, fixed = [rounded(summary), *([rounded(fit.derived)] if len(fit.derived) else [])], fixed_labels(fit)
+    for table in shown:
+        table.loc[table.index.isin(fixed), "se"] = "fixed"
+    return shown
+
+
+def fixed_labels(fit: Estimates) -> list[str]:
+    likelihood = fit.likelihood
+    return list(compress(likelihood.labels + likelihood.derived_labels, likelihood.is_fixed(fit.solution.x)))
+
+
+def estimator(fit: Estimates) -> str:
+    """Where the standard errors come from."""
+    kind = "opg" if fit.solution.kink and fit.cov_kind == "hessian" else fit.cov_kind
+    source = ESTIMATORS[kind].format(lags=fit.lags)
+    return getattr(fit.solution.closed_form, "source", source) if kind == "hessian" else source
 
 
 def remarks(fit: Estimates) -> list[str]:
     facts = f"Log-likelihood {fit.loglik:,.3f}, AIC {fit.aic:,.2f}"
     if fit.model.pointwise:
         facts += f", BIC {fit.bic:,.2f}, on {fit.nobs:,} observations"
-    kind = "opg" if fit.solution.kink and fit.cov_kind == "hessian" else fit.cov_kind
-    source = ESTIMATORS[kind].format(lags=fit.lags)
-    if kind == "hessian" and fit.solution.closed_form is not None:
-        source = getattr(fit.solution.closed_form, "source", source)
-    lines = [f"{facts}. Errors from {source}.", *fit.data.notes]
+    lines = [f"{facts}. Errors from {estimator(fit)}.", *fit.data.notes]
     if fit.source:
         lines.append("The parameters, their standard errors and the verdict are those of a fit to other data.")
     if fit.likelihood.hold_back:

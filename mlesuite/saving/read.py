@@ -70,6 +70,7 @@ def _fit[F: Estimates](
     saved = tree[name].to_dataset()
     details, labels = json.loads(saved.attrs["details"]), saved["parameter"].to_numpy().tolist()
     fixed = {label: value for label, value in zip(labels, _array(saved, "fixed")) if not np.isnan(value)}
+    fixed |= details.get("fixed_derived", {})
     likelihood = Likelihood(model, unpack_data(tree[f"{name}_data"].to_dataset()), fixed, details["hold_back"])
     if labels != likelihood.labels and sorted(labels) == sorted(likelihood.labels):
         saved, labels = saved.sel(parameter=likelihood.labels), likelihood.labels

@@ -92,7 +92,7 @@ def _results(fit: Estimates) -> xr.Dataset:
     variables = {
         "estimate": ("parameter", fit.values),
         "se": ("parameter", fit.errors),
-        "fixed": ("parameter", likelihood.read(likelihood.fixed)),
+        "fixed": ("parameter", likelihood.read(likelihood.fixed_parameters)),
         "reciprocal": ("parameter", likelihood.layout.reciprocal),
         "coordinate": ("parameter", solution.x),
         "on_bound": (("side", "parameter"), np.isin(np.arange(2 * size), solution.active).reshape(2, size)),
@@ -106,6 +106,7 @@ def _results(fit: Estimates) -> xr.Dataset:
             variables[name] = ("parameter", f"{name}_column"), matrix
     details = {
         "hold_back": likelihood.hold_back,
+        "fixed_derived": likelihood.fixed_derived,
         "cov_kind": fit.cov_kind,
         "lags": fit.lags,
         "kink": solution.kink,
