@@ -62,6 +62,7 @@ def sections():
         [*members(ms.Fit, "fit", for_users.__contains__), *fields(Estimates, "fit", for_users.__contains__)]
     )
     yield from ["## A batch", "\n".join([*members(ms.Batch, "batch", bool), *fields(ms.Batch, "batch")])]
+    yield from ["## A table", "\n".join(members(ms.Table, "table", bool))]
     yield "## The models, in `mlesuite.models`"
     for name in ms.models.__all__:
         model = getattr(ms.models, name)

@@ -24,3 +24,5 @@ from .results.comparison import rank as rank
 from .results.fit import Fit as Fit
 from .results.model import Model as Model
 from .results.pymc_model import fit as fit
+from .results.table import Table as Table
+from .results.table import table as table

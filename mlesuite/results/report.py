@@ -63,9 +63,14 @@ def _cell(column: str, value: float, se: float) -> str:
         return "-" if isnan(value) else str(value)
     if column in ("z", "pvalue"):
         return f"{value:.2f}" if column == "z" else f"{value:.3f}"
+    return to_digits_of(value, se)
+
+
+def to_digits_of(value: float, se: float, digits: int = 3) -> str:
+    """A value, to the last of so many digits of its standard error. Without one, it has six of its own."""
     if not 0 < se < inf or not value:
         return f"{value:.6g}"
-    last = floor(log10(se)) - 2  # the place of the standard error's third digit
+    last = floor(log10(se)) - digits + 1  # the place of the standard error's last digit
     if -7 <= last <= 4:  # beyond these, the zeros would be too many to count
         return f"{value:.{max(-last, 0)}f}"
     return f"{value:.{min(max(floor(log10(abs(value))) - last, 1), 15)}e}"
