@@ -101,6 +101,14 @@ def test_what_is_fixed_or_decided_has_no_error_and_no_interval():
     assert fit.conf_int(method="profile", names=held).isna().all(axis=None)
 
 
+def test_the_linearised_problem_has_the_tie_in_place_of_the_cap():
+    fit = garch(persistence=1)
+    problem = fit.likelihood.problem.with_linear_ties(fit.solution.x)
+    assert problem.contains(np.array([0, 0.1, 0.3, 0.7 + 1e-13]))
+    assert not problem.contains(np.array([0, 0.1, 0.3, 0.69]))
+    assert not problem.contains(np.array([0, 0.1, -0.1, 1.1]))
+
+
 def test_a_start_need_not_have_the_fixed_value():
     fit = GARCH().fit(RETURNS, fixed={"half_life": 5}, start=garch(persistence=1).params, method="newton")
     assert fit.loglik == pytest.approx(garch(half_life=5).loglik, abs=1e-8)

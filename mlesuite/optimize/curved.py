@@ -140,6 +140,14 @@ class CurvedProblem(Problem):
         along[np.linalg.norm(along, axis=1) < DEPENDENT * np.linalg.norm(gradients, axis=1)] = 0
         return along
 
+    def with_linear_ties(self, x: Array) -> Problem:
+        here, lifted = self._linearised(x), self.decides(x, self.slack).reshape(2, -1)
+
+        def bounds(point: Array) -> list[Array]:
+            return list(np.where(lifted, [[-np.inf], [np.inf]], self.bounds(point)))
+
+        return Problem(self.evaluate, bounds, self.free, lambda point: here.normals @ ((point - x) / here.sizes))
+
     def lagrangian(self, at: Trial, active: ArrayLike) -> tuple[Problem, Trial]:
         here = self._linearised(at.x)
         normals = np.vstack([here.normals, self._bound_normals(at.x, here.sizes, np.asarray(active, int))])

@@ -165,6 +165,10 @@ class Problem:
         """The problem whose Hessian at a maximum is the curvature along the ties, and that maximum in it."""
         return self, at
 
+    def with_linear_ties(self, x: Array) -> Problem:
+        """The problem on the ties' tangent at `x`, without the bounds that they decide."""
+        return self
+
     def decides(self, x: Array, function: Callable[[Array], Array]) -> Mask:
         """Which values of a function are held still by curved ties, together with the fixed entries."""
         return np.zeros(len(function(x)), bool)
