@@ -8,6 +8,8 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Params
+from mlesuite.bayes.mode import objective
+from mlesuite.bayes.priors import Priors
 from mlesuite.model import estimation
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.optimize.climb import TOLERANCE
@@ -53,6 +55,7 @@ class Recipe:
     hold_back: int | None = None
     seed: int = 0
     check_units: bool = True
+    priors: Priors | str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
@@ -73,7 +76,7 @@ class Recipe:
         return self.method == "newton" and own_start and self.model.default_starts == 1
 
     def likelihood(self, data: Data) -> Likelihood:
-        return Likelihood(self.model, data, self.fixed, self.hold_back)
+        return objective(Likelihood(self.model, data, self.fixed, self.hold_back), self.priors)
 
     def run(self, samples: Sequence[Data | str], warm: bool = False) -> Iterator[Row]:
         """Fit each sample. If `warm`, each starts from the one before, unless that failed."""

@@ -61,7 +61,7 @@ def compare(
 
     pooled = draws.reshape(-1, draws.shape[-1])
     lower, low, median, high, upper = np.quantile(pooled, [0.025, 0.1587, 0.5, 0.8413, 0.975], axis=0)
-    moving = np.ptp(pooled, axis=0) > 0
+    moving = (pooled != pooled[0]).any(axis=0)
     mixing = np.full((2, len(mle)), np.nan)
     by_quantity = np.moveaxis(draws, -1, 0)[moving]
     mixing[0, moving] = array_stats.rhat(by_quantity) if len(draws) > 1 else np.nan

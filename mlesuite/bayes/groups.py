@@ -33,9 +33,15 @@ def parameter_draws(likelihood: Likelihood, x: Array) -> xr.Dataset:
         if not likelihood.free[where].any():
             del variables[name]  # ArviZ's diagnostics fail on a constant
     if likelihood.graph.derived_layout.size:
-        derived = _variables(likelihood.graph.derived_layout, of_each_draw(likelihood.derived, x), likelihood)
-        variables |= {name: values for name, values in derived.items() if np.ptp(values.values) != 0}
+        derived = _variables(likelihood.graph.derived_layout, derived_draws(likelihood, x, x[0, 0]), likelihood)
+        variables |= {name: values for name, values in derived.items() if (values.values != values.values[0, 0]).any()}
     return xr.Dataset(variables)
+
+
+def derived_draws(likelihood: Likelihood, x: Array, point: Array) -> Array:
+    """The derived quantities by chain and draw. One that is fixed has its value at `point`, free of rounding."""
+    is_fixed = likelihood.is_fixed(point)[likelihood.layout.size :]
+    return np.where(is_fixed, likelihood.derived(point), of_each_draw(likelihood.derived, x))
 
 
 def of_each_draw(function: Callable[[Array], Array], x: Array) -> Array:

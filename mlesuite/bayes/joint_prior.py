@@ -22,7 +22,8 @@ class JointPrior:
 
     def __init__(self, likelihood: Likelihood, factors: Sequence[priors.Prior], near: Array, compiled: bool) -> None:
         self.likelihood, self.factors, self.near, self.compiled = likelihood, factors, near, compiled
-        self.problem = likelihood.build_problem(compiled=True) if compiled else likelihood.problem
+        problem = likelihood.build_problem(compiled=True) if compiled else likelihood.problem
+        self.problem = problem.with_linear_ties(near)
         size = likelihood.layout.size
         ends = np.array(priors.supports(factors, size + len(likelihood.derived_labels)))
         self.limits = self._limits(ends[:, :size])
@@ -44,23 +45,24 @@ class JointPrior:
 
     def improper_posterior(self, x: Array) -> list[str]:
         """The parameters along which the posterior has infinite mass, beyond some draws of it."""
-        return self._endless_tails(lambda x: self.problem.at(x).value + self._natural_log_density(x), x)
+        return self._endless_tails(lambda x: self.problem.at(x).value + self.natural_log_density(x), x)
 
     @np.errstate(all="ignore")
     def improper(self, x: Array) -> list[str]:
         """The parameters along which the prior has infinite mass: beyond some draws of it, or against a bound."""
         labels, point = self.likelihood.labels, x.reshape(-1, len(self.near))[0]
         found = [labels[prior.entries[0]] for prior in self.factors if getattr(prior.dist, "is_improper", False)]
-        found += self._endless_tails(self._natural_log_density, x)
+        found += self._endless_tails(self.natural_log_density, x)
         for ends in self.problem.bounds(point):
             for j in np.flatnonzero(self.likelihood.free & np.isfinite(ends) & ~self.likelihood.layout.reciprocal):
                 nearer = [point + np.eye(len(point))[j] * (ends - point)[j] * (1 - FAR**-power) for power in (1, 2, 3)]
-                if (np.diff(list(map(self._natural_log_density, nearer))) > np.log(FAR) - LEVEL).all():
+                if (np.diff(list(map(self.natural_log_density, nearer))) > np.log(FAR) - LEVEL).all():
                     found.append(labels[j])
         return list(dict.fromkeys(found))
 
-    def _natural_log_density(self, x: Array) -> float:
-        return 0.0 if self.log_density is None else self.log_density(x)[2].sum()
+    def natural_log_density(self, x: Array) -> float:
+        """That of the parameters as they are labelled."""
+        return 0.0 if self.log_density is None else float(self.log_density(x)[2].sum())
 
     @np.errstate(all="ignore")
     def _endless_tails(self, log_density: Callable[[Array], float], x: Array) -> list[str]:

@@ -53,10 +53,9 @@ def _blocks(likelihood: Likelihood, source: pm.Model, params: Mapping[str, Any])
         value = pt.as_tensor(_packed_if_matrix(likelihood, label, pt.as_tensor(params[label]))).astype("float64")
         if None not in value.type.shape and np.prod(value.type.shape) not in (1, len(where)):
             raise DataError(f"`{label}` needs {len(where)} value(s), and its variable has shape {value.type.shape}.")
-        flat = (
-            value if value.type.broadcastable == (True,) * value.ndim else pt.specify_shape(value.ravel(), len(where))
-        )
-        entries |= {j: flat.squeeze() if flat is value else flat[i] for i, j in enumerate(where)}
+        is_one = all(value.type.broadcastable)
+        flat = pt.specify_shape(value.ravel(), 1 if is_one else len(where))
+        entries |= {j: flat[0 if is_one else i] for i, j in enumerate(where)}
     known = layout.to_internal(layout.to_internal(known))  # a finite stand-in for infinity
     if absent := [label for j, label in enumerate(likelihood.labels) if np.isnan(known[j]) and j not in entries]:
         raise DataError(f"No value was given for {', '.join(absent[:10])}.")

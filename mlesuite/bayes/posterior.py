@@ -14,11 +14,12 @@ from mlesuite.base.errors import FitWarning
 from mlesuite.base.options import require_count, require_option, require_product
 from mlesuite.base.types import Array
 from mlesuite.bayes import comparison, prior_draws, priors
-from mlesuite.bayes.groups import by_draw_and_row, by_row, of_each_draw, parameter_draws, variable_name
+from mlesuite.bayes.groups import by_draw_and_row, by_row, derived_draws, of_each_draw, parameter_draws, variable_name
 from mlesuite.bayes.joint_prior import JointPrior
+from mlesuite.bayes.mode import PenalisedLikelihood
 from mlesuite.bayes.nuts import Run, Sampler
 from mlesuite.bayes.quantities import Quantities
-from mlesuite.bayes.target import Whitened
+from mlesuite.bayes.target import Whitened, feasible_point
 from mlesuite.inference import intervals
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.estimation import canonical
@@ -31,6 +32,8 @@ IN_STEP = 0.95  # a rank correlation from which a quantity counts as a function 
 
 def sample(fit: Estimates, given: priors.Priors | None, seed: int | None, **options: Any) -> xr.DataTree:
     likelihood = fit.likelihood
+    if isinstance(likelihood, PenalisedLikelihood):
+        likelihood, given = likelihood.without_priors, likelihood.given if given is None else given
     require_product(draws=options["draws"], chains=options["chains"])
     require_product(tune=options["tune"], chains=options["chains"])
     if options.get("cores") is not None:
@@ -47,6 +50,7 @@ def sample(fit: Estimates, given: priors.Priors | None, seed: int | None, **opti
     prior = JointPrior(likelihood, priors.resolve(likelihood, given), fit.solution.x, compiled)
     if fit.status == "not_identified" and (endless := prior.improper_posterior(prior.near)):
         raise ValueError(comparison.impropriety(endless))
+    _require_linear_restrictions(prior)
     sampler = Sampler(Whitened(prior))
     with keeping_partial(lambda: None if sampler.latest is None else _tree(fit, prior, sampler.draws())):
         sampler.run(seed, **options)
@@ -56,9 +60,20 @@ def sample(fit: Estimates, given: priors.Priors | None, seed: int | None, **opti
     return post
 
 
+def _require_linear_restrictions(prior: JointPrior) -> None:
+    """On a curved surface a flat prior means nothing, since it depends on how the surface is parameterised."""
+    likelihood = prior.likelihood
+    if likelihood.fixed_derived and not likelihood.holds_derived(feasible_point(prior, offset=1.0)):
+        names = " and ".join(f"`{label}`" for label in likelihood.fixed_derived)
+        raise ValueError(
+            f"Fixing {names} is no linear restriction of the parameters, so it defines no posterior. "
+            "Sample the free fit with a narrow prior on it instead."
+        )
+
+
 def _tree(fit: Estimates, prior: JointPrior, run: Run, rng: np.random.Generator | None = None) -> xr.DataTree:
     """Without `rng` it has only the groups that take no time."""
-    likelihood, log_prior = fit.likelihood, prior.log_density
+    likelihood, log_prior = prior.likelihood, prior.log_density
     x = of_each_draw(partial(canonical, likelihood), run.draws)
     attrs = {
         "model": fit.model.title,
@@ -127,7 +142,7 @@ def vectors(fit: Estimates, post: xr.DataTree) -> Array:
 
 def labelled_draws(fit: Estimates, post: xr.DataTree) -> Array:
     """The parameters and then the derived quantities, by chain and draw."""
-    derived = of_each_draw(fit.likelihood.derived, vectors(fit, post))
+    derived = derived_draws(fit.likelihood, vectors(fit, post), fit.solution.x)
     return np.concatenate([natural_draws(fit, post), derived], axis=-1)
 
 
@@ -150,7 +165,15 @@ def own_log_prior(fit: Estimates, post: xr.DataTree, label: str) -> Array | None
     return None
 
 
+def require_mle(fit: Estimates) -> None:
+    if fit.likelihood.priors:
+        raise ValueError(
+            "This fit is a posterior mode. To set the MLE beside the draws, ask the fit without `priors=`."
+        )
+
+
 def compare(fit: Estimates, post: xr.DataTree, interval: pd.DataFrame) -> comparison.Comparison:
+    require_mle(fit)
     derived, x = fit.derived, vectors(fit, post)
     # A symmetric interval can leave a derived quantity's support, so these get profiles.
     profiled = fit.solution.regular and fit.source is None and 0 < len(derived) <= 20
@@ -184,4 +207,4 @@ def _pushes_of_bounds(fit: Estimates, x: Array, labelled: Array) -> Array:
 
 
 def _held(fit: Estimates) -> str:
-    return json.dumps(fit.params[~fit.likelihood.free].to_dict())
+    return json.dumps(fit.params[~fit.likelihood.free].to_dict() | fit.likelihood.fixed_derived)

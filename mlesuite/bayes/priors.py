@@ -19,10 +19,11 @@ from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.data import Data
+from mlesuite.base.options import require_option
 from mlesuite.base.types import Array
 from mlesuite.bayes.matrix_priors import matrix_distribution, of_distribution
 from mlesuite.bayes.quantities import Quantities
-from mlesuite.compiler.function import Density, interpreted
+from mlesuite.compiler.function import Density, interpreted, shared
 from mlesuite.compiler.lock import LOCK
 from mlesuite.compiler.scans import lower
 from mlesuite.likelihood.graph import Graph
@@ -57,6 +58,17 @@ class Prior:
             return pt.sum(self.dist(quantities))
         dist, chosen = self.dist if dist is None else dist, quantities.entries(self.entries)
         return pm.logp(dist, chosen.reshape(_shape(self.dist)) if size_of(self.dist) > 1 else chosen).sum()
+
+
+def is_flat(option: Priors | str | None) -> bool:
+    return option is None or (isinstance(option, str) and option == "flat")
+
+
+def as_given(option: Priors | str | None) -> Priors:
+    """The user's own priors in an option that may also be `"default"`."""
+    if isinstance(option, str):
+        require_option("priors", option, ("default",))
+    return {} if option is None or isinstance(option, str) else option
 
 
 def resolve(likelihood: Likelihood, given: Priors | None) -> list[Prior]:
@@ -182,12 +194,16 @@ def density(likelihood: Likelihood, priors: Sequence[Prior], compiled: bool) -> 
             lifted = {v: v.type() for v in _arguments(prior.dist) if is_constant(v) and np.isfinite(value_of(v)).all()}
             hyperparameters |= {new: np.array(value_of(old), order="C") for old, new in lifted.items()}
             terms.append(prior.logp(quantities, expressed(graph, prior.dist, lifted)))
-        (each,) = rewrite_pregrad(lower(clone_replace([pt.as_tensor(terms, dtype="float64")])))
-        total = pt.add(each.sum(), *(-2 * pt.log(graph.x[i]) for i in reciprocals), 0.0)
-        gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")
-        function = Density(
-            [*hyperparameters, *graph.data, graph.x], [total, gradient, each], f"the priors of {graph.title}"
-        )
+        inputs, each = [*hyperparameters, *graph.data, graph.x], pt.as_tensor(terms, dtype="float64")
+        log_jacobian = pt.add(0.0, *(-2 * pt.log(graph.x[i]) for i in reciprocals))
+
+        def build() -> Density:
+            (lowered,) = rewrite_pregrad(lower(clone_replace([each])))
+            total = lowered.sum() + log_jacobian
+            gradient = pt.grad(total, graph.x, disconnected_inputs="ignore")
+            return Density(inputs, [total, gradient, lowered], f"the priors of {graph.title}")
+
+        function = shared("priors", inputs, [each, log_jacobian], build)
     return partial(function.implementation(compiled), *hyperparameters.values(), *likelihood.arrays)
 
 

@@ -32,7 +32,9 @@ class Whitened:
         walls, curved, linear = constraints_of(problem, near, sizes, prior.limits, prior.slack)
         densities: list[Callable] = [problem.evaluate] if with_likelihood else []
         densities += [] if prior.log_density is None else [prior.log_density]
-        self.compiled, self.size = prior.compiled, linear.basis.shape[1]
+        self._reads_bounds, self.size = walls or curved.entry >= 0, linear.basis.shape[1]
+        # Under a fixed derived quantity the bounds pass through Python.
+        self.compiled = prior.compiled and not (self._reads_bounds and prior.likelihood.fixed_derived)
         start = near_origin(linear)
         target = Target(densities, problem.bounds, int(walls), curved, linear, affine(start, np.eye(self.size)))
         self._log_density: Any = coordinates.log_density
@@ -50,8 +52,7 @@ class Whitened:
         from mlesuite.compiler.callback import Callback
         from mlesuite.compiler.numba_function import on_compile
 
-        reads_bounds = target.walls or target.curved_bound.entry >= 0
-        functions = [*target.densities, target.bounds] if reads_bounds else target.densities
+        functions = [*target.densities, target.bounds] if self._reads_bounds else target.densities
         with LOCK, on_compile(cache(lambda: announce_compiling("the sampler"))):
             self._callbacks = [Callback(function.func, *function.args) for function in functions]
             pointers, count = (
@@ -112,14 +113,14 @@ class Whitened:
         )
 
 
-def feasible_point(prior: JointPrior) -> Array:
-    """The prior's `near` point, moved inside the model's bounds and the priors' own."""
+def feasible_point(prior: JointPrior, offset: float = 0.0) -> Array:
+    """The prior's `near` point, moved inside the model's bounds and the priors' own. An `offset` moves it on."""
     near, problem = prior.near, prior.problem
     sizes = or_own_size(np.zeros(len(near)), near)
     walls, curved, linear = constraints_of(problem, near, sizes, prior.limits, prior.slack)
     size = linear.basis.shape[1]
     target = Target([], problem.bounds, int(walls), curved, linear, affine(near_origin(linear), np.eye(size)))
-    return coordinates.parameters(target, np.zeros((1, size)))[0]
+    return coordinates.parameters(target, offset * np.cos([range(size)]))[0]
 
 
 @cache

@@ -39,8 +39,8 @@ def constraints_of(
         lower, upper = problem.bounds(straight)
         return lower, np.where(np.arange(len(upper)) == curved.entry, curved.ceiling, upper)
 
-    own, walls = _linear(replace(problem, bounds=straight_bounds).slack, origin, basis)
-    more, _ = _linear(lambda straight: further(stretch(curved, problem.bounds, straight)[0]), origin, basis)
+    own, walls = linear_rows(replace(problem, bounds=straight_bounds).slack, origin, basis)
+    more, _ = linear_rows(lambda straight: further(stretch(curved, problem.bounds, straight)[0]), origin, basis)
     box = np.column_stack([np.vstack([basis, -basis]), np.r_[origin - limits[0], limits[1] - origin]])
     rows, first = _by_last_entry(np.vstack([own, more, box[np.isfinite(box[:, -1])]]), basis.shape[1])
     return walls, curved, LinearConstraints(origin.copy(), basis.copy(order="C"), rows.copy(order="C"), first)
@@ -59,7 +59,7 @@ def near_origin(constraints: LinearConstraints) -> Array:
     return u
 
 
-def _linear(slack: Callable[[Array], Array], origin: Array, basis: Array) -> tuple[Array, bool]:
+def linear_rows(slack: Callable[[Array], Array], origin: Array, basis: Array) -> tuple[Array, bool]:
     """The constraints that are linear, as rows, and whether there are others."""
     rows = np.column_stack([jacobian_along(slack, origin, basis), slack(origin)])
     probe = _probe(basis)

@@ -66,7 +66,7 @@ def search(
     require_option("method", method, METHODS)
     if starts is not None:
         require_count("starts", starts)
-    guess = cache(lambda: likelihood.layout.pack(likelihood.model.start(likelihood.data)))
+    guess = cache(likelihood.first_guess)
     first = _first_point(likelihood, start, guess)
     solutions = [_solve(likelihood, first, method)]
     others = _other_points(likelihood, first, seed, None if start is None else guess)
@@ -175,7 +175,7 @@ def _solve(
         path = _em(likelihood, x)
         x = problem.clip(path.pop())
     if inverse_hessian_root is None and (nearer := likelihood.model.presolve(likelihood, x)) is not x:
-        inside = problem.inside(nearer) if likelihood.fixed_derived else nearer  # the hook knows of no such ties
+        inside = problem.inside(nearer) if likelihood.is_narrowed else nearer
         path, x = (path, x) if inside is None else ([*path, x], inside)
     solution = maximise(
         problem, x, inverse_hessian_root, by_find_map=method == "find_map", tolerance=tolerance, known=known
@@ -192,7 +192,7 @@ def _solve(
 def _em(likelihood: Likelihood, start: Array) -> list[Array]:
     layout, model, free = likelihood.layout, likelihood.model, likelihood.free
     held = {name for name, where in layout.slices.items() if not free[where].any()}
-    is_unrestricted = free.all() and not likelihood.fixed_derived
+    is_unrestricted = free.all() and not likelihood.is_narrowed
 
     def step(x: Array) -> tuple[Array, bool]:
         point = model.em_step(layout.unpack(x), likelihood.data, held)

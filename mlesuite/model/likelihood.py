@@ -1,6 +1,6 @@
 """A model bound to its data: the meeting point of labels and vectors."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -24,6 +24,9 @@ STILL_TIED = 1e-8  # how far a fixed derived quantity may be from its value, rel
 
 class Likelihood:
     """A model, its data, and what is held fixed. Making one compiles nothing."""
+
+    priors: Mapping[str, str] = {}
+    """In words. A subclass that has some is maximised at a posterior mode."""
 
     def __init__(
         self, model: Specification, data: Data, fixed: Params | None = None, hold_back: int | None = None
@@ -67,6 +70,22 @@ class Likelihood:
     def with_derived(self, values: dict[str, float]) -> Likelihood:
         """The same model, data and fixed parameters, with these derived quantities fixed and no others."""
         return Likelihood(self.model, self.data, self.fixed_parameters | values, self.hold_back)
+
+    def first_guess(self) -> Array:
+        return self.layout.pack(self.model.start(self.data))
+
+    @property
+    def without_priors(self) -> Likelihood:
+        return self
+
+    def log_prior(self, x: Array) -> float:
+        """What the problem's value has beyond the log-likelihood."""
+        return 0.0
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether there are constraints of which the model's own steps, such as those of EM, know nothing."""
+        return bool(self.fixed_derived or self.priors)
 
     def refined(self, x: Array) -> Likelihood:
         """The same likelihood, with numerics that are fine enough at `x`. Most often it is this very one."""

@@ -5,7 +5,7 @@ import numpy as np
 from mlesuite.base.checks import oddities
 from mlesuite.base.types import ROUNDING, Array
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.optimize.problem import Solution, runaways
+from mlesuite.optimize.problem import ON_BOUND, Solution, runaways
 
 
 def message(likelihood: Likelihood, solution: Solution, se: Array, advise: bool = True) -> str:
@@ -15,6 +15,7 @@ def message(likelihood: Likelihood, solution: Solution, se: Array, advise: bool 
     if not advise:  # the first sentence says what was seen, and the rest what to do
         remarks = [remark.split(". ")[0].rstrip(".") + "." for remark in remarks]
     bounds = " ".join(dict.fromkeys(remarks))
+    objective = "posterior density" if likelihood.priors else "likelihood"
     match solution.status:
         case "unbounded" if solution.reason:
             return f"{oddities(likelihood.data, 0.1)} {solution.reason}".strip()
@@ -24,9 +25,9 @@ def message(likelihood: Likelihood, solution: Solution, se: Array, advise: bool 
             return "A maximum at a kink, which no step improves. Standard errors come from the scores' outer product."
         case "ok" if likelihood.fixed_derived:
             held = _names([f"{label} fixed at {value:g}" for label, value in likelihood.fixed_derived.items()])
-            return f"A maximum with {held}: the likelihood falls in every direction that is left free."
+            return f"A maximum with {held}: the {objective} falls in every direction that is left free."
         case "ok":
-            return "An interior maximum: the gradient vanishes, and the likelihood falls in every direction."
+            return f"An interior maximum: the gradient vanishes, and the {objective} falls in every direction."
         case "boundary":
             more = f" So are {len(solution.active) - 6} more." if len(solution.active) > 6 else ""
             return bounds + more
@@ -50,7 +51,7 @@ def message(likelihood: Likelihood, solution: Solution, se: Array, advise: bool 
         check = f"Check the observation at {likelihood.data.where(-1 - rows[-1])}, or pass" if blamed else "Pass"
         return f"The likelihood is zero or undefined at every start. {check} values that suit the data with `start=`."
     return (
-        f"No maximum could be shown: the likelihood was still changing along {names}. "
+        f"No maximum could be shown: the {objective} was still changing along {names}. "
         "Try `start=` or more `starts=`, or hold that parameter with `fixed=`."
     )
 
@@ -61,6 +62,8 @@ def _bound(likelihood: Likelihood, solution: Solution, number: int) -> str:
     traits = layout.owners[j].traits
     upper = (number >= size) != traits.allow_infinite
     value = layout.natural(solution.x)[j]
+    if likelihood.priors and likelihood.without_priors.problem.slack(solution.x)[number] > ON_BOUND:
+        return f"{label} is held at {value:.6g} by the edge of a prior, and so has no standard error. Widen that prior."
     if own := traits.at_upper if upper else traits.at_lower:
         return own.replace("{label}", label)
     if np.isinf(value) or (upper and not traits.allow_infinite and j in runaways(likelihood.problem, solution)):

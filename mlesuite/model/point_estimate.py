@@ -29,6 +29,11 @@ class PointEstimate:
         return self.likelihood.model
 
     @property
+    def title(self) -> str:
+        """The model, and whether these are no maximum likelihood estimates."""
+        return f"{self.model.title}, posterior mode" if self.likelihood.priors else self.model.title
+
+    @property
     def data(self) -> Data:
         return self.likelihood.data
 
@@ -55,7 +60,7 @@ class PointEstimate:
     @property
     def loglik(self) -> float:
         """The log-likelihood, constants included."""
-        return self.solution.value
+        return self.solution.value - self.likelihood.log_prior(self.solution.x)
 
     @cached_property
     def nobs(self) -> float:
@@ -74,13 +79,13 @@ class PointEstimate:
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion: lower is better."""
-        return 2 * self.k - 2 * self.loglik
+        """Akaike's criterion: lower is better. A posterior mode has none."""
+        return nan if self.likelihood.priors else 2 * self.k - 2 * self.loglik
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion: lower is better."""
-        return self.k * log(self.nobs) - 2 * self.loglik
+        """Schwarz's criterion: lower is better. A posterior mode has none."""
+        return nan if self.likelihood.priors else self.k * log(self.nobs) - 2 * self.loglik
 
     # By row
 

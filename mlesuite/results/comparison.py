@@ -175,6 +175,11 @@ def _has_fixed_derived(likelihood: Likelihood, x: Array, of_null: dict[str, floa
 
 
 def _require_comparable(fits: Mapping[str, Fit]) -> None:
+    if modes := [name for name, fit in fits.items() if fit.likelihood.priors]:
+        raise ValueError(
+            f"{modes[0]!r} is a posterior mode, which has no AIC and no likelihood-ratio test. Fit without `priors=`, "
+            "or compare posteriors with `az.compare`."
+        )
     summed = {name: fit for name, fit in fits.items() if fit.model.pointwise}
     observing = {name: fit for name, fit in summed.items() if fit.likelihood.graph.observed}
     # A likelihood that is all potential does not say what it observes, so only its count of terms can be checked.

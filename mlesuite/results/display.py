@@ -36,15 +36,23 @@ def fixed_labels(fit: Estimates) -> list[str]:
 def estimator(fit: Estimates) -> str:
     """Where the standard errors come from."""
     kind = "opg" if fit.solution.kink and fit.cov_kind == "hessian" else fit.cov_kind
+    if kind == "hessian" and fit.likelihood.priors:
+        return "the Hessian of the log posterior"
     source = ESTIMATORS[kind].format(lags=fit.lags)
     return getattr(fit.solution.closed_form, "source", source) if kind == "hessian" else source
 
 
 def remarks(fit: Estimates) -> list[str]:
-    facts = f"Log-likelihood {fit.loglik:,.3f}, AIC {fit.aic:,.2f}"
+    figures = {"Log-likelihood": f"{fit.loglik:,.3f}", "AIC": f"{fit.aic:,.2f}", "BIC": f"{fit.bic:,.2f}"}
+    facts = ", ".join(
+        f"{name} {figure}" for name, figure in figures.items() if figure != "nan" or name == "Log-likelihood"
+    )
     if fit.model.pointwise:
-        facts += f", BIC {fit.bic:,.2f}, on {fit.nobs:,} observations"
+        facts += f", on {fit.nobs:,} observations"
     lines = [f"{facts}. Errors from {estimator(fit)}.", *fit.data.notes]
+    if priors := fit.likelihood.priors:
+        listed = "; ".join(f"{name} ~ {prior}" for name, prior in priors.items())
+        lines.append(f"This is the posterior mode, not the MLE. Priors: {listed}. Any others are flat.")
     if fit.source:
         lines.append("The parameters, their standard errors and the verdict are those of a fit to other data.")
     if fit.likelihood.hold_back:
@@ -55,16 +63,17 @@ def remarks(fit: Estimates) -> list[str]:
 def _rivals(fit: Estimates) -> list[str]:
     if len(fit.solutions) < 2:
         return []
-    same = sum(abs(solution.value - fit.loglik) < DISTINCT for solution in fit.solutions)
+    best, height = fit.solution.value, "log posterior" if fit.likelihood.priors else "log-likelihood"
+    same = sum(abs(solution.value - best) < DISTINCT for solution in fit.solutions)
     notes = [f"{same} of {len(fit.solutions)} starts ended here; `fit.starts` lists them."]
-    rival = next((other for other in distinct_maxima(fit.solutions) if other.value < fit.loglik - DISTINCT), None)
+    rival = next((other for other in distinct_maxima(fit.solutions) if other.value < best - DISTINCT), None)
     if rival is not None and not fit.solution.failed:
         values = fit.likelihood.layout.natural(canonical(fit.likelihood, rival.x))
         with np.errstate(all="ignore"):
             distances = np.nan_to_num(abs(values - fit.values) / fit.errors, posinf=0)
         most = [j for j in np.argsort(-distances)[:3] if fit.likelihood.free[j]]
         where = ", ".join(f"{fit.likelihood.labels[j]} = {values[j]:.3g}" for j in most)
-        notes.append(f"A rival maximum is {fit.loglik - rival.value:.3g} lower in log-likelihood, with {where}.")
+        notes.append(f"A rival maximum is {best - rival.value:.3g} lower in {height}, with {where}.")
     return notes
 
 

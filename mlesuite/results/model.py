@@ -17,8 +17,9 @@ from mlesuite.base.options import require_count, require_option
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array, DataLike, Params
 from mlesuite.bayes import export, pooling
+from mlesuite.bayes.mode import objective
 from mlesuite.bayes.prior_predictive import prior_predictive
-from mlesuite.bayes.priors import Priors, describe, scaled_to_data
+from mlesuite.bayes.priors import Priors, as_given, describe, scaled_to_data
 from mlesuite.compiler.lock import LOCK
 from mlesuite.inference import information
 from mlesuite.model import estimation
@@ -46,18 +47,22 @@ class Model(Specification):
         hold_back: int | None = None,
         seed: int = 0,
         check_units: bool = True,
+        priors: Priors | str | None = None,
         **named: DataLike,
     ) -> Fit:
         """Maximise the likelihood, and judge the result.
 
         `method` is `"find_map"`, `"newton"` (faster, and what refits use) or `"em"`. `fixed` and
-        `start` map labels to values. `starts` is the number of starting points, which `seed` draws.
+        `start` map labels to values, and `fixed` may hold derived quantities.
+        `starts` is the number of starting points, which `seed` draws.
         The first `hold_back` rows feed a recursion but are not scored. A model of independent rows drops them.
+        With `priors`, as `Fit.sample` takes them, the result is the posterior mode.
         """
         likelihood = Likelihood(self, self.read_data(*data, **named), fixed, hold_back)
         estimation.check(likelihood)
         if check_units:
             self.require_plausible(likelihood.data)
+        likelihood = objective(likelihood, priors)
         return self.fit_class.best_of(likelihood, estimation.search(likelihood, method, start, starts, seed)).warn()
 
     def compile(self, *data: DataLike, **named: DataLike) -> None:
@@ -121,7 +126,7 @@ class Model(Specification):
         estimation.check(likelihood)
         if priors == "flat":
             return export.with_flat_priors(likelihood)
-        return export.with_priors(likelihood, None if isinstance(priors, str) else priors)
+        return export.with_priors(likelihood, as_given(priors))
 
     def observe(
         self, name: str, params: Mapping[str, Any], *data: DataLike, check_units: bool = True, **named: DataLike

@@ -36,6 +36,7 @@ def profiles(fit: Estimates, names: Sequence[str] | None) -> Figure:
 
 
 def comparison(fit: Estimates, post: DataTree, names: Sequence[str] | None) -> Figure:
+    posterior.require_mle(fit)
     table, figure, axes = _panels(fit, names, "MLE and posterior")
     draws = posterior.labelled_draws(fit, post)
     for label, (estimate, se), ax in zip(table.index, table.to_numpy(), axes):

@@ -19,6 +19,7 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, Params, Point
+from mlesuite.bayes.priors import Priors
 from mlesuite.compiler.function import interpreted
 from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.graph import Graph, Outputs
@@ -40,11 +41,13 @@ def fit(
     starts: int | None = None,
     hold_back: int | None = None,
     seed: int = 0,
+    priors: Priors | str | None = None,
 ) -> Fit:
     """Maximise the likelihood of a PyMC model: its observed variables and potentials.
 
     Every free variable is a parameter, and ranges over its support. Priors and Jacobians play no
-    part, except that `fit.sample()` uses the model's priors. The options are those of `Model.fit`.
+    part, except that `fit.sample()` uses the model's priors. The options are those of `Model.fit`,
+    so `priors="default"` gives the posterior mode under the model's priors.
     """
     if not isinstance(model, pm.Model):
         raise TypeError(f"`ms.fit` takes a `pm.Model`, not {type(model).__name__}. Ours have their own `.fit(data)`.")
@@ -53,7 +56,9 @@ def fit(
         own = PyMCModel(
             model, tuple(np.array(value_of(v), order="C") for v in data_of(model).values()), dict(model.coords)
         )
-    return own.fit(method=method, fixed=fixed, start=start, starts=starts, hold_back=hold_back, seed=seed)
+    return own.fit(
+        method=method, fixed=fixed, start=start, starts=starts, hold_back=hold_back, seed=seed, priors=priors
+    )
 
 
 @dataclass(frozen=True, eq=False)

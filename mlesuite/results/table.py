@@ -159,6 +159,8 @@ class Table:
                 yield f"{name} has no maximum, and so no estimates."
             elif fit.source is not None:
                 yield f"The estimates of {name} are those of a fit to other data."
+            if fit.likelihood.priors:
+                yield f"{name} is a posterior mode."
             if unseen := [f"{k} = {v:g}" for k, v in fit.likelihood.fixed_derived.items() if k not in self.labels]:
                 yield f"{name} is fitted with {' and '.join(unseen)}."
 

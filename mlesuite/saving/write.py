@@ -38,6 +38,11 @@ SAVED_FIT = FileKind("a saved fit", _is_saved_fit)
 
 
 def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None, overwrite: bool) -> None:
+    if fit.likelihood.priors:
+        raise ValueError(
+            "A posterior mode cannot be saved: loading runs no code, so a file cannot hold priors. Save the fit "
+            "without `priors=` with the draws of `fit.sample(priors=...)`, or pickle this one."
+        )
     header = dict(zip(ATTRIBUTES, (FORMAT, VERSION, version("mlesuite"), _describe(fit.model))))
     posterior = fit.posterior if posterior is None else posterior
     if posterior is not None:

@@ -62,7 +62,7 @@ class ShortRateFit(RatesFit):
         return table
 
     def _stands_for_infinity(self, label: str) -> float:
-        return NO_LIMIT * np.nanmax(abs(self.data.y)) if label == "theta" and self.likelihood.free[0] else np.inf
+        return NO_LIMIT * np.nanmax(abs(self.data.y)) if label == "theta" and self._estimated[0] else np.inf
 
     def _fieller(self, level: float) -> Array:
         """`theta` is the drift over `kappa`, and a ratio has no limits while its denominator may be zero."""
@@ -87,7 +87,7 @@ class ShortRateFit(RatesFit):
 
     def remarks(self) -> list[str]:
         """The bias of `kappa` is about 4 over the span, however often the rate is seen (Tang and Chen, 2009)."""
-        span, (is_free, has_theta) = self.model.dt * np.ptp(times((self.source or self).data)), self.likelihood.free[:2]
+        span, (is_free, has_theta) = self.model.dt * np.ptp(times((self.source or self).data)), self._estimated
         if self.data.y.ndim > 1:
             return [*super().remarks(), QUASI] if self._is_square_root else super().remarks()
         if not is_free or self.point["kappa"] * span > 40:  # the bias is then under a tenth of the estimate
@@ -102,7 +102,12 @@ class ShortRateFit(RatesFit):
     @property
     def _estimates_reversion(self) -> bool:
         """Whether `kappa` and `theta` are both learnt from one path. A panel has the shape of its curves as well."""
-        return bool(self.data.y.ndim == 1 and self.likelihood.free[:2].all())
+        return bool(self.data.y.ndim == 1 and self._estimated.all())
+
+    @property
+    def _estimated(self) -> Mask:
+        """Whether `kappa` and `theta` are. A fixed half-life decides the first."""
+        return ~self.likelihood.is_fixed(self.solution.x)[:2]
 
     @property
     def _kappa_z(self) -> float:
@@ -116,4 +121,4 @@ class ShortRateFit(RatesFit):
 
     @property
     def _never_reverts(self) -> bool:
-        return bool(self.likelihood.free[0] and self.point["kappa"] <= SLOWEST)
+        return bool(self._estimated[0] and self.point["kappa"] <= SLOWEST)
