@@ -6,7 +6,9 @@ import numpy as np
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import ROUNDING, Array
+from mlesuite.forecast.compiled_step import compiled_next_step
 from mlesuite.forecast.independent import IndependentRows, LocationScale
+from mlesuite.forecast.mixture import Mixture
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.likelihood.distributions import ErrorDistribution
@@ -78,6 +80,8 @@ class Forecaster(PredictiveDistribution):
 
     @cached_property
     def next_step(self) -> NextStep:
+        if self.origin.compiled and self._is_location_scale_series:
+            return compiled_next_step(self.origin, self.x)
         return self.simulator.after(*self._whole)
 
     @cached_property
@@ -116,7 +120,7 @@ class Forecaster(PredictiveDistribution):
     def conditional_moments(self) -> tuple[Array, Array]:
         """The location and the squared scale of each period given those before it, on many paths."""
         count = self.paths_for_moments if self.origin.horizon > 1 else 1
-        _, locations, squares = self.simulator.run(self.inputs, count, np.random.default_rng(0))
+        _, locations, squares = self.simulator.run(self.inputs, count, np.random.default_rng(self.moment_seed))
         return locations, squares
 
     def moments(self) -> tuple[Array, Array]:
@@ -132,6 +136,12 @@ class Forecaster(PredictiveDistribution):
             return super().exact_tail(probability)
         location, square, *shape = map(float, self.next_step.parameters)
         return self.errors.tail(probability, location - self.origin.baseline, np.sqrt(square), *shape)
+
+    def next_outcome(self) -> Mixture | None:
+        if not self._is_location_scale_series:
+            return None
+        location, square, *shape = map(float, self.next_step.parameters)
+        return Mixture(self.errors, [(1.0, location - self.origin.baseline, np.sqrt(square), *shape)])
 
     def log_cdf(self, values: Array) -> Array:
         if self.origin.whole.y.ndim > 1 or self.simulator.dynamics.y.dtype != "float64":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlesuite.base.types import Array
+from mlesuite.forecast.mixture import Mixture
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.likelihood.distributions import ErrorDistribution, NormalErrors
 from mlesuite.model.simulation import one_step
@@ -77,6 +78,10 @@ class LocationScale(IndependentRows):
             return None
         location, scale = (origin.exposures * self.location).sum(), np.linalg.norm(origin.exposures * self.scale)
         return self.errors.tail(probability, location - origin.baseline, scale, *self.shape)
+
+    def next_outcome(self) -> Mixture | None:
+        location, scale = np.ravel(self.location)[0] - self.origin.baseline, np.ravel(self.scale)[0]
+        return Mixture(self.errors, [(1.0, location, scale, *self.shape)])
 
     def has_tail_mean(self) -> bool:
         return self.errors.has_mean(*self.shape)

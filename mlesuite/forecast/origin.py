@@ -31,6 +31,9 @@ class Origin:
     on_change: bool = False
     """Whether the outcome is the change from the last value to the horizon's. Otherwise it is the sum of the rows."""
 
+    compiled: bool = False
+    """Whether so many forecasts will be made that machine code pays."""
+
     @property
     def horizon(self) -> int:
         return len(self.whole) - len(self.past.data)

@@ -1,13 +1,15 @@
 """What a model at given parameters says of the rows after its data. Paths are enough, and the rest are shortcuts."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import log_ndtr, roots_laguerre
 
 from mlesuite.base.types import Array, Point
+from mlesuite.forecast.mixture import Mixture
 from mlesuite.forecast.origin import Origin
 
 SIMULATED_CELLS, MOST_PATHS = 10_000_000, 200_000
@@ -27,6 +29,10 @@ BISECTIONS, SMALLEST_UNIT = 44, 1e-30
 class PredictiveDistribution(ABC):
     origin: Origin
     x: Array
+    moment_paths: int | None = field(default=None, kw_only=True)
+    """How many paths simulated moments take, where the draws of a posterior share the work."""
+
+    moment_seed: int = field(default=0, kw_only=True)
 
     @cached_property
     def point(self) -> Point:
@@ -42,7 +48,7 @@ class PredictiveDistribution(ABC):
 
     def moments(self) -> tuple[Array, Array]:
         """The portfolio's mean and variance in each of the next periods. One that does not exist is infinite."""
-        paths = self.origin.of_portfolio(self.paths(self.paths_for_moments, np.random.default_rng(0)))
+        paths = self.origin.of_portfolio(self.paths(self.paths_for_moments, np.random.default_rng(self.moment_seed)))
         mean, variance = paths.mean(axis=0), paths.var(axis=0)
         if (quantiles := self._next_quantiles) is not None:
             densities, heaviest = np.exp(-(SCORES**2) / 2), max(self._tail_indices)
@@ -52,9 +58,13 @@ class PredictiveDistribution(ABC):
             variance[:] = np.inf if heaviest > NO_MEAN / 2 else variance
         return mean, variance
 
+    def moments_of(self, weights: Array) -> Array | None:
+        """The `moments` of several portfolios, a row of weights each, if that is sooner done than one by one."""
+        return None
+
     @property
     def paths_for_moments(self) -> int:
-        return min(-(-SIMULATED_CELLS // self.origin.ahead.y.size), MOST_PATHS)
+        return self.moment_paths or min(-(-SIMULATED_CELLS // self.origin.ahead.y.size), MOST_PATHS)
 
     def exact_tail(self, probability: float) -> tuple[float, float] | None:
         """The outcome's quantile, and its mean below that. With None, they have to be simulated."""
@@ -64,6 +74,10 @@ class PredictiveDistribution(ABC):
             return None
         mean = float(weights @ quantiles[1:]) if self.has_tail_mean() else -np.inf
         return quantiles[0] - self.origin.baseline, mean - self.origin.baseline
+
+    def next_outcome(self) -> Mixture | None:
+        """The outcome's distribution at a horizon of one, if its components have a location and a scale."""
+        return None
 
     def has_tail_mean(self) -> bool:
         """Whether the outcome has a mean in its lower tail, which no simulation can tell."""
@@ -106,3 +120,19 @@ class PredictiveDistribution(ABC):
         except NotImplementedError:
             return None
         return SMALLEST_UNIT * np.sinh(at)
+
+
+type Predict = Callable[[Origin, Array], PredictiveDistribution]
+
+
+def moments_by_position(
+    predict: Predict, positions: Sequence[Origin], x: Array, paths: int | None = None, seed: int = 0
+) -> Array:
+    """The means and then the variances, by position and period. The positions differ only in their weights."""
+    first = predict(positions[0], x)
+    if len(positions) > 1 and (found := first.moments_of(np.array([each.weights for each in positions]))) is not None:
+        return found
+    futures = [first, *(predict(position, x) for position in positions[1:])]
+    if paths is not None:
+        futures = [replace(future, moment_paths=paths, moment_seed=seed) for future in futures]
+    return np.stack([future.moments() for future in futures], axis=1)

@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
+from mlesuite.forecast.mixture import Mixture
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.forecast.tail_sampling import Proposal
 
@@ -25,6 +26,9 @@ PATHS, PILOT_PATHS = 4096, 2048
 
 FEWEST_PATHS = 32
 """Those that a replicate takes from each draw of a posterior, so that one round is enough as a rule."""
+
+TAIL_PATHS, MOST_POOLED_PATHS = 2000, 2**21
+"""How many paths of one period should fall in the tail, where weighted draws are pooled, and the most in all."""
 
 MOST_SHOCKS = 2**22
 """How many are held at once."""
@@ -49,12 +53,30 @@ def risk_of(futures: Sequence[PredictiveDistribution], level: float, seed: int =
     """The risk of an outcome that follows any one of the distributions, each as likely."""
     if len(futures) == 1 and (exact := futures[0].exact_tail(1 - level)):
         return Risk(-exact[0], -exact[1], 0.0)
+    _require_within_reach(level)
+    return _simulated(futures, 1 - level, futures[0].origin.horizon, np.random.default_rng(seed))
+
+
+def next_period_risk(
+    futures: Sequence[PredictiveDistribution], shares: Array, level: float, rng: np.random.Generator
+) -> tuple[float, float]:
+    """VaR and ES at a horizon of one, of an outcome that follows each distribution with its share of probability."""
+    if mixtures := [mixture for future in futures if (mixture := future.next_outcome())]:
+        quantile, mean = Mixture.pooled(mixtures, shares).tail(1 - level)
+        return -quantile, -mean
+    _require_within_reach(level)
+    counts = np.ceil(shares * min(TAIL_PATHS / (1 - level), MOST_POOLED_PATHS)).astype(int)
+    outcomes = [future.outcomes(rng.standard_normal((count, 1)), rng) for future, count in zip(futures, counts)]
+    var, shortfall = _estimate(-np.hstack(outcomes), np.repeat(shares / counts, counts) * counts.sum(), 1 - level)
+    return var, shortfall if futures[int(shares.argmax())].has_tail_mean() else np.inf
+
+
+def _require_within_reach(level: float) -> None:
     if level > HIGHEST_LEVEL:
         raise DataError(
             f"`level` is {level!r}, beyond what simulated paths can resolve. Use at most {HIGHEST_LEVEL}, or one step "
             "without `post`, which is exact at any level."
         )
-    return _simulated(futures, 1 - level, futures[0].origin.horizon, np.random.default_rng(seed))
 
 
 def _simulated(

@@ -1,6 +1,6 @@
 """A fit's forecasts, paths and risk, by label."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.options import require_count, require_product
-from mlesuite.base.types import Array
-from mlesuite.bayes import posterior
+from mlesuite.forecast import posterior_predictive
+from mlesuite.forecast.draws import MOST_CHEAP_DRAWS, credible_level, posterior_vectors
 from mlesuite.forecast.later_rows import require_possible, require_start_forgotten
 from mlesuite.forecast.origin import Origin, Outcome, is_on_change, portfolio_weights, with_rows_ahead
-from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.forecast.predictive import Predict, moments_by_position
 from mlesuite.forecast.risk import risk_of
 from mlesuite.inference.estimates import Estimates
-
-MOST_DRAWS = 1000
-"""How many of a posterior's draws stand behind a figure."""
 
 
 def require_level(level: float) -> None:
@@ -25,38 +22,44 @@ def require_level(level: float) -> None:
         raise ValueError(f"`level` is one confidence from 0.5 up to 1, such as 0.99, not {level!r}.")
 
 
-def _posterior_vectors(fit: Estimates, post: Any) -> list[Array]:
-    """Draws spread evenly over the chains. An applied fit takes the posterior of the fit that it came from."""
-    if not hasattr(post, "children") or "posterior" not in post.children:
-        raise TypeError("`post` must be the posterior that `fit.sample()` gave.")
-    draws = posterior.vectors(fit.source or fit, post).reshape(-1, len(fit.values))
-    return list(draws[:: -(-len(draws) // MOST_DRAWS)].copy())
-
-
-type Predict = Callable[[Origin, Array], PredictiveDistribution]
-
-
 def forecast(
-    fit: Estimates, predict: Predict, horizon: int, weights: Any, regressors: Mapping[str, Any]
+    fit: Estimates,
+    predict: Predict,
+    horizon: int,
+    weights: Any,
+    post: Any,
+    level: float | None,
+    regressors: Mapping[str, Any],
 ) -> pd.DataFrame:
-    origin, data = _origin(fit, horizon, regressors), fit.data
-
-    def moments(weights: Any) -> tuple[Array, Array]:
-        return predict(replace(origin, weights=portfolio_weights(data, weights)), fit.solution.x).moments()
-
-    if data.y.ndim == 1 or weights is not None:
-        return pd.DataFrame(dict(zip(("mean", "variance"), moments(weights))), _periods(horizon))
-    by_column = np.array([moments(alone) for alone in np.eye(len(data.names))])
-    columns = pd.MultiIndex.from_product([["mean", "variance"], data.headers])
-    return pd.DataFrame(by_column.T.reshape(horizon, -1), _periods(horizon), columns)
+    origin, data, level = _origin(fit, horizon, regressors), fit.data, credible_level(post, level)
+    is_single = data.y.ndim == 1 or weights is not None
+    held = [weights] if is_single else np.eye(len(data.names))
+    positions = [replace(origin, weights=portfolio_weights(data, each)) for each in held]
+    if post is None:
+        found = dict(zip(("mean", "variance"), moments_by_position(predict, positions, fit.solution.x)))
+    else:
+        found = posterior_predictive.forecast(predict, positions, posterior_vectors(fit, post), level)
+    columns = list(found) if is_single else pd.MultiIndex.from_product([list(found), data.headers])
+    return pd.DataFrame(np.concatenate(list(found.values())).T, _periods(horizon), columns)
 
 
 def paths(
-    fit: Estimates, predict: Predict, horizon: int, count: int, seed: int | None, regressors: Mapping[str, Any]
+    fit: Estimates,
+    predict: Predict,
+    horizon: int,
+    count: int,
+    seed: int | None,
+    post: Any,
+    regressors: Mapping[str, Any],
 ) -> pd.DataFrame:
     require_product(count=count, horizon=horizon)
     require_count("count * horizon", count * horizon * len(fit.data.names))
-    drawn = predict(_origin(fit, horizon, regressors), fit.solution.x).paths(count, np.random.default_rng(seed))
+    origin, rng = _origin(fit, horizon, regressors), np.random.default_rng(seed)
+    if post is None:
+        drawn = predict(origin, fit.solution.x).paths(count, rng)
+    else:
+        vectors = posterior_vectors(fit, post, MOST_CHEAP_DRAWS)
+        drawn = posterior_predictive.paths(predict, origin, vectors, count, rng)
     if fit.data.y.ndim == 1:
         return pd.DataFrame(drawn.T, _periods(horizon), pd.RangeIndex(count, name="path"))
     columns = pd.MultiIndex.from_product([fit.data.headers, range(count)], names=["series", "path"])
@@ -81,7 +84,7 @@ def risk(
         weights=portfolio_weights(fit.data, weights),
         on_change=is_on_change((fit.source or fit).likelihood, outcome),
     )
-    vectors = [fit.solution.x] if post is None else _posterior_vectors(fit, post)
+    vectors = [fit.solution.x] if post is None else list(posterior_vectors(fit, post))
     found = risk_of([predict(origin, x) for x in vectors], level, seed)
     figures = pd.Series(
         [found.var, found.es], ["var", "es"], name="fall from the last value" if origin.on_change else None

@@ -1,7 +1,7 @@
 """A fitted model. Each member is a few lines that call the layers below."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -18,10 +18,11 @@ from mlesuite.base.units import require_same_scale
 from mlesuite.bayes import posterior
 from mlesuite.bayes.priors import Priors
 from mlesuite.forecast import tables as future
+from mlesuite.forecast.draws import credible_level, derive
 from mlesuite.forecast.forecaster import from_graph, why_no_future
 from mlesuite.forecast.later_rows import require_possible, with_later_rows
 from mlesuite.forecast.origin import Origin, Outcome
-from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.forecast.predictive import Predict, PredictiveDistribution
 from mlesuite.inference import diagnostics, intervals, nulls
 from mlesuite.inference.bootstrap import bootstrap
 from mlesuite.inference.estimates import Estimates
@@ -31,6 +32,7 @@ from mlesuite.model.likelihood import Likelihood
 from mlesuite.optimize.problem import Solution
 from mlesuite.optimize.search import best_of
 from mlesuite.results import display
+from mlesuite.results.posterior_states import State, posterior_states
 from mlesuite.results.report import Report
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
 FOR_AUTHORS = {"likelihood", "solution", "solutions", "source", "data", "point", "cov_kind", "lags", "values", "errors"}
 FOR_AUTHORS |= {"robust_errors", "cov_root", "cov_root_of", "delta", "by_row", "output", "require_maximum", "best_of"}
 FOR_AUTHORS |= {"warn", "data_warning", "critical_values", "near_unit_root", "predictive_distribution", "why_no_future"}
-FOR_AUTHORS |= {"tables", "remarks", "disagreement"}
+FOR_AUTHORS |= {"tables", "remarks", "disagreement", "states_at"}
 """What a subclass builds on. Tab completion leaves it out."""
 
 
@@ -115,6 +117,17 @@ class Fit(Estimates):
         """
         return bootstrap(self, level, draws, seed, executor, names)
 
+    def derive(
+        self, fn: Callable[[pd.Series], float], post: DataTree | None = None, level: float | None = None
+    ) -> pd.Series:
+        """The `estimate` and the standard error, `se`, of any function of `params`.
+
+        With `post` they are its posterior median and half its central 68% range, and `lower` and `upper`
+        hold `level` of the posterior, by default 0.9.
+        """
+        level = credible_level(post, level)
+        return super().derive(fn) if post is None else derive(self, fn, post, level)
+
     def wald_test(self, null: Params) -> pd.Series:
         """Test that some parameters have given values, with this fit's covariance.
 
@@ -183,19 +196,38 @@ class Fit(Estimates):
         return updated
 
     def forecast(
-        self, horizon: int, weights: DataLike = None, X: DataLike = None, **regressors: DataLike
+        self,
+        horizon: int,
+        weights: DataLike = None,
+        X: DataLike = None,
+        *,
+        post: DataTree | None = None,
+        level: float | None = None,
+        **regressors: DataLike,
     ) -> pd.DataFrame:
         """The `mean` and `variance` of each of the next periods alone: of each column, or of a portfolio's `weights`.
 
-        A model with regressors needs a row of each for every period, as in `X=`.
+        A model with regressors needs a row of each for every period, as in `X=`. With `post`, they are those of the
+        posterior predictive, and the observation falls between `lower` and `upper` with probability `level`, by
+        default 0.9. `mean_lower` to `variance_upper` are credible intervals for the two forecasts themselves.
         """
-        return future.forecast(self, self._forecaster(), horizon, weights, regressors | {"X": X})
+        return future.forecast(self, self._forecaster(), horizon, weights, post, level, regressors | {"X": X})
 
     def paths(
-        self, horizon: int, count: int = 1000, seed: int | None = 0, X: DataLike = None, **regressors: DataLike
+        self,
+        horizon: int,
+        count: int = 1000,
+        seed: int | None = 0,
+        X: DataLike = None,
+        *,
+        post: DataTree | None = None,
+        **regressors: DataLike,
     ) -> pd.DataFrame:
-        """Simulated futures: a row for each period, and a column for each path (of each series)."""
-        return future.paths(self, self._forecaster(), horizon, count, seed, regressors | {"X": X})
+        """Simulated futures: a row for each period, and a column for each path (of each series).
+
+        With `post`, each path has its own draw of the parameters.
+        """
+        return future.paths(self, self._forecaster(), horizon, count, seed, post, regressors | {"X": X})
 
     def risk(
         self,
@@ -232,7 +264,7 @@ class Fit(Estimates):
         """Empty if there is one."""
         return why_no_future(likelihood) if cls.predictive_distribution is Fit.predictive_distribution else ""
 
-    def _forecaster(self) -> future.Predict:
+    def _forecaster(self) -> Predict:
         """A model's fit may first look at the data."""
         return self.predictive_distribution
 
@@ -258,6 +290,18 @@ class Fit(Estimates):
     def predictive(self, post: DataTree, kind: str = "paths", seed: int | None = None) -> DataTree:
         """`post` with `posterior_predictive`: free-running `"paths"`, or `"one_step"` given the observed past."""
         return posterior.predictive(self, post, kind, seed)
+
+    def posterior_states(self, post: DataTree, level: float = 0.9) -> pd.DataFrame:
+        """Each of `states` by date: its posterior median, `estimate`, and the `lower` and `upper` ends of a band.
+
+        The band of a latent state includes its own uncertainty. A regime's probability also has its `mean`.
+        """
+        return posterior_states(self, self.states_at, post, credible_level(post, level))
+
+    def states_at(self, x: Array) -> dict[str, State]:
+        """`states` at other parameters. A model's fit may say which are latent, or probabilities."""
+        states = replace(self, solution=replace(self.solution, x=x)).states
+        return {str(name): State(column.to_numpy(float)) for name, column in states.items()}
 
     def compare(self, post: DataTree) -> pd.DataFrame:
         """The MLE beside the posterior, under a reading in plain words, which is also in `.reading`."""

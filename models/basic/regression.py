@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,23 +15,51 @@ from mlesuite.base.regress import centred_products, column_means, regress, solve
 from mlesuite.base.tables import match_columns
 from mlesuite.base.types import TINY, Array, Coords, DataLike, Mask, Point
 from mlesuite.base.units import require_no_prices
+from mlesuite.forecast.draws import credible_level, ends, posterior_vectors, quantiles, stratified_uniforms
 from mlesuite.likelihood.distributions import ErrorDistribution, HuberErrors, NormalErrors, StudentErrors, robust_scale
 from mlesuite.models.common.ties import spike_on_ties
+
+if TYPE_CHECKING:
+    from xarray import DataTree
 
 DISTRIBUTIONS: dict[str, ErrorDistribution] = {"normal": NormalErrors(), "t": StudentErrors(), "huber": HuberErrors()}
 
 EXACT_FIT = 1e-13  # a sigma below this part of the data's size is the rounding of least squares
 
+POOLED_ERRORS = 50_000  # over all the draws, behind a predictive interval
+
 
 class RegressionFit(ms.Fit):
-    def predict(self, X: DataLike) -> pd.Series:
-        """The mean at new regressors. A DataFrame's columns are matched by name, and its rows stay as they are."""
+    def predict(
+        self, X: DataLike, post: DataTree | None = None, level: float | None = None
+    ) -> pd.Series | pd.DataFrame:
+        """The mean at new regressors. A DataFrame's columns are matched by name, and its rows stay as they are.
+
+        With `post` it is a table. A new observation falls between `lower` and `upper` with probability `level`, by
+        default 0.9, and `mean_lower` and `mean_upper` are a credible interval for the `mean`.
+        """
+        level = credible_level(post, level)
         names = self.data.columns["X"]
         frame = pd.DataFrame(match_columns("X", X, names))
         if frame.shape[1] != len(names):
             raise ms.DataError(f"`X` must have {len(names)} column(s), as in the fit, and has {frame.shape[1]}.")
+        if post is not None:
+            return self._predict_under(frame.astype(float), post, level)
         point = self.point
         return (frame.astype(float) @ point["beta"] + point.get("intercept", 0)).rename("predicted")
+
+    def _predict_under(self, frame: pd.DataFrame, post: DataTree, level: float) -> pd.DataFrame:
+        assert isinstance(self.model, Regression)
+        draws, errors = self.likelihood.layout.unpack(posterior_vectors(self, post)), DISTRIBUTIONS[self.model.errors]
+        ranks = stratified_uniforms(POOLED_ERRORS // len(draws["sigma"]), len(draws["sigma"]))
+        noise = draws["sigma"] * errors.quantile(ranks, *errors.shape(draws))
+
+        def row(x: Array) -> list[float]:
+            means = draws["beta"] @ x + draws.get("intercept", 0)
+            return [means.mean(), *quantiles((means + noise).ravel(), ends(level)), *quantiles(means, ends(level))]
+
+        columns = ["mean", "lower", "upper", "mean_lower", "mean_upper"]
+        return pd.DataFrame(map(row, frame.to_numpy()), frame.index, columns)
 
 
 @dataclass(frozen=True)

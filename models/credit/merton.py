@@ -25,6 +25,7 @@ from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.black import black
 from mlesuite.models.common.columns import named_columns
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
+from mlesuite.results.posterior_states import State
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,6 +46,10 @@ class MertonFit(CreditFit):
         names = [name + suffix for name in STATES for suffix in ("", "_se")]
         values = np.hstack(np.split(found.to_numpy(), len(STATES)))
         return pd.DataFrame(np.where(complete(self.data)[:, None], values, np.nan), self.data.index, names)
+
+    def states_at(self, x: Array) -> dict[str, State]:
+        values = np.where(complete(self.data), self.likelihood.output(x, "by_row"), np.nan)
+        return dict(zip(STATES, map(State, values)))
 
     def plot(self) -> Figure:
         """The implied assets against the debt, the distance to default, the spread curve and the residuals."""

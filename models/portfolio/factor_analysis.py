@@ -17,6 +17,7 @@ from mlesuite.base.checks import require_independent, require_rows, require_vari
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.base.units import require_returns
+from mlesuite.forecast.draws import MOST_CHEAP_DRAWS, posterior_vectors
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import result
@@ -34,11 +35,13 @@ from mlesuite.models.portfolio.factor_steps import (
 from mlesuite.models.portfolio.forecasts import EllipticalRows
 from mlesuite.models.portfolio.matrices import centred
 from mlesuite.models.portfolio.rotations import ROTATIONS
+from mlesuite.models.portfolio.under_posterior import predictive_moments
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from xarray import DataTree
 
 HEYWOOD = (
     "{label} is zero (a Heywood case): the factors reproduce that column exactly, and it has no standard error. "
@@ -62,8 +65,11 @@ class FactorAnalysisFit(ms.Fit):
         """The loadings in the data's units, a row for each column of the data."""
         return pd.DataFrame(self.point["loading"], list(self.data.names)).rename_axis(columns="factor")
 
-    def moments(self) -> tuple[pd.Series, pd.DataFrame]:
-        """The mean, and the covariance that the factors imply."""
+    def moments(self, post: DataTree | None = None) -> tuple[pd.Series, pd.DataFrame]:
+        """The mean, and the covariance that the factors imply. With `post`, those of the posterior predictive."""
+        if post is not None:
+            draws = map(self.likelihood.layout.unpack, posterior_vectors(self, post, MOST_CHEAP_DRAWS))
+            return labelled_moments(self, *predictive_moments((draw["mu"], _implied(draw)) for draw in draws))
         return labelled_moments(self, self.point["mu"], _implied(self.point))
 
     def scores(self) -> pd.DataFrame:

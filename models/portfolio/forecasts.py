@@ -22,6 +22,11 @@ class EllipticalRows(LocationScale):
         location, scale = weights @ means, np.sqrt(weights @ scale_matrix @ weights)
         return cls(origin, x, StudentErrors() if nu else NormalErrors(), nu, location, scale, means, scale_matrix)
 
+    def moments_of(self, weights: Array) -> Array:
+        means = weights @ self.means if self.has_tail_mean() else np.full(len(weights), np.inf)
+        variances = np.vecdot(weights @ self.scale_matrix, weights) * self.errors.variance(*self.shape)
+        return np.array([means, variances])[..., None].repeat(self.origin.horizon, axis=-1)
+
 
 class WithUnknownFactors(EllipticalRows):
     """Normal rows, of which the graph has only the distribution given the factors."""

@@ -1,7 +1,7 @@
 """The multivariate Student-t: fat-tailed means and covariances for many assets."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,6 +17,7 @@ from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.bayes.matrix_priors import geisser_cornfield
+from mlesuite.forecast.draws import MOST_CHEAP_DRAWS, credible_level, posterior_vectors
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.structured import Blocks, affordable
@@ -35,6 +36,7 @@ from mlesuite.models.portfolio.t_information import (
     sandwich_variances,
     whitened,
 )
+from mlesuite.models.portfolio.under_posterior import predictive_moments, weight_bands
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
 from mlesuite.optimize.search import iterate
@@ -43,9 +45,14 @@ from mlesuite.results.report import MOST_ROWS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from xarray import DataTree
 
 STUDENT = StudentErrors()
 NO_COVARIANCE = "With nu = {:.3g}, at or below 2, the t has no covariance. `scale` and `risk(weights=)` still apply."
+NO_TANGENCY = (
+    "There is no tangency portfolio: the minimum-variance portfolio earns no more than `risk_free` ({:g}), and the "
+    "usual formula would give the lowest Sharpe ratio."
+)
 
 LEAST_TANGENCY_Z = 4
 """Tangency weights are ratios, and the delta method needs their denominator this many standard errors from zero.
@@ -61,12 +68,27 @@ SETTLED = 1e-8
 
 
 class MultivariateTFit(InfluenceFit):
-    def moments(self) -> tuple[pd.Series, pd.DataFrame]:
-        """The mean and the covariance, which is the scale matrix times nu / (nu - 2)."""
+    def moments(self, post: DataTree | None = None) -> tuple[pd.Series, pd.DataFrame]:
+        """The mean and the covariance, which is the scale matrix times nu / (nu - 2).
+
+        With `post` they are those of the posterior predictive.
+        """
+        if post is not None:
+            return labelled_moments(self, *predictive_moments(self._moments_by_draw(post)))
         point = self.point
         if self.solution.regular and point["nu"] <= 2:
             raise ValueError(NO_COVARIANCE.format(point["nu"]))
         return labelled_moments(self, point["mu"], symmetric(point["scale"]) * STUDENT.variance(point["nu"]))
+
+    def _moments_by_draw(self, post: DataTree) -> Iterator[tuple[Array, Array]]:
+        draws = self.likelihood.layout.unpack(posterior_vectors(self, post, MOST_CHEAP_DRAWS))
+        if count := np.count_nonzero(draws["nu"] <= 2):
+            raise ValueError(
+                f"In {count:,} of {len(draws['nu']):,} draws nu is at or below 2, so the posterior predictive has no "
+                'covariance. Keep it above, as with priors={"nu": pm.Uniform.dist(2.5, 100)}.'
+            )
+        for mean, scale, nu in zip(draws["mu"], draws["scale"], draws["nu"]):
+            yield mean, symmetric(scale) * STUDENT.variance(nu)
 
     @property
     def weights(self) -> pd.Series:
@@ -74,16 +96,26 @@ class MultivariateTFit(InfluenceFit):
         return self.states["weight"]
 
     def portfolio(
-        self, kind: Literal["min_variance", "tangency"] = "min_variance", risk_free: float = 0.0
+        self,
+        kind: Literal["min_variance", "tangency"] = "min_variance",
+        risk_free: float = 0.0,
+        post: DataTree | None = None,
+        level: float | None = None,
     ) -> pd.DataFrame:
         """Weights that sum to one, short sales allowed: columns `estimate` and `se`, by the delta method.
 
         `"tangency"` has the highest Sharpe ratio, over a `risk_free` return in the data's units. Its `se` is missing,
         with a warning, unless the minimum-variance portfolio beats `risk_free` by four standard errors.
+
+        With `post`, the `estimate` is best for the moments of the posterior predictive. `se`, `lower` and `upper`
+        describe each draw's own best weights, as in `derive`.
         """
         require_option("kind", kind, ("min_variance", "tangency"))
         if not np.isfinite(risk_free) or (risk_free and kind != "tangency"):
             raise ValueError('`risk_free` must be a finite number, and applies only to kind="tangency".')
+        level = credible_level(post, level)
+        if post is not None:
+            return self._portfolio_under(post, level, risk_free if kind == "tangency" else None)
         assets = self.moments()[0].index
 
         def solved(point: Point) -> Array:
@@ -98,10 +130,7 @@ class MultivariateTFit(InfluenceFit):
             return np.append(holdings / holdings.sum(), holdings.sum() / safest.sum())
 
         if (holdings := solved(self.point)[0]).sum() <= 0:
-            raise ValueError(
-                "There is no tangency portfolio: the minimum-variance portfolio earns no more than "
-                f"`risk_free` ({risk_free:g}), and the usual formula would give the lowest Sharpe ratio."
-            )
+            raise ValueError(NO_TANGENCY.format(risk_free))
         covariance, scale_is_free = self.solution.closed_form, self.likelihood.free[len(assets) : -1].all()
         if self.cov_kind == "hessian" and isinstance(covariance, Blocks) and scale_is_free:
             mean_cov = covariance.parts[0] @ np.eye(len(assets)) if kind == "tangency" else 0.0
@@ -118,6 +147,19 @@ class MultivariateTFit(InfluenceFit):
             )
             se[:] = np.nan
         return pd.DataFrame({"estimate": estimates[:-1], "se": se[:-1]}, assets)
+
+    def _portfolio_under(self, post: DataTree, level: float, risk_free: float | None) -> pd.DataFrame:
+        """The tangency portfolio over `risk_free`, or without it the one of least variance."""
+
+        def holdings(mean: Array, covariance: Array) -> Array:
+            return np.linalg.solve(covariance, np.ones(len(mean)) if risk_free is None else mean - risk_free)
+
+        mean, covariance = self.moments(post)
+        if (best := holdings(mean.to_numpy(), covariance.to_numpy())).sum() <= 0:
+            raise ValueError(NO_TANGENCY.format(risk_free))
+        table = weight_bands(np.array([holdings(*draw) for draw in self._moments_by_draw(post)]), level, mean.index)
+        table.insert(0, "estimate", best / best.sum())
+        return table
 
     def _portfolio_se(self, holdings: Array, mean_cov: Array | float) -> Array:
         """Of the weights and the premium, under the expected information, without a covariance of all parameters."""

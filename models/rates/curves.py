@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from pytensor.graph import Variable
+from scipy.special import ndtri
 
 import mlesuite as ms
 from mlesuite.base.checks import require_scored, require_variation
@@ -15,6 +16,7 @@ from mlesuite.base.options import require_years
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, DataLike, Point
 from mlesuite.base.units import require_decimal_rates, require_maturities_in_years, require_time_step
+from mlesuite.forecast.draws import credible_level, posterior_vectors, stratified_uniforms, summary
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.models.rates.maturities import MATURITIES, TENOR, maturities_of, years
@@ -22,6 +24,7 @@ from mlesuite.models.state_space.filtered import FilteredFit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from xarray import DataTree
 
 EXACT_FIT = 1e-7  # of the largest yield. The filter works in variances, so it keeps only half the digits
 
@@ -54,26 +57,47 @@ class RatesFit(FilteredFit):
         return pd.DataFrame(self.by_row(curves[self.model.scored(self.data).argmax() :], "fitted"))
 
     def zero_curve(
-        self, maturities: Any = None, rate: float | None = None, se: bool = False
+        self,
+        maturities: Any = None,
+        rate: float | None = None,
+        se: bool = False,
+        *,
+        post: DataTree | None = None,
+        level: float | None = None,
     ) -> pd.Series | pd.DataFrame:
         """Continuously compounded zero yields on the last date, or where the short rate is `rate`.
 
         With `se`, a table of `estimate` and `se`, which covers the parameters and a panel's filtered state.
-        A fit to one series prices with no risk premium.
+        A fit to one series prices with no risk premium. With `post`, each row is as `derive` gives it.
         """
-        return self._curve("yield", lambda tau, yields: yields, maturities, rate, 1.0, se)
+        return self._curve("yield", lambda tau, yields: yields, maturities, rate, 1.0, se, post, level)
 
-    def discount(self, maturities: Any = None, rate: float | None = None, se: bool = False) -> pd.Series | pd.DataFrame:
+    def discount(
+        self,
+        maturities: Any = None,
+        rate: float | None = None,
+        se: bool = False,
+        *,
+        post: DataTree | None = None,
+        level: float | None = None,
+    ) -> pd.Series | pd.DataFrame:
         """The prices of zero-coupon bonds that pay one. The arguments are those of `zero_curve`."""
-        return self._curve("discount", _price, maturities, rate, 1.0, se)
+        return self._curve("discount", _price, maturities, rate, 1.0, se, post, level)
 
     def survival(
-        self, maturities: Any = None, recovery: float = 0.4, rate: float | None = None, se: bool = False
+        self,
+        maturities: Any = None,
+        recovery: float = 0.4,
+        rate: float | None = None,
+        se: bool = False,
+        *,
+        post: DataTree | None = None,
+        level: float | None = None,
     ) -> pd.Series | pd.DataFrame:
         """Risk-neutral chances of no default, where the data are spreads: the intensity times `1 - recovery`."""
         if not 0 <= recovery < 1:
             raise ValueError(f"`recovery` is a share from 0 up to 1, such as 0.4, not {recovery!r}.")
-        return self._curve("survival", _price, maturities, rate, 1 / (1 - recovery), se)
+        return self._curve("survival", _price, maturities, rate, 1 / (1 - recovery), se, post, level)
 
     def plot(self) -> Figure:
         """Fitted against observed curves, or one rate with its forecast and its residuals."""
@@ -83,7 +107,10 @@ class RatesFit(FilteredFit):
             return plots.curves(self, self.fitted_curves)
         return plots.short_rate(self, pd.DataFrame(self.zero_curve(np.linspace(0, 10, 41), se=True)))
 
-    def _curve(self, name: str, result: Any, maturities: Any, rate: Any, scale: float, se: bool) -> Any:
+    def _curve(
+        self, name: str, result: Any, maturities: Any, rate: Any, scale: float, se: bool, post: Any, level: float | None
+    ) -> Any:
+        level = credible_level(post, level)
         if maturities is None:
             maturities = maturities_of(self.data.names) if self.data.y.ndim > 1 else MATURITIES
         index = pd.Index(maturities if np.ndim(maturities) else [maturities], name="maturity")
@@ -97,6 +124,11 @@ class RatesFit(FilteredFit):
             now, _ = self.model.curve_input(self, x, tau, rate)
             return result(tau, self.likelihood.output(x, "curve", tau=tau, now=now + shift, scale=scale))
 
+        if post is not None:
+            vectors = posterior_vectors(self, post)
+            scores = ndtri(stratified_uniforms(1, len(vectors))[0])  # of the filtered state's error
+            drawn = [values(x, z * self.model.curve_input(self, x, tau, rate)[1]) for x, z in zip(vectors, scores)]
+            return summary(np.array(drawn), level, index)
         x = self.solution.x
         if not se:
             return pd.Series(values(x), index, name=name)

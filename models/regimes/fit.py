@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 import mlesuite as ms
+from mlesuite.base.types import Array
 from mlesuite.models.regimes.forecasts import RegimeForecaster
 from mlesuite.models.regimes.paths import smooth, viterbi
+from mlesuite.results.posterior_states import State
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,16 +35,22 @@ class RegimeFit(ms.Fit):
         """Each regime's probability, `filtered` by the rows so far and `smoothed` by all, and the `viterbi` path."""
         return self._states.copy()
 
-    @cached_property
-    def _states(self) -> pd.DataFrame:
-        p, lags = self.point["p"], len(self.point.get("phi", ()))
-        predicted, filtered, logs = (rows[lags:] for rows in self.output("predicted", "filtered", "log_densities"))
+    def states_at(self, x: Array) -> dict[str, State]:
+        point = self.likelihood.layout.unpack(x)
+        p, lags = point["p"], len(point.get("phi", ()))
+        predicted, filtered = (rows[lags:] for rows in self.likelihood.output(x, "predicted", "filtered"))
         distributions = {"filtered": filtered, "smoothed": smooth(p, predicted, filtered)[0]}
-        columns = {
-            f"{name}[{regime}]": part.sum(axis=1).clip(0, 1)
+        return {
+            f"{name}[{regime}]": State(np.r_[np.full(lags, np.nan), part.sum(axis=1).clip(0, 1)], is_probability=True)
             for name, distribution in distributions.items()
             for regime, part in enumerate(np.hsplit(distribution, len(p)))
         }
+
+    @cached_property
+    def _states(self) -> pd.DataFrame:
+        p, lags = self.point["p"], len(self.point.get("phi", ()))
+        predicted, logs = (rows[lags:] for rows in self.output("predicted", "log_densities"))
+        columns = {name: state.values[lags:] for name, state in self.states_at(self.solution.x).items()}
         with np.errstate(divide="ignore"):
             columns["viterbi"] = viterbi(np.log(p), np.log(predicted[0]), logs)
         rows = range(len(self.data))

@@ -11,6 +11,8 @@ import mlesuite as ms
 from mlesuite.base.types import Array
 from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.forecast.inversion import REACH, tail_by_inversion
+from mlesuite.forecast.mixture import Mixture
+from mlesuite.likelihood.distributions import NormalErrors
 from mlesuite.models.regimes.filter import histories
 
 QUANTILE_ACCURACY = 1e-13  # of the smallest sigma: close to rounding, in any units
@@ -51,13 +53,17 @@ class RegimeForecaster(Forecaster):
             joint, deviations = joint @ p, np.c_[carried, deviations][:, :-1]
         return means, variances
 
+    def next_outcome(self) -> Mixture:
+        (_, mu, sigma, phi), (probabilities, regimes, deviations) = self._parameters, self._histories
+        centres = mu[regimes] + deviations @ phi - self.origin.baseline
+        return Mixture(NormalErrors(), np.column_stack([probabilities, centres, sigma[regimes]]).tolist())
+
     def exact_tail(self, probability: float) -> tuple[float, float] | None:
         """Given the regimes the sum is normal, so its characteristic function is a product of transition matrices."""
         (p, mu, sigma, phi), (probabilities, regimes, deviations) = self._parameters, self._histories
         horizon = self.origin.horizon
         if horizon == 1:
-            centres = mu[regimes] + deviations @ phi - self.origin.baseline
-            return _tail_of_mixture(probability, probabilities, centres, sigma[regimes])
+            return _tail_of_mixture(probability, *np.array(self.next_outcome().components).T)
         if self.origin.on_change:
             return None
         responses = lfilter([1], np.r_[1, -phi], np.ones(horizon))[::-1]  # of the sum, to each period's unit shock

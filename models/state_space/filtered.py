@@ -1,6 +1,6 @@
 """What every fit through the Kalman filter adds: states with bands."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +14,7 @@ from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import critical
 from mlesuite.models.state_space.forecasts import KalmanForecaster
 from mlesuite.models.state_space.smoother import state_estimates
+from mlesuite.results.posterior_states import State
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,6 +56,15 @@ class FilteredFit(ms.Fit):
             for end, side in (("estimate", 0), ("lower", -1), ("upper", 1))
         }
         return pd.DataFrame(columns, self.data.index, copy=True)
+
+    def states_at(self, x: Array) -> dict[str, State]:
+        if "state" not in self.likelihood.coords:
+            return {}
+        return {
+            f"{kind}[{name}]": State(mean, sd)
+            for kind, (means, sds) in state_estimates(partial(self.likelihood.output, x)).items()
+            for name, mean, sd in zip(self.likelihood.coords["state"], means.T, sds.T)
+        }
 
     def plot(self) -> Figure:
         """The data with their smoothed signal, and each state within its 95% band."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from mlesuite.base.types import Array
 from mlesuite.forecast.forecaster import Forecaster
+from mlesuite.forecast.mixture import Mixture
 from mlesuite.likelihood.distributions import NormalErrors
 from mlesuite.models.state_space.kalman import MATRICES, STATE_EQUATION
 
@@ -61,17 +62,30 @@ class KalmanForecaster(Forecaster):
     @cached_property
     def portfolio(self) -> tuple[Array, Array, Array]:
         """Its loadings on the state, its intercept and the variance of its noise, in each period."""
+        return self._portfolio_of(np.ones(1) if self.origin.weights is None else self.origin.weights)
+
+    def _portfolio_of(self, weights: Array) -> tuple[Array, Array, Array]:
         system, horizon = self.projection, self.origin.horizon
-        weights = np.ones(1) if self.origin.weights is None else self.origin.weights
         loadings = np.broadcast_to(weights @ system.design, (horizon, len(system.mean)))
         return loadings, np.full(horizon, system.obs_intercept @ weights), np.full(horizon, system.obs_cov @ weights**2)
 
+    @cached_property
+    def _state_moments(self) -> tuple[Array, Array]:
+        return self.projection.state_moments(self.origin.horizon)
+
     def moments(self) -> tuple[Array, Array]:
-        (loadings, intercepts, noises), (means, covs) = (
-            self.portfolio,
-            self.projection.state_moments(self.origin.horizon),
-        )
+        return self._moments(*self.portfolio)
+
+    def moments_of(self, weights: Array) -> Array:
+        return np.stack([self._moments(*self._portfolio_of(each)) for each in weights], axis=1)
+
+    def _moments(self, loadings: Array, intercepts: Array, noises: Array) -> tuple[Array, Array]:
+        means, covs = self._state_moments
         return intercepts + np.vecdot(loadings, means), noises + np.einsum("ti,tij,tj->t", loadings, covs, loadings)
+
+    def next_outcome(self) -> Mixture | None:
+        """A subclass whose outcome is not normal does not follow the shocks either."""
+        return Mixture(NormalErrors(), [(1.0, *self._normal_outcome)]) if self.follows_shocks else None
 
     def exact_tail(self, probability: float) -> tuple[float, float] | None:
         return NormalErrors().tail(probability, *self._normal_outcome)

@@ -9,15 +9,16 @@ from numpy.typing import ArrayLike
 
 import mlesuite as ms
 from mlesuite.base.types import Array
+from mlesuite.forecast.draws import credible_level, under_posterior
 from mlesuite.forecast.origin import Origin
-from mlesuite.forecast.predictive import PredictiveDistribution
-from mlesuite.forecast.tables import Predict
+from mlesuite.forecast.predictive import Predict, PredictiveDistribution
 from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.forecasts import VolatilityForecaster
 from mlesuite.models.volatility.variance import VarianceEquation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from xarray import DataTree
 
 
 NEARLY_INTEGRATED = 0.998
@@ -33,8 +34,19 @@ class VolatilityFit(ms.Fit):
             equation.check_exogenous(origin.ahead)
         return VolatilityForecaster(origin, x, equation)
 
-    def news_impact(self, shocks: ArrayLike | None = None, se: bool = False) -> pd.Series | pd.DataFrame:
-        """The next variance after each shock, from a past at the long-run level. With `se`, also its error."""
+    def news_impact(
+        self,
+        shocks: ArrayLike | None = None,
+        se: bool = False,
+        *,
+        post: DataTree | None = None,
+        level: float | None = None,
+    ) -> pd.Series | pd.DataFrame:
+        """The next variance after each shock, from a past at the long-run level. With `se`, also its error.
+
+        With `post`, each row is as `derive` gives it.
+        """
+        level = credible_level(post, level)
         if shocks is None:
             shocks = np.linspace(-4, 4, 161) * self.data.y.std()
         grid = ms.gather({"shocks": np.ravel(shocks)}, missing="refuse").y
@@ -46,6 +58,8 @@ class VolatilityFit(ms.Fit):
             return self.likelihood.output(x, "news_impact", variance=variance, shocks=grid)
 
         index = pd.Index(grid, name="shock")
+        if post is not None:
+            return under_posterior(self, curve, post, level, index)
         return self.delta(curve, index) if se else pd.Series(curve(self.solution.x), index, name="variance")
 
     def plot(self) -> Figure:
