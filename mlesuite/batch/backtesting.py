@@ -128,7 +128,7 @@ def _under_posterior(
         recipe.model.require_plausible(days.data.rows(slice(-1)))
     recipe = replace(recipe, check_units=False)
     first = recipe.likelihood(days[0].rows(slice(-1)))
-    priors.resolve(first, sampling.given)  # refuses a faulty prior before any work
+    priors.resolve(first, priors.as_given(sampling.priors))  # refuses a faulty prior before any work
     job = LeaveFutureOut(recipe, sampling, level, position, refit, sampling.is_worth_compiling(first, len(days)))
     size = -(-DAYS // refit) * refit
     chunks = [(i, days[i : i + size]) for i in range(0, len(days), size)]

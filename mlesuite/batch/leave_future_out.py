@@ -17,7 +17,7 @@ from mlesuite.batch.recipe import Recipe, Row
 from mlesuite.batch.reweighting import Draws, Weights
 from mlesuite.batch.samples import Windows
 from mlesuite.bayes import posterior
-from mlesuite.bayes.priors import Priors
+from mlesuite.bayes.priors import Priors, as_given
 from mlesuite.compiler.kernel import LEAPFROG_STEPS
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.risk import next_period_risk
@@ -66,9 +66,9 @@ class Sampling:
         return self.draws * self.chains
 
     @property
-    def given(self) -> Any:
-        """The priors that are not the model's defaults."""
-        return None if isinstance(self.priors, str) and self.priors == "default" else self.priors
+    def for_nutpie(self) -> dict[str, Any]:
+        options = {name: getattr(self, name) for name in ("draws", "tune", "chains", "target_accept")}
+        return {name: value for name, value in options.items() if value is not None}
 
     def accepts(self, weights: Weights) -> bool:
         """Few draws call for a lower threshold (Vehtari et al., 2024)."""
@@ -125,17 +125,15 @@ class LeaveFutureOut:
             return row, None, ""
         fit = self.recipe.restore(row, window)
         seed = int(np.random.default_rng([self.recipe.seed, number]).integers(2**62))
-        options: dict[str, Any] = {} if sampling.target_accept is None else {"target_accept": sampling.target_accept}
+        given = as_given(sampling.priors)
         try:
             with warnings_ignored():  # the backtest gives one for all its runs
-                post = fit.sample(
-                    sampling.draws, sampling.tune, sampling.chains, sampling.given, seed, progress_bar=False, **options
-                )
+                post = posterior.sample(fit, given, seed, for_arviz=False, progress_bar=False, **sampling.for_nutpie)
         except ValueError as error:
             return Row("error", str(error)), None, ""
         vectors = posterior.vectors(fit, post)
         pooled = np.ascontiguousarray(vectors.reshape(-1, vectors.shape[-1]))
-        return row, Draws(fit.likelihood, pooled, sampling.given, self.compiled), _trouble(post, vectors)
+        return row, Draws(fit.likelihood, pooled, given, self.compiled), _trouble(post, vectors)
 
     def _forecast(self, data: Data, draws: Draws | None, weights: Weights | None, number: int) -> Forecast:
         def figures(origin: Origin) -> tuple[float, float, float]:

@@ -89,7 +89,7 @@ def _truncated(source: pm.Model, rv: Variable, dist: Variable | None, low: Array
         if np.isfinite(low).all() and np.isfinite(high).all():
             return pm.Uniform.dist(low, high, shape=shape), pm.util.UNSET
         return rv.owner.clone().default_output(), source.rvs_to_transforms[rv]
-    if isinstance(dist.owner.op, HalfFlatRV) or getattr(dist.owner.op, "ndim_supp", 0):
+    if isinstance(dist.owner.op, HalfFlatRV) or getattr(dist.owner.op, "ndim_supp", 0) > 0:
         return None
     own_low, own_high = (priors.value_of(pt.as_tensor(end)) for end in support(dist)[:2])
     if (own_low >= low).all() and (own_high <= high).all():

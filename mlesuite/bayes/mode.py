@@ -18,6 +18,8 @@ from mlesuite.model.specification import Specification
 from mlesuite.optimize.curvature import or_own_size
 from mlesuite.optimize.problem import Problem
 
+CLEARANCE = 1e-10  # from the edge of a derived quantity's prior, beyond which rounding could otherwise put the mode
+
 
 def objective(likelihood: Likelihood, given: priors.Priors | str | None) -> Likelihood:
     """What a fit maximises under its `priors` option."""
@@ -87,7 +89,7 @@ class PenalisedLikelihood(Likelihood):
         joint, near = self._joint, self._joint.near
         sizes = or_own_size(np.zeros(len(near)), near)
         rows = linear_rows(joint.slack, near, np.diag(sizes))[0]
-        normals, offsets = rows[:, :-1] / sizes, rows[:, -1]
+        normals, offsets = rows[:, :-1] / sizes, rows[:, -1] - CLEARANCE * abs(rows[:, :-1]).sum(axis=1)
 
         def narrowed(x: Array) -> Sequence[Array]:
             lower, upper = bounds(x)

@@ -41,7 +41,8 @@ def observe(likelihood: Likelihood, name: str, params: Mapping[str, Any]) -> Var
 
 def _blocks(likelihood: Likelihood, source: pm.Model, params: Mapping[str, Any]) -> dict[Variable, Variable]:
     """Each parameter of the graph as an expression of the user's numbers and variables."""
-    layout, entries = likelihood.layout, {}
+    layout = likelihood.layout
+    entries: dict[int, Variable] = {}
     numbers = {label: value for label, value in params.items() if not _is_symbolic(value)}
     known = likelihood.merged({label: _packed_if_matrix(likelihood, label, value) for label, value in numbers.items()})
     if not np.isnan(known).any():

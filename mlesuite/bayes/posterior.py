@@ -30,10 +30,13 @@ from mlesuite.optimize.maximise import DENSE
 IN_STEP = 0.95  # a rank correlation from which a quantity counts as a function of the distance to a bound
 
 
-def sample(fit: Estimates, given: priors.Priors | None, seed: int | None, **options: Any) -> xr.DataTree:
-    likelihood = fit.likelihood
-    if isinstance(likelihood, PenalisedLikelihood):
-        likelihood, given = likelihood.without_priors, likelihood.given if given is None else given
+def sample(
+    fit: Estimates, given: priors.Priors | None, seed: int | None, for_arviz: bool = True, **options: Any
+) -> xr.DataTree:
+    """Without `given` priors a posterior mode has its own. `for_arviz` adds the groups `log_likelihood` and `prior`."""
+    likelihood = fit.likelihood.without_priors
+    if given is None and isinstance(fit.likelihood, PenalisedLikelihood):
+        given = fit.likelihood.given
     require_product(draws=options["draws"], chains=options["chains"])
     require_product(tune=options["tune"], chains=options["chains"])
     if options.get("cores") is not None:
@@ -54,7 +57,7 @@ def sample(fit: Estimates, given: priors.Priors | None, seed: int | None, **opti
     sampler = Sampler(Whitened(prior))
     with keeping_partial(lambda: None if sampler.latest is None else _tree(fit, prior, sampler.draws())):
         sampler.run(seed, **options)
-        post = _tree(fit, prior, sampler.draws(), np.random.default_rng(seed))
+        post = _tree(fit, prior, sampler.draws(), np.random.default_rng(seed) if for_arviz else None)
     if improper := json.loads(post["posterior"].attrs["improper"]):
         warnings.warn(comparison.impropriety(improper), FitWarning, 3)
     return post

@@ -199,7 +199,7 @@ class StudentErrors(ErrorDistribution):
         (nu,) = shape
         # The divisor is max(nu - 2, 0), in a form that serves graphs and numbers. The variance is infinite up to 2.
         with np.errstate(divide="ignore"):
-            return 1.0 if self.unit_variance else nu / ((nu - 2 + abs(nu - 2)) / 2)
+            return 1.0 if self.unit_variance else nu / ((nu - 2 + np.abs(nu - 2)) / 2)
 
     def absolute_moment(self, power: Numeric, *shape: Variable) -> Variable:
         (nu,) = shape

@@ -16,7 +16,7 @@ from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, DataLike, Params
 from mlesuite.base.units import require_same_scale
 from mlesuite.bayes import posterior
-from mlesuite.bayes.priors import Priors
+from mlesuite.bayes.priors import Priors, as_given
 from mlesuite.forecast import tables as future
 from mlesuite.forecast.draws import credible_level, derive
 from mlesuite.forecast.forecaster import from_graph, why_no_future
@@ -129,7 +129,7 @@ class Fit(Estimates):
         return super().derive(fn) if post is None else derive(self, fn, post, level)
 
     def wald_test(self, null: Params) -> pd.Series:
-        """Test that some parameters have given values, with this fit's covariance.
+        """Test that some parameters or derived quantities have given values, with this fit's covariance.
 
         A null on or beyond a bound, or near a unit root, is refused in favour of `ms.lr_test`.
         """
@@ -282,9 +282,9 @@ class Fit(Estimates):
         """The same graph under NUTS. Other options go to `nutpie.sample`.
 
         `priors` maps names or labels, derived ones too, to distributions. It may also be a function, which gives a
-        log-density from a map of names to tensors.
+        log-density from a map of names to tensors. A posterior mode is sampled under its own priors by default.
         """
-        given: Any = None if isinstance(priors, str) and priors == "default" else priors
+        given = None if priors is None else as_given(priors)
         return posterior.sample(self, given, seed, draws=draws, tune=tune, chains=chains, **sampler_options)
 
     def predictive(self, post: DataTree, kind: str = "paths", seed: int | None = None) -> DataTree:
@@ -349,7 +349,7 @@ class Fit(Estimates):
         return display.disagreement(self)
 
     def _report(self) -> Report:
-        return Report(self.model.title, self.status, [self.message], self.tables(), self.remarks())
+        return Report(self.title, self.status, [self.message], self.tables(), self.remarks())
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in FOR_AUTHORS]
