@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, roots_laguerre
@@ -11,6 +12,7 @@ from scipy.special import log_ndtr, roots_laguerre
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.mixture import Mixture
 from mlesuite.forecast.origin import Origin
+from mlesuite.likelihood.distributions import ErrorDistribution
 
 SIMULATED_CELLS, MOST_PATHS = 10_000_000, 200_000
 """What stands behind a forecast of moments: a second's work at most, and errors of about 0.3% at short horizons."""
@@ -23,6 +25,18 @@ NO_MEAN = 0.98
 
 BISECTIONS, SMALLEST_UNIT = 44, 1e-30
 """A quantile is bisected on `asinh(value / SMALLEST_UNIT)`, which finds it to ten digits in any units."""
+
+
+class Elliptical(NamedTuple):
+    """A row of which any portfolio `w` is `w @ means + sqrt(w @ scale_matrix @ w) * z`, for a `z` from `errors`.
+
+    The entries of a column that is not held may be NaN.
+    """
+
+    means: Array
+    scale_matrix: Array
+    errors: ErrorDistribution
+    shape: tuple[float, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +106,22 @@ class PredictiveDistribution(ABC):
         """That of each path, given standard normal `shocks` by path and period. A low shock is a fall."""
         parts = np.array_split(shocks, min(len(shocks), len(self.origin.whole.names)))  # each the size of one series
         return np.concatenate([self.origin.outcomes(self.paths(len(part), rng)) for part in parts])
+
+    def next_row(self) -> Elliptical | None:
+        """The next row's distribution over the columns, if it is elliptical."""
+        return None
+
+    def standardised_residuals(self) -> Array:
+        """The portfolio's, one for each scored past row, on the scale of the innovations that `driven_by` takes."""
+        raise NotImplementedError
+
+    def driven_by(self, innovations: Array, rng: np.random.Generator) -> Array:
+        """Paths by path, period and any column, given the portfolio's innovations by path and period."""
+        raise NotImplementedError
+
+    def innovations_of(self, shocks: Array) -> Array:
+        """The model's own innovations, at the quantiles of some standard normal shocks."""
+        raise NotImplementedError
 
     def log_score(self) -> float:
         """The log-density of the one row ahead, once that is known, given only the rows before it."""

@@ -7,10 +7,14 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_option
 from mlesuite.base.types import Array
 from mlesuite.forecast.mixture import Mixture
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.forecast.tail_sampling import Proposal
+
+METHODS = "model", "historical", "evt"
+"""The innovations: the model's own, its standardised residuals, or those with a generalised Pareto tail."""
 
 RELATIVE_ERROR = 0.00125
 """The Monte Carlo standard error at which simulation stops. Half a percent is then four errors."""
@@ -47,6 +51,16 @@ class Risk(NamedTuple):
     es: float
     mc_error: float
     """The larger of the two Monte Carlo standard errors."""
+
+
+def risks_of(
+    futures: Sequence[PredictiveDistribution], levels: Sequence[float], seed: int = 0, method: str = "model"
+) -> list[Risk]:
+    """The risk at each level of an outcome that follows any one of the distributions, each as likely."""
+    require_option("method", method, METHODS)
+    if method != "model":
+        raise NotImplementedError(method)
+    return [risk_of(futures, level, seed) for level in levels]
 
 
 def risk_of(futures: Sequence[PredictiveDistribution], level: float, seed: int = 0) -> Risk:
