@@ -8,6 +8,8 @@ A sample for which the product withholds its answer counts under `withheld`, and
 
 import os
 
+from tests import dcc_loops
+
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import sys
@@ -22,6 +24,7 @@ from scipy import signal, stats
 import mlesuite as ms
 from mlesuite.models import (
     CIR,
+    DCC,
     GARCH,
     FactorAnalysis,
     FactorRegression,
@@ -142,6 +145,18 @@ def garch_bootstrap(rng):
     return misses("bootstrap interval", found.bootstrap(99, int(rng.integers(2**32))), GARCH_TRUTH | GARCH_DERIVED)
 
 
+def dcc(nu, is_ragged, rng):
+    """The data come from a plain loop. With t innovations, both stages have quasi-likelihoods."""
+    y = dcc_loops.simulate(2500, 3, rng, nu=nu)
+    if is_ragged:
+        y[:1200, 0] = np.nan
+        y[rng.random(y.shape) < 0.03] = np.nan
+    found, truth = fit(DCC(), y), {"a": 0.04, "b": 0.93}
+    return misses("two-stage interval", found.conf_int(), truth | {"alpha[1, 1]": 0.08}) | misses(
+        "second stage alone", found.with_cov("hessian").conf_int(), truth
+    )
+
+
 def short_rate(kind, rng):
     model, truth = kind(MONTH), RATES[kind]
     found = fit(model, simulate(model, truth, 361, rng))
@@ -219,6 +234,9 @@ EXPERIMENTS = {
     "Regression, AR(1) of 0.8 in x and errors, 2,000 rows": (persistent_regression, 1000),
     "GARCH, 2,000 rows": (garch, 500),
     "GARCH, 1,000 rows, bootstrap": (garch_bootstrap, 200),
+    "DCC, 3 assets, 2,500 rows": (partial(dcc, None, False), 500),
+    "DCC, 3 assets, 2,500 rows, t(8)": (partial(dcc, 8, False), 500),
+    "DCC, 3 assets, 2,500 rows, ragged": (partial(dcc, None, True), 500),
     "Vasicek, kappa 0.2, 30 years": (partial(short_rate, Vasicek), 500),
     "CIR, kappa 0.2, 30 years": (partial(short_rate, CIR), 300),
     "Vasicek, kappa 0.2, 30 years, bootstrap": (vasicek_bootstrap, 400),

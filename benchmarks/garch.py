@@ -139,4 +139,4 @@ def jobs():
         1,
     )
     yield "GARCH, 1,000 bootstrap refits, n = 1,000", fit.bootstrap, "50 arch fits", arch_fits(50), 1
-    yield "GARCH, 1,000 effective posterior draws, n = 2,000", *posterior_race(sp500[-2000:].to_numpy()), 10
+    yield "GARCH, 1,000 effective posterior draws, n = 2,000", *posterior_race(sp500[-2000:].to_numpy()), 30

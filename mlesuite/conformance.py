@@ -13,9 +13,11 @@ from scipy.special import chdtri
 
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array, Params
+from mlesuite.inference.covariance import hessian_root
 from mlesuite.loading import load
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import simulate
+from mlesuite.optimize.problem import Problem
 from mlesuite.optimize.search import SAME
 from mlesuite.results.fit import Fit
 from mlesuite.results.model import Model
@@ -113,7 +115,12 @@ def _its_estimates_recover_the_truth(trial: Trial) -> None:
 def _its_gradient_equals_differences(trial: Trial) -> None:
     if not trial.is_regular or trial.fit.status != "ok":
         return
-    problem, x, moves = trial.fit.likelihood.problem, trial.x, STEP * trial.fit.cov_root.T
+    stages = trial.fit.solution.stages or [trial.fit.solution]
+    for (likelihood, x), solution in zip(trial.fit.likelihood.stages(trial.x), stages):
+        _require_gradient(likelihood.problem, x, STEP * hessian_root(solution).T)
+
+
+def _require_gradient(problem: Problem, x: Array, moves: Array) -> None:
     differences = np.array([(problem.at(x + move).value - problem.at(x - move).value) / 2 for move in moves])
     agrees = np.isclose(moves @ problem.at(x).gradient, differences, rtol=STEP / 10, atol=SAME / 10) | ~np.isfinite(
         differences

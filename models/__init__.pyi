@@ -3,6 +3,9 @@ from .basic.location_scale import StudentT as StudentT
 from .basic.positive import Exponential as Exponential
 from .basic.positive import Uniform as Uniform
 from .basic.regression import Regression as Regression
+from .correlation.dcc import CCC as CCC
+from .correlation.dcc import DCC as DCC
+from .correlation.ewma import EWMA as EWMA
 from .credit.merton import Merton as Merton
 from .credit.merton_spreads import MertonSpreads as MertonSpreads
 from .options.heston import Bates as Bates

@@ -1,5 +1,7 @@
 """Each kind of prior against a closed form or brute force, and what a comparison says of it."""
 
+from functools import partial
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -7,6 +9,7 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
+from scipy.special import softmax
 
 import mlesuite as ms
 from mlesuite.bayes import nuts, priors
@@ -73,6 +76,37 @@ def test_a_flat_prior_replaces_the_default_of_a_covariance():
     y = rng(0).normal(size=(25, 2))
     post = sample_well(MultivariateT(nu=1e6).fit(y), RARE, priors={"scale": pm.Flat.dist()}, **QUICK)
     assert_law(post["posterior"]["scale"][..., 0], stats.invgamma((24 - 4) / 2, scale=25 * y[:, 0].var() / 2).cdf)
+
+
+@pytest.mark.slow
+def test_a_wishart_prior_equals_importance_sampling():
+    """The proposal is the inverse Wishart of a flat prior's posterior, so each weight is the prior's density."""
+    y, V = rng(0).normal(size=(30, 2)), np.array([[0.1, 0.05], [0.05, 0.1]])
+    fit = MultivariateT(nu=1e6).fit(y, fixed={"mu": 0})
+    draws = sample_well(fit, RARE, priors={"scale": pm.Wishart.dist(6, V)}, **QUICK)["posterior"]["scale"]
+    proposed = stats.invwishart(30 - 3, y.T @ y).rvs(100_000, rng(1))
+    assert_weighted_law(draws, proposed, stats.wishart(6, V).logpdf(proposed.T))
+
+
+@pytest.mark.slow
+def test_an_lkj_prior_equals_importance_sampling():
+    """The proposal is the prior, drawn as two scales and a correlation, so each weight is the likelihood."""
+    y = rng(0).multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 10)
+    prior = pm.LKJCholeskyCov.dist(n=2, eta=4, sd_dist=pm.Gamma.dist(6, 8))
+    draws = sample_well(MultivariateT(nu=1e6).fit(y, fixed={"mu": 0}), RARE, priors={"scale": prior}, **QUICK)
+    scales, correlation = rng(1).gamma(6, 1 / 8, (400_000, 2)), 2 * rng(2).beta(4, 4, 400_000) - 1
+    proposed = scales[:, None] * scales[..., None] * np.where(np.eye(2), 1, correlation[:, None, None])
+    loglik = -5 * np.linalg.slogdet(proposed)[1] - np.einsum("kij,ji", np.linalg.inv(proposed), y.T @ y) / 2
+    assert_weighted_law(draws["posterior"]["scale"], proposed, loglik)
+
+
+def assert_weighted_law(draws, matrices, log_weights):
+    weights = softmax(log_weights)
+    assert 1 / (weights @ weights) > 2000
+    for j, entries in enumerate(matrices[:, *np.tril_indices(2)].T):
+        order = entries.argsort()
+        ranks = weights[order].cumsum().clip(1e-6, 1 - 1e-6)
+        assert_law(draws[..., j], partial(np.interp, xp=entries[order], fp=ranks))
 
 
 def lkj_by_change_of_variables(packed, log_scale_density):

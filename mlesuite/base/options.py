@@ -25,6 +25,7 @@ LIMITS = {
     "tune * chains": 5_000_000,
     "draws * chains * parameters": 100_000_000,
     "count * horizon": 100_000_000,
+    "rows * assets * assets": 50_000_000,
 }
 """The largest value of each option, and of products of options. `docs/limits.md` states them."""
 

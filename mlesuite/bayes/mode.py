@@ -25,6 +25,7 @@ def objective(likelihood: Likelihood, given: priors.Priors | str | None) -> Like
     """What a fit maximises under its `priors` option."""
     if priors.is_flat(given):
         return likelihood
+    likelihood.require_posterior()
     estimation.check(likelihood)
     arguments = likelihood.model, likelihood.data, likelihood.fixed, likelihood.hold_back
     penalised = PenalisedLikelihood(*arguments, priors.as_given(given), likelihood.first_guess())

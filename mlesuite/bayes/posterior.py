@@ -3,7 +3,7 @@
 import json
 import warnings
 from contextlib import suppress
-from functools import partial
+from functools import partial, singledispatch
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import xarray as xr
 
 from mlesuite.base.errors import FitWarning
 from mlesuite.base.options import require_count, require_option, require_product
-from mlesuite.base.types import Array
+from mlesuite.base.types import ROUNDING, Array
 from mlesuite.bayes import comparison, prior_draws, priors
 from mlesuite.bayes.groups import by_draw_and_row, by_row, derived_draws, of_each_draw, parameter_draws, variable_name
 from mlesuite.bayes.joint_prior import JointPrior
@@ -116,6 +116,7 @@ def predictive(fit: Estimates, post: xr.DataTree, kind: str, seed: int | None) -
     return xr.DataTree.from_dict(post.to_dict() | group)
 
 
+@singledispatch
 def natural_draws(fit: Estimates, post: xr.DataTree, group: str = "posterior") -> Array:
     """The parameters by chain and draw. What `post` lacks must be fixed."""
     likelihood, posterior = fit.likelihood, post["posterior"]
@@ -125,7 +126,8 @@ def natural_draws(fit: Estimates, post: xr.DataTree, group: str = "posterior") -
         raise ValueError(f"This posterior holds {posterior.attrs['fixed']} fixed, and the fit {_held(fit)}.")
     if "observed_data" in post and "model" in posterior.attrs:
         observed, ours = post["observed_data"].data_vars.values(), likelihood.scored_rows(fit.data.y).ravel()
-        if not np.array_equal(np.concatenate([np.ravel(array) for array in observed]), ours, equal_nan=True):
+        theirs = np.concatenate([np.ravel(array) for array in observed])
+        if len(theirs) != len(ours) or not np.allclose(theirs, ours, rtol=ROUNDING, atol=0, equal_nan=True):
             raise ValueError("This posterior was sampled on other data than the fit's.")
     posterior = post[group]
     lead = posterior.sizes["chain"], posterior.sizes["draw"]

@@ -73,6 +73,7 @@ def as_given(option: Priors | str | None) -> Priors:
 
 def resolve(likelihood: Likelihood, given: Priors | None) -> list[Prior]:
     """The user's priors, and the model's defaults for the free entries that those leave."""
+    likelihood.require_posterior()
     given = {"joint": given} if callable(given) else given or {}
     if not isinstance(given, Mapping):
         raise TypeError('`priors` maps names to distributions, as in {"nu": pm.Gamma.dist(2, 0.1)}, or is a function.')

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from inspect import getfullargspec
+from hashlib import sha256
+from inspect import getfullargspec, getsource
 from typing import Any
 
 import numba
@@ -12,6 +13,7 @@ from numba.core import event
 from numba.extending import register_jitable
 from pytensor.compile.mode import NUMBA, Mode
 from pytensor.graph import Constant, Variable, clone_replace
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.tensor.random.type import RandomType
 
 from mlesuite.compiler.cache import checked_cache
@@ -69,6 +71,12 @@ def compile_python(function: Callable, *callees: Callable) -> Jitted:
     with checked_cache(), suppress(RuntimeError):  # numba's refusal where no folder can be written
         jitted.enable_caching()
     return Jitted(jitted)
+
+
+def implement(op_class: type, function: Callable) -> None:
+    """Let compiled graphs run an operation as this function."""
+    key = sha256(getsource(function).encode()).hexdigest()
+    register_funcify_and_cache_key(op_class)(lambda op, **_: (numba_njit(function), key))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Carrying a fit on to later rows, with its state."""
 
 from collections.abc import Mapping, Sequence
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -137,6 +138,7 @@ def _require_no_gap(old: pd.Index, first: Any) -> None:
         )
 
 
+@singledispatch
 def require_start_forgotten(applied: Likelihood, source: Likelihood, x: Array) -> None:
     """Refuse to forecast from rows so few that it matters whether the state starts afresh, or where the fit left it."""
     shared = min(len(applied.data), len(source.data))

@@ -31,7 +31,7 @@ def forecast(
     level: float | None,
     regressors: Mapping[str, Any],
 ) -> pd.DataFrame:
-    origin, data, level = _origin(fit, horizon, regressors), fit.data, credible_level(post, level)
+    origin, data, level = origin_of(fit, horizon, regressors), fit.data, credible_level(post, level)
     is_single = data.y.ndim == 1 or weights is not None
     held = [weights] if is_single else np.eye(len(data.names))
     positions = [replace(origin, weights=portfolio_weights(data, each)) for each in held]
@@ -54,7 +54,7 @@ def paths(
 ) -> pd.DataFrame:
     require_product(count=count, horizon=horizon)
     require_count("count * horizon", count * horizon * len(fit.data.names))
-    origin, rng = _origin(fit, horizon, regressors), np.random.default_rng(seed)
+    origin, rng = origin_of(fit, horizon, regressors), np.random.default_rng(seed)
     if post is None:
         drawn = predict(origin, fit.solution.x).paths(count, rng)
     else:
@@ -78,7 +78,7 @@ def risk(
     regressors: Mapping[str, Any],
 ) -> pd.Series:
     require_level(level)
-    origin = _origin(fit, horizon, regressors)
+    origin = origin_of(fit, horizon, regressors)
     origin = replace(
         origin,
         weights=portfolio_weights(fit.data, weights),
@@ -93,7 +93,7 @@ def risk(
     return figures
 
 
-def _origin(fit: Estimates, horizon: int, regressors: Mapping[str, Any]) -> Origin:
+def origin_of(fit: Estimates, horizon: int, regressors: Mapping[str, Any]) -> Origin:
     fit.require_maximum("forecasts", applied=True)
     origin = Origin(fit.likelihood, with_rows_ahead(fit.likelihood, horizon, regressors))
     if fit.source is not None:

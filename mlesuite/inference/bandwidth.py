@@ -29,6 +29,12 @@ def bartlett_past(series: Array, lags: int) -> Array:
     return convolve1d(series, weights, axis=0, mode="constant")
 
 
+def bartlett_sums(series: Array, lags: int) -> Array:
+    """Scaled moving sums, whose products add up to the long-run covariance under Bartlett's weights."""
+    totals = np.pad(series, [(lags + 1, lags), (0, 0)]).cumsum(axis=0)
+    return (totals[lags + 1 :] - totals[: -lags - 1]) / np.sqrt(lags + 1)
+
+
 @np.errstate(all="ignore")
 def lags_needed(scores: Array) -> int:
     """The lags that suit the most persistent column. Zero if none is autocorrelated.

@@ -1,6 +1,7 @@
 """Wald and profile-likelihood intervals, by label."""
 
 from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from mlesuite.model.estimation import undetermined
 from mlesuite.model.jobs import in_chunks
 from mlesuite.optimize.curvature import rough_hessian_root
 from mlesuite.optimize.maximise import DENSE, maximise
-from mlesuite.optimize.problem import runaways, within_support
+from mlesuite.optimize.problem import runaways
 
 LEAST_RECIPROCAL = 1e-9  # a reciprocal below this is on its bound, where the parameter is infinite
 
@@ -24,21 +25,14 @@ def wald(fit: Estimates, level: float) -> Array:
     """
     layout, x = fit.likelihood.layout, fit.solution.x
     moves = fit.critical_values(level, fit.likelihood.labels).T * fit.errors / layout.jacobian(x)
-    return np.column_stack([layout.natural(reachable(fit, x + move)) for move in moves])
-
-
-def reachable(fit: Estimates, ends: Array) -> Array:
-    """Entries of the engine's vector, each cut to what it can reach while the others give way."""
-    problem, x = fit.likelihood.problem, fit.solution.x
-    joint = fit.likelihood.graph.bounds_read or problem.restricted
-    return within_support(problem, x, ends) if joint else ends.clip(*problem.bounds(x))
+    return np.column_stack([layout.natural(fit.likelihood.reachable(x, x + move)) for move in moves])
 
 
 def cut_to_support(fit: Estimates, values: Array) -> Array:
     """Natural values, each cut to what its parameter can reach."""
     layout = fit.likelihood.layout
     ends = layout.to_internal(np.where(layout.reciprocal, np.maximum(values, TINY), values))
-    cut = reachable(fit, ends)
+    cut = fit.likelihood.reachable(fit.solution.x, ends)
     return np.where(cut == ends, values, layout.natural(cut))
 
 
@@ -83,6 +77,7 @@ def inflation(fit: Estimates, labels: list[str]) -> Array:
     return (robust / plain)[labels].to_numpy()
 
 
+@singledispatch
 def profile_ends(fit: Estimates, cutoffs: dict[str, Array]) -> Array:
     """Where the signed root of the likelihood ratio reaches each label's two cut-offs. A row for each label."""
     fit.require_maximum("a profile")

@@ -13,7 +13,6 @@ from mlesuite.base.types import Array, Mask, Params
 from mlesuite.inference.covariance import moves_along
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.hypotheses import result
-from mlesuite.inference.intervals import reachable
 
 OVERSHOOT = 1e-4
 """A null is on a bound if the support ends within this fraction of its distance from the estimate."""
@@ -115,7 +114,7 @@ def _just_beyond(fit: Estimates, null: Array) -> Array:
 
 def _on_or_beyond_bound(fit: Estimates, null: Array) -> Mask:
     beyond = _just_beyond(fit, null)
-    return ~np.isfinite(beyond) | (reachable(fit, beyond) != beyond)
+    return ~np.isfinite(beyond) | (fit.likelihood.reachable(fit.solution.x, beyond) != beyond)
 
 
 @np.errstate(all="ignore")

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean
 from pymc.exceptions import UndefinedMomentException
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import Constant, Variable, clone_replace
+from pytensor.graph import Constant, Variable, clone_replace, graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.random.op import RandomVariable
@@ -27,6 +27,7 @@ from mlesuite.likelihood.process import by_row, process_inputs
 from mlesuite.likelihood.random import random_function
 from mlesuite.likelihood.reader import Reading
 from mlesuite.likelihood.simulator import Simulator, simulator_of
+from mlesuite.likelihood.statistic import statistics_in
 
 JUST_BELOW = 1e-12  # a relative step down that leaves out a value's own mass, and survives rounding
 
@@ -76,21 +77,39 @@ class Graph(Reading):
         return self.deterministics[0]
 
     @built_once
+    def _all_terms(self) -> Variable:
+        return pt.concatenate([part.ravel() for part in self.terms]).astype("float64")
+
+    @built_once
+    def statistics(self) -> Callable:
+        """`(*data) -> [the value of each marked `statistic`]`."""
+        marked = statistics_in([self._all_terms])
+        return interpreted(self.data, marked) if marked else lambda *_: []
+
+    @built_once
     def kernel(self) -> Kernel:
-        """`(*data, weights, x) -> (log-likelihood, gradient, pointwise terms)`.
+        """`(*data, *statistics, weights, x) -> (log-likelihood, gradient, pointwise terms)`.
 
         The terms stand for the last rows of the data, and those with a weight of zero are left out.
         """
-        terms = pt.concatenate([part.ravel() for part in self.terms]).astype("float64")
+        given = {marked: marked.type() for marked in statistics_in([self._all_terms])}
+        inputs = [*self.data, *given.values()]
+        terms = graph_replace(self._all_terms, given) if given else self._all_terms
 
         def build() -> Kernel:
             weights = pt.dvector("weights")
-            (weighted,) = rewrite_pregrad(lower(clone_replace([terms])))  # it rewrites in place
-            weighted = weighted * weights[-weighted.shape[0] :]
+            weighted = _weighted(terms, weights)
             gradient = pt.grad(weighted.sum(), self.x, disconnected_inputs="ignore")
-            return Kernel([*self.data, weights, self.x], [weighted.sum(), gradient, weighted], self.title)
+            return Kernel([*inputs, weights, self.x], [weighted.sum(), gradient, weighted], self.title)
 
-        return shared("kernel", [*self.data, self.x], [terms], build)
+        return shared("kernel", [*inputs, self.x], [terms], build)
+
+    @built_once
+    def gradient_in_observations(self) -> Callable:
+        """`(*data, weights, x) -> [the log-likelihood's gradient in the first of the data]`."""
+        weights = pt.dvector("weights")
+        gradient = pt.grad(_weighted(self._all_terms, weights).sum(), self.data[0])
+        return interpreted([*self.data, weights, self.x], [gradient])
 
     @built_once
     def _supports(self) -> tuple[list[Variable], list[Variable], list[Variable]]:
@@ -235,6 +254,12 @@ class Graph(Reading):
     def draw(self) -> Callable:
         """`(rng, *data, x) -> [a draw of each observed variable, given the data that its distribution reads]`."""
         return random_function([*self.data, self.x], [rv for rv, _ in self.observed])
+
+
+def _weighted(terms: Variable, weights: Variable) -> Variable:
+    """The terms, ready to be differentiated."""
+    (lowered,) = rewrite_pregrad(lower(clone_replace([terms])))  # it rewrites in place
+    return lowered * weights[-lowered.shape[0] :]
 
 
 def tie(expression: Variable, of: str) -> None:

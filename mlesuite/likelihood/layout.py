@@ -21,6 +21,8 @@ class Block:
     shape: tuple[int, ...]
     dims: tuple[str | None, ...]
     traits: Traits = Traits()  # noqa: RUF009  (immutable)
+    shown_as: str = ""
+    """The name in its labels, where another block has that name."""
 
     def axes(self, coords: Coords) -> list[Sequence]:
         return [coords.get(dim or "") or range(n) for dim, n in zip(self.dims, self.shape)]
@@ -28,7 +30,7 @@ class Block:
     def labels(self, coords: Coords) -> list[str]:
         if not self.shape:
             return [self.name]
-        return [f"{self.name}[{', '.join(map(str, at))}]" for at in product(*self.axes(coords))]
+        return [f"{self.shown_as or self.name}[{', '.join(map(str, at))}]" for at in product(*self.axes(coords))]
 
 
 class Layout:

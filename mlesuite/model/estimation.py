@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, singledispatch
 from itertools import chain, islice
 
 import numpy as np
@@ -41,11 +41,12 @@ SINGULAR = 1e8
 """A derived quantity with such an elasticity is all but at a point where it is undefined, as 0 / 0 is."""
 
 
+@singledispatch
 def check(likelihood: Likelihood) -> None:
     """Refuse data that cannot be fitted."""
     data, parameters = likelihood.data, int(np.count_nonzero(likelihood.free))
     likelihood.model.check(data)
-    if all(rv.dtype.startswith("int") for rv in likelihood.graph.model.observed_RVs):
+    if {rv.dtype[:3] for rv in likelihood.graph.model.observed_RVs} == {"int"}:
         is_whole = (data.y == data.y.round()).reshape(len(data), -1).all(axis=1)
         require(data, is_whole | ~likelihood.scored, data.names[0], "a whole number", "The distribution is discrete.")
     if likelihood.model.pointwise and likelihood.nobs * len(data.names) < max(parameters, 1):
@@ -55,6 +56,7 @@ def check(likelihood: Likelihood) -> None:
         )
 
 
+@singledispatch
 def search(
     likelihood: Likelihood,
     method: str = "newton",
@@ -85,6 +87,7 @@ def search(
     return solutions
 
 
+@singledispatch
 def refit(likelihood: Likelihood, previous: Solution, tolerance: float = REFIT_TOLERANCE) -> list[Solution]:
     """Start where a fit to similar data ended. A result that would make a first fit search further does so here too."""
     if previous.closed_form is not None or previous.inverse_hessian_root is None or not previous.regular:
@@ -96,6 +99,7 @@ def refit(likelihood: Likelihood, previous: Solution, tolerance: float = REFIT_T
     return [*search(likelihood), warm] if may_have_local_optima(likelihood, warm) else [warm]
 
 
+@singledispatch
 def re_estimate(likelihood: Likelihood, previous: Solution) -> Array | None:
     """Only the estimates, for data simulated from a previous fit. None if there is no maximum."""
     problem, model = likelihood.problem, likelihood.model
@@ -128,7 +132,7 @@ def may_have_local_optima(likelihood: Likelihood, solution: Solution) -> bool:
     A model's hook replaces the rule of a parameter near zero, since it knows where that is harmless: GARCH's
     `omega` is that near in a great many sound fits, and each would pay for five starts.
     """
-    if not solution.regular or solution.misspecification > MISSPECIFIED:
+    if not solution.regular or (solution.misspecification > MISSPECIFIED and not likelihood.is_composite):
         return True
     if solution.cov_root is None:
         return False

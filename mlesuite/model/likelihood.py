@@ -16,7 +16,7 @@ from mlesuite.likelihood.dynamics import ProcessInputs
 from mlesuite.likelihood.layout import Layout
 from mlesuite.model.specification import Specification
 from mlesuite.optimize.curved import CurvedProblem
-from mlesuite.optimize.problem import Covariance, Problem, jacobian_along
+from mlesuite.optimize.problem import Covariance, Problem, jacobian_along, within_support
 
 TYPED_TIE = 1e-6  # how far given parameters may miss a tie, such as a sum of one: they are typed to a few digits
 STILL_TIED = 1e-8  # how far a fixed derived quantity may be from its value, relative to that, by rounding
@@ -27,6 +27,9 @@ class Likelihood:
 
     priors: Mapping[str, str] = {}
     """In words. A subclass that has some is maximised at a posterior mode."""
+
+    def __new__(cls, model: Specification, *_: object, **__: object) -> Likelihood:
+        return super().__new__((cls is Likelihood and model.likelihood_class) or cls)
 
     def __init__(
         self, model: Specification, data: Data, fixed: Params | None = None, hold_back: int | None = None
@@ -39,14 +42,7 @@ class Likelihood:
             data, self.rows_left_out, hold_back = model.without_held_back(data, hold_back), hold_back, None
         self.model, self.data, self.hold_back = model, data, hold_back
         self.fixed = {} if fixed is None else dict(fixed)
-        inputs, self.coords = model.inputs(data), model.coords(data)
-        self.arrays = tuple(inputs.values())
-        self.graph = model.graph_for(inputs, self.coords)
-        self.layout = self.graph.layout_for(self.coords)
-        self.has_term = model.scored(data)
-        if not model.has("scored") and self.graph.scored is not None:
-            (last_rows,) = self.graph.scored(*self.arrays, np.ones(self.layout.size))
-            self.has_term = np.r_[np.zeros(len(data), bool), last_rows][-len(data) :]
+        self._read_data()
         self.scored = self.has_term
         if hold_back is not None:
             self.scored = self.scored & (np.arange(len(data)) >= hold_back)
@@ -59,6 +55,17 @@ class Likelihood:
         self.held = self.read(held) if held else np.full(self.layout.size, np.nan)
         """The natural values of the fixed entries, with NaN for the free ones."""
         self.free: Mask = np.isnan(self.held)
+
+    def _read_data(self) -> None:
+        model, data = self.model, self.data
+        inputs, self.coords = model.inputs(data), model.coords(data)
+        self.arrays = tuple(inputs.values())
+        self.graph = model.graph_for(inputs, self.coords)
+        self.layout = self.graph.layout_for(self.coords)
+        self.has_term = model.scored(data)
+        if not model.has("scored") and self.graph.scored is not None:
+            (last_rows,) = self.graph.scored(*self.arrays, np.ones(self.layout.size))
+            self.has_term = np.r_[np.zeros(len(data), bool), last_rows][-len(data) :]
 
     def __reduce__(self) -> tuple:
         return Likelihood, (self.model, self.data, self.fixed, self.hold_back)
@@ -77,6 +84,22 @@ class Likelihood:
     @property
     def without_priors(self) -> Likelihood:
         return self
+
+    @property
+    def is_composite(self) -> bool:
+        return self.model.is_composite(self.data)
+
+    def stages(self, x: Array) -> list[tuple[Likelihood, Array]]:
+        """The likelihoods that are maximised in turn, each with its own part of the vector."""
+        return [(self, x)]
+
+    def require_posterior(self) -> None:
+        """Refuse priors if their product with this likelihood is no posterior."""
+        if self.is_composite:
+            raise ValueError(
+                f"{self.model.title} has a composite likelihood here, which counts each observation many times and so "
+                "gives no posterior. Use the full likelihood, or the sandwich standard errors."
+            )
 
     def log_prior(self, x: Array) -> float:
         """What the problem's value has beyond the log-likelihood."""
@@ -183,6 +206,12 @@ class Likelihood:
         if problem.ties is not None and problem.restricted and abs(problem.ties(x)).max() > TYPED_TIE:
             raise DataError("The parameters break a constraint that ties them, such as a sum of one.")
 
+    def reachable(self, x: Array, ends: Array) -> Array:
+        """Entries of the vector, each cut to what it can reach from `x` while the others give way."""
+        problem = self.problem
+        joint = self.graph.bounds_read or problem.restricted
+        return within_support(problem, x, ends) if joint else ends.clip(*problem.bounds(x))
+
     @cached_property
     def problem(self) -> Problem:
         """It keeps to one way of running, so that no search sees its function change in the last digits."""
@@ -201,7 +230,7 @@ class Likelihood:
         chosen_by_user = not all(self.free[self.layout.slices[name]].all() for name in graph.identifying_constraints)
         ties = None if chosen_by_user or graph.ties is None else graph.ties.implementation(compiled)
         problem = Problem(
-            graph.kernel.on([*arrays, self.scored.astype(float)], compiled),
+            graph.kernel.on([*arrays, *graph.statistics(*arrays), self.scored.astype(float)], compiled),
             partial(graph.bounds.implementation(compiled), *arrays) if graph.bounds_read else self._constant_bounds(),
             self.free,
             None if ties is None else lambda x: ties(*arrays, x)[0],

@@ -79,13 +79,17 @@ class PointEstimate:
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion: lower is better. A posterior mode has none."""
-        return nan if self.likelihood.priors else 2 * self.k - 2 * self.loglik
+        """Akaike's criterion: lower is better. A posterior mode and a composite likelihood have none."""
+        return nan if self._has_no_criteria else 2 * self.k - 2 * self.loglik
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion: lower is better. A posterior mode has none."""
-        return nan if self.likelihood.priors else self.k * log(self.nobs) - 2 * self.loglik
+        """Schwarz's criterion: lower is better. A posterior mode and a composite likelihood have none."""
+        return nan if self._has_no_criteria else self.k * log(self.nobs) - 2 * self.loglik
+
+    @property
+    def _has_no_criteria(self) -> bool:
+        return bool(self.likelihood.priors) or self.likelihood.is_composite
 
     # By row
 

@@ -60,6 +60,9 @@ class Specification:
     levels: ClassVar[bool | None] = None
     """Whether the observations are levels, whose risk is that of their change. With None, a process's data decide."""
 
+    likelihood_class: ClassVar[type | None] = None
+    """A subclass of `Likelihood` that binds the model to its data, if it is not estimated in one stage."""
+
     # The data
 
     def prepare(self, y: Any) -> Data:
@@ -102,6 +105,13 @@ class Specification:
     def graph(self, *args: Any, **inputs: Any) -> Outputs | None:
         """Declare the parameters, any derived quantities or states, and one `process` or observed variable."""
         raise NotImplementedError
+
+    def is_composite(self, data: Data) -> bool:
+        """Whether the terms add up densities of overlapping parts of the data.
+
+        Such a likelihood has sandwich standard errors, and no AIC or posterior.
+        """
+        return False
 
     def constants(self) -> dict[str, float]:
         """Parameters that the constructor fixed."""

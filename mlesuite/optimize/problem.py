@@ -227,6 +227,9 @@ class Solution:
     lowest_term: float = -inf
     """The least of the pointwise terms, where it is known."""
 
+    stages: tuple[Solution, ...] = field(default=(), repr=False)
+    """Where each search ended, if parts of the vector were estimated in turn."""
+
     @property
     def failed(self) -> bool:
         """The point is no maximum, so its values are no estimates."""

@@ -180,6 +180,10 @@ def _require_comparable(fits: Mapping[str, Fit]) -> None:
             f"{modes[0]!r} is a posterior mode, which has no AIC and no likelihood-ratio test. Fit without `priors=`, "
             "or compare posteriors with `az.compare`."
         )
+    if composites := [name for name, fit in fits.items() if fit.likelihood.is_composite]:
+        raise ValueError(
+            f"{composites[0]!r} has a composite likelihood, which ranks nothing. Compare backtests instead."
+        )
     summed = {name: fit for name, fit in fits.items() if fit.model.pointwise}
     observing = {name: fit for name, fit in summed.items() if fit.likelihood.graph.observed}
     # A likelihood that is all potential does not say what it observes, so only its count of terms can be checked.

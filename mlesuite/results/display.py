@@ -38,14 +38,18 @@ def estimator(fit: Estimates) -> str:
     kind = "opg" if fit.solution.kink and fit.cov_kind == "hessian" else fit.cov_kind
     if kind == "hessian" and fit.likelihood.priors:
         return "the Hessian of the log posterior"
+    if fit.solution.stages and kind == "hessian":
+        return "each stage's own Hessian, which makes no allowance for the first stage"
+    if fit.solution.stages:
+        return f"{ESTIMATORS[kind].format(lags=fit.lags)} of both stages"
     source = ESTIMATORS[kind].format(lags=fit.lags)
     return getattr(fit.solution.closed_form, "source", source) if kind == "hessian" else source
 
 
 def remarks(fit: Estimates) -> list[str]:
-    figures = {"Log-likelihood": f"{fit.loglik:,.3f}", "AIC": f"{fit.aic:,.2f}", "BIC": f"{fit.bic:,.2f}"}
-    facts = ", ".join(
-        f"{name} {figure}" for name, figure in figures.items() if figure != "nan" or name == "Log-likelihood"
+    facts = f"{'Composite log' if fit.likelihood.is_composite else 'Log'}-likelihood {fit.loglik:,.3f}"
+    facts += "".join(
+        f", {name} {value:,.2f}" for name, value in (("AIC", fit.aic), ("BIC", fit.bic)) if not np.isnan(value)
     )
     if fit.model.pointwise:
         facts += f", on {fit.nobs:,} observations"

@@ -58,7 +58,9 @@ class Fit(Estimates):
     def best_of(cls, likelihood: Likelihood, solutions: Sequence[Solution]) -> Self:
         """The fit at the best of the solutions."""
         likelihood, solutions = refine(likelihood, solutions)
-        return cls(likelihood, best_of(solutions), tuple(solutions))
+        return cls(
+            likelihood, best_of(solutions), tuple(solutions), "sandwich" if likelihood.is_composite else "hessian"
+        )
 
     def warn(self, stacklevel: int = 3) -> Self:
         """Give a `FitWarning` unless the verdict is `ok` and no row dominates the likelihood."""

@@ -46,24 +46,24 @@ class Report:
         )
 
 
-def rounded(table: pd.DataFrame) -> pd.DataFrame:
+def rounded(table: pd.DataFrame, digits: int = 3) -> pd.DataFrame:
     """A table of estimates as text, each row to the digits that its standard error warrants."""
     shown = table.head(MOST_ROWS)
     labels, rows = list(shown.index), []
     for values, se in zip(shown.to_numpy().tolist(), shown["se"].tolist()):
-        rows.append([_cell(column, value, se) for column, value in zip(shown.columns, values)])
+        rows.append([_cell(column, value, se, digits) for column, value in zip(shown.columns, values)])
     if len(table) > MOST_ROWS:
         labels.append(f"... {len(table) - MOST_ROWS:,} more")
         rows.append([""] * shown.shape[1])
     return pd.DataFrame(rows, labels, shown.columns, object)
 
 
-def _cell(column: str, value: float, se: float) -> str:
+def _cell(column: str, value: float, se: float, digits: int) -> str:
     if not isfinite(value):
         return "-" if isnan(value) else str(value)
     if column in ("z", "pvalue"):
         return f"{value:.2f}" if column == "z" else f"{value:.3f}"
-    return to_digits_of(value, se)
+    return to_digits_of(value, se, digits)
 
 
 def to_digits_of(value: float, se: float, digits: int = 3) -> str:

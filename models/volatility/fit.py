@@ -25,7 +25,38 @@ NEARLY_INTEGRATED = 0.998
 """Beyond this persistence the long-run variance is no typical one, and that of the data stands in."""
 
 
-class VolatilityFit(ms.Fit):
+class VarianceFit(ms.Fit):
+    """The fit of any model of one series that has the state `volatility`."""
+
+    def plot(self) -> Figure:
+        """The returns within two volatilities of their mean, and the residuals."""
+        from mlesuite.results import plots
+
+        return plots.through_time(self, 2 * self.states["volatility"], "mean ± 2 volatilities")
+
+    def remarks(self) -> list[str]:
+        caution = self._stale_caution() if self.status != "unbounded" else ""
+        return [*super().remarks(), caution] if caution else super().remarks()
+
+    def _stale_caution(self) -> str:
+        if run := stale.longest(self.data):
+            return f"The series has {run}, as a stale price gives, which drags the variance down. Cut those rows."
+        return ""
+
+    def _forecaster(self) -> Predict:
+        """A verdict says nothing of data that the fit was applied to afterwards, so forecasts look for themselves."""
+        if self.status == "unbounded":
+            return self.predictive_distribution
+        if run := stale.final(self.data):
+            raise ms.DataError(
+                f"The series ends in {run}, as a stale price gives, so a forecast would be too low. Cut them."
+            )
+        if caution := self._stale_caution():
+            warnings.warn(caution, ms.FitWarning, stacklevel=3)
+        return self.predictive_distribution
+
+
+class VolatilityFit(VarianceFit):
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
         equation = origin.past.model
@@ -62,12 +93,6 @@ class VolatilityFit(ms.Fit):
             return under_posterior(self, curve, post, level, index)
         return self.delta(curve, index) if se else pd.Series(curve(self.solution.x), index, name="variance")
 
-    def plot(self) -> Figure:
-        """The returns within two volatilities of their mean, and the residuals."""
-        from mlesuite.results import plots
-
-        return plots.through_time(self, 2 * self.states["volatility"], "mean ± 2 volatilities")
-
     def plot_news_impact(self, shocks: ArrayLike | None = None) -> Figure:
         """The news impact curve, with a 95% band."""
         from mlesuite.results.figures import BLUE, GREY, band, panels, text
@@ -80,24 +105,3 @@ class VolatilityFit(ms.Fit):
         axes["N"].set(xlabel=f"shock to {text(self.data.names[0])}", ylabel="next period's variance", ylim=(0, None))
         axes["N"].legend(frameon=False)
         return figure
-
-    def remarks(self) -> list[str]:
-        caution = self._stale_caution() if self.status != "unbounded" else ""
-        return [*super().remarks(), caution] if caution else super().remarks()
-
-    def _stale_caution(self) -> str:
-        if run := stale.longest(self.data):
-            return f"The series has {run}, as a stale price gives, which drags the variance down. Cut those rows."
-        return ""
-
-    def _forecaster(self) -> Predict:
-        """A verdict says nothing of data that the fit was applied to afterwards, so forecasts look for themselves."""
-        if self.status == "unbounded":
-            return self.predictive_distribution
-        if run := stale.final(self.data):
-            raise ms.DataError(
-                f"The series ends in {run}, as a stale price gives, so a forecast would be too low. Cut them."
-            )
-        if caution := self._stale_caution():
-            warnings.warn(caution, ms.FitWarning, stacklevel=3)
-        return self.predictive_distribution

@@ -1,0 +1,1 @@
+"""Covariances that move from day to day: DCC, CCC and EWMA."""

@@ -1,0 +1,176 @@
+"""What the fit of a book adds: covariances, correlations through time, and a display by asset."""
+
+import warnings
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+import mlesuite as ms
+from mlesuite.base.types import Array
+from mlesuite.forecast.origin import Origin, with_rows_ahead
+from mlesuite.forecast.predictive import Predict, PredictiveDistribution
+from mlesuite.forecast.tables import origin_of
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.models.correlation import halts
+from mlesuite.models.correlation.filtered import Filtered
+from mlesuite.models.correlation.forecasts import BookForecaster, MarginsForecaster
+from mlesuite.models.correlation.panel import panel_of
+from mlesuite.results import display
+from mlesuite.results.report import MOST_ROWS, rounded
+from mlesuite.stages.fit import StagedFit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_CORRELATIONS = 8  # columns of a correlation matrix that is displayed
+
+
+class BookFit(ms.Fit):
+    """The fit of a covariance recursion to several assets."""
+
+    @staticmethod
+    def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
+        return BookForecaster(origin, x)
+
+    @property
+    def _recursion(self) -> tuple[Likelihood, Array]:
+        return self.likelihood, self.solution.x
+
+    @property
+    def volatilities(self) -> pd.DataFrame:
+        """Each asset's volatility, given the rows before."""
+        panel = panel_of(self.data)
+        values = self.output("volatilities")[:, panel.originals] * abs(panel.multiples)
+        return pd.DataFrame(values, self.data.index, self.data.headers).mask(np.isnan(self.data.y))
+
+    def covariance(self, horizon: int = 1) -> pd.DataFrame:
+        """The forecast of the assets' covariance in that one period ahead, in the data's units squared."""
+        future = self._forecaster()(origin_of(self, horizon, {}), self.solution.x)
+        assert isinstance(future, BookForecaster)
+        return pd.DataFrame(future.covariance(horizon), self.data.headers, self.data.headers)
+
+    def correlations(self, a: Any, b: Any) -> pd.Series:
+        """The correlation of two assets on each date, given the rows before. It is missing until both have traded."""
+        if unknown := [name for name in (a, b) if str(name) not in self.data.names]:
+            raise ms.DataError(f"{unknown[0]!r} is not among the assets: {halts.listed(list(self.data.names))}.")
+        filtered = Filtered.of(*self._recursion, np.array([self.data.names.index(str(name)) for name in (a, b)]))
+        q = np.array(list(filtered.through_time()))
+        values = pd.Series(q[:, 0, 1] / np.sqrt(q[:, 0, 0] * q[:, 1, 1]), self.data.index, name=f"{a}, {b}")
+        return values.where(np.logical_or.accumulate(filtered.seen).all(axis=1))
+
+    def plot(self) -> Figure:
+        """The volatilities and the average correlation through time, and the next period's correlations."""
+        from mlesuite.models.correlation import plots
+
+        return plots.overview(self.title, self.volatilities, self.states["mean_correlation"], self._next_covariance)
+
+    def plot_correlations(self, *pairs: tuple[Any, Any]) -> Figure:
+        """The correlation of each pair of assets through time. By default, the first asset with the next few."""
+        from mlesuite.models.correlation import plots
+
+        first, *others = self.data.headers[:MOST_CORRELATIONS]
+        chosen = pairs or [(first, other) for other in others]
+        return plots.correlations(self.title, pd.concat([self.correlations(*pair) for pair in chosen], axis=1))
+
+    @cached_property
+    def data_warning(self) -> str:
+        panel, names = panel_of(self._recursion[0].data), self.data.names
+        copies = [f"{names[j]} of {names[i]}" for j, i in enumerate(panel.originals) if i != j]
+        sentences = [*halts.stopped(self.data), *halts.skipped(self.data)]
+        if copies:
+            sentences.append(f"Duplicates count once in the likelihood, and in full in risk: {halts.listed(copies)}.")
+        return " ".join([*sentences, super().data_warning]).strip()
+
+    def _forecaster(self) -> Predict:
+        for caution in halts.stopped(self.data):
+            warnings.warn(caution, ms.FitWarning, stacklevel=3)
+        return self.predictive_distribution
+
+    # The display
+
+    @cached_property
+    def _next_covariance(self) -> pd.DataFrame:
+        """Unlike `covariance`, it refuses nothing."""
+        future = self.predictive_distribution(
+            Origin(self.likelihood, with_rows_ahead(self.likelihood, 1, {})), self.solution.x
+        )
+        assert isinstance(future, BookForecaster)
+        return pd.DataFrame(future.covariance(1), list(self.data.names), list(self.data.names))
+
+    def tables(self) -> list[pd.DataFrame]:
+        return [*super().tables(), *self._outlook(pd.DataFrame(index=list(self.data.names)))]
+
+    def _outlook(self, by_asset: pd.DataFrame) -> list[pd.DataFrame]:
+        """A table by asset with each one's next volatility, and their next correlations if they are few."""
+        if self.solution.failed:
+            return []
+        covariance = self._next_covariance
+        volatilities = pd.Series(np.sqrt(np.diag(covariance)), covariance.index).map("{:.4g}".format)
+        tables = [by_asset.assign(next_volatility=volatilities).replace("nan", "-")]
+        if len(covariance) > MOST_ROWS:
+            more = pd.DataFrame("", [f"... {len(covariance) - MOST_ROWS:,} more"], tables[0].columns)
+            tables = [pd.concat([tables[0][:MOST_ROWS], more])]
+        if len(covariance) <= MOST_CORRELATIONS:
+            correlations = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
+            shown = correlations.map("{:.3f}".format).replace("nan", "-")
+            tables.append(shown.rename(lambda name: f"next correlation with {name}"))
+        return tables
+
+    def remarks(self) -> list[str]:
+        remarks, panel = super().remarks(), panel_of(self._recursion[0].data)
+        if self.likelihood.is_composite:
+            remarks.append(
+                f"The likelihood is the composite of {panel.pairs().shape[1]:,} pairs of assets. It often finds "
+                "correlations that move faster than the full likelihood does."
+            )
+        if panel.is_shrunk:
+            remarks.append(
+                "There are few rows for so many assets, so long-run correlations are shrunk to their average."
+            )
+        return remarks
+
+
+class DCCFit(BookFit, StagedFit):
+    @staticmethod
+    def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
+        return MarginsForecaster(origin, x)
+
+    @property
+    def _recursion(self) -> tuple[Likelihood, Array]:
+        return self.dependence.likelihood, self.dependence.solution.x
+
+    @property
+    def volatilities(self) -> pd.DataFrame:
+        """Each asset's volatility, given the rows before."""
+        return self._table("volatility")
+
+    @cached_property
+    def k(self) -> int:
+        """The number of free parameters, with the long-run correlations."""
+        assets = int(panel_of(self._recursion[0].data).seen.any(axis=0).sum())
+        return sum(fit.k for fit, _, _ in self._placed()) + assets * (assets - 1) // 2
+
+    def tables(self) -> list[pd.DataFrame]:
+        second = self.likelihood.second
+        shown = display.tables(self, self.summary().drop(columns="robust_se").iloc[second]) if len(second) else []
+        return shown + self._outlook(self._margins_table())
+
+    def _margins_table(self) -> pd.DataFrame:
+        """A row for each asset, with the standard errors in brackets."""
+        rows, table = {}, pd.DataFrame({"estimate": self.values, "se": self.errors})
+        for name, margin, solution in zip(self.data.names[:MOST_ROWS], self.likelihood.margins, self.solution.stages):
+            cells = rounded(table.iloc[margin.entries].set_axis(margin.likelihood.labels), digits=2)
+            cells = cells["estimate"] + (" (" + cells["se"] + ")").replace(" (-)", "")
+            rows[name] = {"margin": "left out" if solution.failed else solution.status, **cells}
+        return pd.DataFrame.from_dict(rows, "index").reindex(list(self.data.names))
+
+    def remarks(self) -> list[str]:
+        remarks, margin_dist = super().remarks(), getattr(self.likelihood.model.margin, "dist", "normal")
+        if margin_dist != "normal":
+            remarks.append(
+                f"The margins' dist={margin_dist!r} serves only their own estimates. The book's risk follows the joint "
+                '`dist`, or with method="historical" the residuals.'
+            )
+        return remarks
