@@ -62,6 +62,11 @@ def sections():
         [*members(ms.Fit, "fit", for_users.__contains__), *fields(Estimates, "fit", for_users.__contains__)]
     )
     yield from ["## A batch", "\n".join([*members(ms.Batch, "batch", bool), *fields(ms.Batch, "batch")])]
+    yield from ["## A backtest", "\n".join([*fields(ms.Backtest, "result"), *members(ms.Backtest, "result", bool)])]
+    yield from [
+        f"### `ms.{call('HistoricalSimulation', ms.HistoricalSimulation)}`",
+        *paragraphs(ms.HistoricalSimulation),
+    ]
     yield from ["## A table", "\n".join(members(ms.Table, "table", bool))]
     yield "## The models, in `mlesuite.models`"
     for name in ms.models.__all__:

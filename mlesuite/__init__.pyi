@@ -5,11 +5,14 @@ from .base.errors import DataError as DataError
 from .base.errors import FitWarning as FitWarning
 from .base.errors import SlowScanWarning as SlowScanWarning
 from .base.gather import gather as gather
+from .batch.backtest_result import Backtest as Backtest
 from .batch.backtesting import backtest as backtest
 from .batch.batch import Batch as Batch
 from .batch.batch import fit_many as fit_many
 from .batch.batch import rolling as rolling
 from .batch.breaches import var_tests as var_tests
+from .batch.comparison import compare_backtests as compare_backtests
+from .batch.historical import HistoricalSimulation as HistoricalSimulation
 from .batch.monte_carlo import study as study
 from .conformance import check_model as check_model
 from .files.returns import log_returns as log_returns

@@ -21,7 +21,6 @@ SP, NQ = datasets.index_returns()[-1100:], datasets.index_returns("nasdaq")[-110
         (lambda: GARCH().fit(NQ, dist="t"), r"GARCH\(dist=...\)"),
         (lambda: Heston().fit(), "missing a required argument: 'frame'"),
         (lambda: Normal().simulate({"mu": 0, "sigma": 1}, 5, burn=3), "`burn` is neither"),
-        (lambda: ms.backtest(GARCH(), SP, 1000, horizon=10), "one step, and takes no `horizon`"),
         (lambda: ms.backtest(GARCH(), SP, 1000, step=10), "`step` is neither"),
         (lambda: ms.backtest(GARCH(), SP, 1000, conditional=True), "`conditional` applies"),
         (lambda: ms.rolling(Normal(), SP, NQ, window=1000), "2 sets of data"),

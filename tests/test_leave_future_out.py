@@ -137,6 +137,12 @@ def test_it_has_the_shape_of_a_backtest_at_the_estimates():
     assert f"Pareto k in use was {result.sampling['pareto_k'].max():.2f}" in text
 
 
+def test_a_list_of_levels_shares_the_draws():
+    both = ms.backtest(Normal(), returns(48), 40, [0.95, 0.99], **SMALL)
+    assert both.at(0.99).forecasts.equals(small().forecasts)
+    assert (both.forecasts["var"][0.95] < both.forecasts["var"][0.99]).all()
+
+
 def test_no_forecast_sees_its_own_day_or_a_later_one():
     y = returns(46).copy()
     y.iloc[44:] *= 3

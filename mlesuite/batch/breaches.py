@@ -50,8 +50,13 @@ def var_tests(pnl: Sized, var: object, level: float, es: object = None, horizon:
             "`pnl` is strongly autocorrelated, as overlapping sums over several days are, and their breaches come in "
             "runs even if `var` is right. Give the days in each sum as `horizon=`, or `horizon=1` if there is one."
         )
-    data = data.rows(slice(None, None, horizon))
+    data = data.rows(without_overlap(horizon or 1))
     return coverage_tests(data["pnl"], data["var"], 1 - level, data.arrays.get("es"))
+
+
+def without_overlap(horizon: int) -> slice:
+    """The forecasts that are tested. If they are right their breaches are independent, so the tests stay exact."""
+    return slice(None, None, horizon)
 
 
 def _overlap(pnl: Array, var: Array) -> bool:
@@ -70,7 +75,8 @@ def _overlap(pnl: Array, var: Array) -> bool:
 def coverage_tests(pnl: Array, var: Array, tail_probability: float, es: Array | None) -> pd.DataFrame:
     rows = coverage.tests(pnl < -var, tail_probability)
     if es is not None:
-        rows["acerbi_szekely"] = _acerbi_szekely(pnl, var, es, tail_probability) if (es > 0).all() else (np.nan, np.nan)
+        is_testable = ((es > 0) & np.isfinite(es)).all()
+        rows["acerbi_szekely"] = _acerbi_szekely(pnl, var, es, tail_probability) if is_testable else (np.nan, np.nan)
     return pd.DataFrame.from_dict(rows, orient="index", columns=["statistic", "pvalue"], dtype=float)
 
 

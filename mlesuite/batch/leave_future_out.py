@@ -12,7 +12,7 @@ from mlesuite.base.data import Data
 from mlesuite.base.options import require_product
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
-from mlesuite.batch.days import Forecast, Position, forecast_day
+from mlesuite.batch.days import Forecast, Target, forecast_day
 from mlesuite.batch.recipe import Recipe, Row
 from mlesuite.batch.reweighting import Draws, Weights
 from mlesuite.batch.samples import Windows
@@ -97,8 +97,7 @@ class Day(NamedTuple):
 class LeaveFutureOut:
     recipe: Recipe
     sampling: Sampling
-    level: float
-    position: Position
+    target: Target
     refit: int
     compiled: bool
 
@@ -136,16 +135,16 @@ class LeaveFutureOut:
         return row, Draws(fit.likelihood, pooled, given, self.compiled), _trouble(post, vectors)
 
     def _forecast(self, data: Data, draws: Draws | None, weights: Weights | None, number: int) -> Forecast:
-        def figures(origin: Origin) -> tuple[float, float, float]:
+        def figures(origin: Origin) -> tuple[list[float], list[float], float]:
             assert draws is not None and weights is not None
             predict, counts = self.recipe.model.fit_class.predictive_distribution, weights.values > 0
             futures, shares = [predict(origin, x) for x in draws.vectors[counts]], weights.values[counts]
-            var, es = next_period_risk(
-                futures, shares, self.level, np.random.default_rng([self.recipe.seed, number, 1])
-            )
-            return var, es, logsumexp([future.log_score() for future in futures], b=shares)
+            seed, levels = [self.recipe.seed, number, 1], self.target.levels
+            risks = [next_period_risk(futures, shares, level, np.random.default_rng(seed)) for level in levels]
+            log_score = logsumexp([future.log_score() for future in futures], b=shares)
+            return [var for var, _ in risks], [es for _, es in risks], log_score
 
-        return forecast_day(self.recipe, data, self.position, None if draws is None else figures, self.compiled)
+        return forecast_day(self.recipe, data, self.target, None if draws is None else figures, self.compiled)
 
 
 def _trouble(post: DataTree, vectors: Array) -> str:

@@ -3,15 +3,31 @@
 import numpy as np
 
 from mlesuite.base.data import Data
-from mlesuite.base.errors import DataError
+from mlesuite.base.errors import ArgumentError, DataError
 from mlesuite.base.regress import regress
 from mlesuite.base.types import Array
+from mlesuite.results.model import Model
 
 SAME_DAY = 0.2
 """The share of a day's surprise that no predictor of returns or of their size explains."""
 
 
-def require_known_ahead(data: Data, regressors: list[str]) -> None:
+def require_usable_regressors(model: Model, data: Data, horizon: int, conditional: bool | None) -> None:
+    """Refuse regressors that may not have been known at the origin, unless `conditional` says what they are."""
+    regressors = model.regressors(data)
+    if conditional and not regressors:
+        raise ArgumentError(f"`conditional` applies to forecasts from regressors, and {model.title} makes none here.")
+    if conditional is None and regressors and horizon > 1:
+        raise DataError(
+            f"A forecast over {horizon} steps reads that many rows of `{regressors[0]}`, and a lag makes only the "
+            "first known. Pass `conditional=True` for risk given those rows, or `conditional=False` if they were all "
+            "known, as a calendar is."
+        )
+    if conditional is None:
+        _require_known_ahead(data, regressors)
+
+
+def _require_known_ahead(data: Data, regressors: list[str]) -> None:
     """Refuse a regressor whose own news explains the same day's outcome, or its size. Dummies are known in advance."""
     y = data.y.reshape(len(data), -1).mean(axis=1)
     for name in regressors:

@@ -1,14 +1,20 @@
 """Pictures of batches and backtests."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
 from math import ceil
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from mlesuite.results.figures import BLUE, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
+from mlesuite.base.dates.index import is_dated
+from mlesuite.base.types import Mask
+from mlesuite.batch.verdicts import percent
+from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
 
+LEVEL_COLOURS = BLUE, RED, GREEN, ORANGE
 MOST_PANELS = 12
 MOST_NAMES = 30  # along an axis, before they overlap
 FEW_ROWS = 100  # each of so few gets a marker of its own, or a thick line
@@ -63,23 +69,45 @@ def _view(values: np.ndarray, intervals: np.ndarray) -> tuple[float, float]:
     return np.nanmin(values) - reach, np.nanmax(values) + reach
 
 
-def breaches(title: str, count: str, forecasts: pd.DataFrame, outcomes: pd.Series, tail_probability: float) -> Figure:
+def breaches(
+    title: str,
+    label: str,
+    outcomes: pd.Series,
+    forecasts: Mapping[float, pd.DataFrame],
+    captions: Mapping[float, str],
+    horizon: int,
+) -> Figure:
+    """The outcomes against each level's VaR, and a panel for each that counts the breaches which were `tested`."""
+    levels, pnl = sorted(forecasts), outcomes.to_numpy()
+    layout, heights = [["outcomes"], *([str(level)] for level in levels)], [5, *[1.8] * len(levels)]
+    figure, axes = panels(layout, title, (10, sum(heights)), height_ratios=heights, sharex=True)
+    top, *counts = axes.values()
+    time = time_axis(top, outcomes.index)
+    dots(top, time, pnl, GREY, label="outcome")
+    for level, ax, colour in zip(levels, counts, cycle(LEVEL_COLOURS)):
+        days = forecasts[level]
+        breach, breach_colour = days["breach"].to_numpy(), colour if len(levels) > 1 else RED
+        top.plot(time, -days["var"], color=colour, lw=0.9, label=f"{percent(level)} VaR")
+        if len(levels) == 1:
+            top.plot(time, -days["es"], color=ORANGE, lw=0.7, label=f"{percent(level)} ES")
+        top.plot(
+            time[breach], pnl[breach], "o", color=breach_colour, ms=3.5, zorder=3, label=f"{percent(level)} breach"
+        )
+        _running_count(ax, time, breach, days["tested"].to_numpy(), level, breach_colour)
+        ax.set_title(captions[level], fontsize="medium", loc="left")
+        ax.set_ylabel("breaches so far" if horizon == 1 else "breaches so far,\nwithout overlap")
+    top.set_ylabel(text(label))
+    top.legend(frameon=False, ncols=7, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1, handlelength=1.2)
+    counts[0].legend(frameon=False, loc="upper left")
+    unit = "date" if is_dated(outcomes.index) else "row"
+    counts[-1].set_xlabel(unit if horizon == 1 else f"last {unit} of the horizon")
+    return figure
+
+
+def _running_count(ax: Axes, time: np.ndarray, breach: Mask, tested: Mask, level: float, colour: str) -> None:
     from scipy.stats import binom
 
-    pnl = outcomes.to_numpy()
-    figure, axes = panels("R;C", title, (10, 6.5), height_ratios=[5, 2], sharex=True)
-    time, breach = time_axis(axes["R"], forecasts.index), forecasts["breach"].to_numpy()
-    dots(axes["R"], time, pnl, GREY, label="outcome")
-    axes["R"].plot(time, -forecasts["var"], color=BLUE, lw=1, label="VaR")
-    axes["R"].plot(time, -forecasts["es"], color=ORANGE, lw=0.7, label="ES")
-    axes["R"].plot(time[breach], pnl[breach], "o", color=RED, ms=4, label="breach")
-    axes["R"].legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1))
-
-    days = np.cumsum(np.isfinite(pnl + forecasts["var"].to_numpy()))
-    low, high = binom.interval(0.95, days, tail_probability)
-    axes["C"].fill_between(time, low, high, color=GREY, alpha=0.25, lw=0, label="95% range if the VaR is right")
-    axes["C"].step(time, np.cumsum(breach), where="post", color=RED, lw=1.2, label="breaches so far")
-    axes["C"].set_title(count, fontsize="medium")
-    axes["C"].yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    axes["C"].legend(frameon=False, loc="upper left")
-    return figure
+    low, high = binom.interval(0.95, np.cumsum(tested), 1 - level)
+    ax.fill_between(time, low, high, color=GREY, alpha=0.25, lw=0, label="95% range if the VaR is right")
+    ax.step(time, np.cumsum(breach & tested), where="post", color=colour, lw=1.2)
+    ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))

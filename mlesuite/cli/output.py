@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 if TYPE_CHECKING:
     from xarray import DataTree
 
-    from mlesuite.batch.backtesting import Backtest
+    from mlesuite.batch.backtest_result import Backtest
     from mlesuite.batch.batch import Batch
     from mlesuite.results.fit import Fit
 

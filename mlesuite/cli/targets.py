@@ -12,7 +12,7 @@ from mlesuite.base.writing import FileKind, require_target, writing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from mlesuite.batch.backtesting import Backtest
+    from mlesuite.batch.backtest_result import Backtest
 
 FORECAST_COLUMNS = ["var", "es", "breach", "log_score", "pnl"]
 

@@ -1,0 +1,75 @@
+"""Plain historical simulation, the baseline against which a model's VaR is judged."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.options import require_option
+from mlesuite.base.types import Array
+from mlesuite.batch.days import Forecast, Target
+from mlesuite.batch.samples import Windows
+
+DIGITS = 9
+"""To which the size of a tail is rounded. Otherwise `1000 * (1 - 0.99)` is more than ten."""
+
+
+@dataclass(frozen=True)
+class HistoricalSimulation:
+    """A baseline for `backtest`: the next outcome is any one of the window's, each as likely.
+
+    Of `n` outcomes, VaR is the `ceil(n (1 - level))`-th worst, such as the third worst of 250 at 99%, and ES is
+    the mean of the worst `n (1 - level)`. Over a longer horizon the outcomes are the window's overlapping sums,
+    or with `scaling="sqrt"` its single rows times the square root of the horizon.
+    Nothing is estimated and there is no likelihood, so there is no `fit` and no log score.
+
+    >>> ms.backtest(ms.HistoricalSimulation(), returns, window=250)
+    """
+
+    scaling: Literal["overlap", "sqrt"] = "overlap"
+
+    def __post_init__(self) -> None:
+        require_option("scaling", self.scaling, ("overlap", "sqrt"))
+
+    @property
+    def title(self) -> str:
+        """Its name in displays."""
+        return "Historical simulation" + (", scaled by the root of time" if self.scaling == "sqrt" else "")
+
+
+def historical_forecasts(baseline: HistoricalSimulation, days: Windows, target: Target) -> Iterator[Forecast]:
+    """Each of the `days` is a window, and the `horizon` rows that follow it."""
+    series = days.data.y if target.weights is None else days.data.y @ target.weights
+    horizon = target.horizon
+    span = horizon if baseline.scaling == "overlap" else 1
+    outcomes, scenarios = _outcomes(series, horizon, target.on_change), _outcomes(series, span, target.on_change)
+    first = span if target.on_change else span - 1  # the first row of a window at which a scenario ends
+    _require_a_tail(days.ends.start - horizon, first, max(target.levels))
+    for end in days.ends:
+        start = 0 if days.length is None else end - days.length
+        losses = np.sort(-scenarios[start + first : end - horizon])[::-1] * np.sqrt(horizon / span)
+        var, es = zip(*(_tail(losses, level) for level in target.levels))
+        yield Forecast(var, es, np.nan, outcomes[end - 1])
+
+
+def _outcomes(series: Array, span: int, on_change: bool) -> Array:
+    """That of the `span` rows which end at each row."""
+    found = series[span:] - series[:-span] if on_change else np.convolve(series, np.ones(span), "valid")
+    return np.r_[np.full(len(series) - len(found), np.nan), found]
+
+
+def _tail(worst_first: Array, level: float) -> tuple[float, float]:
+    size = round(len(worst_first) * (1 - level), DIGITS)
+    tail = worst_first[: int(np.ceil(size))]
+    return tail[-1], tail[-1] + (tail - tail[-1]).sum() / size
+
+
+def _require_a_tail(window: int, unused: int, level: float) -> None:
+    needed = int(np.ceil(round(1 / (1 - level), DIGITS // 2))) + unused
+    if window < needed:
+        raise DataError(
+            f"A `window` of {window:,} rows has no outcome as rare as a `level` of {level:g}. "
+            f"Historical simulation needs at least {needed:,}."
+        )
