@@ -1,10 +1,11 @@
-"""Rolling refits, many series and a backtest, against a loop over `arch`.
+"""Rolling refits, many series and backtests, against a loop over `arch`.
 
 Each side is timed per thousand fits. `arch` takes the same time for each, so it does an even sample of them.
 """
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
 from arch import arch_model
 
@@ -35,6 +36,14 @@ def loop(fit, samples):
 
 def next_variance(y):
     return arch_model(y, dist="t").fit(disp="off").forecast().variance
+
+
+def ten_day_risk(y):
+    """By `arch`'s default of 1,000 plain paths, whose error is several times ours."""
+    paths = arch_model(y).fit(disp="off").forecast(horizon=10, method="simulation").simulations.values[-1]
+    sums = paths.sum(axis=1)
+    quantile = np.quantile(sums, 0.01)
+    return -quantile, -sums[sums <= quantile].mean()
 
 
 def jobs():
@@ -70,4 +79,12 @@ def jobs():
         "a loop over arch",
         loop(next_variance, windows),
         20,
+    )
+    decade = sp500[-(1000 + 2520 + 9) :]
+    yield (
+        "GARCH backtest, ten years of daily 10-day VaR, per 1,000 days",
+        lambda: thousands(ms.backtest(model, decade, 1000, horizon=10).fits),
+        "a loop over arch's simulation",
+        loop(ten_day_risk, [decade[i : i + 1000] for i in range(2520)]),
+        5,
     )

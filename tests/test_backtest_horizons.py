@@ -230,9 +230,9 @@ def test_historical_simulation_was_red_in_the_crisis():
     ("days", "breaches", "words"),
     [
         (1000, range(0, 1000, 100), "pass (no test rejects at 5%)"),
-        (1000, range(0, 1000, 40), "fail (too many breaches; the losses beyond VaR"),
+        (1000, range(0, 1000, 40), "fail (too many breaches; tail losses exceed ES)"),
         (1000, [], "fail (too few breaches)"),
-        (1000, range(10), "fail (a breach changes the chance of the next)"),
+        (1000, range(10), "fail (breaches are not independent)"),
         (99, [], "inconclusive (too few days"),
     ],
 )

@@ -129,8 +129,8 @@ class Backtest:
             level: one.forecasts.assign(tested=one.pnl.index.isin(one._tested.index)) for level, one in singles.items()
         }
         captions = {
-            level: f"{percent(level)} VaR: {word}. {count_in_words(breaches, tested, level)}"
-            for level, word, _, tested, breaches, _ in self.verdicts.itertuples()
+            level: f"{percent(level)} VaR: {word} ({reason})\n{count_in_words(breaches, tested, level)}"
+            for level, word, reason, tested, breaches, _ in self.verdicts.itertuples()
         }
         subject = self.columns[0] if len(self.columns) == 1 else "portfolio"
         label = f"{self._steps} profit and loss: {subject}"

@@ -79,7 +79,7 @@ def breaches(
 ) -> Figure:
     """The outcomes against each level's VaR, and a panel for each that counts the breaches which were `tested`."""
     levels, pnl = sorted(forecasts), outcomes.to_numpy()
-    layout, heights = [["outcomes"], *([str(level)] for level in levels)], [5, *[1.8] * len(levels)]
+    layout, heights = [["outcomes"], *([str(level)] for level in levels)], [5, *[2] * len(levels)]
     figure, axes = panels(layout, title, (10, sum(heights)), height_ratios=heights, sharex=True)
     top, *counts = axes.values()
     time = time_axis(top, outcomes.index)
@@ -94,7 +94,7 @@ def breaches(
             time[breach], pnl[breach], "o", color=breach_colour, ms=3.5, zorder=3, label=f"{percent(level)} breach"
         )
         _running_count(ax, time, breach, days["tested"].to_numpy(), level, breach_colour)
-        ax.set_title(captions[level], fontsize="medium", loc="left")
+        ax.set_title(captions[level], fontsize="small", loc="left")
         ax.set_ylabel("breaches so far" if horizon == 1 else "breaches so far,\nwithout overlap")
     top.set_ylabel(text(label))
     top.legend(frameon=False, ncols=7, loc="lower center", bbox_to_anchor=(0.5, 1), columnspacing=1, handlelength=1.2)

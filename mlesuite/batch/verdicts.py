@@ -14,12 +14,12 @@ def verdict(tests: pd.DataFrame, breaches: int, expected: float) -> tuple[str, s
     rejected = tests["pvalue"] < SIZE
     findings = {
         "kupiec": f"too {'many' if breaches > expected else 'few'} breaches",
-        "independence": "a breach changes the chance of the next",
-        "acerbi_szekely": "the losses beyond VaR add up to more than ES promised",
+        "independence": "breaches are not independent",
+        "acerbi_szekely": "tail losses exceed ES",
     }
     reasons = [finding for test, finding in findings.items() if rejected[test]]
     if rejected.any():
-        return "fail", "; ".join(reasons) or "the number and the timing of the breaches are unlikely together"
+        return "fail", "; ".join(reasons) or "the breaches' number and timing are unlikely together"
     if round(expected, 6) < FEWEST_EXPECTED:
         return "inconclusive", "too few days to test this level"
     return "pass", f"no test rejects at {SIZE:.0%}"
