@@ -5,6 +5,8 @@ from .basic.positive import Uniform as Uniform
 from .basic.regression import Regression as Regression
 from .credit.merton import Merton as Merton
 from .credit.merton_spreads import MertonSpreads as MertonSpreads
+from .extremes.gev import GEV as GEV
+from .extremes.pareto import GeneralizedPareto as GeneralizedPareto
 from .options.heston import Bates as Bates
 from .options.heston import Heston as Heston
 from .options.sabr import SABR as SABR

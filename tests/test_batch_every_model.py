@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import mlesuite as ms
 from mlesuite.models import SABR, Heston, LocalLevel, MarkovSwitching, Merton, Vasicek
 from mlesuite.models.common.calibration import Calibration
+from mlesuite.models.extremes.fit import Extremes
 from tests import datasets
 from tests.test_every_model import CASES, cases, fitted
 
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Uniform.* boundary")
 
 
 def has_future(case):
-    return not isinstance(case.model, Calibration | Merton)
+    return not isinstance(case.model, Calibration | Merton | Extremes)
 
 
 def after_first_row(y, named):

@@ -307,7 +307,7 @@ def test_a_posterior_of_one_point_gives_what_the_estimates_give(case):
     from mlesuite.forecast.origin import Origin, is_on_change, with_rows_ahead
     from mlesuite.forecast.risk import next_period_risk
 
-    if type(case.model).__module__.split(".")[-2] in ("options", "credit"):
+    if type(case.model).__module__.split(".")[-2] in ("options", "credit", "extremes"):
         pytest.skip("It makes no forecasts.")
     y, given = case.sample(0, min(case.n, 300))
     fit = case.model.fit(y, **given, method="newton", starts=1)

@@ -48,6 +48,8 @@ MODELS: dict[str, Description | None] = {
         Setting('dist', ('normal', 't', 'skewt', 'ged',), 'normal', required=False),
         Setting('stationary', (bool,), 'true', required=False),
     ), (DataArgument(name='X', required=False), DataArgument(name='variance_x', required=False))),
+    'GEV': Description('GEV', "The largest losses of equal blocks, such as years, as generalised extreme values.\n\nA positive `shape` is a heavy tail. SciPy's `c` is minus the shape.", (
+    ), ()),
     'GJR': Description('GJR', 'GARCH in which a fall weighs `alpha + gamma`, and a rise `alpha`.\n\n`stationary=False` lifts the cap of one on persistence.', (
         Setting('p', (int,), '1', required=False),
         Setting('q', (int,), '1', required=False),
@@ -57,6 +59,9 @@ MODELS: dict[str, Description | None] = {
         Setting('dist', ('normal', 't', 'skewt', 'ged',), 'normal', required=False),
         Setting('stationary', (bool,), 'true', required=False),
     ), (DataArgument(name='X', required=False), DataArgument(name='variance_x', required=False))),
+    'GeneralizedPareto': Description('GeneralizedPareto', 'Losses whose excesses over a `threshold` are generalised Pareto. A positive `shape` is a heavy tail.\n\nPass all the losses, as positive numbers. Those at or below the threshold count only in the rate of exceedances.', (
+        Setting('threshold', (float,), None, required=True),
+    ), ()),
     'Heston': Description('Heston', "A variance that reverts to `theta`, with shocks that are correlated with the price's.\n\nQuotes of several dates share every parameter but `v0`.", (
     ), ()),
     'HullWhite': Description('HullWhite', 'Each zero curve is the forward curve that the last one implied, plus a drift, one shock and noise.\n\nThe forward curve is interpolated, and the filter estimates the lasting error of that as the state `roll_error`.', (

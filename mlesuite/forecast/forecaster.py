@@ -156,10 +156,22 @@ class Forecaster(PredictiveDistribution):
     def follows_shocks(self) -> bool:
         return self.simulator.driven is not None and self.origin.whole.y.ndim == 1
 
-    def outcomes(self, shocks: Array, rng: np.random.Generator) -> Array:
-        if not self.follows_shocks:
-            return super().outcomes(shocks, rng)
-        return self.origin.outcomes(self.run(self.errors.from_normal(shocks, *self.shape), rng)[0])
+    def standardised_residuals(self) -> Array:
+        """A run in which no step is scored is fed the observations, so it gives their locations and scales."""
+        if not self._is_location_scale_series:
+            raise NotImplementedError
+        past = self.origin.past
+        inputs = past.process_inputs(self.x)
+        fed, innovations = inputs._replace(scored=np.zeros_like(inputs.scored)), np.zeros((1, len(inputs.scored)))
+        _, (locations,), (squares,) = self.simulator.run(fed, 1, np.random.default_rng(0), innovations)
+        is_scored = (inputs.scored != 0) & past.scored[-len(locations) :]
+        return (inputs.observed - locations)[is_scored] / np.sqrt(squares[is_scored])
+
+    def driven_by(self, innovations: Array, rng: np.random.Generator) -> Array:
+        return self.run(innovations, rng)[0]
+
+    def innovations_of(self, shocks: Array) -> Array:
+        return self.errors.from_normal(shocks, *self.shape)
 
     def log_score(self) -> float:
         """The likelihood's own term would not do where the first state, or a constant, is made from all the rows."""

@@ -90,6 +90,22 @@ class LocationScale(IndependentRows):
     def follows_shocks(self) -> bool:
         return True
 
-    def outcomes(self, shocks: Array, rng: np.random.Generator) -> Array:
-        paths = self.location + self.scale * self.errors.from_normal(shocks, *self.shape)
-        return paths @ self.origin.exposures - self.origin.baseline
+    @property
+    def simulated_columns(self) -> int:
+        return 1
+
+    def standardised_residuals(self) -> Array:
+        past = self.origin.past
+        assert past.graph.location_scale is not None
+        location, square, *_ = past.graph.location_scale[1](*past.arrays, self.x)
+        (observed,) = past.graph.observed_values(*past.arrays)
+        return past.scored_rows((observed - location) / np.sqrt(square))
+
+    def innovations_of(self, shocks: Array) -> Array:
+        return self.errors.from_normal(shocks, *self.shape)
+
+    def driven_by(self, innovations: Array, rng: np.random.Generator) -> Array:
+        return self.location + self.scale * innovations
+
+    def outcomes_driven_by(self, innovations: Array, rng: np.random.Generator) -> Array:
+        return (self.location + self.scale * innovations) @ self.origin.exposures - self.origin.baseline

@@ -14,11 +14,14 @@ from mlesuite.base.errors import ArgumentError, DataError
 from mlesuite.base.gather import gather
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.tables import match_columns
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.outliers import looks_like_levels
 
 type Outcome = Literal["sum", "change"]
+
+MOST_CELLS = 2**22
+"""How many simulated numbers, by path, period and column, are held at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +70,26 @@ class Origin:
 
     def outcomes(self, paths: Array) -> Array:
         return self.of_portfolio(paths) @ self.exposures - self.baseline
+
+    @property
+    def held(self) -> Mask:
+        """The columns in which there is a position. All of them, if there are no weights."""
+        return np.ones(len(self.whole.names), bool) if self.weights is None else self.weights != 0
+
+    @property
+    def baselines(self) -> Array:
+        """What the outcome of each held column is measured from."""
+        return self.past.data.latest[self.held] if self.on_change else np.zeros(self.held.sum())
+
+    def by_position(self, paths: Array) -> Array:
+        """The parts of `outcomes`, by path and held column."""
+        assert self.weights is not None
+        return (self.exposures @ paths[..., self.held] - self.baselines) * self.weights[self.held]
+
+    def in_chunks(self, by_path: Array) -> list[Array]:
+        """An array with a row for each path, in parts whose paths fit in memory."""
+        size = max(MOST_CELLS // (self.horizon * len(self.whole.names)), 1)
+        return np.split(by_path, range(size, len(by_path), size))
 
 
 def is_on_change(likelihood: Likelihood, outcome: Outcome | None) -> bool:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_ndtr, roots_laguerre
@@ -37,6 +37,26 @@ class Elliptical(NamedTuple):
     scale_matrix: Array
     errors: ErrorDistribution
     shape: tuple[float, ...]
+
+    def of_portfolio(self, origin: Origin) -> tuple[float, float]:
+        """The location and the scale of the next outcome."""
+        square = origin.of_portfolio(origin.of_portfolio(self.scale_matrix))
+        return float(origin.of_portfolio(self.means)) - origin.baseline, max(float(square), 0) ** 0.5
+
+
+class Allocation(NamedTuple):
+    """Given the portfolio's outcome, each held position expects its mean, and its share of the surprise."""
+
+    means: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, origin: Origin, means: Array, scale_matrix: Array) -> Self:
+        """For columns whose sums, or last values, are elliptical."""
+        assert origin.weights is not None
+        weights = origin.weights[origin.held]
+        parts = weights * origin.of_portfolio(scale_matrix[origin.held])
+        return cls(weights * (means[origin.held] - origin.baselines), parts / (parts.sum() or 1.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +102,8 @@ class PredictiveDistribution(ABC):
 
     def exact_tail(self, probability: float) -> tuple[float, float] | None:
         """The outcome's quantile, and its mean below that. With None, they have to be simulated."""
+        if self.origin.horizon == 1 and (row := self.next_row()) is not None:
+            return row.errors.tail(probability, *row.of_portfolio(self.origin), *row.shape)
         depths, weights = roots_laguerre(32)
         quantiles = self._quantiles(np.log(probability) - np.r_[0, depths]) if self.origin.horizon == 1 else None
         if quantiles is None:
@@ -91,11 +113,18 @@ class PredictiveDistribution(ABC):
 
     def next_outcome(self) -> Mixture | None:
         """The outcome's distribution at a horizon of one, if its components have a location and a scale."""
-        return None
+        row = self.next_row()
+        return None if row is None else Mixture(row.errors, [(1.0, *row.of_portfolio(self.origin), *row.shape)])
 
     def has_tail_mean(self) -> bool:
         """Whether the outcome has a mean in its lower tail, which no simulation can tell."""
-        return self._tail_indices[0] < NO_MEAN
+        row = self.next_row()
+        return self._tail_indices[0] < NO_MEAN if row is None else row.errors.has_mean(*row.shape)
+
+    @property
+    def is_exponential_in_innovations(self) -> bool:
+        """Whether a later scale is, so that a Pareto tail of innovations leaves later outcomes without a mean."""
+        return False
 
     @property
     def follows_shocks(self) -> bool:
@@ -104,8 +133,29 @@ class PredictiveDistribution(ABC):
 
     def outcomes(self, shocks: Array, rng: np.random.Generator) -> Array:
         """That of each path, given standard normal `shocks` by path and period. A low shock is a fall."""
-        parts = np.array_split(shocks, min(len(shocks), len(self.origin.whole.names)))  # each the size of one series
-        return np.concatenate([self.origin.outcomes(self.paths(len(part), rng)) for part in parts])
+        if self.follows_shocks:
+            return self.outcomes_driven_by(self.innovations_of(shocks), rng)
+        return np.concatenate([self.origin.outcomes(self.paths(len(c), rng)) for c in self.origin.in_chunks(shocks)])
+
+    def outcomes_driven_by(self, innovations: Array, rng: np.random.Generator) -> Array:
+        """Those of the paths of `driven_by`. At a horizon of one they must be a line in the innovation."""
+        return np.concatenate(
+            [self.origin.outcomes(self.driven_by(c, rng)) for c in self.origin.in_chunks(innovations)]
+        )
+
+    def paths_from(self, shocks: Array, rng: np.random.Generator) -> Array:
+        """A path for each row of `shocks`, which drive it if it `follows_shocks`."""
+        return self.driven_by(self.innovations_of(shocks), rng) if self.follows_shocks else self.paths(len(shocks), rng)
+
+    @property
+    def simulated_columns(self) -> int:
+        """How many numbers a period of `outcomes` takes, which is its cost."""
+        return int(self.origin.held.sum())
+
+    def allocation(self) -> Allocation | None:
+        """Exact contributions follow from it. With None, they have to be simulated."""
+        row = self.next_row() if self.origin.horizon == 1 else None
+        return None if row is None else Allocation.of(self.origin, row.means, row.scale_matrix)
 
     def next_row(self) -> Elliptical | None:
         """The next row's distribution over the columns, if it is elliptical."""

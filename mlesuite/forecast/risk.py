@@ -7,14 +7,12 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from mlesuite.base.errors import DataError
-from mlesuite.base.options import require_option
 from mlesuite.base.types import Array
+from mlesuite.forecast.filtered import METHODS as METHODS
+from mlesuite.forecast.filtered import by_method
 from mlesuite.forecast.mixture import Mixture
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.forecast.tail_sampling import Proposal
-
-METHODS = "model", "historical", "evt"
-"""The innovations: the model's own, its standardised residuals, or those with a generalised Pareto tail."""
 
 RELATIVE_ERROR = 0.00125
 """The Monte Carlo standard error at which simulation stops. Half a percent is then four errors."""
@@ -28,6 +26,12 @@ REPLICATES, MOST_ROUNDS = 8, 16
 PATHS, PILOT_PATHS = 4096, 2048
 """Those of a replicate, and of the run that aims the proposal. Sobol points are balanced in powers of two."""
 
+FEWEST_WIDE_PATHS = 256
+"""Those of a replicate, however many columns a path has."""
+
+SHARED_SPAN = 10.5
+"""Levels share their paths if their tail probabilities are within this factor, since one proposal suits them all."""
+
 FEWEST_PATHS = 32
 """Those that a replicate takes from each draw of a posterior, so that one round is enough as a rule."""
 
@@ -38,7 +42,7 @@ MOST_SHOCKS = 2**22
 """How many are held at once."""
 
 WORK = 2**23
-"""No further round starts after this many shocks, so that a long horizon ends with a larger error, and soon."""
+"""No round starts after this many simulated numbers, so that a long or wide job ends with a larger error, and soon."""
 
 BAND = 0.35
 """The quantiles that are smoothed, in normal scores either side: 0.4% to 2.4% for 1%. The bias is under 0.05%."""
@@ -57,18 +61,21 @@ def risks_of(
     futures: Sequence[PredictiveDistribution], levels: Sequence[float], seed: int = 0, method: str = "model"
 ) -> list[Risk]:
     """The risk at each level of an outcome that follows any one of the distributions, each as likely."""
-    require_option("method", method, METHODS)
-    if method != "model":
-        raise NotImplementedError(method)
-    return [risk_of(futures, level, seed) for level in levels]
+    futures = [by_method(future, method, max(levels)) for future in futures]
+    found: dict[float, Risk] = {}
+    for level in levels if len(futures) == 1 else ():
+        if exact := futures[0].exact_tail(1 - level):
+            found[level] = Risk(-exact[0], -exact[1], 0.0)
+    while left := sorted(set(levels) - set(found)):
+        _require_within_reach(left[-1])
+        shared = [level for level in left if 1 - left[0] <= SHARED_SPAN * (1 - level)]
+        found |= zip(shared, _simulated(futures, 1 - np.array(shared), np.random.default_rng(seed)))
+    return [found[level] for level in levels]
 
 
 def risk_of(futures: Sequence[PredictiveDistribution], level: float, seed: int = 0) -> Risk:
-    """The risk of an outcome that follows any one of the distributions, each as likely."""
-    if len(futures) == 1 and (exact := futures[0].exact_tail(1 - level)):
-        return Risk(-exact[0], -exact[1], 0.0)
-    _require_within_reach(level)
-    return _simulated(futures, 1 - level, futures[0].origin.horizon, np.random.default_rng(seed))
+    """The same at one level, under the model's own innovations."""
+    return risks_of(futures, [level], seed)[0]
 
 
 def next_period_risk(
@@ -94,11 +101,13 @@ def _require_within_reach(level: float) -> None:
 
 
 def _simulated(
-    futures: Sequence[PredictiveDistribution], tail_probability: float, horizon: int, rng: np.random.Generator
-) -> Risk:
-    """Rounds of replicates, until the error is small enough."""
-    proposal = _aimed(futures, tail_probability, horizon, rng) if futures[0].follows_shocks else None
-    wanted = PATHS if proposal else max(PATHS, 10 / tail_probability)  # each replicate needs some paths in the tail
+    futures: Sequence[PredictiveDistribution], tail_probabilities: Array, rng: np.random.Generator
+) -> list[Risk]:
+    """Rounds of replicates, until every error is small enough."""
+    first, horizon = futures[0], futures[0].origin.horizon
+    middle = np.sqrt(tail_probabilities.min() * tail_probabilities.max())
+    proposal = aimed_proposal(futures, middle, rng) if first.follows_shocks else None
+    wanted = replicate_paths(first, tail_probabilities.min())
     each = 2 ** int(np.ceil(np.log2(max(wanted / len(futures), FEWEST_PATHS))))
     has_shortfall = all(future.has_tail_mean() for future in futures)
     figures = slice(2 if has_shortfall else 1)
@@ -106,27 +115,39 @@ def _simulated(
     rounds, estimates = [], []
     for _ in range(MOST_ROUNDS):
         rounds.append(_round(futures, proposal, each, horizon, rng))
-        estimates += [_estimate(losses, weights, tail_probability) for losses, weights in zip(*rounds[-1])]
-        means, errors = np.mean(estimates, axis=0), np.std(estimates, axis=0, ddof=1) / np.sqrt(len(estimates))
+        estimates += [[_estimate(row, weights, p) for p in tail_probabilities] for row, weights in zip(*rounds[-1])]
+        means, errors = np.mean(estimates, axis=0).T, np.std(estimates, axis=0, ddof=1).T / np.sqrt(len(estimates))
         # A drift can bring a figure to zero, and then the depth of the tail is its scale.
         scales = np.maximum(abs(means), means[1] - means[0] if has_shortfall else 0)
-        paths = len(estimates) * each * len(futures)
-        if (errors <= RELATIVE_ERROR * scales)[figures].all() or paths * horizon >= WORK:
+        work = len(estimates) * each * len(futures) * horizon * first.simulated_columns
+        if (errors <= RELATIVE_ERROR * scales)[figures].all() or work >= WORK:
             break
     losses, weights = np.concatenate(rounds, axis=1).reshape(2, -1)
-    var, shortfall = _estimate(losses, weights, tail_probability)
-    return Risk(var, shortfall if has_shortfall else np.inf, float(errors[figures].max()))
+    pooled = [_estimate(losses, weights, p) for p in tail_probabilities]
+    return [
+        Risk(var, float(shortfall) if has_shortfall else np.inf, float(error))
+        for (var, shortfall), error in zip(pooled, errors[figures].max(axis=0))
+    ]
 
 
-def _aimed(
-    futures: Sequence[PredictiveDistribution], tail_probability: float, horizon: int, rng: np.random.Generator
+def replicate_paths(future: PredictiveDistribution, tail_probability: float) -> int:
+    """How many paths a replicate takes: fewer for a wide book, but without a proposal always some in the tail."""
+    columns, paths = future.simulated_columns, PATHS
+    while columns > 1 and paths > FEWEST_WIDE_PATHS and REPLICATES * paths * future.origin.horizon * columns > WORK:
+        paths //= 2
+    return paths if future.follows_shocks else max(paths, int(np.ceil(10 / tail_probability)))
+
+
+def aimed_proposal(
+    futures: Sequence[PredictiveDistribution], tail_probability: float, rng: np.random.Generator
 ) -> Proposal:
     """The proposal that is fitted to the tail of a pilot run (the cross-entropy method)."""
-    first = Proposal.even(tail_probability, horizon)
-    if PILOT_PATHS * horizon > MOST_SHOCKS:
+    future = futures[len(futures) // 2]
+    first = Proposal.even(tail_probability, future.origin.horizon)
+    if PILOT_PATHS * future.origin.horizon > MOST_SHOCKS:
         return first
-    shocks, weights = first.draw(PILOT_PATHS, rng)
-    losses = -futures[len(futures) // 2].outcomes(shocks, rng)
+    shocks, weights = first.draw(min(PILOT_PATHS, replicate_paths(future, tail_probability)), rng)
+    losses = -future.outcomes(shocks, rng)
     in_tail = losses > _estimate(losses, weights, tail_probability)[0]
     return first.fitted_to(shocks, weights * in_tail) if in_tail.any() else first
 

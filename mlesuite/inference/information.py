@@ -47,11 +47,17 @@ def _by_quadrature(sample: Likelihood, x: Array, sizes: Array) -> Array:
     y, t = sample.data.y, np.linspace(-40, 40, 40_001)
     centre, iqr = np.median(y), np.subtract(*np.quantile(y, [0.75, 0.25]))
     grid = centre + iqr * np.sinh(t)
-    at_negatives = on_grid(sample, -abs(y)).problem.evaluate(x)[2]
+    at_negatives = _log_densities(on_grid(sample, -abs(y)), x)
     if not np.isfinite(at_negatives).any():  # a distribution on the positive half-line
         grid = abs(centre) * np.exp(t)
-    evaluate = on_grid(sample, grid).problem.evaluate
+    gridded = on_grid(sample, grid)
+    evaluate = gridded.problem.evaluate
     scores = np.array([(evaluate(x + move)[2] - evaluate(x - move)[2]) for move in np.diag(STEP * sizes)])
     scores = np.nan_to_num(scores / (2 * STEP * sizes[:, None]), posinf=0, neginf=0)
-    mass = np.nan_to_num(np.exp(evaluate(x)[2])) * np.gradient(grid)
+    mass = np.nan_to_num(np.exp(_log_densities(gridded, x))) * np.gradient(grid)
     return scores * mass @ scores.T / mass.sum()
+
+
+def _log_densities(likelihood: Likelihood, x: Array) -> Array:
+    """A value that is not scored, such as one below a threshold, has no mass."""
+    return np.where(likelihood.scored, likelihood.problem.evaluate(x)[2], -np.inf)

@@ -231,17 +231,21 @@ class Fit(Estimates):
 
     def risk(
         self,
-        level: float = 0.99,
-        horizon: int = 1,
+        level: float | Sequence[float] = 0.99,
+        horizon: int | Sequence[int] = 1,
         weights: DataLike = None,
         seed: int = 0,
         post: DataTree | None = None,
         X: DataLike = None,
         *,
+        method: str = "model",
         outcome: Outcome | None = None,
         **regressors: DataLike,
-    ) -> pd.Series:
+    ) -> Any:
         """`var` and `es` over the next `horizon` periods, as positive losses in the data's units.
+
+        It is a Series, or for lists of levels or horizons a DataFrame with `mc_error` too. `attrs["as_of"]` is the
+        last date. `method="historical"` resamples the standardised residuals, and `"evt"` gives them Pareto tails.
 
         The loss is on the sum of the observations. For a model of levels, such as a rate, it is the fall from
         the last value. `attrs["outcome"]` says which, `"sum"` or `"change"`, and `outcome=` chooses.
@@ -251,8 +255,36 @@ class Fit(Estimates):
         posterior's uncertainty about the parameters.
         """
         return future.risk(
-            self, self._forecaster(), level, horizon, weights, seed, post, outcome, regressors | {"X": X}
+            self, self._forecaster(), level, horizon, weights, seed, post, method, outcome, regressors | {"X": X}
         )
+
+    def contributions(
+        self,
+        weights: DataLike,
+        level: float = 0.99,
+        horizon: int = 1,
+        seed: int = 0,
+        *,
+        method: str = "model",
+        outcome: Outcome | None = None,
+        **regressors: DataLike,
+    ) -> pd.DataFrame:
+        """Each position's Euler share of `var` and `es`, in the data's units. They sum to the figures of `risk`.
+
+        A share is the position's mean loss when the portfolio loses the VaR, or more than it. A hedge's is negative.
+        """
+        return future.contributions(
+            self, self._forecaster(), weights, level, horizon, seed, method, outcome, regressors
+        )
+
+    def stress(
+        self, shocks: DataLike, weights: DataLike, *, outcome: Outcome | None = None, **regressors: DataLike
+    ) -> pd.Series:
+        """Each position's expected P&L in the next period, and their `total`, given the returns of some columns.
+
+        `shocks` maps columns, held or not, to returns in the data's units, or for a model of levels to changes.
+        """
+        return future.stress(self, self._forecaster(), shocks, weights, outcome, regressors)
 
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:

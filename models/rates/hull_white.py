@@ -192,6 +192,10 @@ class CurveForecaster(KalmanForecaster):
     def projection(self) -> Projection:
         return self.curve
 
+    def standardised_residuals(self) -> Array:
+        """Its paths are not those of the filter, so the filter's residuals cannot drive them."""
+        raise NotImplementedError
+
     def paths(self, count: int, rng: np.random.Generator) -> Array:
         curves = [rng.multivariate_normal(self.curve.mean, self.curve.cov, count, method="eigh")]
         for _ in range(self.origin.horizon):

@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
 from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.forecast.mixture import Mixture
+from mlesuite.forecast.predictive import Allocation, Elliptical
 from mlesuite.likelihood.distributions import NormalErrors
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.state_space.kalman import MATRICES, STATE_EQUATION
 
 
@@ -62,7 +64,7 @@ class KalmanForecaster(Forecaster):
     @cached_property
     def portfolio(self) -> tuple[Array, Array, Array]:
         """Its loadings on the state, its intercept and the variance of its noise, in each period."""
-        return self._portfolio_of(np.ones(1) if self.origin.weights is None else self.origin.weights)
+        return self._portfolio_of(self._weights)
 
     def _portfolio_of(self, weights: Array) -> tuple[Array, Array, Array]:
         system, horizon = self.projection, self.origin.horizon
@@ -97,18 +99,79 @@ class KalmanForecaster(Forecaster):
     def follows_shocks(self) -> bool:
         return True
 
+    def next_row(self) -> Elliptical | None:
+        if not self.follows_shocks or self.origin.whole.y.ndim == 1:
+            return None
+        first_period = np.arange(self.origin.horizon) == 0
+        return Elliptical(*self._moments_of_sums(first_period.astype(float)), NormalErrors(), ())
+
+    def allocation(self) -> Allocation | None:
+        if not self.follows_shocks:
+            return None
+        return Allocation.of(self.origin, *self._moments_of_sums(self.origin.exposures))
+
     def outcomes(self, shocks: Array, rng: np.random.Generator) -> Array:
         mean, sd = self._normal_outcome
         return mean + sd * shocks.sum(axis=1) / np.sqrt(self.origin.horizon)
 
+    def standardised_residuals(self) -> Array:
+        """Those of the rows in which every held cell is scored."""
+        if not self.follows_shocks:
+            raise NotImplementedError
+        past = self.origin.past
+        directions, innovations, is_scored = self._by_cell(past)
+        return np.vecdot(directions, innovations)[past.scored & is_scored[:, self.origin.held].all(axis=1)]
+
+    def driven_by(self, innovations: Array, rng: np.random.Generator) -> Array:
+        """The cells' innovations are the portfolio's along its direction, and normal across it."""
+        directions = self._directions_ahead
+        cells = rng.standard_normal((*innovations.shape, directions.shape[1]))
+        cells += (innovations - np.vecdot(cells, directions))[..., None] * directions
+        return self.run(cells.reshape(len(cells), -1), rng)[0].reshape(len(cells), *self.origin.ahead.y.shape)
+
+    @cached_property
+    def _directions_ahead(self) -> Array:
+        return self._by_cell(self.origin.extended)[0][-self.origin.horizon :]
+
+    @np.errstate(invalid="ignore", divide="ignore")
+    def _by_cell(self, rows: Likelihood) -> tuple[Array, Array, Mask]:
+        """By row and column: the portfolio's unit direction among the cells' innovations, those, and which count.
+
+        A cell's surprise moves the portfolio by its own weight, and through the gain by those of the later cells.
+        """
+        shape, weights = (len(rows.data), len(rows.data.names)), self._weights
+        design, gains, *cells = rows.output(self.x, "design", "K", "v", "F", "counts")
+        surprises, variances, counts = (np.reshape(each, shape) for each in cells)
+        loadings, sds = weights[:, None] * design, np.sqrt(np.where(counts, variances, 0))
+        later = loadings.sum(axis=-2, keepdims=True) - loadings.cumsum(axis=-2)
+        moves = sds * (weights + np.vecdot(later, gains.reshape(*shape, -1)))
+        directions = moves / np.linalg.norm(moves, axis=1, keepdims=True)
+        return directions, np.where(sds > 0, surprises / sds, 0), counts != 0
+
+    @property
+    def _weights(self) -> Array:
+        return np.ones(1) if self.origin.weights is None else self.origin.weights
+
     @cached_property
     def _normal_outcome(self) -> tuple[float, float]:
-        """Its mean and standard deviation. A shock to the state counts in every later period."""
-        system, exposures, (loadings, _, noises) = self.projection, self.origin.exposures, self.portfolio
-        variance, to_state = noises @ exposures**2, np.zeros(len(system.mean))
-        for loading in (loadings * exposures[:, None])[::-1]:
-            to_state = to_state + loading
-            variance += to_state @ system.state_cov @ to_state
+        """Its mean and standard deviation."""
+        (mean,), ((variance,),) = self._moments_of_sums(self.origin.exposures, self._weights[None])
+        return float(mean) - self.origin.baseline, max(float(variance), 0) ** 0.5
+
+    def _moments_of_sums(self, exposures: Array, weights: Array | None = None) -> tuple[Array, Array]:
+        """The means and the covariance of weighted sums over the periods: of portfolios, or else of the columns.
+
+        A shock to the state counts in every later period.
+        """
+        system, (states, _) = self.projection, self._state_moments
+        by_period = len(exposures), len(self.origin.whole.names)
+        weights = np.eye(by_period[1]) if weights is None else weights
+        design = np.broadcast_to(system.design, (*by_period, len(system.mean)))
+        means = exposures @ (system.obs_intercept + np.matvec(design, states))
+        cov = weights * (exposures**2 @ np.broadcast_to(system.obs_cov, by_period)) @ weights.T
+        to_state = np.zeros((len(weights), len(system.mean)))
+        for loadings in (weights @ design * exposures[:, None, None])[::-1]:
+            to_state = to_state + loadings
+            cov += to_state @ system.state_cov @ to_state.T
             to_state = to_state @ system.transition
-        variance += to_state @ system.cov @ to_state
-        return float(self.moments()[0] @ exposures) - self.origin.baseline, max(float(variance), 0) ** 0.5
+        return weights @ means, cov + to_state @ system.cov @ to_state.T

@@ -26,3 +26,7 @@ class VolatilityForecaster(Forecaster):
 
     def has_tail_mean(self) -> bool:
         return self.origin.horizon == 1 or not self.equation.explodes(self, 0.5)
+
+    @property
+    def is_exponential_in_innovations(self) -> bool:
+        return self.equation.explodes(self, np.inf)

@@ -1,0 +1,1 @@
+"""Extreme values: exceedances of a threshold, and block maxima."""
