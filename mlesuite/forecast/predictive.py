@@ -20,6 +20,9 @@ SIMULATED_CELLS, MOST_PATHS = 10_000_000, 200_000
 SCORES = np.linspace(-7, 7, 57)
 """The normal scores of the quantiles that are integrated for moments. Beyond 7 a distribution function is rounding."""
 
+LAGUERRE = roots_laguerre(32)
+"""The nodes and weights that integrate a tail over the log of its probability."""
+
 NO_MEAN = 0.98
 """The extreme-value index from which a tail has no mean, with a margin. From half of it there is no variance."""
 
@@ -104,7 +107,7 @@ class PredictiveDistribution(ABC):
         """The outcome's quantile, and its mean below that. With None, they have to be simulated."""
         if self.origin.horizon == 1 and (row := self.next_row()) is not None:
             return row.errors.tail(probability, *row.of_portfolio(self.origin), *row.shape)
-        depths, weights = roots_laguerre(32)
+        depths, weights = LAGUERRE
         quantiles = self._quantiles(np.log(probability) - np.r_[0, depths]) if self.origin.horizon == 1 else None
         if quantiles is None:
             return None

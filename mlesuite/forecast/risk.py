@@ -12,7 +12,7 @@ from mlesuite.forecast.filtered import METHODS as METHODS
 from mlesuite.forecast.filtered import by_method
 from mlesuite.forecast.mixture import Mixture
 from mlesuite.forecast.predictive import PredictiveDistribution
-from mlesuite.forecast.tail_sampling import Proposal
+from mlesuite.forecast.tail_sampling import Proposal, even_draws
 
 RELATIVE_ERROR = 0.00125
 """The Monte Carlo standard error at which simulation stops. Half a percent is then four errors."""
@@ -25,6 +25,9 @@ REPLICATES, MOST_ROUNDS = 8, 16
 
 PATHS, PILOT_PATHS = 4096, 2048
 """Those of a replicate, and of the run that aims the proposal. Sobol points are balanced in powers of two."""
+
+ROUGH_PATHS = 2048
+"""Those of a figure that is one of thousands, as in a backtest."""
 
 FEWEST_WIDE_PATHS = 256
 """Those of a replicate, however many columns a path has."""
@@ -58,9 +61,16 @@ class Risk(NamedTuple):
 
 
 def risks_of(
-    futures: Sequence[PredictiveDistribution], levels: Sequence[float], seed: int = 0, method: str = "model"
+    futures: Sequence[PredictiveDistribution],
+    levels: Sequence[float],
+    seed: int = 0,
+    method: str = "model",
+    rough: bool = False,
 ) -> list[Risk]:
-    """The risk at each level of an outcome that follows any one of the distributions, each as likely."""
+    """The risk at each level of an outcome that follows any one of the distributions, each as likely.
+
+    A `rough` simulation is of one distribution, to about 1%. It is quickest with a seed that was used lately.
+    """
     futures = [by_method(future, method, max(levels)) for future in futures]
     found: dict[float, Risk] = {}
     for level in levels if len(futures) == 1 else ():
@@ -69,7 +79,9 @@ def risks_of(
     while left := sorted(set(levels) - set(found)):
         _require_within_reach(left[-1])
         shared = [level for level in left if 1 - left[0] <= SHARED_SPAN * (1 - level)]
-        found |= zip(shared, _simulated(futures, 1 - np.array(shared), np.random.default_rng(seed)))
+        tails = 1 - np.array(shared)
+        risks = _roughly(futures, tails, seed) if rough else _simulated(futures, tails, np.random.default_rng(seed))
+        found |= zip(shared, risks)
     return [found[level] for level in levels]
 
 
@@ -128,6 +140,20 @@ def _simulated(
         Risk(var, float(shortfall) if has_shortfall else np.inf, float(error))
         for (var, shortfall), error in zip(pooled, errors[figures].max(axis=0))
     ]
+
+
+def _roughly(futures: Sequence[PredictiveDistribution], tail_probabilities: Array, seed: int) -> list[Risk]:
+    """One small replicate without a pilot run, so its error is unknown."""
+    (future,) = futures
+    horizon, count = future.origin.horizon, replicate_paths(future, tail_probabilities.min())
+    if future.follows_shocks:
+        middle = np.sqrt(tail_probabilities.min() * tail_probabilities.max())
+        shocks, weights = even_draws(middle, horizon, min(count, ROUGH_PATHS), seed)
+    else:  # plain paths are noisier, and so there are more
+        shocks, weights = np.zeros((2 * count, horizon)), np.ones(2 * count)
+    losses, has_shortfall = -future.outcomes(shocks, np.random.default_rng([seed, 1])), future.has_tail_mean()
+    estimates = (_estimate(losses, weights, p) for p in tail_probabilities)
+    return [Risk(var, float(shortfall) if has_shortfall else np.inf, np.nan) for var, shortfall in estimates]
 
 
 def replicate_paths(future: PredictiveDistribution, tail_probability: float) -> int:

@@ -1,6 +1,7 @@
 """Importance sampling of the shocks behind a large loss, on scrambled Sobol points."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,9 @@ DRIFT_SD = 0.75
 
 DRIFT_WITH_JUMP = 0.3
 """The part of the drift that a path with a jump keeps."""
+
+KEPT_SEEDS, LONGEST_KEPT = 16, 32
+"""How many seeds `even_draws` remembers, and up to what horizon. That is under 20 MB."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,18 @@ class Proposal:
         tilts = RISE_PROBABILITY * (rises @ (1 / centres)) + (1 - RISE_PROBABILITY) * ((1 / rises) @ centres)
         jumping = np.exp(lean * along - (lean**2 + jump**2) / 2) * tilts / len(centres)
         return (1 - self.jump_probability) * drifting, self.jump_probability * jumping
+
+
+def even_draws(tail_probability: float, horizon: int, count: int, seed: int) -> tuple[Array, Array]:
+    """Those of `Proposal.even`. They cost more than the paths that they drive, so recent short ones are kept."""
+    draw = _kept_draws if horizon <= LONGEST_KEPT else _kept_draws.__wrapped__
+    shocks, weights = draw(tail_probability, horizon, count, seed)
+    return shocks.copy(), weights.copy()
+
+
+@lru_cache(maxsize=2 * KEPT_SEEDS)  # for two groups of levels
+def _kept_draws(tail_probability: float, horizon: int, count: int, seed: int) -> tuple[Array, Array]:
+    return Proposal.even(tail_probability, horizon).draw(count, np.random.default_rng(seed))
 
 
 def _sobol_points(count: int, dimension: int, rng: np.random.Generator) -> Array:
