@@ -86,5 +86,5 @@ def jobs():
         lambda: thousands(ms.backtest(model, decade, 1000, horizon=10).fits),
         "a loop over arch's simulation",
         loop(ten_day_risk, [decade[i : i + 1000] for i in range(2520)]),
-        5,
+        10,
     )

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 from scipy import stats
 
 import mlesuite as ms
-from mlesuite.models import GARCH, GJR, LocalLevel, MultivariateT, Normal, Regression
+from mlesuite.models import GARCH, GJR, Exponential, LocalLevel, MultivariateT, Normal, Regression
 from tests import datasets
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -58,6 +58,7 @@ def test_ten_day_forecasts_of_a_normal_are_those_of_the_window_ten_days_before()
     assert result.verdicts["forecasts"].item() == 12
 
 
+@pytest.mark.slow
 def test_ten_day_garch_forecasts_have_the_stated_precision_and_no_bias():
     """Against 400,000 paths of the recursion, written out here, in units of each day's first volatility."""
     omega, alpha, beta, nu, paths = 1e-9, 0.08, 0.91, 7.0, 400_000
@@ -74,15 +75,15 @@ def test_ten_day_garch_forecasts_have_the_stated_precision_and_no_bias():
         var = np.quantile(sums, 2 * level - 1)
         errors = ten.loc[level, ["var", "es"]].div(volatility, axis=0) / [var, sums[sums > var].mean()] - 1
         assert (errors.mean().abs() < 0.008).all()
-        assert (errors.std() < 0.02).all()
+        assert (errors.std() < 0.01).all()
 
 
 @pytest.mark.parametrize(
     ("model", "options"),
     [
         (GJR(ar=1), {"horizon": 10}),
-        (GARCH(), {"horizon": 3, "method": "historical"}),
-        (GARCH(), {"method": "evt"}),
+        pytest.param(GARCH(), {"horizon": 3, "method": "historical"}, marks=pytest.mark.slow),
+        pytest.param(GARCH(), {"method": "evt"}, marks=pytest.mark.slow),
         (BASELINE, {"horizon": 10}),
     ],
 )
@@ -98,8 +99,9 @@ def test_changing_the_future_changes_no_earlier_forecast(model, options):
     assert forecasts(y[:515]).equals(before[: 16 - horizon])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["historical", "evt"])
-@pytest.mark.parametrize(("horizon", "tolerance"), [(1, 1e-4), (10, 0.04)])
+@pytest.mark.parametrize(("horizon", "tolerance"), [(1, 1e-4), (10, 0.02)])
 def test_a_method_is_that_of_a_fits_risk(method, horizon, tolerance):
     y = CRISIS[-1000 - horizon - 7 :]
     result = ms.backtest(GARCH(), y, 1000, refit=8, horizon=horizon, method=method, optimizer="newton")
@@ -109,6 +111,14 @@ def test_a_method_is_that_of_a_fits_risk(method, horizon, tolerance):
     assert_allclose(ratios.mean(axis=0), 1, atol=tolerance)
     assert result.forecasts["log_score"].isna().all()
     assert result.method == method
+
+
+def test_plain_paths_give_the_gamma_quantile_of_a_sum_of_waiting_times():
+    y = np.random.default_rng(0).exponential(size=120)
+    result = ms.backtest(Exponential(), y, 100, 0.95, refit=16, horizon=5)
+    errors = -result.forecasts["var"] / stats.gamma.ppf(0.05, 5, scale=y[:100].mean()) - 1
+    assert abs(errors.mean()) < 0.012
+    assert 0 < errors.std() < 0.02
 
 
 def test_method_still_names_the_optimizer():
@@ -158,8 +168,8 @@ def test_a_refit_on_a_boundary_is_used_without_a_warning():
         ({"method": "em", "optimizer": "newton"}, "Give one of them"),
         ({"posterior": True, "horizon": 2}, "forecasts one step"),
         ({"posterior": True, "method": "evt"}, "forecasts one step"),
-        ({"model": BASELINE}, "needs at least 100"),
-        ({"model": BASELINE, "level": 0.98, "horizon": 10}, "needs at least 59"),
+        ({"model": BASELINE}, "needs at least 200"),
+        ({"model": BASELINE, "level": 0.98, "horizon": 10}, "needs at least 109"),
         ({"model": BASELINE, "method": "evt"}, "`method` does not apply"),
         ({"model": BASELINE, "fixed": {"mu": 0}}, "`fixed` does not apply"),
         ({"model": BASELINE, "returns": datasets.eu_stocks()}, "give `weights=`"),
@@ -176,7 +186,7 @@ def test_historical_simulation_takes_the_worst_of_the_window(window, horizon, co
     result, sums = ms.backtest(BASELINE, y, window, horizon=horizon), y.rolling(horizon).sum()
     for day in y.index[[window + horizon - 1, -1]]:
         end = y.index.get_loc(day) - horizon + 1
-        worst = -y[end - window : end].rolling(horizon).sum().nsmallest(int(np.ceil(count))).to_numpy()
+        worst = -y[end - window : end].rolling(horizon).sum().nsmallest(int(count) + 1).to_numpy()
         es = np.average(worst, weights=np.minimum(count - np.arange(len(worst)), 1))
         assert_allclose(result.forecasts.loc[day, ["var", "es"]].astype(float), [worst[-1], es])
     assert_series_equal(result.pnl, sums[window + horizon - 1 :], check_names=False)
@@ -191,7 +201,7 @@ def test_historical_simulation_of_a_portfolio_of_levels_and_by_the_root_of_time(
     daily = ms.backtest(BASELINE, frame, 200, weights=weights, expanding=True).forecasts["var"]
     assert_allclose(
         daily,
-        [-np.quantile(pnl[:end], 0.01, method="lower" if end == 200 else "inverted_cdf") for end in range(200, 300)],
+        [-np.quantile(pnl[:end], 0.01, method="higher" if end == 200 else "inverted_cdf") for end in range(200, 300)],
     )
     scaled = ms.backtest(ms.HistoricalSimulation("sqrt"), pnl, 200, horizon=4, expanding=True)
     assert_allclose(scaled.forecasts["var"], 2 * daily[:-3])
@@ -221,7 +231,7 @@ def test_one_fall_is_one_breach_however_many_horizons_hold_it():
 
 
 def test_historical_simulation_was_red_in_the_crisis():
-    result = ms.backtest(BASELINE, SP500[:"2008"], 500)
+    result = ms.backtest(BASELINE, SP500["2005":"2008"], 500)
     assert result.traffic_light.loc["2008-12-31", "zone"] == "red"
     assert "Basel zone of the last 250 days: red" in str(result)
 

@@ -93,8 +93,8 @@ def test_the_truth_wins_and_its_copy_ties(loss):
 
 
 def test_lists_of_levels_are_compared_level_by_level():
-    results = {"short": baseline(100, (0.99, 0.975)), "long": baseline(500, (0.975, 0.99))}
-    singles = {"short": baseline(100), "long": baseline(500)}
+    results = {"short": baseline(200, (0.99, 0.975)), "long": baseline(500, (0.975, 0.99))}
+    singles = {"short": baseline(200), "long": baseline(500)}
     table = ms.compare_backtests(results, "fz", reps=100)
     assert_frame_equal(table.loc[0.975], ms.compare_backtests(singles, "fz", reps=100))
 

@@ -27,6 +27,7 @@ from mlesuite.bayes import priors
 from mlesuite.forecast import risk
 from mlesuite.forecast.origin import Origin, Outcome, is_on_change, portfolio_weights
 from mlesuite.forecast.tables import require_level
+from mlesuite.forecast.tail_sampling import KEPT_SEEDS
 from mlesuite.model import estimation
 from mlesuite.model.jobs import in_chunks, keeping_partial
 from mlesuite.model.outliers import looks_like_levels
@@ -185,7 +186,10 @@ def _forecast(recipe: Recipe, target: Target, chunk: tuple[int, Windows, Sequenc
 
     def figures(number: int, x: Array, origin: Origin) -> tuple[list[float], list[float], float]:
         future = recipe.model.fit_class.predictive_distribution(origin, x)
-        risks = risk.risks_of([future], target.levels, recipe.seed, target.method)
+        # Days take turns among a few seeds, so that shocks are drawn once and yet their errors average out.
+        rough, seed = target.horizon > 1, recipe.seed or 0
+        seed = seed * KEPT_SEEDS + number % KEPT_SEEDS if rough else seed
+        risks = risk.risks_of([future], target.levels, seed, target.method, rough)
         log_score = future.log_score() if target.has_log_score else np.nan
         return [each.var for each in risks], [each.es for each in risks], log_score
 

@@ -131,7 +131,6 @@ def _common_losses[K](results: Mapping[K, Backtest], loss: str, level: float) ->
         if (unusable := ~np.isfinite(losses[-1])).any():
             why = "ES is not a finite, positive loss" if loss == "fz" else "forecast has no finite loss"
             raise DataError(
-                f"At {key_name(common[unusable][0])}, the {why} in {name!r}. "
-                'Leave it out, or use `loss="quantile"`.'
+                f'At {key_name(common[unusable][0])}, the {why} in {name!r}. Leave it out, or use `loss="quantile"`.'
             )
     return pd.DataFrame(np.column_stack(losses), common, pd.Index(list(results), name="model", tupleize_cols=False))

@@ -11,17 +11,15 @@ from mlesuite.base.options import require_option
 from mlesuite.base.types import Array
 from mlesuite.batch.days import Forecast, Target
 from mlesuite.batch.samples import Windows
-
-DIGITS = 9
-"""To which the size of a tail is rounded. Otherwise `1000 * (1 - 0.99)` is more than ten."""
+from mlesuite.forecast.residuals import FEWEST_BEYOND, WHOLE, Empirical
 
 
 @dataclass(frozen=True)
 class HistoricalSimulation:
     """A baseline for `backtest`: the next outcome is any one of the window's, each as likely.
 
-    Of `n` outcomes, VaR is the `ceil(n (1 - level))`-th worst, such as the third worst of 250 at 99%, and ES is
-    the mean of the worst `n (1 - level)`. Over a longer horizon the outcomes are the window's overlapping sums,
+    Of `n` outcomes, ES is the mean of the worst `n (1 - level)`, and VaR is the loss that at most so many exceed,
+    such as the third worst of 250 at 99%. Over a longer horizon the outcomes are the window's overlapping sums,
     or with `scaling="sqrt"` its single rows times the square root of the horizon.
     Nothing is estimated and there is no likelihood, so there is no `fit` and no log score.
 
@@ -49,8 +47,8 @@ def historical_forecasts(baseline: HistoricalSimulation, days: Windows, target: 
     _require_a_tail(days.ends.start - horizon, first, max(target.levels))
     for end in days.ends:
         start = 0 if days.length is None else end - days.length
-        losses = np.sort(-scenarios[start + first : end - horizon])[::-1] * np.sqrt(horizon / span)
-        var, es = zip(*(_tail(losses, level) for level in target.levels))
+        window = Empirical(np.sort(scenarios[start + first : end - horizon]) * np.sqrt(horizon / span))
+        var, es = -np.array([window.tail(1 - level) for level in target.levels]).T
         yield Forecast(var, es, np.nan, outcomes[end - 1])
 
 
@@ -60,16 +58,10 @@ def _outcomes(series: Array, span: int, on_change: bool) -> Array:
     return np.r_[np.full(len(series) - len(found), np.nan), found]
 
 
-def _tail(worst_first: Array, level: float) -> tuple[float, float]:
-    size = round(len(worst_first) * (1 - level), DIGITS)
-    tail = worst_first[: int(np.ceil(size))]
-    return tail[-1], tail[-1] + (tail - tail[-1]).sum() / size
-
-
 def _require_a_tail(window: int, unused: int, level: float) -> None:
-    needed = int(np.ceil(round(1 / (1 - level), DIGITS // 2))) + unused
+    needed = int(np.ceil(FEWEST_BEYOND / (1 - level) / WHOLE)) + unused
     if window < needed:
         raise DataError(
-            f"A `window` of {window:,} rows has no outcome as rare as a `level` of {level:g}. "
+            f"A `window` of {window:,} rows has too few outcomes beyond a `level` of {level:g}. "
             f"Historical simulation needs at least {needed:,}."
         )
