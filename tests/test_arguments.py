@@ -26,7 +26,7 @@ SP, NQ = datasets.index_returns()[-1100:], datasets.index_returns("nasdaq")[-110
         (lambda: ms.rolling(Normal(), SP, NQ, window=1000), "2 sets of data"),
         (lambda: ms.fit_many(Normal(), {"a": SP}, window=1000), "^`window` is neither"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_the_message_is_in_the_users_terms(call, message):
     with pytest.raises(ms.DataError, match=message) as refusal:
