@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from mlesuite.base.dates.index import is_dated
 from mlesuite.base.types import Mask
 from mlesuite.batch.verdicts import percent
-from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
+from mlesuite.results.figures import BLUE, GREY, ORANGE, RED, Figure, dots, panels, text, time_axis
 
-LEVEL_COLOURS = BLUE, RED, GREEN, ORANGE
+LEVEL_COLOURS = BLUE, ORANGE, RED, "black"  # from the lowest level up
 MOST_PANELS = 12
 MOST_NAMES = 30  # along an axis, before they overlap
 FEW_ROWS = 100  # each of so few gets a marker of its own, or a thick line
