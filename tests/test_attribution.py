@@ -13,8 +13,9 @@ from scipy import stats
 import mlesuite as ms
 from mlesuite.forecast import attribution
 from mlesuite.forecast.origin import MOST_CELLS, Origin, with_rows_ahead
-from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.forecast.predictive import Elliptical, PredictiveDistribution
 from mlesuite.forecast.risk import WORK, risk_of
+from mlesuite.likelihood.distributions import NormalErrors
 from mlesuite.models import FactorAnalysis, FactorRegression, HullWhite, MultivariateT, Normal, Vasicek
 from tests import datasets
 from tests.cases import all_cases
@@ -109,6 +110,26 @@ def test_a_stress_is_the_regression_on_the_shocked_columns():
     future, given = future_of(fit, 1, [1, 0, 1, 1]), shocks.reindex(RETURNS.columns).to_numpy()
     simulated = attribution.expected_given(WithoutShortcuts(future.origin, future.x, future, False), given)
     assert simulated[-1] == pytest.approx(expected["FTSE"] / 2, rel=0.02)
+
+
+def test_the_next_row_is_all_that_one_step_needs():
+    """Two columns are duplicates, and one that is not held is missing."""
+    scale_matrix = np.array([[4, 4, 1, np.nan], [4, 4, 1, np.nan], [1, 1, 1, np.nan], 4 * [np.nan]])
+
+    class OneRow(PredictiveDistribution):
+        paths = None
+
+        def next_row(self):
+            return Elliptical(np.array([0, 0, 1, np.nan]), scale_matrix, NormalErrors(), ())
+
+    future = OneRow(future_of(student(), 1, [1, 1, -1, 0]).origin, np.zeros(0))
+    total, z = risk_of([future], 0.99), stats.norm.ppf(0.99)
+    assert total.var == pytest.approx(1 + z * np.sqrt(13))
+    shares = attribution.contributions(future, 0.99, total, 0)[0][0]
+    assert_allclose(shares, [0, 0, 1] + z * np.array([7, 7, -1]) / np.sqrt(13))
+    assert_allclose(attribution.expected_given(future, np.array([-8, -8, np.nan, np.nan])), [-8, -8, -1])
+    with pytest.raises(ms.DataError, match="ties 'DAX', 'SMI' exactly"):
+        attribution.expected_given(future, np.array([-8, -7, np.nan, np.nan]))
 
 
 def test_a_wide_book_is_simulated_in_bounded_memory_and_work():

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import mlesuite as ms
+from mlesuite.cli import main
 from mlesuite.models import GEV, GeneralizedPareto
 from mlesuite.models.extremes.plots import stability
 from tests import datasets
@@ -174,6 +175,14 @@ def test_later_rows_move_the_rate_and_a_saved_fit_keeps_it(tmp_path):
     fit.save(tmp_path / "fit.nc")
     assert ms.load(tmp_path / "fit.nc").return_level(2500).equals(fit.return_level(2500))
     assert fit.return_level(2500).notna().all()
+
+
+@pytest.mark.slow
+def test_the_command_line_fits_and_saves(tmp_path):
+    RAIN.to_csv(tmp_path / "rain.csv", index=False)
+    with pytest.raises(SystemExit, match="0"):
+        main(["fit", "GeneralizedPareto", f"{tmp_path}/rain.csv", "--threshold", "30", "--save", f"{tmp_path}/fit.nc"])
+    assert_allclose(ms.load(tmp_path / "fit.nc").return_level(CENTURY), pareto().return_level(CENTURY), rtol=1e-3)
 
 
 def test_the_threshold_plot_shows_a_fit_at_each_threshold():
