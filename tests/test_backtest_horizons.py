@@ -113,6 +113,7 @@ def test_a_method_is_that_of_a_fits_risk(method, horizon, tolerance):
     assert result.method == method
 
 
+@pytest.mark.slow
 def test_plain_paths_give_the_gamma_quantile_of_a_sum_of_waiting_times():
     y = np.random.default_rng(0).exponential(size=120)
     result = ms.backtest(Exponential(), y, 100, 0.95, refit=16, horizon=5)
@@ -130,6 +131,7 @@ def test_method_still_names_the_optimizer():
     assert by_method.forecasts.equals(by_optimizer.forecasts)
 
 
+@pytest.mark.slow
 def test_a_level_changes_over_the_horizon_across_a_gap():
     y = (50 + SP500[:110].cumsum() + SP500[200:310].to_numpy()).reset_index(drop=True).mask(lambda y: y.index == 104)
     result = ms.backtest(LocalLevel(), y, 100, refit=10, horizon=3)
@@ -147,6 +149,7 @@ def test_regressors_of_a_whole_horizon_are_used_only_when_asked():
     assert_allclose(result.forecasts[["var", "es"]].iloc[0], expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_refit_on_a_boundary_is_used_without_a_warning():
     result = ms.backtest(GARCH(dist="t"), SP500[-1002:], 1000, refit=2)
     assert result.fits.status.tolist() == ["boundary"]
