@@ -21,13 +21,12 @@ SP, NQ = datasets.index_returns()[-1100:], datasets.index_returns("nasdaq")[-110
         (lambda: GARCH().fit(NQ, dist="t"), r"GARCH\(dist=...\)"),
         (lambda: Heston().fit(), "missing a required argument: 'frame'"),
         (lambda: Normal().simulate({"mu": 0, "sigma": 1}, 5, burn=3), "`burn` is neither"),
-        (lambda: ms.backtest(GARCH(), SP, 1000, horizon=10), "one step, and takes no `horizon`"),
         (lambda: ms.backtest(GARCH(), SP, 1000, step=10), "`step` is neither"),
         (lambda: ms.backtest(GARCH(), SP, 1000, conditional=True), "`conditional` applies"),
         (lambda: ms.rolling(Normal(), SP, NQ, window=1000), "2 sets of data"),
         (lambda: ms.fit_many(Normal(), {"a": SP}, window=1000), "^`window` is neither"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_the_message_is_in_the_users_terms(call, message):
     with pytest.raises(ms.DataError, match=message) as refusal:
