@@ -73,6 +73,7 @@ def test_contributions_sum_to_the_risk(method, horizon):
     assert_allclose(found.sum(), student().risk(0.99, horizon, WEIGHTS, method=method), rtol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_driven", [True, False])
 def test_simulated_contributions_are_the_exact_ones(is_driven):
     future = future_of(student(), 3, WEIGHTS)
