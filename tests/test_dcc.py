@@ -298,18 +298,19 @@ def test_bad_input_is_refused():
 
 
 def test_the_sweep_equals_lapack_and_its_gradient_differences():
-    roots, y, seen = rng(0).normal(size=(70, 5, 9)), rng(1).normal(size=(70, 5)), rng(2).random((70, 5)) < 0.8
-    covariances, inputs = roots @ roots.mT, [pt.dtensor3(), pt.dmatrix(), pt.dmatrix()]
+    roots, y, seen = rng(0).normal(size=(150, 5, 9)), rng(1).normal(size=(150, 5)), rng(2).random((150, 5)) < 0.8
+    matrices, inputs = roots @ roots.mT, pt.dmatrices(3)
+    covariances = matrices[:, *np.tril_indices(5)]
     log_det, distance = log_det_and_distance(*inputs)
     total = (0.3 * log_det + pt.log1p(distance)).sum()
     function = interpreted(inputs, [log_det, distance, total, *pt.grad(total, inputs[:2])])
     found = function(covariances, y, seen * 1.0)
-    for row in 0, 33, 69:
-        block, values = covariances[row][np.ix_(seen[row], seen[row])], y[row, seen[row]]
+    for row in 0, 136, 149:
+        block, values = matrices[row][np.ix_(seen[row], seen[row])], y[row, seen[row]]
         assert_allclose(
             [found[0][row], found[1][row]], [np.linalg.slogdet(block)[1], values @ np.linalg.solve(block, values)]
         )
-    moves = 1e-6 * (roots[::-1] @ roots[::-1].mT), 1e-6 * y[::-1]
+    moves = 1e-6 * covariances[::-1], 1e-6 * y[::-1]
     ahead, behind = (function(covariances + s * moves[0], y + s * moves[1], seen * 1.0)[2] for s in (1, -1))
     assert (ahead - behind) / 2 == pytest.approx(np.vdot(found[3], moves[0]) + np.vdot(found[4], moves[1]), rel=1e-6)
 

@@ -4,8 +4,10 @@ import warnings
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from pytensor.graph import graph_replace
 from scipy import stats
 
 import mlesuite as ms
@@ -145,8 +147,11 @@ def test_a_posterior_has_a_prior_group_only_where_that_is_proper():
     assert "prior" not in fit.sample(50, 50, 2, priors={"mu": priors["mu"]})
     post = fit.sample(400, 50, 1, priors=priors)
     assert_law(post["prior"]["sigma"], stats.expon.cdf)
-    (curve,) = [line for line in fit.plot_compare(post, ["sigma"]).axes[0].lines if line.get_label() == "prior"]
-    assert_allclose(curve.get_ydata(), np.exp(-curve.get_xdata()))
+    (curve,) = [
+        line for line in fit.plot_compare(post, ["sigma"]).axes[0].lines if line.get_label().startswith("prior")
+    ]
+    x, density = curve.get_data()
+    assert_allclose(density, np.exp(-x) / (np.exp(-x[0]) - np.exp(-x[-1])), rtol=1e-3)
 
 
 @pytest.mark.slow(compile="always")
@@ -155,3 +160,14 @@ def test_the_prior_of_regimes_is_in_order_and_flat_in_the_transitions():
         prior = MarkovSwitching().fit(Y).sample(1000, 100, 2)["prior"]
     assert_law(prior["p"][..., 0, 0], stats.uniform.cdf)
     assert_law(prior["sigma"][..., 1], lambda s: stats.lognorm(1.5, scale=Y.std(ddof=0)).cdf(s) ** 2)
+
+
+def test_regimes_out_of_order_are_impossible_under_a_users_prior():
+    model = MarkovSwitching().to_pymc(Y, priors={"mu[0]": pm.Normal.dist(1, 1)})
+    sigma = model["sigma"]
+    values = {model[name]: pt.ones(model[name].type.shape) / 2 for name in ("mu", "p")}
+    found = [
+        graph_replace(pm.logp(sigma, np.array(pair), warn_rvs=False), values, strict=False)
+        for pair in ([1.0, 2.0], [2.0, 1.0])
+    ]
+    assert np.isfinite(interpreted([], found)()).tolist() == [True, False]

@@ -330,3 +330,8 @@ def test_a_posterior_of_one_point_gives_what_the_estimates_give(case):
         rtol=1e-5 if future.next_outcome() else 0.03,
         atol=0 if future.next_outcome() else 1e-3 * fit.data.y.std(),
     )
+
+
+def test_a_rare_crash_far_below_the_quantile_counts_in_full():
+    quantile, mean = Mixture(NormalErrors(), [(0.995, 0.0, 1.0), (0.005, -20.0, 1.0)]).tail(0.01)
+    assert mean == pytest.approx((-0.995 * stats.norm.pdf(quantile) - 0.005 * 20) / 0.01, rel=1e-6)

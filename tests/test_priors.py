@@ -4,6 +4,7 @@ from functools import partial
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
@@ -13,7 +14,18 @@ from scipy.special import softmax
 
 import mlesuite as ms
 from mlesuite.bayes import nuts, priors
-from mlesuite.models import GARCH, Exponential, FactorRegression, MarkovSwitching, MultivariateT, Normal, StudentT
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.models import (
+    GARCH,
+    Exponential,
+    FactorAnalysis,
+    FactorRegression,
+    MarkovSwitching,
+    MultivariateT,
+    Normal,
+    Regression,
+    StudentT,
+)
 from tests import datasets
 from tests.monte_carlo import QUICK, RARE, assert_law, cdf_on, sample_well
 
@@ -153,6 +165,7 @@ def test_the_density_of_a_matrix_is_in_its_entries(dist, expected):
         ({"mu": pm.LKJCorr.dist(3, 2)}, "no covariance matrix"),
         ({"scale": pm.LKJCorr.dist(4, 2)}, "is 3 by 3"),
         (lambda q: stats.norm.logpdf(q["mu"]), "gives a tensor"),
+        ({"scale": pt.linalg.inv(pm.Wishart.dist(6, np.eye(3)))}, "must be made by `.dist`"),
         (lambda q: 0.0, "gives a tensor"),
         (lambda q: q["sigma"], "no parameter 'sigma'"),
     ],
@@ -257,3 +270,39 @@ def test_a_poor_run_is_extended_and_keeps_every_divergence(monkeypatch):
     assert post["warmup_posterior"]["sigma"].shape == post["warmup_sample_stats"]["diverging"].shape == (2, 50)
     with pytest.raises(TypeError, match="return_raw_trace"):
         fit.sample(return_raw_trace=True)
+
+
+def test_a_prior_on_a_loading_is_not_undone_by_the_sign_rule():
+    y = rng(0).normal(size=(200, 1)) * 0.7 + rng(1).normal(size=(200, 3)) * 0.7
+    given = {"loading[0, 0]": pm.Normal.dist(-0.7, 0.02)}
+    post = FactorAnalysis(1).fit(y).sample(50, 100, 1, priors=given, seed=1)
+    assert post["posterior"]["loading"][..., 0, 0].max() < -0.55
+    assert FactorAnalysis(1).fit(y, priors=given).params["loading[0, 0]"] == pytest.approx(-0.7, abs=0.05)
+
+
+def test_each_entry_has_the_most_particular_prior_or_else_its_default():
+    model = MarkovSwitching()
+    likelihood = Likelihood(model, model.prepare(rng(0).normal(size=50)))
+
+    def entries(given):
+        return {prior.name: prior.entries for prior in priors.resolve(likelihood, given)}
+
+    both = {"mu": pm.Normal.dist(0, 1), "mu[0]": pm.Normal.dist(1, 1)}
+    assert entries(both) == entries(dict(reversed(both.items()))) == {"mu": [1], "mu[0]": [0], "sigma": [2, 3]}
+    assert entries(lambda q: -q["sigma"][0])["sigma"] == [3]
+    assert "sigma" not in entries(lambda q: -q["sigma"].sum())
+    with pytest.raises(ValueError, match="Rename it"):
+        entries({"sigma": lambda q: -(q["mu[0]"] ** 2)})
+
+
+def test_a_rate_is_described_as_a_rate():
+    described = map(priors.describe, [pm.Exponential.dist(scale=20), pm.Exponential.dist(20), pm.Gamma.dist(2, 0.1)])
+    assert list(described) == ["Exponential(0.05)", "Exponential(20)", "Gamma(2, 0.1)"]
+
+
+def test_a_posterior_is_refused_by_a_fit_with_its_regressors_in_another_order():
+    X = pd.DataFrame(rng(0).normal(size=(30, 2)), columns=["a", "b"])
+    y = 3 * X["a"] + rng(1).normal(size=30)
+    post = Regression().fit(y, X).sample(20, 50, 1, seed=1)
+    with pytest.raises(ValueError, match="another order"):
+        Regression().fit(y, X[["b", "a"]]).derive(lambda p: p["beta[a]"], post)

@@ -17,6 +17,7 @@ from mlesuite.batch.recipe import Recipe, Row
 from mlesuite.batch.reweighting import Draws, Weights
 from mlesuite.batch.samples import Windows
 from mlesuite.bayes import posterior
+from mlesuite.bayes.draws import vectors
 from mlesuite.bayes.priors import Priors, as_given
 from mlesuite.compiler.kernel import LEAPFROG_STEPS
 from mlesuite.forecast.origin import Origin
@@ -130,9 +131,9 @@ class LeaveFutureOut:
                 post = posterior.sample(fit, given, seed, for_arviz=False, progress_bar=False, **sampling.for_nutpie)
         except ValueError as error:
             return Row("error", str(error)), None, ""
-        vectors = posterior.vectors(fit, post)
-        pooled = np.ascontiguousarray(vectors.reshape(-1, vectors.shape[-1]))
-        return row, Draws(fit.likelihood, pooled, given, self.compiled), _trouble(post, vectors)
+        by_chain = vectors(fit, post)
+        pooled = np.ascontiguousarray(by_chain.reshape(-1, by_chain.shape[-1]))
+        return row, Draws(fit.likelihood, pooled, given, self.compiled), _trouble(post, by_chain)
 
     def _forecast(self, data: Data, draws: Draws | None, weights: Weights | None, number: int) -> Forecast:
         def figures(origin: Origin) -> tuple[list[float], list[float], float]:
@@ -147,7 +148,7 @@ class LeaveFutureOut:
         return forecast_day(self.recipe, data, self.target, None if draws is None else figures, self.compiled)
 
 
-def _trouble(post: DataTree, vectors: Array) -> str:
+def _trouble(post: DataTree, by_chain: Array) -> str:
     """What is wrong with a run, given its draws by chain. Most often it is empty."""
     from arviz_stats.base import array_stats
 
@@ -156,7 +157,7 @@ def _trouble(post: DataTree, vectors: Array) -> str:
         found.append(f"the posterior is improper along {', '.join(improper)}")
     if diverging > MOST_DIVERGING:
         found.append(f"{diverging:.0%} of the draws diverged")
-    series = np.moveaxis(vectors, -1, 0)[np.ptp(vectors, axis=(0, 1)) > 0]
-    if len(vectors) > 1 and (r_hat := array_stats.rhat(series).max()) > MOST_R_HAT:
+    series = np.moveaxis(by_chain, -1, 0)[np.ptp(by_chain, axis=(0, 1)) > 0]
+    if len(by_chain) > 1 and (r_hat := array_stats.rhat(series).max()) > MOST_R_HAT:
         found.append(f"the chains disagree, with an R-hat of {r_hat:.2f}")
     return "; ".join(found)

@@ -1,5 +1,6 @@
 """The MLE beside the posterior, with a reading in plain words."""
 
+import json
 from collections.abc import Mapping, Sequence
 from html import escape
 from textwrap import fill
@@ -10,7 +11,11 @@ import pandas as pd
 import xarray as xr
 
 from mlesuite.base.types import Array
-from mlesuite.bayes.causes import cause_of_shift
+from mlesuite.bayes.causes import cause_of_shift, directions_from_bounds
+from mlesuite.bayes.draws import labelled_draws, vectors
+from mlesuite.bayes.groups import variable_name
+from mlesuite.inference import intervals
+from mlesuite.inference.estimates import Estimates
 
 NOTABLE = 0.3
 """A shift, in posterior standard deviations, that is worth a remark."""
@@ -42,19 +47,44 @@ class Comparison(pd.DataFrame):
 _FORMATS = {"shift": "{:+.2f}".format}
 
 
+def require_mle(fit: Estimates) -> None:
+    if fit.likelihood.priors:
+        raise ValueError(
+            "This fit is a posterior mode. To set the MLE beside the draws, ask the fit without `priors=`."
+        )
+
+
+def compare(fit: Estimates, post: xr.DataTree, interval: pd.DataFrame) -> Comparison:
+    require_mle(fit)
+    derived, x = fit.derived, vectors(fit, post)
+    # A symmetric interval can leave a derived quantity's support, so these get profiles.
+    profiled = fit.solution.regular and fit.source is None and 0 < len(derived) <= 20
+    derived[["lower", "upper"]] = intervals.profile(fit, 0.95, list(derived.index)) if profiled else np.nan
+    mle = pd.concat([pd.concat([fit.params, fit.se, interval], axis=1), derived])
+    attrs = post["posterior"].attrs
+    described = json.loads(attrs.get("priors", "{}"))
+    log_priors = {
+        f"{name} ~ {prior}": post["log_prior"][variable_name(name)].to_numpy().ravel()
+        for name, prior in (described if "log_prior" in post else {}).items()
+    }
+    draws, improper = labelled_draws(fit, post), json.loads(attrs.get("improper", "[]"))
+    directions = directions_from_bounds(fit, x.reshape(-1, x.shape[-1])[::10], draws.reshape(-1, draws.shape[-1])[::10])
+    return _tabulate(mle, draws, post["sample_stats"].to_dataset(), described, log_priors, directions, improper)
+
+
 @np.errstate(all="ignore")
-def compare(
+def _tabulate(
     mle: pd.DataFrame,
     draws: Array,
     stats: xr.Dataset,
     priors: Mapping[str, str],
     log_priors: Mapping[str, Array],
-    pushes: Array,
+    directions: Array,
     improper: Sequence[str],
 ) -> Comparison:
     """`mle` has a row for each quantity, and `draws` its values by chain, draw and quantity.
 
-    `priors` describes those that are not flat, and `log_priors` has their values at each draw. `pushes` has the
+    `priors` describes those that are not flat, and `log_priors` has their values at each draw. `directions` has the
     direction, if any, in which a nearby bound moves each quantity.
     """
     from arviz_stats.base import array_stats
@@ -86,7 +116,7 @@ def compare(
     if improper:
         table.reading = [impropriety(improper)]
     else:
-        table.reading = _health(table, stats) + _differences(table, pooled, log_priors, pushes)
+        table.reading = _health(table, stats) + _differences(table, pooled, log_priors, directions)
     table.reading.append(f"Priors: {listed}. Any others are flat." if priors else "All priors are flat.")
     return table
 
@@ -121,14 +151,14 @@ def _health(table: pd.DataFrame, stats: xr.Dataset) -> list[str]:
     return lines
 
 
-def _differences(table: pd.DataFrame, draws: Array, log_priors: Mapping[str, Array], pushes: Array) -> list[str]:
+def _differences(table: pd.DataFrame, draws: Array, log_priors: Mapping[str, Array], directions: Array) -> list[str]:
     shifts = table["shift"][table["shift"].abs() > NOTABLE].sort_values(key=abs, ascending=False)
     if shifts.empty:
         return [f"MLE and posterior agree: every median is within {NOTABLE} standard deviations of its estimate."]
     lines = []
     for name, shift in zip(shifts.index[:6], shifts):
         j = list(table.index).index(name)
-        cause = cause_of_shift(draws[:, j], shift, table["ess_bulk"][name], log_priors, pushes[j])
+        cause = cause_of_shift(draws[:, j], shift, table["ess_bulk"][name], log_priors, directions[j])
         side = "above" if shift > 0 else "below"
         size = f"{abs(shift):.1f} standard deviations" if np.isfinite(shift) else "far"
         lines.append(f"{name}: the posterior median is {size} {side} the MLE. {cause}".strip())

@@ -42,6 +42,9 @@ def with_priors(likelihood: Likelihood, given: priors.Priors | None) -> pm.Model
     with LOCK, pm.Model(coords=likelihood.coords, model=None) as model:
         quantities = Quantities(likelihood, source.named_vars)
         factors = {factor.name: factor.logp(quantities) for factor in prior.factors}
+        for rv in source.free_RVs:
+            if traits_of(rv).sorts_labels and prior.orders_labels:
+                factors[f"the order of {rv.name}"] = pt.switch(pt.all(pt.diff(rv) > 0), 0.0, -np.inf)
         own = _own_distributions(source, prior, factors)
         joint = JointDrawRV(_joint_draws(prior, {name: start[name] for name in own}), likelihood.layout.size).dist()
         for data in source.data_vars:

@@ -1,12 +1,14 @@
 """The priors together, cut to the model's support: their density, where they have mass, and whether that is finite."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from mlesuite.base.types import Array
 from mlesuite.bayes import priors
+from mlesuite.bayes.groups import of_each_draw
 from mlesuite.model.estimation import canonical
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.optimize.problem import within_support
@@ -43,16 +45,24 @@ class JointPrior:
         derived = self.likelihood.derived(x) if np.isfinite(self._derived_limits).any() else np.zeros(len(low))
         return np.r_[(derived - low)[np.isfinite(low)], (high - derived)[np.isfinite(high)], x[above] - x[below]]
 
+    def relabelled(self, x: Array) -> Array:
+        """Draws by chain in the model's canonical form, unless a prior tells the equivalent points apart."""
+        relabelled = of_each_draw(partial(canonical, self.likelihood), x)
+        is_moved = (relabelled != x).any(axis=-1)
+        before, after = ([self.natural_log_density(draw) for draw in draws[is_moved]] for draws in (x, relabelled))
+        is_chosen = any(factor.is_given for factor in self.factors) and not np.allclose(before, after)
+        return x if is_chosen else relabelled
+
     def improper_posterior(self, x: Array) -> list[str]:
         """The parameters along which the posterior has infinite mass, beyond some draws of it."""
-        return self._endless_tails(lambda x: self.problem.at(x).value + self.natural_log_density(x), x)
+        return self._heavy_tails(lambda x: self.problem.at(x).value + self.natural_log_density(x), x)
 
     @np.errstate(all="ignore")
     def improper(self, x: Array) -> list[str]:
         """The parameters along which the prior has infinite mass: beyond some draws of it, or against a bound."""
         labels, point = self.likelihood.labels, x.reshape(-1, len(self.near))[0]
         found = [labels[prior.entries[0]] for prior in self.factors if getattr(prior.dist, "is_improper", False)]
-        found += self._endless_tails(self.natural_log_density, x)
+        found += self._heavy_tails(self.natural_log_density, x)
         for ends in self.problem.bounds(point):
             for j in np.flatnonzero(self.likelihood.free & np.isfinite(ends) & ~self.likelihood.layout.reciprocal):
                 nearer = [point + np.eye(len(point))[j] * (ends - point)[j] * (1 - FAR**-power) for power in (1, 2, 3)]
@@ -65,7 +75,7 @@ class JointPrior:
         return 0.0 if self.log_density is None else float(self.log_density(x)[2].sum())
 
     @np.errstate(all="ignore")
-    def _endless_tails(self, log_density: Callable[[Array], float], x: Array) -> list[str]:
+    def _heavy_tails(self, log_density: Callable[[Array], float], x: Array) -> list[str]:
         """The parameters beyond whose furthest draw the density falls no faster than their reciprocal."""
         layout, problem, found = self.likelihood.layout, self.problem, []
         draws = layout.to_internal(x.reshape(-1, layout.size))

@@ -34,8 +34,8 @@ def geisser_cornfield(name: str) -> MatrixPrior:
 
 def matrix_distribution(dist: object) -> Apply | None:
     """The Wishart or LKJ behind what `.dist` gave, which for `LKJCholeskyCov` is a tuple."""
-    outputs = [each for each in (dist if isinstance(dist, tuple) else [dist]) if isinstance(each, Variable)]
-    return next((node for node in toposort(outputs) if isinstance(node.op, tuple(LOG_DENSITIES))), None)
+    nodes = toposort(dist[:1]) if isinstance(dist, tuple) else [getattr(dist, "owner", None)]
+    return next((node for node in nodes if node and isinstance(node.op, tuple(LOG_DENSITIES))), None)
 
 
 def of_distribution(name: str, node: Apply, description: str) -> MatrixPrior:

@@ -1,7 +1,5 @@
 """Draws from the joint prior: independent ones where its factors can be drawn, and otherwise by NUTS."""
 
-from functools import partial
-
 import numpy as np
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph import Variable
@@ -9,14 +7,12 @@ from pytensor.graph.traversal import ancestors
 
 from mlesuite.base.types import Array
 from mlesuite.bayes import priors
-from mlesuite.bayes.groups import of_each_draw
 from mlesuite.bayes.joint_prior import JointPrior
 from mlesuite.bayes.nuts import Sampler
 from mlesuite.bayes.target import Whitened
 from mlesuite.compiler.lock import LOCK
 from mlesuite.compiler.planning import forced
 from mlesuite.likelihood.random import random_function
-from mlesuite.model.estimation import canonical
 
 LEAST_ACCEPTED = 0.05  # the share of independent draws inside the support, below which NUTS is sooner done
 CHAINS, TUNE, THINNING, MAX_DEPTH = 2, 150, 3, 6  # a prior is smooth, and its draws are then nearly independent
@@ -38,7 +34,7 @@ def draw(prior: JointPrior, count: int, rng: np.random.Generator) -> Array:
     _refuse(prior.improper(prior.near))
     x = _independent(prior, count, rng)
     x = _by_nuts(prior, count, rng) if x is None else x
-    return of_each_draw(partial(canonical, prior.likelihood), x[None])
+    return prior.relabelled(x[None])
 
 
 def _refuse(labels: list[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import isqrt
 from typing import Any
@@ -15,13 +15,13 @@ from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.graph import Constant, Op, Variable, clone_replace
-from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.data import Data
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array
-from mlesuite.bayes.matrix_priors import matrix_distribution, of_distribution
+from mlesuite.bayes.matrix_priors import MatrixPrior, matrix_distribution, of_distribution
 from mlesuite.bayes.quantities import Quantities
 from mlesuite.compiler.function import Density, interpreted, shared
 from mlesuite.compiler.lock import LOCK
@@ -79,18 +79,40 @@ def resolve(likelihood: Likelihood, given: Priors | None) -> list[Prior]:
         raise TypeError('`priors` maps names to distributions, as in {"nu": pm.Gamma.dist(2, 0.1)}, or is a function.')
     with LOCK:
         quantities = Quantities(likelihood)
-        taken = np.r_[~likelihood.free, np.zeros(len(likelihood.derived_labels), bool)]
-        priors = [_given(name, dist, Quantities(likelihood)) for name, dist in given.items()]
-        for prior in sorted(priors, key=lambda prior: callable(prior.dist)):
-            if taken[prior.entries].all() and not callable(prior.dist):
+        is_fixed = [label in likelihood.fixed_derived for label in likelihood.derived_labels]
+        taken, priors = np.r_[~likelihood.free, np.array(is_fixed, bool)], []
+        checked = [_given(name, dist, Quantities(likelihood)) for name, dist in given.items()]
+        for prior in sorted(checked, key=lambda prior: (callable(prior.dist), len(prior.entries))):
+            left = [i for i in prior.entries if not taken[i]]
+            if not left and not callable(prior.dist):
                 raise ValueError(f"`{prior.name}` is fixed, or has a prior already, so this one would have no effect.")
-            taken[prior.entries] = True
+            is_scalar = not callable(prior.dist) and size_of(prior.dist) == 1
+            priors.append(replace(prior, entries=left) if is_scalar else prior)
+            taken[_moving(prior, likelihood)] = True
+        priors.sort(key=lambda prior: list(given).index(prior.name))
         for name, dist in likelihood.model.priors(likelihood.data).items():
             entries = quantities.positions(name)
             if left := [i for i in entries if not taken[i]]:
                 is_scalar = not callable(dist) and size_of(dist) == 1
                 priors.append(Prior(name, left if is_scalar else entries, dist, is_given=False))
+                if name in given:
+                    raise ValueError(
+                        f"The function named `{name}` does not depend on all of that parameter. Rename it."
+                    )
     return priors
+
+
+def _moving(prior: Prior, likelihood: Likelihood) -> list[int]:
+    """The entries that a prior depends on. A function may read a whole array and use a part of it."""
+    layout, graph = likelihood.layout, likelihood.graph
+    in_arrays = [j for j in prior.entries if j < layout.size and layout.owners[j].shape]
+    if not callable(prior.dist) or isinstance(prior.dist, MatrixPrior) or not in_arrays:
+        return prior.entries
+    function = interpreted([*graph.data, graph.x], lower([prior.logp(Quantities(likelihood))]))
+    x = np.random.default_rng(0).uniform(0.2, 0.4, layout.size)
+    base, *moved = (function(*likelihood.arrays, x + 0.01 * (np.arange(len(x)) == j))[0] for j in (-1, *in_arrays))
+    unused = [j for j, value in zip(in_arrays, moved) if np.isfinite(base) and value == base]
+    return [j for j in prior.entries if j not in unused]
 
 
 def _given(name: str, dist: Any, quantities: Quantities) -> Prior:
@@ -128,14 +150,14 @@ def _check(name: str, dist: Variable, entries: list[int], layout: Layout) -> Non
 
 
 def describe(dist: Variable | LogDensity) -> str:
-    """A distribution as its user wrote it: PyMC keeps a rate as one over a number, and the number is shown."""
+    """A distribution with the arguments that `.dist` takes in order. PyMC keeps a rate as its reciprocal."""
     if not isinstance(dist, Variable):
         return getattr(dist, "description", FUNCTION)
     op, shown = dist.owner.op, []
-    for argument in _arguments(dist):
-        leaves = list(graph_inputs([argument]))
+    for argument in (arguments := _arguments(dist)):
         if is_constant(argument):
-            value = np.ravel(leaves[0].data if len(leaves) == 1 else value_of(argument))
+            is_rate = op.name in ("exponential", "gamma") and argument is arguments[-1]
+            value = np.ravel(value_of(argument)) ** (-1.0 if is_rate else 1)
             shown.append(f"{value[0]:.4g}" if (value == value[0]).all() else "[...]")
         else:
             shown.append(describe(argument) if getattr(argument.owner, "op", None) in _random_ops(dist) else "...")

@@ -75,8 +75,8 @@ def compile_python(function: Callable, *callees: Callable) -> Jitted:
 
 def implement(op_class: type, function: Callable) -> None:
     """Let compiled graphs run an operation as this function."""
-    key = sha256(getsource(function).encode()).hexdigest()
-    register_funcify_and_cache_key(op_class)(lambda op, **_: (numba_njit(function), key))
+    key = sha256((getsource(function) + getsource(implement)).encode()).hexdigest()
+    register_funcify_and_cache_key(op_class)(lambda op, **_: (numba_njit(function, error_model="numpy"), key))
 
 
 @contextmanager

@@ -64,6 +64,11 @@ def add_to_rows(matrix: np.ndarray, rows: np.ndarray, values: np.ndarray) -> Non
     np.add.at(matrix.ravel(), cells.ravel(), np.broadcast_to(values, cells.shape).ravel())
 
 
+def add_to_columns(matrix: np.ndarray, columns: np.ndarray, values: np.ndarray) -> None:
+    cells = np.add.outer(np.arange(len(matrix)) * matrix.shape[1], columns.astype(np.intp) % max(matrix.shape[1], 1))
+    np.add.at(matrix.ravel(), cells.ravel(), np.broadcast_to(values, cells.shape).ravel())
+
+
 def _draw(op: RandomVariable, rng: np.random.Generator, size: Any, *parameters: np.ndarray) -> tuple[Any, np.ndarray]:
     if size is None:  # or a user's `random` might make one draw for a whole batch
         batches = [p.shape[: p.ndim - ndim] for p, ndim in zip(parameters, op.ndims_params)]

@@ -22,7 +22,7 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 
 from mlesuite.compiler.loop import Loop
-from mlesuite.compiler.numpy_calls import add_to_rows, array_function, node_function
+from mlesuite.compiler.numpy_calls import add_to_columns, add_to_rows, array_function, node_function
 from mlesuite.compiler.operations import is_matrix_product
 from mlesuite.compiler.program import ARITHMETIC
 
@@ -235,8 +235,10 @@ class NumPySource:
             self._lines.append(f"{result}[{index}] = {values}")
         elif isinstance(op, subtensor.IncSubtensor) or op.ignore_duplicates:
             self._lines.append(f"{result}[{index}] += {values}")
-        elif node.out.ndim == 2 and op.idx_list == (0,) and node.inputs[2].ndim == 1 and node.inputs[2].dtype != "bool":
+        elif node.out.ndim == 2 and op.idx_list == (0,) and _is_positions(node.inputs[2]):
             self._lines.append(f"{self._global(add_to_rows)}({result}, {self._array(node.inputs[2])}, {values})")
+        elif node.out.ndim == 2 and op.idx_list == (slice(None), 0) and _is_positions(node.inputs[2]):
+            self._lines.append(f"{self._global(add_to_columns)}({result}, {self._array(node.inputs[2])}, {values})")
         else:
             self._lines.append(f"np.add.at({result}, np.s_[{index}], {values})")
 
@@ -261,3 +263,7 @@ class NumPySource:
 
 def _is_scalar(variable: Variable) -> bool:
     return isinstance(variable.type, TensorType) and not variable.ndim
+
+
+def _is_positions(index: Variable) -> bool:
+    return index.ndim == 1 and index.dtype != "bool"

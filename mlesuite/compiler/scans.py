@@ -5,6 +5,7 @@ The stock loop allocates on every step, and its gradient is slow to rewrite.
 
 from collections.abc import Sequence
 
+import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter
 from pytensor.graph.rewriting.basic import MergeOptimizer, dfs_rewriter
@@ -83,7 +84,15 @@ def _as_loop(node: Apply) -> tuple[list[Variable], list[Variable]]:
 
     loop = Loop(Step(rows, states, constants, updates, outputs, shapes))
     results = loop(node.inputs[0], *sequences, *first, *outer_constants, return_list=True)
-    return pasts, results[2 * len(states) :]
+    # A gradient needs the states before each step in any case, so one that is emitted as it is need not be kept twice.
+    kept, emitted = dict(zip(states, results[len(states) :])), results[2 * len(states) :]
+    return pasts, [kept.get(_copied(output), rows) for output, rows in zip(outputs, emitted)]
+
+
+def _copied(variable: Variable) -> Variable:
+    while isinstance(getattr(getattr(variable.owner, "op", None), "scalar_op", None), ps.Identity):
+        variable = variable.owner.inputs[0]
+    return variable
 
 
 def _inner_graph(op: Scan) -> tuple[list[Variable], list[Variable]]:

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from mlesuite.base.errors import ArgumentError
 from mlesuite.base.types import Array
-from mlesuite.bayes import posterior
+from mlesuite.bayes.draws import vectors
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.hypotheses import critical
 
@@ -26,7 +26,7 @@ def posterior_vectors(fit: Estimates, post: Any, most: int = MOST_DRAWS) -> Arra
     """Draws spread evenly over the chains, a row each. An applied fit takes the posterior of the fit it came from."""
     if not hasattr(post, "children") or "posterior" not in post.children:
         raise TypeError("`post` must be the posterior that `fit.sample()` gave.")
-    draws = posterior.vectors(fit.source or fit, post).reshape(-1, len(fit.values))
+    draws = vectors(fit.source or fit, post).reshape(-1, len(fit.values))
     return draws[np.linspace(0, len(draws), min(most, len(draws)), endpoint=False, dtype=int)]
 
 
@@ -69,8 +69,8 @@ def under_posterior(
 
 def derive(fit: Estimates, fn: Callable[[pd.Series], float], post: Any, level: float) -> pd.Series:
     layout, index = fit.likelihood.layout, fit.likelihood.index
-    vectors = posterior_vectors(fit, post, MOST_CHEAP_DRAWS)
-    values = np.array([np.ravel(fn(pd.Series(layout.natural(x), index))) for x in vectors], float)
+    draws = posterior_vectors(fit, post, MOST_CHEAP_DRAWS)
+    values = np.array([np.ravel(fn(pd.Series(layout.natural(x), index))) for x in draws], float)
     if values.shape[1] != 1:
         raise ValueError(f"The function must give one number, not {values.shape[1]}.")
     if undefined := np.isnan(values).sum():

@@ -162,10 +162,14 @@ def require_start_forgotten(applied: Likelihood, source: Likelihood, x: Array) -
         for rows in (inputs, carried)
     )
     if abs(afresh - continued).max() > START_TOLERANCE * (1 + np.ptp(continued)):
-        raise DataError(
-            f"`apply` starts the recursion afresh, and {rows_in_words(len(applied.data))} cannot make up for that in a "
-            "forecast. To carry the state on to later rows, use `fit.update(new_rows)`. Or apply it to a longer series."
-        )
+        raise DataError(started_afresh(len(applied.data)))
+
+
+def started_afresh(rows: int) -> str:
+    return (
+        f"`apply` starts the recursion afresh, and {rows_in_words(rows)} cannot make up for that in a forecast. "
+        "To carry the state on to later rows, use `fit.update(new_rows)`. Or apply it to a longer series."
+    )
 
 
 def require_possible(fit: PointEstimate) -> None:

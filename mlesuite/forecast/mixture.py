@@ -57,8 +57,11 @@ class Mixture(NamedTuple):
         quantile = brentq(excess, guess - reach, guess + reach, xtol=QUANTILE_ACCURACY * size)
         if not all(_has_mean(self.errors, *row[3:]) for row in self.components):
             return quantile, -np.inf
-        (densities,) = density((quantile - locations) / scales - DEPTHS[:, None], *shape)
-        return quantile, quantile - (WIDTHS * DEPTHS) @ densities @ (weights * scales) / probability
+        # Each component is integrated away from its centre. Where that is upwards, its mean of zero gives the rest.
+        z = (quantile - locations) / scales
+        (densities,) = density(z + np.where(z > 0, 1, -1) * DEPTHS[:, None], *shape)
+        shortfalls = (WIDTHS * DEPTHS) @ densities + z.clip(0)
+        return quantile, quantile - shortfalls @ (weights * scales) / probability
 
 
 @cache

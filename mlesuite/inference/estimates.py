@@ -102,6 +102,8 @@ class Estimates(PointEstimate):
         require_option("kind", kind, covariance.KINDS)
         if kind != "hessian" and not self.model.pointwise:
             raise ValueError(f"The {kind} covariance needs a term for each observation, and this likelihood has none.")
+        if kind == "opg" and self.likelihood.priors:
+            raise ValueError("The outer product of the scores knows nothing of the priors, so it does not suit a mode.")
         if kind == "hac":
             nobs = (self.source or self).nobs
             lags = (self.hac_lags or bandwidth.default_lags(nobs)) if lags is None else lags

@@ -21,9 +21,6 @@ from mlesuite.optimize.search import best_of, distinct_maxima, iterate, scattere
 
 METHODS = ("find_map", "newton", "em")
 
-MISSPECIFIED = 6.0
-"""Rival maxima are common where a sandwich variance is this many times the Hessian's. Fat tails alone give 2 to 4."""
-
 NEAR_ZERO = 3
 """Unless a model knows better, a positive parameter within so many standard errors of zero hints at a rival maximum."""
 
@@ -132,7 +129,7 @@ def may_have_local_optima(likelihood: Likelihood, solution: Solution) -> bool:
     A model's hook replaces the rule of a parameter near zero, since it knows where that is harmless: GARCH's
     `omega` is that near in a great many sound fits, and each would pay for five starts.
     """
-    if not solution.regular or (solution.misspecification > MISSPECIFIED and not likelihood.is_composite):
+    if not solution.regular or solution.misspecification > likelihood.model.most_misspecification:
         return True
     if solution.cov_root is None:
         return False
@@ -148,13 +145,13 @@ def may_have_local_optima(likelihood: Likelihood, solution: Solution) -> bool:
 
 
 def canonical(likelihood: Likelihood, x: Array) -> Array:
-    """The equivalent point that the model reports, unless that would move a fixed value."""
+    """The equivalent point that the model reports, unless that would move a fixed value or go against a prior."""
     if not likelihood.model.has("canonical"):
         return x
     other = likelihood.layout.pack(likelihood.model.canonical(likelihood.layout.unpack(x), likelihood.data))
     fixed = ~likelihood.free
     moved = not np.allclose(other, x, rtol=ROUNDING, atol=0)
-    if not likelihood.holds_derived(other):
+    if not likelihood.holds_derived(other) or likelihood.log_prior(other) < likelihood.log_prior(x) - LEAST_GAIN:
         return x
     return other if moved and np.allclose(other[fixed], x[fixed], rtol=STILL_FIXED, atol=0) else x
 

@@ -48,6 +48,9 @@ class Specification:
 
     default_starts: ClassVar[int] = 1
 
+    most_misspecification: ClassVar[float] = 6.0
+    """Rival maxima are common where a sandwich variance is this many times the Hessian's. Fat tails give 2 to 4."""
+
     order: ClassVar[tuple[str, ...]] = ()
     """The order of the labels, where the graph must declare its parameters in another."""
 

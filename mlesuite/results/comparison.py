@@ -174,6 +174,10 @@ def _has_fixed_derived(likelihood: Likelihood, x: Array, of_null: dict[str, floa
     )
 
 
+def _has_observations(fit: Fit) -> bool:
+    return bool(fit.likelihood.graph.observed) or fit.model.has("draw")
+
+
 def _require_comparable(fits: Mapping[str, Fit]) -> None:
     if modes := [name for name, fit in fits.items() if fit.likelihood.priors]:
         raise ValueError(
@@ -185,9 +189,9 @@ def _require_comparable(fits: Mapping[str, Fit]) -> None:
             f"{composites[0]!r} has a composite likelihood, which ranks nothing. Compare backtests instead."
         )
     summed = {name: fit for name, fit in fits.items() if fit.model.pointwise}
-    observing = {name: fit for name, fit in summed.items() if fit.likelihood.graph.observed}
+    observing = {name: fit for name, fit in summed.items() if _has_observations(fit)}
     # A likelihood that is all potential does not say what it observes, so only its count of terms can be checked.
-    has_potential = any(not fit.likelihood.graph.observed for fit in fits.values())
+    has_potential = not all(map(_has_observations, fits.values()))
     if has_potential and len({fit.nobs for fit in summed.values()}) > 1:
         raise DataError("The fits score different numbers of observations.")
     observed = {name: fit.likelihood.scored_rows(fit.data.y).ravel() for name, fit in observing.items()}

@@ -15,7 +15,7 @@ from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, DataLike, Params
 from mlesuite.base.units import require_same_scale
-from mlesuite.bayes import posterior
+from mlesuite.bayes import comparison, posterior
 from mlesuite.bayes.priors import Priors, as_given
 from mlesuite.forecast import tables as future
 from mlesuite.forecast.draws import credible_level, derive
@@ -339,7 +339,7 @@ class Fit(Estimates):
 
     def compare(self, post: DataTree) -> pd.DataFrame:
         """The MLE beside the posterior, under a reading in plain words, which is also in `.reading`."""
-        return posterior.compare(self, post, self.conf_int())
+        return comparison.compare(self, post, self.conf_int())
 
     def save(self, path: str | PathLike, posterior: DataTree | None = None, *, overwrite: bool = False) -> None:
         """Write the model, the data, the results and perhaps a posterior to one netCDF file, whole or not at all.

@@ -9,7 +9,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mlesuite.base.types import ROUNDING, Array
-from mlesuite.bayes import posterior
+from mlesuite.bayes.comparison import require_mle
+from mlesuite.bayes.draws import labelled_draws, own_log_prior, prior_draws_of
 from mlesuite.inference import intervals
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.hypotheses import critical
@@ -36,15 +37,15 @@ def profiles(fit: Estimates, names: Sequence[str] | None) -> Figure:
 
 
 def comparison(fit: Estimates, post: DataTree, names: Sequence[str] | None) -> Figure:
-    posterior.require_mle(fit)
+    require_mle(fit)
     table, figure, axes = _panels(fit, names, "MLE and posterior")
-    draws = posterior.labelled_draws(fit, post)
+    draws = labelled_draws(fit, post)
     for label, (estimate, se), ax in zip(table.index, table.to_numpy(), axes):
         column = draws[..., [*fit.likelihood.labels, *fit.likelihood.derived_labels].index(label)].ravel()
         low, high = bulk(column)
         ax.hist(column, 35, range=(low, high), density=True, color=BLUE, alpha=0.35, label="posterior")
         if (prior := _prior_density(fit, post, label, column, (low, high))) is not None:
-            ax.plot(*prior, color=GREY, label="prior")
+            ax.plot(prior[0], prior[1] / (np.trapezoid(*prior[::-1]) or 1), color=GREY, label="prior, of unit area")
         values, falls = _curve(fit, label, estimate)
         near = _around(estimate, se)
         normal = np.exp(-(((near - estimate) / se) ** 2) / 2) / (se * np.sqrt(2 * np.pi))
@@ -62,13 +63,17 @@ def comparison(fit: Estimates, post: DataTree, names: Sequence[str] | None) -> F
 def _prior_density(
     fit: Estimates, post: DataTree, label: str, draws: Array, view: tuple[float, float]
 ) -> tuple[Array, Array] | None:
-    """The quantity's own prior, which `log_prior` has at each draw. Failing that, a histogram of the prior's draws."""
-    if (own := posterior.own_log_prior(fit, post, label)) is not None:
-        order = np.argsort(draws)
-        return draws[order], np.exp(own[order])
+    """Up to a factor: a parameter's own prior, which `log_prior` has at each draw, or a histogram of the prior's draws.
+
+    A prior on a derived quantity is only one factor of its density, so there the histogram comes first.
+    """
+    own = own_log_prior(fit, post, label)
+    if own is not None and (label in fit.likelihood.labels or "prior" not in post):
+        order = [i for i in np.argsort(draws) if view[0] <= draws[i] <= view[1]]
+        return draws[order], np.exp(own[order] - own[order].max())
     if "prior" not in post:
         return None
-    column = posterior.prior_draws_of(fit, post, label)
+    column = prior_draws_of(fit, post, label)
     in_view = np.count_nonzero((view[0] <= column) & (column <= view[1]))
     counts, edges = np.histogram(column, int(np.clip(in_view // DRAWS_PER_BIN, 1, 12)), view)
     return edges.repeat(2)[1:-1], (counts / np.diff(edges) / len(column)).repeat(2)

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from mlesuite.base.writing import FileKind, writing
-from mlesuite.bayes.posterior import natural_draws
+from mlesuite.bayes.draws import natural_draws
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.specification import Specification
 from mlesuite.saving.stored_data import pack_data

@@ -10,7 +10,7 @@ import pandas as pd
 from xarray import DataTree
 
 from mlesuite.base.types import Array, Mask
-from mlesuite.bayes import posterior
+from mlesuite.bayes.draws import natural_draws
 from mlesuite.forecast.later_rows import require_start_forgotten
 from mlesuite.inference import covariance, intervals
 from mlesuite.inference.bandwidth import bartlett_sums
@@ -185,7 +185,7 @@ class StagedFit(Fit):
 
     def compare(self, post: DataTree) -> pd.DataFrame:
         """The second stage's MLE beside its posterior, both given the margins."""
-        comparison = self.dependence.compare(post)
+        comparison: Any = self.dependence.compare(post)
         comparison.reading = [GIVEN_MARGINS, *comparison.reading]
         return comparison
 
@@ -211,10 +211,10 @@ def _margin_verdict(name: str, fit: Fit | None, solution: Solution) -> str:
     return f"{name} is left out, and the other assets stand. {cause}"
 
 
-@posterior.natural_draws.register
+@natural_draws.register
 def _(fit: StagedFit, post: DataTree, group: str = "posterior") -> Array:
     """The margins stay at their estimates."""
-    second = posterior.natural_draws(fit.dependence, post, group)
+    second = natural_draws(fit.dependence, post, group)
     draws = np.tile(fit.values, (*second.shape[:2], 1))
     draws[..., fit.likelihood.second] = second[..., fit.likelihood.is_estimated]
     return draws

@@ -61,7 +61,7 @@ class StagedLikelihood(Likelihood):
     def _read_data(self) -> None:
         margin, dependence = examples(self.model)
         self.arrays, self.graph = (), dependence.graph
-        self.coords = margin.coords | {ASSET: self.data.names}
+        self.coords = {**margin.coords, ASSET: self.data.names}
         self.layout, self._entries = _layout(self.model, len(self.data.names))
         self.is_estimated = dependence.free
         """Which of the dependence's parameters are in the vector. Its constructor fixed the others."""
@@ -197,7 +197,7 @@ def _layout(model: Stages, assets: int) -> tuple[Layout, Indices]:
             replace(block, name=name, shape=(assets, *block.shape), dims=(ASSET, *block.dims), shown_as=block.name)
         )
     layout = Layout(blocks)
-    entries = list(layout.split(np.arange(layout.size)).values())[-len(margin.layout.blocks) :]
+    entries = [np.arange(layout.size)[layout.slices[block.name]] for block in blocks[-len(margin.layout.blocks) :]]
     return layout, np.hstack([block.reshape(assets, -1) for block in entries])
 
 

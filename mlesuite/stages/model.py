@@ -109,7 +109,7 @@ class TwoStage(Stages):
 
     def compile(self, *data: DataLike, **named: DataLike) -> None:
         """Compile both stages to machine code now. Nobody needs to call it."""
-        likelihood = Likelihood(self, self.read_data(*data, **named))
+        likelihood = StagedLikelihood(self, self.read_data(*data, **named))
         for stage, _ in likelihood.stages(estimation.search(likelihood)[0].x)[-2:]:
             stage.build_problem(compiled=True)
 

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
-from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.types import Array, Numeric
 from mlesuite.compiler.function import interpreted
 from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.distributions import LOG_2PI, ErrorDistribution, NormalErrors, StudentErrors, t_constant
 from mlesuite.likelihood.mahalanobis import log_det_and_distance
-from mlesuite.likelihood.random import OwnRV
 
 DISTRIBUTIONS: dict[str, ErrorDistribution] = {"normal": NormalErrors(), "t": StudentErrors(unit_variance=True)}
 
@@ -38,38 +36,24 @@ def pair_log_density(
     return log_density(2.0, pt.log(1 - rho**2) + 2 * log_scale, distance, *shape)
 
 
-class EllipticalRV(OwnRV):
-    """A row, given Q, its diagonal and which entries are seen. If it `is_correlation`, Q is scaled by that diagonal."""
-
-    name = "elliptical"
-    needs_rows = True
-    __props__ = (*RandomVariable.__props__, "is_correlation")
-
-    def __init__(self, is_correlation: bool, **properties: Any) -> None:
-        super().__init__(**properties)
-        self.is_correlation = is_correlation
-
-    @classmethod
-    def of(cls, is_correlation: bool, q: Variable, diagonal: Variable, seen: Variable, *shape: Variable) -> Variable:
-        op = cls(is_correlation, signature=f"(n,n),(n),(n){',()' * len(shape)}->(n)", dtype="float64")
-        return op.dist(q, diagonal, seen, *shape)
-
-    def logp(self, y: Variable, /, *parameters: Variable) -> Variable:
-        q, diagonal, seen, *shape = parameters
-        log_det, distance = log_det_and_distance(q, y * pt.sqrt(diagonal) if self.is_correlation else y, seen)
-        if self.is_correlation:
-            log_det -= (seen * pt.log(diagonal)).sum(axis=1)
-        return log_density(seen.sum(axis=1), log_det, distance, *shape)
+def joint_log_density(
+    is_correlation: bool, q: Variable, diagonal: Variable, y: Variable, seen: Variable, *shape: Variable
+) -> Variable:
+    """Of what is `seen` in each row, given the lower triangle of its Q. A correlation is Q scaled by its diagonal."""
+    log_det, distance = log_det_and_distance(q, y * pt.sqrt(diagonal) if is_correlation else y, seen)
+    if is_correlation:
+        log_det -= (seen * pt.log(diagonal)).sum(axis=1)
+    return log_density(seen.sum(axis=1), log_det, distance, *shape)
 
 
 def log_density_of_row(y: Array, covariance: Array, *shape: float) -> float:
     """The same density in numbers, for one row of mean zero."""
-    return _of_rows(len(shape))(covariance[None], y[None], *shape)[0].item()
+    return _of_rows(len(shape))(covariance[None, *np.tril_indices(len(y))], y[None], *shape)[0].item()
 
 
 @cache
 def _of_rows(shapes: int) -> Callable:
     with LOCK:
-        q, y, shape = pt.dtensor3(), pt.dmatrix(), [pt.dscalar() for _ in range(shapes)]
-        found = log_density(y.shape[1].astype(float), *log_det_and_distance(q, y, pt.ones_like(y)), *shape)
+        q, y, shape = pt.dmatrix(), pt.dmatrix(), [pt.dscalar() for _ in range(shapes)]
+        found = joint_log_density(False, q, y, y, pt.ones_like(y), *shape)
         return interpreted([q, y, *shape], [found])

@@ -17,7 +17,6 @@ from mlesuite.base.types import Array, DataLike, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
-from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.correlation.fit import BookFit
 from mlesuite.models.correlation.panel import panel_of
 from mlesuite.models.correlation.recursion import Coefficients, CovarianceRecursion
@@ -30,9 +29,10 @@ NO_DECAY = "decay is one, so the covariance is constant. There is no sign of vol
 class EWMAFit(BookFit):
     """That of one series is an ordinary fit."""
 
-    def __new__(cls, likelihood: Likelihood | None = None, *_: Any, **__: Any) -> Any:
-        is_series = likelihood is not None and likelihood.data.y.ndim == 1
-        return VarianceFit(likelihood, *_, **__) if is_series else super().__new__(cls)
+    def __new__(cls, likelihood: Any = None, *others: Any, **named: Any) -> Any:
+        if likelihood is not None and likelihood.data.y.ndim == 1:
+            return VarianceFit(likelihood, *others, **named)
+        return super().__new__(cls)
 
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
@@ -76,7 +76,7 @@ class EWMA(CovarianceRecursion):
         elif not self.is_composite(data):
             panel = panel_of(data)
             kept = panel.seen.any(axis=0)
-            require_rows(data, kept.sum() + 1, 'likelihood="full", unlike "composite",')
+            require_rows(data, int(kept.sum()) + 1, 'likelihood="full", unlike "composite",')
             require_independent(panel.y[:, kept], np.array(data.names)[kept].tolist(), centre=False)
 
     def check_units(self, data: ms.Data) -> None:

@@ -13,8 +13,8 @@ import mlesuite as ms
 from mlesuite.base.types import TINY, Array, Point
 from mlesuite.likelihood.distributions import ErrorDistribution
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.models.correlation.panel import correlation, panel_of
-from mlesuite.models.correlation.recursion import Coefficients, CovarianceRecursion, outer
+from mlesuite.models.correlation.panel import correlation, outer, panel_of
+from mlesuite.models.correlation.recursion import Coefficients, CovarianceRecursion
 from mlesuite.optimize.problem import Indices
 
 NO_VARIANCE = 1e-12  # an eigenvalue of a correlation matrix that is zero, to rounding

@@ -9,6 +9,7 @@ import pandas as pd
 
 import mlesuite as ms
 from mlesuite.base.types import Array
+from mlesuite.forecast.later_rows import START_TOLERANCE, started_afresh
 from mlesuite.forecast.origin import Origin, with_rows_ahead
 from mlesuite.forecast.predictive import Predict, PredictiveDistribution
 from mlesuite.forecast.tables import origin_of
@@ -16,7 +17,7 @@ from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.correlation import halts
 from mlesuite.models.correlation.filtered import Filtered
 from mlesuite.models.correlation.forecasts import BookForecaster, MarginsForecaster
-from mlesuite.models.correlation.panel import panel_of
+from mlesuite.models.correlation.panel import correlation, panel_of
 from mlesuite.results import display
 from mlesuite.results.report import MOST_ROWS, rounded
 from mlesuite.stages.fit import StagedFit
@@ -84,6 +85,10 @@ class BookFit(ms.Fit):
         return " ".join([*sentences, super().data_warning]).strip()
 
     def _forecaster(self) -> Predict:
+        likelihood, x = self._recursion
+        memory = likelihood.model.coefficients(likelihood.layout.unpack(x)).b  # type: ignore[attr-defined]
+        if self.source and len(self.data) < len(self.source.data) and memory ** len(self.data) > START_TOLERANCE:
+            raise ms.DataError(started_afresh(len(self.data)))
         for caution in halts.stopped(self.data):
             warnings.warn(caution, ms.FitWarning, stacklevel=3)
         return self.predictive_distribution
@@ -113,7 +118,7 @@ class BookFit(ms.Fit):
             more = pd.DataFrame("", [f"... {len(covariance) - MOST_ROWS:,} more"], tables[0].columns)
             tables = [pd.concat([tables[0][:MOST_ROWS], more])]
         if len(covariance) <= MOST_CORRELATIONS:
-            correlations = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
+            correlations = pd.DataFrame(correlation(covariance.to_numpy()), covariance.index, covariance.index)
             shown = correlations.map("{:.3f}".format).replace("nan", "-")
             tables.append(shown.rename(lambda name: f"next correlation with {name}"))
         return tables
@@ -162,8 +167,8 @@ class DCCFit(BookFit, StagedFit):
         rows, table = {}, pd.DataFrame({"estimate": self.values, "se": self.errors})
         for name, margin, solution in zip(self.data.names[:MOST_ROWS], self.likelihood.margins, self.solution.stages):
             cells = rounded(table.iloc[margin.entries].set_axis(margin.likelihood.labels), digits=2)
-            cells = cells["estimate"] + (" (" + cells["se"] + ")").replace(" (-)", "")
-            rows[name] = {"margin": "left out" if solution.failed else solution.status, **cells}
+            shown = cells["estimate"] + (" (" + cells["se"] + ")").replace(" (-)", "")
+            rows[name] = {"margin": "left out" if solution.failed else solution.status, **shown.to_dict()}
         return pd.DataFrame.from_dict(rows, "index").reindex(list(self.data.names))
 
     def remarks(self) -> list[str]:

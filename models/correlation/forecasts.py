@@ -7,14 +7,12 @@ import numpy as np
 import mlesuite as ms
 from mlesuite.base.types import Array
 from mlesuite.forecast.forecaster import Forecaster
-from mlesuite.forecast.mixture import Mixture
 from mlesuite.forecast.origin import Origin, with_rows_ahead
 from mlesuite.forecast.predictive import Elliptical, PredictiveDistribution
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.correlation.density import log_density_of_row
 from mlesuite.models.correlation.filtered import Filtered, State
-from mlesuite.models.correlation.panel import panel_of
-from mlesuite.models.correlation.recursion import outer
+from mlesuite.models.correlation.panel import outer, panel_of
 from mlesuite.optimize.problem import Indices
 from mlesuite.stages.likelihood import StagedLikelihood
 
@@ -48,14 +46,15 @@ class BookForecaster(PredictiveDistribution):
 
     @cached_property
     def held(self) -> Indices:
-        assert self.origin.weights is not None
-        held = np.flatnonzero(self.origin.weights)
-        if len(absent := np.setdiff1d(held, self.modelled)):
+        self._require_modelled()
+        return np.flatnonzero(self.origin.held)
+
+    def _require_modelled(self) -> None:
+        if len(absent := np.setdiff1d(np.flatnonzero(self.origin.held), self.modelled)):
             raise ms.DataError(
                 f"{self.origin.whole.names[absent[0]]!r} was left out of the fit, so it has no forecast. Give it a "
                 "weight of zero, and allow for its risk in another way. The fit's message has the cause."
             )
-        return held
 
     @cached_property
     def _filtered(self) -> Filtered:
@@ -80,6 +79,8 @@ class BookForecaster(PredictiveDistribution):
         return self._widened(self._widened(found, columns).T, columns)
 
     def next_row(self) -> Elliptical:
+        if self.origin.weights is not None:
+            self._require_modelled()
         means, state = self.means_and_scales(self.modelled)[0][0], self._state_of_all
         return Elliptical(self._widened(means, self.modelled), self.covariance(1), state.errors, state.shape)
 
@@ -105,18 +106,13 @@ class BookForecaster(PredictiveDistribution):
     # Tails
 
     def exact_tail(self, probability: float) -> tuple[float, float] | None:
+        """From the assets that are held alone, which in a large book may be few."""
         if self.origin.horizon > 1:
             return None
-        ((_, *parameters),) = self.next_outcome().components
-        return self._filtered.first.errors.tail(probability, *parameters)
-
-    def next_outcome(self) -> Mixture:
         (mean, variance), state = self.moments(), self._filtered.first
-        volatility = np.sqrt(variance[0].clip(0))
-        return Mixture(state.errors, [(1.0, mean[0] - self.origin.baseline, volatility, *state.shape)])
-
-    def has_tail_mean(self) -> bool:
-        return True
+        return state.errors.tail(
+            probability, mean[0] - self.origin.baseline, np.sqrt(variance[0].clip(0)), *state.shape
+        )
 
     # Paths
 
@@ -202,3 +198,7 @@ class MarginsForecaster(BookForecaster):
 
     def has_tail_mean(self) -> bool:
         return all(self._margin(column).has_tail_mean() for column in self.held)
+
+    @property
+    def is_exponential_in_innovations(self) -> bool:
+        return self._margin(self.held[0]).is_exponential_in_innovations

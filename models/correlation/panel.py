@@ -72,9 +72,13 @@ def panel_of(data: ms.Data) -> Panel:
     return _PANELS[data]
 
 
+def outer(values: Array) -> Array:
+    return values[:, None] * values
+
+
 def correlation(covariance: Array) -> Array:
     scales = np.sqrt(covariance.diagonal())
-    return covariance / scales / scales[:, None]
+    return covariance / outer(scales)
 
 
 @np.errstate(all="ignore")
@@ -97,7 +101,7 @@ def _panel(given: Array) -> Panel:
     scales = np.sqrt(products.diagonal() / counts.diagonal())[is_kept]
     sample = correlations[kept]
     shrunk = _shrunk(sample, counts[kept])
-    target[kept] = _positive_definite(shrunk) * scales * scales[:, None]
+    target[kept] = _positive_definite(shrunk) * outer(scales)
     adjustment = target - products / counts.clip(1) * np.outer(is_kept, is_kept)
     seen, y = seen & is_kept, y * is_kept
     return Panel(*_imputed(y, seen, target), target, adjustment, originals, multiples, shrunk is not sample)
@@ -142,7 +146,7 @@ def _imputed(y: Array, seen: Mask, target: Array) -> tuple[Array, Mask, Array]:
     pulls = y @ precision
     by_pattern: dict[bytes, list[int]] = {}
     for row in np.flatnonzero(~seen.all(axis=1)):
-        by_pattern.setdefault(seen[row].tobytes(), []).append(row)
+        by_pattern.setdefault(seen[row].tobytes(), []).append(int(row))
     for rows in by_pattern.values():
         missing = ~seen[rows[0]]
         cells, conditional = np.ix_(rows, missing), np.linalg.inv(precision[np.ix_(missing, missing)])

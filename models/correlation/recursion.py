@@ -18,7 +18,7 @@ from mlesuite.base.types import Array, DataLike, Mask, Point
 from mlesuite.likelihood.distributions import ErrorDistribution
 from mlesuite.likelihood.statistic import statistic
 from mlesuite.likelihood.tracing import follow
-from mlesuite.models.correlation.density import DISTRIBUTIONS, EllipticalRV, pair_log_density
+from mlesuite.models.correlation.density import DISTRIBUTIONS, joint_log_density, pair_log_density
 from mlesuite.models.correlation.panel import panel_of
 
 MOST_JOINT_COLUMNS = 50
@@ -42,14 +42,6 @@ class Coefficients(NamedTuple):
         return symmetric if self.g is None else symmetric + self.g * bad_news
 
 
-def outer(y: Any) -> Any:
-    return y[:, None] * y[None, :]
-
-
-def falls(y: Variable) -> Variable:
-    return pt.minimum(y, 0.0)
-
-
 @dataclass(frozen=True)
 class CovarianceRecursion(ms.Model):
     """Subclasses declare their parameters, and say which `coefficients` those make."""
@@ -59,6 +51,7 @@ class CovarianceRecursion(ms.Model):
 
     open_dim = "asset"
     levels = False
+    most_misspecification = np.inf  # on real returns it grows with the number of assets, and foretells no rival
 
     is_correlation: ClassVar[bool]
     """Whether Q is scaled to a unit diagonal."""
@@ -100,11 +93,11 @@ class CovarianceRecursion(ms.Model):
 
     def inputs(self, data: ms.Data) -> dict[str, Array]:
         panel = panel_of(data)
-        inputs = {"y": panel.y, "seen": panel.seen * 1.0, "unexplained": panel.unexplained}
+        inputs: dict[str, Any] = {"y": panel.y, "seen": panel.seen.astype(float), "unexplained": panel.unexplained}
         inputs["adjustment"] = panel.adjustment
         if self.is_composite(data):
-            inputs["first"], inputs["second"] = panel.pairs()
-        return inputs
+            return inputs | {"pairs": np.ascontiguousarray(panel.pairs().T)}
+        return inputs | {"triangle": np.column_stack(np.tril_indices(len(data.names)))}
 
     # The model
 
@@ -114,52 +107,32 @@ class CovarianceRecursion(ms.Model):
         seen: Variable,
         unexplained: Variable,
         adjustment: Variable,
-        first: Variable | None = None,
-        second: Variable | None = None,
+        triangle: Variable | None = None,
+        pairs: Variable | None = None,
         largest_bad_news: Variable | None = None,
     ) -> ms.Outputs:
+        """Each entry of Q is a recursion of its own. The full likelihood needs a `triangle` of them."""
         coefficients, shape = self.coefficients(self.declare(largest_bad_news)), self.errors.declare()
-        table = Table(y, seen, unexplained, adjustment)
-        if first is None:
-            variances, mean_correlation = self._observe_jointly(coefficients, shape, table)
+        table, cells = Table(y, seen, unexplained, adjustment), triangle if pairs is None else pairs
+        assert cells is not None
+        rows, columns = cells.T[0], cells.T[1]
+        diagonal, q = table.diagonal().path(coefficients), table.entries(rows, columns).path(coefficients)
+        if pairs is None:
+            pm.Potential("returns", joint_log_density(self.is_correlation, q, diagonal, y, seen, *shape))
         else:
-            variances, mean_correlation = self._observe_pairs(coefficients, shape, table, first, second)
-        volatilities = pt.ones_like(y) if self.is_correlation else pt.sqrt(variances)
-        states, extra = {"mean_correlation": mean_correlation}, {"volatilities": volatilities}
-        return ms.Outputs(pt.zeros_like(y), y / volatilities, states, extra)
+            pm.Potential("composite", self._composite(coefficients, shape, table, rows, columns))
 
-    def _observe_jointly(
-        self, coefficients: Coefficients, shape: Sequence[Variable], table: Table
-    ) -> tuple[Variable, Variable]:
-        """The diagonal is a state of its own, which spares the gradient a matrix for each row."""
-        y, seen, identity = table.y, table.seen, statistic(pt.eye(table.y.shape[1]))
-        target = statistic((y * seen).T @ (y * seen) / pt.maximum(seen.T @ seen, 1.0) + table.adjustment)
-        intercept = coefficients.intercept(target, statistic(falls(y).T @ falls(y) / y.shape[0]))
-        own_intercept = pt.diagonal(intercept)
+        is_pair = seen[:, rows] * seen[:, columns] * pt.neq(rows, columns)
+        correlations = q / pt.sqrt(diagonal[:, rows] * diagonal[:, columns])
+        states = {"mean_correlation": (is_pair * correlations).sum(axis=1) / is_pair.sum(axis=1)}
+        volatilities = pt.ones_like(y) if self.is_correlation else pt.sqrt(diagonal)
+        return ms.Outputs(pt.zeros_like(y), y / volatilities, states, {"volatilities": volatilities})
 
-        def distribution(state: tuple[Variable, Variable], seen: Variable) -> Variable:
-            return EllipticalRV.of(self.is_correlation, *state, seen, *shape)
-
-        def update(state: tuple[Variable, Variable], y: Variable, unexplained: Variable) -> tuple[Variable, Variable]:
-            return (
-                coefficients.step(state[0], intercept, outer(y) + identity * unexplained, outer(falls(y))),
-                coefficients.step(state[1], own_intercept, y**2 + unexplained, falls(y) ** 2),
-            )
-
-        initial = target, pt.diagonal(target)
-        q, variances = ms.process(
-            distribution, update, initial=initial, observed=y, seen=seen, unexplained=table.unexplained
-        )
-        weights, count = seen / pt.sqrt(variances), seen.sum(axis=1)
-        total = ((q * weights[:, None, :]).sum(axis=2) * weights).sum(axis=1)
-        return variances, (total - count) / (count * (count - 1))
-
-    def _observe_pairs(
+    def _composite(
         self, coefficients: Coefficients, shape: Sequence[Variable], table: Table, first: Variable, second: Variable
-    ) -> tuple[Variable, Variable]:
-        """Each pair needs three entries of Q, and each entry is a recursion of its own."""
-        is_seen = statistic(table.seen[:, first] * table.seen[:, second])
-        entries = [table.entries(first, first), table.entries(second, second), table.entries(first, second)]
+    ) -> Variable:
+        """The densities are summed within the recursion, which spares a dozen arrays by row and pair."""
+        entries = [table.diagonal(first), table.diagonal(second), table.entries(first, second)]
         intercepts = [coefficients.intercept(each.target, each.mean_bad_news) for each in entries]
 
         def step(q: list[Variable], is_seen: Variable, *products: Variable) -> tuple[list, list]:
@@ -167,13 +140,9 @@ class CovarianceRecursion(ms.Model):
             density = pair_log_density(self.is_correlation, q, news, *shape)
             return list(map(coefficients.step, q, intercepts, news, bad_news)), [(is_seen * density).sum()]
 
+        is_seen = statistic(table.seen[:, first] * table.seen[:, second])
         products = [*(each.news for each in entries), *(each.bad_news for each in entries)]
-        pm.Potential("pairs", follow(step, [each.target for each in entries], is_seen, *products)[0])
-
-        q = [each.path(coefficients) for each in entries]
-        assets = pt.arange(table.y.shape[1])
-        total = (is_seen * q[2] / pt.sqrt(q[0] * q[1])).sum(axis=1)
-        return table.entries(assets, assets).path(coefficients), total / is_seen.sum(axis=1)
+        return follow(step, [each.target for each in entries], is_seen, *products)[0]
 
     def priors(self, data: ms.Data) -> dict[str, Variable]:
         return self.errors.priors()
@@ -204,9 +173,16 @@ class Table(NamedTuple):
     unexplained: Variable
     adjustment: Variable
 
+    def diagonal(self, assets: Variable | slice = slice(None)) -> Entries:
+        y, unexplained = self.y[:, assets], self.unexplained[:, assets]
+        return _entries(y, y, self.seen[:, assets], unexplained, pt.diagonal(self.adjustment)[assets])
+
     def entries(self, rows: Variable, columns: Variable) -> Entries:
-        left, right = self.y[:, rows], self.y[:, columns]
-        news = left * right + (self.unexplained[:, rows] if rows is columns else 0.0)
-        is_seen, bad_news = self.seen[:, rows] * self.seen[:, columns], falls(left) * falls(right)
-        target = (news * is_seen).sum(axis=0) / pt.maximum(is_seen.sum(axis=0), 1.0) + self.adjustment[rows, columns]
-        return Entries(*map(statistic, (news, bad_news, target, bad_news.mean(axis=0))))
+        seen, unexplained = self.seen[:, rows] * self.seen[:, columns], self.unexplained[:, rows] * pt.eq(rows, columns)
+        return _entries(self.y[:, rows], self.y[:, columns], seen, unexplained, self.adjustment[rows, columns])
+
+
+def _entries(left: Variable, right: Variable, seen: Variable, unexplained: Variable, adjustment: Variable) -> Entries:
+    products, bad_news = left * right, pt.minimum(left, 0.0) * pt.minimum(right, 0.0)
+    target = (products * seen).sum(axis=0) / pt.maximum(seen.sum(axis=0), 1.0) + adjustment
+    return Entries(*map(statistic, (products + unexplained, bad_news, target, bad_news.mean(axis=0))))

@@ -1,6 +1,6 @@
 """New samples from the recursion. Its long-run target is no parameter, so it comes from data or from the user."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ class WithTarget(ms.Data):
         is_symmetric = target.shape == (len(names), len(names)) and np.allclose(target, target.T)
         if not is_symmetric or np.linalg.eigvalsh(target)[0] <= 0:
             raise ms.DataError(f"The matrix must be positive definite, with a row and a column for each of {names}.")
-        return cls(*(getattr(data, field.name) for field in fields(ms.Data)), target)
+        return cls(**vars(data), target=target)
 
 
 def draw_rows(model: CovarianceRecursion, point: Point, data: ms.Data, rng: np.random.Generator) -> Array:
