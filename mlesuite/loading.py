@@ -43,9 +43,10 @@ def _model(name: str, module: str, options: dict[str, object]) -> Model:
         # Unpickling a class that a notebook defined leaves an empty twin of it behind.
         known = [k for k in known if any(not member.startswith("_") for member in vars(k))] or known
         kind = ([k for k in known if k.__module__ == module] or known)[-1]
+    values = {option: _option(value) for option, value in options.items()}
     try:
         with without_limits():  # a release without them may have saved the fit
-            return kind(**{option: _hashable(value) for option, value in options.items()})
+            return kind(**values)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} here does not take the saved options {options}: {error}") from None
 
@@ -56,5 +57,8 @@ def _subclasses(kind: type[Model]) -> Iterator[type[Model]]:
         yield from _subclasses(subclass)
 
 
-def _hashable(value: object) -> object:
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+def _option(value: object) -> object:
+    """JSON's lists are tuples, and its objects are models."""
+    if isinstance(value, dict):
+        return _model(**value)
+    return tuple(map(_option, value)) if isinstance(value, list) else value

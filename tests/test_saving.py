@@ -226,7 +226,7 @@ SPOILED = {
     "is not a saved": lambda path: xr.Dataset({"a": ("x", [1.0])}).to_netcdf(path, engine="h5netcdf"),
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:-1000]),
     "damaged": lambda path: path.write_bytes(path.read_bytes().replace(Y[:2].tobytes(), Y[2:4].tobytes())),
-    "format 2, from a newer mlesuite.*Upgrade": with_attribute("format_version", 2),
+    "format 3, from a newer mlesuite.*Upgrade": with_attribute("format_version", 3),
     "'Future'.*Upgrade": of_model("Future", "mlesuite.models.future"),
     "Define or import": of_model("Normal", "this"),
     "does not take the saved options": of_model("Normal", "mlesuite.models.basic.location_scale", tails=2),

@@ -16,6 +16,7 @@ from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Specification
 from mlesuite.optimize.problem import Solution
 from mlesuite.saving.stored_data import unpack_data
+from mlesuite.saving.stored_model import models_in
 from mlesuite.saving.write import ATTRIBUTES, FORMAT, GROUPS, MATRICES, VERSION, digest, with_closed_form
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -79,7 +80,7 @@ def _fit[F: Estimates](
 
     saved = _in_coordinates(saved, likelihood.layout.reciprocal)
     solution = _solution(saved, details)
-    if not type(model).__module__.startswith("mlesuite."):
+    if not all(type(part).__module__.startswith("mlesuite.") for part in models_in(model)):
         _require_same_likelihood(likelihood, solution)
     if source:
         solution = replace(source.solution, value=solution.value, path=())

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import fields, replace
+from dataclasses import replace
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -16,11 +16,13 @@ from mlesuite.bayes.posterior import natural_draws
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.specification import Specification
 from mlesuite.saving.stored_data import pack_data
+from mlesuite.saving.stored_model import describe, models_in
 
-FORMAT, VERSION = "mlesuite fit", 1
+FORMAT, VERSION = "mlesuite fit", 2
 ATTRIBUTES = ("format", "format_version", "mlesuite_version", "model", "sha256")
-GROUPS = ("mle", "mle_data", "source", "source_data")
-"""Every other group and attribute is the posterior's."""
+FORMAT_1_GROUPS = ("mle", "mle_data", "source", "source_data")
+GROUPS = (*FORMAT_1_GROUPS, "mle_stages", "source_stages")
+"""The checksum covers these. Every other group and attribute is the posterior's."""
 
 MATRICES = {"root": "cov_root", "frame": "inverse_hessian_root", "flat": "flat"}
 """The file's name for each matrix of a `Solution`."""
@@ -43,7 +45,7 @@ def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None
             "A posterior mode cannot be saved: loading runs no code, so a file cannot hold priors. Save the fit "
             "without `priors=` with the draws of `fit.sample(priors=...)`, or pickle this one."
         )
-    header = dict(zip(ATTRIBUTES, (FORMAT, VERSION, version("mlesuite"), _describe(fit.model))))
+    header = dict(zip(ATTRIBUTES, (FORMAT, VERSION, version("mlesuite"), describe(fit.model))))
     posterior = fit.posterior if posterior is None else posterior
     if posterior is not None:
         if not isinstance(posterior, xr.DataTree) or "posterior" not in posterior:
@@ -54,9 +56,15 @@ def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None
     for name, estimates in ("mle", fit), ("source", fit.source):
         if estimates is not None:
             tree[name], tree[f"{name}_data"] = _results(estimates), pack_data(estimates.data)
-    tree.attrs["sha256"] = digest(tree)
+    tree.attrs |= {"format_version": _version_needed(tree, fit.model), "sha256": digest(tree)}
     with writing(Path(path).expanduser(), SAVED_FIT, overwrite) as draft:
         draft.write_bytes(_netcdf(tree))
+
+
+def _version_needed(tree: xr.DataTree, model: Specification) -> int:
+    """The oldest format that holds all of this, so that older releases open whatever they can read rightly."""
+    has_later_groups = any(name in tree for name in GROUPS if name not in FORMAT_1_GROUPS)
+    return 2 if has_later_groups or len(list(models_in(model))) > 1 else 1
 
 
 def digest(tree: xr.DataTree) -> str:
@@ -70,25 +78,6 @@ def digest(tree: xr.DataTree) -> str:
             else:
                 total.update(np.nan_to_num(array).astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
     return total.hexdigest()
-
-
-def _describe(model: Specification) -> str:
-    """The model's name and options, which must be plain values: a file holds no code."""
-    options = {field.name: getattr(model, field.name) for field in fields(model) if field.init}
-    if odd := [name for name, value in options.items() if not _is_plain(value)]:
-        raise ValueError(
-            f"A fit of {model.title} cannot be saved: loading runs no code, so a file can hold a model's name and "
-            f"plain options, but not its `{odd[0]}`, a {type(options[odd[0]]).__name__}. Save the table with "
-            "`fit.summary().to_csv(path)` and the draws with `post.to_netcdf(path)`, or pickle the fit."
-        )
-    described = {"name": type(model).__name__, "module": type(model).__module__, "options": options}
-    return json.dumps(described, default=np.generic.item)
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_is_plain, value))
-    return value is None or isinstance(value, str | int | float | np.integer | np.floating | np.bool_)
 
 
 def _results(fit: Estimates) -> xr.Dataset:
