@@ -8,6 +8,7 @@ from pathlib import Path
 
 import mlesuite as ms
 from mlesuite.base.arguments import signature_of
+from mlesuite.batch.members import Members
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.specification import Specification
 from mlesuite.results.fit import FOR_AUTHORS
@@ -61,7 +62,7 @@ def sections():
     yield "\n".join(
         [*members(ms.Fit, "fit", for_users.__contains__), *fields(Estimates, "fit", for_users.__contains__)]
     )
-    yield from ["## A batch", "\n".join([*members(ms.Batch, "batch", bool), *fields(ms.Batch, "batch")])]
+    yield from ["## A batch", "\n".join([*members(ms.Batch, "batch", bool), *fields(Members, "batch")])]
     yield from ["## A table", "\n".join(members(ms.Table, "table", bool))]
     yield "## The models, in `mlesuite.models`"
     for name in ms.models.__all__:

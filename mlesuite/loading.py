@@ -1,20 +1,25 @@
-"""`load`: a saved fit again. Nothing in the file is run, imported or unpickled."""
+"""`load`: a saved fit or batch again. Nothing in the file is run, imported or unpickled."""
 
 import json
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 
+from xarray import DataTree
+
 from mlesuite import models
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import without_limits
+from mlesuite.batch import stored
+from mlesuite.batch.batch import Batch
+from mlesuite.optimize.search import best_of
 from mlesuite.results.fit import Fit
 from mlesuite.results.model import Model
-from mlesuite.saving.read import DAMAGED, read, restore
+from mlesuite.saving.read import DAMAGED, read, require_intact, require_same_labels, require_same_likelihood, restore
 
 
-def load(path: str | PathLike[str]) -> Fit:
-    """Open a file written by `fit.save`. Draws saved with the fit are in its `posterior`.
+def load(path: str | PathLike[str]) -> Fit | Batch:
+    """Open a file written by `fit.save` or `batch.save`. Draws saved with the fit are in its `posterior`.
 
     A model of your own must be defined or imported first, since the file holds only its name. It is
     refused if it no longer gives the saved log-likelihood at the saved estimates.
@@ -22,13 +27,24 @@ def load(path: str | PathLike[str]) -> Fit:
     try:
         tree = read(Path(path).expanduser())
         model = _model(**json.loads(tree.attrs["model"]))
-        return restore(model.fit_class, model, tree)
+        require_intact(tree)
+        return _batch(model, tree) if "batch" in tree else restore(model.fit_class, model, tree)
     except DataError as error:
         raise DataError(f"{path}: {error}") from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise DataError(f"{path}: the file cannot be opened ({error.strerror}).") from None
     except Exception as error:  # a damaged file can fail anywhere in three libraries
         raise DataError(f"{path}: {DAMAGED}") from error
+
+
+def _batch(model: Model, tree: DataTree) -> Batch:
+    """One fit shows whether the model has changed."""
+    batch = Batch(**stored.unpack(model, tree))
+    if found := next(((row, batch.samples[i]) for i, row in enumerate(batch.rows) if not row.failed), None):
+        row, likelihood = found[0], batch.recipe.fitted_likelihood(*found)  # type: ignore[arg-type]
+        require_same_labels(likelihood, list(row.labels))
+        require_same_likelihood(likelihood, best_of(row.solutions))
+    return batch
 
 
 def _model(name: str, module: str, options: dict[str, object]) -> Model:

@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from mlesuite.base.data import Data
 from mlesuite.base.dates.index import is_dated
-from mlesuite.base.errors import DataError, FitWarning
-from mlesuite.base.options import require_option
-from mlesuite.base.wording import row_name
-from mlesuite.batch.recipe import Recipe, Row
-from mlesuite.batch.samples import Windows, split, windows
-from mlesuite.model.jobs import in_chunks, keeping_partial
+from mlesuite.base.errors import ArgumentError, DataError, FitWarning
+from mlesuite.base.options import require_count, require_option
+from mlesuite.base.types import DataLike
+from mlesuite.batch import forecasts, updating
+from mlesuite.batch.members import Members, run
+from mlesuite.batch.recipe import Recipe
+from mlesuite.batch.samples import Windows, key_name, names_in, sample_of, split, windows
 from mlesuite.results.fit import Fit
 from mlesuite.results.model import Model
 from mlesuite.results.report import Report
@@ -26,14 +26,10 @@ from mlesuite.results.report import Report
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-CHAIN = 100
-"""Windows in a chunk. The first gets a full search, so no result depends on who fits which chunk."""
-
 WARM_STEPS = 10
 """A window at least this many steps long has 90% of the last one's rows, and starts from its estimates."""
 
-COLD_CHUNK = 10  # windows in a chunk without warm starts, where each takes a full search
-CHUNKS = 32  # for a table's series: enough to keep every worker busy, and few enough to send cheaply
+MOST_REFUSALS = 10  # in the display
 MOST_COLUMNS = 8  # of parameters in the display, to fit a terminal
 
 
@@ -48,9 +44,9 @@ def fit_many(
     After Ctrl-C or a dead worker, the exception's `partial` is a batch of the fits that had finished.
     """
     recipe, named = Recipe.read(model, fit_options)
-    keys, samples = split(model, frame, by, named)
-    size = int(np.clip(len(samples) // CHUNKS, 1, CHAIN))
-    return _run(recipe, keys, samples, size, False, executor)._warn()
+    keys, parts, regressors = split(model, frame, by, named)
+    samples = [sample_of(model, part, regressors) for part in parts]
+    return run(Batch(recipe, keys, samples, (), names_in(by)), executor)._some_fitted()._warn()
 
 
 def rolling(
@@ -80,54 +76,23 @@ def roll(recipe: Recipe, samples: Windows, warm: bool | None, executor: Executor
         warm = recipe.plain and WARM_STEPS * samples.ends.step <= samples.ends.start
     if recipe.check_units:  # on all the rows, since a short stretch of prices can pass for returns
         recipe.model.require_plausible(samples.data)
-    size = CHAIN if warm else COLD_CHUNK
-    return _run(replace(recipe, check_units=False), samples.keys, samples, size, warm, executor)
-
-
-def _run(
-    recipe: Recipe, keys: pd.Index, samples: Sequence[Data | str], size: int, warm: bool, executor: Executor | None
-) -> Batch:
-    chunks = [samples[start : start + size] for start in range(0, len(samples), size)]
-    finished: dict[int, list[Row]] = {}
-
-    def finished_batch() -> Batch | None:
-        rows = {i * size + j: row for i in sorted(finished) for j, row in enumerate(finished[i])}
-        return Batch(recipe, keys[list(rows)], [samples[i] for i in rows], list(rows.values())) if rows else None
-
-    with keeping_partial(finished_batch):
-        what = f"Fitting {recipe.model.title}"
-        rows = in_chunks(partial(recipe.run, warm=warm), chunks, what, executor, finished, fits=len(samples))
-    if all(row.status == "error" for row in rows):
-        raise DataError(f"Nothing could be fitted. At {key_name(keys[0])}: {rows[0].message}")
-    return Batch(recipe, keys, samples, rows)
+    return run(Batch(replace(recipe, check_units=False), samples.keys, samples, (), [], warm), executor)._some_fitted()
 
 
 def _derived(fit: Fit) -> Iterator[tuple[str, float]]:
     return zip(fit.likelihood.derived_labels, fit.likelihood.derived(fit.solution.x))
 
 
-def key_name(key: object) -> str:
-    """A row of a batch as a user knows it."""
-    if isinstance(key, tuple):
-        return ", ".join(map(key_name, key))
-    return row_name(key) if isinstance(key, pd.Timestamp) else str(key)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class Batch(Mapping[Any, Fit]):
+class Batch(Members, Mapping[Any, Fit]):
     """Many fits of one model, a row each. `batch[key]` is that row's `Fit`, and each table is a fresh copy."""
-
-    recipe: Recipe
-    index: pd.Index
-    """The key of each row: a column's name, a group, or the last date of a window."""
-
-    samples: Sequence[Data | str]
-    rows: Sequence[Row]
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # a mapping's would compare every fit
 
     def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if name not in ("recipe", "samples", "rows")]
+        return [
+            name for name in super().__dir__() if name not in ("recipe", "samples", "rows", "by", "warm", "reading")
+        ]
 
     @property
     def model(self) -> Model:
@@ -190,6 +155,63 @@ class Batch(Mapping[Any, Fit]):
             raise DataError(f"There is no fit for {key_name(self.index[i])}. {row.message}")
         return self.recipe.restore(row, sample)
 
+    def update(
+        self,
+        *new_rows: DataLike,
+        refit: bool = False,
+        by: object = None,
+        check_units: bool = True,
+        executor: Executor | None = None,
+        **named: DataLike,
+    ) -> Batch:
+        """The batch on its data and these later rows, which come as its own did. `refit=True` estimates again.
+
+        Each series follows `fit.update`. One whose rows are refused, or whose refit fails, keeps what it had and is
+        in `refused`. A new series is fitted, and so is one that had failed. Windows gain those that the rows complete.
+        """
+        require_option("refit", refit, (True, False))
+        if isinstance(self.samples, Windows):
+            longer = updating.with_later_windows(self, self.samples, new_rows, named, check_units, executor)
+            return longer._warn() if len(longer) > len(self) else longer
+        if len(new_rows) != 1:
+            raise ArgumentError("`update` takes one table of later rows, and any regressors by keyword.")
+        if by is None and self.by == []:
+            raise ArgumentError("`update` needs `by=` with a label for each new row, as the batch was given.")
+        recipe = replace(self.recipe, check_units=self.recipe.check_units and check_units)
+        by = self.by if by is None else by
+        return updating.with_later_series(
+            self, updating.Update(recipe, named, refit), new_rows[0], by, executor
+        )._warn()
+
+    def forecast(self, horizon: int, weights: DataLike = None, **regressors: DataLike) -> pd.DataFrame:
+        """Each fit's `forecast` under its key, with `as_of`, the label of its last row.
+
+        A fit that gives none has missing values, and the reason is in `attrs["failed"]`.
+        """
+        require_count("horizon", horizon)
+        return forecasts.stacked(
+            self.index, self._fit, lambda fit: fit.forecast(horizon, weights, **regressors), "forecasts"
+        )
+
+    def risk(self, level: Any = 0.99, horizon: Any = 1, weights: DataLike = None, **options: Any) -> pd.DataFrame:
+        """Each fit's `var`, `es`, `mc_error` and `as_of`. The arguments are those of `fit.risk`.
+
+        The rows are the keys, or for lists `(key, level, horizon)`. A fit that gives no figures has missing
+        values, and the reason is in `attrs["failed"]`.
+        """
+        lists = np.ravel(level).tolist(), np.ravel(horizon).tolist()
+        table = forecasts.stacked(
+            self.index, self._fit, lambda fit: fit.risk(*lists, weights, **options), "risk figures"
+        )
+        return table if np.ndim(level) or np.ndim(horizon) else table.set_axis(self.index)
+
+    def save(self, path: str | PathLike, *, overwrite: bool = False) -> None:
+        """Write the model, the data and every result to one netCDF file, by the rules of `fit.save`."""
+        from mlesuite.batch.stored import pack
+        from mlesuite.saving.write import write_groups
+
+        write_groups(pack(self), self.model, path, overwrite)
+
     def plot(self, names: Sequence[str] | None = None) -> Figure:
         """Each parameter from row to row, with its 95% interval. `names` picks some, derived ones included."""
         from mlesuite.batch import plots
@@ -203,6 +225,11 @@ class Batch(Mapping[Any, Fit]):
         in_time = isinstance(self.samples, Windows) or is_dated(self.index)
         categories = None if in_time else [key_name(key) for key in self]
         return plots.paths(self.model.title, estimates[chosen], intervals, categories)
+
+    def _some_fitted(self) -> Batch:
+        if all(row.status == "error" for row in self.rows):
+            raise DataError(f"Nothing could be fitted. At {key_name(self.index[0])}: {self.rows[0].message}")
+        return self
 
     def _warn(self) -> Batch:
         """Give one `FitWarning` for all the verdicts that are not `ok`."""
@@ -229,9 +256,12 @@ class Batch(Mapping[Any, Fit]):
         statuses = [row.status for row in self.rows]
         gravest_first = ("error", "unbounded", "not_converged", "not_identified", "boundary")
         firsts = [statuses.index(status) for status in gravest_first if status in statuses]
-        return self.data_errors() + [
-            f"The first `{statuses[i]}` is at {key_name(self.index[i])}: {self.rows[i].message}" for i in firsts
-        ]
+        refusals = [f"{key_name(key)} was not updated: {reason}" for key, reason in self.refused.items()]
+        return (
+            refusals[:MOST_REFUSALS]
+            + self.data_errors()
+            + [f"The first `{statuses[i]}` is at {key_name(self.index[i])}: {self.rows[i].message}" for i in firsts]
+        )
 
     def report(self, most: int = 20) -> Report:
         """The display, cut to its first and last rows if there are more than `most`."""

@@ -38,6 +38,9 @@ class Row(NamedTuple):
     dominated: bool = False
     """A row that looks like an error in the data dominates the likelihood."""
 
+    fitted_rows: int = 0
+    """If the sample has been updated since the estimates were made, the number of rows that it had."""
+
     @property
     def failed(self) -> bool:
         return self.status in ("error", "unbounded", "not_converged")
@@ -107,13 +110,31 @@ class Recipe:
 
     def restore(self, row: Row, data: Data) -> Fit:
         """The whole fit again, without a search."""
+        fit = self.model.fit_class.best_of(self.fitted_likelihood(row, data), row.solutions)
+        fit = with_closed_form(fit) if row.closed_form else fit
+        if not row.fitted_rows:
+            return fit
+        y, named = as_tables(self.likelihood(data).data)
+        return fit.apply(y, check_units=False, **named)
+
+    def fitted_likelihood(self, row: Row, data: Data) -> Likelihood:
+        """The one that the row's estimates maximise."""
+        if row.fitted_rows:
+            y, named = as_tables(data.rows(slice(row.fitted_rows)))
+            data = self.model.read_data(y, **named)
         likelihood = self.likelihood(data)
-        fit = self.model.fit_class.best_of(likelihood.on(row.refined) if row.refined else likelihood, row.solutions)
-        return with_closed_form(fit) if row.closed_form else fit
+        return likelihood.on(row.refined) if row.refined else likelihood
+
+
+def as_tables(data: Data) -> tuple[Any, dict[str, Any]]:
+    """The observations and the other data by keyword, as `fit` takes them. Times come from the dates."""
+    first, *others = (name for name in data.arrays if name != "time")
+    return data.to_pandas(first), {name: data.to_pandas(name) for name in others}
 
 
 def _row(fit: Fit, labels: list[str], sample: Data | str) -> Row:
     solutions = [s if s.closed_form is None else replace(s, closed_form=None) for s in fit.solutions]
-    closed_form, refined = fit.solution.closed_form is not None, None if fit.data is sample else fit.data
+    closed_form = fit.solution.closed_form is not None
+    refined = fit.data if fit.model.has("refined") and fit.data is not sample else None
     results = fit.status, fit.message, fit.loglik, labels, fit.values, fit.errors
     return Row(*results, solutions, closed_form, refined, bool(fit.data_warning))

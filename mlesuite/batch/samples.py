@@ -78,8 +78,17 @@ def windows(data: Data, window: int, step: int, expanding: bool) -> Windows:
     return Windows(data, range(window, len(data) + 1, step), None if expanding else window)
 
 
-def split(model: Model, frame: Any, by: object, named: Mapping[str, object]) -> tuple[pd.Index, list[Data | str]]:
-    """The keys of a table's columns or groups, and for each its data, or else the reason why it was refused."""
+def key_name(key: object) -> str:
+    """A row of a batch as a user knows it."""
+    if isinstance(key, tuple):
+        return ", ".join(map(key_name, key))
+    return row_name(key) if isinstance(key, pd.Timestamp) else str(key)
+
+
+def split(
+    model: Model, frame: Any, by: object, named: Mapping[str, object]
+) -> tuple[pd.Index, Iterator[Part], Mapping[str, object]]:
+    """The keys of a table's columns or groups, their parts of it, and the regressors that go with those."""
     frame = to_pandas(frame)
     if not isinstance(frame, pd.DataFrame | pd.Series | Mapping) and np.ndim(frame) != 2:
         raise DataError(f"`frame` must be a table with a column for each series, not {frame!r:.60}.")
@@ -90,15 +99,25 @@ def split(model: Model, frame: Any, by: object, named: Mapping[str, object]) -> 
         given_index, frame = frame.index, with_dates_as_index(frame, "frame")
         named = {name: _beside(frame, given_index, value) for name, value in named.items()}
     keys, parts = _columns(frame) if by is None else _groups(model, frame, to_pandas(by))
-    samples: list[Data | str] = []
-    for part, holidays in parts:
-        try:
-            samples.append(_on_own_dates(model, part, holidays, named))
-        except ArgumentError:
-            raise
-        except DataError as refusal:
-            samples.append(str(refusal))
-    return keys, samples
+    return keys, parts, named
+
+
+def sample_of(model: Model, part: Part, named: Mapping[str, object]) -> Data | str:
+    """A part's data, or else the reason why it was refused."""
+    try:
+        return _on_own_dates(model, *part, named)
+    except ArgumentError:
+        raise
+    except DataError as refusal:
+        return str(refusal)
+
+
+def names_in(by: object) -> list[str] | None:
+    """`by` as it can be kept for later rows: None for columns, and empty where it labels each row."""
+    if by is None:
+        return None
+    names = list(by) if isinstance(by, list | tuple) else [by]
+    return names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else []
 
 
 def _beside(frame: pd.DataFrame, given_index: pd.Index, regressors: object) -> object:

@@ -46,6 +46,9 @@ class Estimates(PointEstimate):
     posterior: DataTree | None = None
     """The draws that were saved with this fit, if it was loaded from a file that has them."""
 
+    reading: str = ""
+    """How the command line read the data, as JSON, so that it can read later rows alike."""
+
     @cached_property
     def message(self) -> str:
         """What the verdict means here, and what to do about it."""

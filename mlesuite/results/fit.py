@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 FOR_AUTHORS = {"likelihood", "solution", "solutions", "source", "data", "point", "cov_kind", "lags", "values", "errors"}
 FOR_AUTHORS |= {"robust_errors", "cov_root", "cov_root_of", "delta", "by_row", "output", "require_maximum", "best_of"}
 FOR_AUTHORS |= {"warn", "data_warning", "critical_values", "near_unit_root", "predictive_distribution", "why_no_future"}
-FOR_AUTHORS |= {"tables", "remarks", "disagreement", "states_at"}
+FOR_AUTHORS |= {"tables", "remarks", "disagreement", "states_at", "reading"}
 """What a subclass builds on. Tab completion leaves it out."""
 
 
@@ -188,7 +188,7 @@ class Fit(Estimates):
                 require_same_scale(updated.data.rows(slice(len(self.data), None)), self.data)
         if refit and updated.source is not None:
             updated = self.best_of(updated.likelihood, estimation.search(updated.likelihood))
-            return updated.with_cov(self.cov_kind, self.lags).warn()
+            return replace(updated, reading=self.reading).with_cov(self.cov_kind, self.lags).warn()
         if whole is not None:
             require_possible(updated)
         if whole is not None and updated.data_warning not in ("", self.data_warning):

@@ -12,7 +12,9 @@ ABSENT = -1
 
 def pack_ragged(name: str, arrays: Sequence[ArrayLike | None], dtype: type = float) -> dict[str, xr.Variable]:
     """`name` holds the arrays end to end, each in row order, and `name_shape` their shapes. None has no axis."""
-    given = {i: np.atleast_1d(np.asarray(array, dtype)) for i, array in enumerate(arrays) if array is not None}
+    given: dict[int, NDArray] = {
+        i: np.atleast_1d(np.asarray(array, dtype)) for i, array in enumerate(arrays) if array is not None
+    }
     shapes = np.full((len(arrays), max((array.ndim for array in given.values()), default=1)), ABSENT)
     for i, array in given.items():
         shapes[i, : array.ndim] = array.shape

@@ -50,10 +50,13 @@ def read(path: Path) -> xr.DataTree:
         return tree.load()
 
 
-def restore[F: Estimates](kind: type[F], model: Specification, tree: xr.DataTree) -> F:
-    """The fit in a file that has been read, given the model that it names."""
+def require_intact(tree: xr.DataTree) -> None:
     if digest(tree) != tree.attrs["sha256"]:
         raise DataError(DAMAGED)
+
+
+def restore[F: Estimates](kind: type[F], model: Specification, tree: xr.DataTree) -> F:
+    """The fit in a file that has been read, given the model that it names."""
     source = _fit(kind, model, tree, "source") if "source" in tree else None
     draws = tree.drop_nodes(GROUPS, errors="ignore")
     draws.attrs = {name: value for name, value in tree.attrs.items() if name not in ATTRIBUTES}
@@ -75,18 +78,17 @@ def _fit[F: Estimates](
     likelihood = Likelihood(model, unpack_data(tree[f"{name}_data"].to_dataset()), fixed, details["hold_back"])
     if labels != likelihood.labels and sorted(labels) == sorted(likelihood.labels):
         saved, labels = saved.sel(parameter=likelihood.labels), likelihood.labels
-    if labels != likelihood.labels:
-        raise DataError(f"{model.title} has changed since it was saved with the parameters {', '.join(labels[:20])}.")
+    require_same_labels(likelihood, labels)
 
     saved = _in_coordinates(saved, likelihood.layout.reciprocal)
     solution = _solution(saved, details)
-    if not all(type(part).__module__.startswith("mlesuite.") for part in models_in(model)):
-        _require_same_likelihood(likelihood, solution)
+    require_same_likelihood(likelihood, solution)
     if source:
         solution = replace(source.solution, value=solution.value, path=())
     ends = zip(_array(saved, "start_coordinate"), _array(saved, "start_loglik").tolist(), details["start_status"])
     solutions = tuple(solution if i == details["chosen_start"] else Solution(*end) for i, end in enumerate(ends))
     fit = kind(likelihood, solution, solutions, details["cov_kind"], details["lags"], source, draws)
+    fit = replace(fit, reading=saved.attrs.get("reading", ""))
     fit = with_closed_form(fit) if details["closed_form"] and not source else fit
     # As saved, however a later release would compute them.
     vars(fit).update(errors=_array(saved, "se"), nobs=saved.attrs["nobs"].item(), message=saved.attrs["message"])
@@ -102,8 +104,16 @@ def _in_coordinates(saved: xr.Dataset, reciprocal: Mask) -> xr.Dataset:
     return saved.assign(points | moves | {"on_bound": saved["on_bound"].where(kept, saved["on_bound"].roll(side=1))})
 
 
-def _require_same_likelihood(likelihood: Likelihood, saved: Solution) -> None:
-    if (saved.x[likelihood.layout.reciprocal] < 1 / ACCURATE_NU).any():
+def require_same_labels(likelihood: Likelihood, saved: list[str]) -> None:
+    if saved != likelihood.labels:
+        title, labels = likelihood.model.title, ", ".join(saved[:20])
+        raise DataError(f"{title} has changed since it was saved with the parameters {labels}.")
+
+
+def require_same_likelihood(likelihood: Likelihood, saved: Solution) -> None:
+    """Refuse a user's class that has changed its meaning. The file of a built-in model always opens."""
+    is_ours = all(type(part).__module__.startswith("mlesuite.") for part in models_in(likelihood.model))
+    if is_ours or (saved.x[likelihood.layout.reciprocal] < 1 / ACCURATE_NU).any():
         return
     found = likelihood.problem.at(saved.x).value
     if not isclose(found, saved.value, rel_tol=LOGLIK_TOLERANCE, abs_tol=LOGLIK_TOLERANCE * len(likelihood.data)):

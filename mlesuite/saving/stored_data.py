@@ -22,24 +22,24 @@ def pack_data(data: Data) -> xr.Dataset:
         "arrays": list(data.arrays),
         "columns": data.columns,
         "notes": data.notes,
-        "index": _pack_index(data.index, group, "row"),
-        "headers": None if headers is None else _pack_index(headers, group, "header"),
+        "index": pack_index(data.index, group, "row"),
+        "headers": None if headers is None else pack_index(headers, group, "header"),
     }
-    return group.assign_attrs(layout=json.dumps(layout, default=_plain))
+    return group.assign_attrs(layout=json.dumps(layout, default=plain_label))
 
 
 def unpack_data(group: xr.Dataset) -> Data:
     layout = json.loads(group.attrs["layout"])
     arrays = {name: np.array(group[name].transpose("row", ...), order="C") for name in layout["arrays"]}
-    index = _unpack_index(layout["index"], group)
+    index = unpack_index(layout["index"], group)
     if len(index) != group.sizes["row"]:
         raise ValueError("the index does not match the rows")
     columns = {name: tuple(names) for name, names in layout["columns"].items()}
-    headers = layout["headers"] and _unpack_index(layout["headers"], group)
+    headers = layout["headers"] and unpack_index(layout["headers"], group)
     return Data(arrays, columns, index, tuple(layout["notes"]), headers)
 
 
-def _pack_index(index: pd.Index, group: xr.Dataset, dim: str) -> list[Described]:
+def pack_index(index: pd.Index, group: xr.Dataset, dim: str) -> list[Described]:
     """A description of each level. Its numbers, if it has any, are added to the group."""
     levels = []
     for i in range(index.nlevels):
@@ -69,11 +69,11 @@ def _zone(index: pd.Index) -> str | None:
     return "UTC"
 
 
-def _plain(label: object) -> object:
+def plain_label(label: object) -> object:
     return label.item() if isinstance(label, np.number | np.bool_) else str(label)
 
 
-def _unpack_index(described: list[Described], group: xr.Dataset) -> pd.Index:
+def unpack_index(described: list[Described], group: xr.Dataset) -> pd.Index:
     levels = [_unpack_level(level, group) for level in described]
     names = [tuple(level["name"]) if isinstance(level["name"], list) else level["name"] for level in described]
     return levels[0].set_names(names) if len(levels) == 1 else pd.MultiIndex.from_arrays(levels, names=names)

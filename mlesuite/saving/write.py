@@ -11,7 +11,7 @@ import h5netcdf
 import numpy as np
 import xarray as xr
 
-from mlesuite.base.writing import FileKind, writing
+from mlesuite.base.writing import FileKind, require_target, writing
 from mlesuite.bayes.posterior import natural_draws
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.specification import Specification
@@ -21,11 +21,17 @@ from mlesuite.saving.stored_model import describe, models_in
 FORMAT, VERSION = "mlesuite fit", 2
 ATTRIBUTES = ("format", "format_version", "mlesuite_version", "model", "sha256")
 FORMAT_1_GROUPS = ("mle", "mle_data", "source", "source_data")
-GROUPS = (*FORMAT_1_GROUPS, "mle_stages", "source_stages")
+GROUPS = (*FORMAT_1_GROUPS, "mle_stages", "source_stages", "batch", "batch_solutions", "batch_data", "batch_refined")
 """The checksum covers these. Every other group and attribute is the posterior's."""
 
 MATRICES = {"root": "cov_root", "frame": "inverse_hessian_root", "flat": "flat"}
 """The file's name for each matrix of a `Solution`."""
+
+
+NO_PRIORS = (
+    "A posterior mode cannot be saved: loading runs no code, so a file cannot hold priors. Save the fit "
+    "without `priors=` with the draws of `fit.sample(priors=...)`, or pickle this one."
+)
 
 
 def _is_saved_fit(path: Path) -> bool:
@@ -41,24 +47,30 @@ SAVED_FIT = FileKind("a saved fit", _is_saved_fit)
 
 def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None, overwrite: bool) -> None:
     if fit.likelihood.priors:
-        raise ValueError(
-            "A posterior mode cannot be saved: loading runs no code, so a file cannot hold priors. Save the fit "
-            "without `priors=` with the draws of `fit.sample(priors=...)`, or pickle this one."
-        )
-    header = dict(zip(ATTRIBUTES, (FORMAT, VERSION, version("mlesuite"), describe(fit.model))))
+        raise ValueError(NO_PRIORS)
+    describe(fit.model)  # refuses a model that is code, before any work
     posterior = fit.posterior if posterior is None else posterior
     if posterior is not None:
         if not isinstance(posterior, xr.DataTree) or "posterior" not in posterior:
             raise TypeError(f"`posterior` must be what `fit.sample()` gave, not a {type(posterior).__name__}.")
         natural_draws(fit, posterior)  # refuses the draws of another model or of other data
     tree = xr.DataTree() if posterior is None else posterior.drop_nodes(GROUPS, errors="ignore")
-    tree.attrs = tree.attrs | header
     for name, estimates in ("mle", fit), ("source", fit.source):
         if estimates is not None:
             tree[name], tree[f"{name}_data"] = _results(estimates), pack_data(estimates.data)
-    tree.attrs |= {"format_version": _version_needed(tree, fit.model), "sha256": digest(tree)}
-    with writing(Path(path).expanduser(), SAVED_FIT, overwrite) as draft:
-        draft.write_bytes(_netcdf(tree))
+    write_groups(tree, fit.model, path, overwrite)
+
+
+def write_groups(tree: xr.DataTree, model: Specification, path: str | os.PathLike, overwrite: bool) -> None:
+    """Write the groups of a fit or of a batch, under the header and the checksum. An equal file is left as it is."""
+    header = FORMAT, _version_needed(tree, model), version("mlesuite"), describe(model)
+    tree.attrs = tree.attrs | dict(zip(ATTRIBUTES, header))
+    tree.attrs["sha256"] = digest(tree)
+    target, content = Path(path).expanduser(), _netcdf(tree)
+    require_target(target, SAVED_FIT, overwrite)
+    if not (target.exists() and target.stat().st_size == len(content) and target.read_bytes() == content):
+        with writing(target, SAVED_FIT, overwrite) as draft:
+            draft.write_bytes(content)
 
 
 def _version_needed(tree: xr.DataTree, model: Specification) -> int:
@@ -111,6 +123,7 @@ def _results(fit: Estimates) -> xr.Dataset:
     }
     facts = {"loglik": fit.loglik, "nobs": fit.nobs, "status": fit.status, "message": fit.message}
     attributes = facts | {"details": json.dumps(details, default=np.generic.item)}
+    attributes |= {"reading": fit.reading} if fit.reading else {}
     return xr.Dataset(variables, {"parameter": likelihood.labels}, attributes)
 
 
