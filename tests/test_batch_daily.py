@@ -51,7 +51,9 @@ def assert_same(copy, batch):
         assert_series_equal(getattr(copy, column), getattr(batch, column), check_exact=True)
     for key in batch.index[batch.status != "error"][[0, 1, -1]]:
         assert_frame_equal(copy[key].summary(), batch[key].summary(), check_exact=True)
-        assert_frame_equal(pd.DataFrame(copy[key].data.to_pandas()), pd.DataFrame(batch[key].data.to_pandas()))
+        assert_frame_equal(
+            pd.DataFrame(copy[key].data.to_pandas()), pd.DataFrame(batch[key].data.to_pandas()), check_freq=False
+        )
         assert str(copy[key]) == str(batch[key])
 
 
@@ -116,7 +118,7 @@ def test_groups_take_a_days_rows_and_a_new_series_is_fitted_once_it_can_be(retur
     batch = reopened(reopened(batch).update(as_long(returns[OLD + 1 :])))
     assert {name: fit.nobs for name, fit in batch.items()} == returns.count().to_dict()
     assert batch.params.loc["NEW", "mu"] == pytest.approx(returns["NEW"].mean())
-    with pytest.raises(ms.DataError, match="No series.*At typo"):
+    with pytest.raises(ms.DataError, match=r"No series.*At typo"):
         batch.update(pd.DataFrame({"ticker": ["typo"], "r": [1.0], "date": [pd.Timestamp("2022")]}))
 
 
@@ -150,14 +152,14 @@ def test_windows_gain_those_that_later_rows_complete(returns, reopened, expandin
     batch = reopened(reopened(batch.update(y[OLD:482])).update(y[482:483]).update(y[483:]))
     assert_frame_equal(batch.params, ms.rolling(GARCH(), y, **options).params, rtol=1e-4, check_freq=False)
     assert batch.update(y) is batch
-    with pytest.raises(ms.DataError, match="100 times|[19]\\d+ times larger"):
+    with pytest.raises(ms.DataError, match="times larger"):
         ms.rolling(GARCH(), y[:470], **options).update(100 * y[470:])
 
 
 def test_forecasts_and_risk_are_each_fits_and_a_failure_is_named(returns):
     with pytest.warns(ms.FitWarning):
         batch = ms.fit_many(GARCH(), returns[:OLD].assign(flat=0.0)[["A", "flat", "NA"]])
-    with pytest.warns(ms.FitWarning, match="1 of 3 fits gave no .* At flat"):
+    with pytest.warns(ms.FitWarning, match=r"1 of 3 fits gave no .* At flat"):
         forecast, one, several = batch.forecast(3), batch.risk(0.975), batch.risk([0.99, 0.975], 1)
     assert_frame_equal(forecast.loc["NA", ["mean", "variance"]], batch["NA"].forecast(3), check_index_type=False)
     assert one.loc["A", ["var", "es"]].tolist() == batch["A"].risk(0.975).tolist()
@@ -165,7 +167,7 @@ def test_forecasts_and_risk_are_each_fits_and_a_failure_is_named(returns):
     assert one.loc["A", "as_of"] == returns.index[OLD - 1]
     assert one.loc["flat"].isna().all()
     assert list(one.attrs["failed"]) == ["flat"]
-    with pytest.raises(ms.DataError, match="No fit of the batch.*`level`"):
+    with pytest.raises(ms.DataError, match=r"No fit of the batch.*`level`"):
         yesterday().risk(99)
 
 

@@ -14,7 +14,8 @@ import pytest
 
 import mlesuite as ms
 from mlesuite.cli import main, write_catalogue
-from mlesuite.cli.options import Source, flag
+from mlesuite.cli.options import Source
+from mlesuite.cli.values import flag
 from mlesuite.models import GARCH, Normal, Regression
 from tests import datasets
 from tests.test_every_model import CASES, cases, fitted
@@ -75,6 +76,12 @@ NEEDING_NO_LIBRARY = {
     "backtest garch returns.csv --weights a=half": "not a number",
     "backtest garch absent.csv": "cannot be opened",
     "show absent.nc": "cannot be opened",
+    "update --help": "--refit",
+    "update absent.nc returns.csv": "cannot be opened",
+    "risk returns.csv --level high": "--level takes numbers",
+    "risk returns.csv --horizon 1.5": "--horizon takes whole numbers",
+    "risk returns.csv --weights absent.csv": "absent.csv: the file cannot be opened",
+    "forecast absent.nc": "cannot be opened",
 }
 NEEDING_NUMPY = {
     "fit garch returns.csv --starts 0": "`starts` must be",
@@ -135,6 +142,7 @@ def test_every_model_is_fitted_as_in_python(name, run):
     for field in fields(fit.model):
         value = getattr(fit.model, field.name)
         value = ",".join(map(str, value)) if isinstance(value, tuple) else value
+        value = value.title if isinstance(value, ms.Model) else value
         if field.repr:
             words += [flag("no_" * (not value) + field.name) if field.type is bool else f"{flag(field.name)}={value}"]
     found = record(run(f"fit {type(fit.model).__name__} data.parquet --json", *words))

@@ -11,5 +11,12 @@ def row_name(label: object) -> str:
     return str(label) if isinstance(label, pd.Period) else f"row {label}"
 
 
+def key_name(key: object) -> str:
+    """A row of a batch as a user knows it."""
+    if isinstance(key, tuple):
+        return ", ".join(map(key_name, key))
+    return row_name(key) if isinstance(key, pd.Timestamp) else str(key)
+
+
 def rows_in_words(count: int | np.integer) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"

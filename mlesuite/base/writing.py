@@ -1,5 +1,6 @@
 """Write a file whole or not at all, and never over something that its owner would miss."""
 
+import glob
 import os
 import stat
 from collections.abc import Callable, Iterator
@@ -7,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+
+DRAFT_SUFFIX = ".partial"
 
 
 class FileKind(NamedTuple):
@@ -42,7 +45,7 @@ def writing(path: Path, kind: FileKind, overwrite: bool) -> Iterator[Path]:
     """Yields a draft of the same name to write, which then takes the target's place, owner and mode."""
     require_target(path, kind, overwrite)
     target = path.resolve()
-    with TemporaryDirectory(".partial", ".", target.parent) as private_folder:
+    with TemporaryDirectory(DRAFT_SUFFIX, ".", target.parent) as private_folder:
         draft = Path(private_folder, path.name)
         yield draft
         with draft.open("rb+") as file:
@@ -55,3 +58,11 @@ def writing(path: Path, kind: FileKind, overwrite: bool) -> Iterator[Path]:
                     os.chown(draft, status.st_uid, -1)
             draft.chmod(stat.S_IMODE(status.st_mode))
         draft.replace(target)
+
+
+def remove_drafts(target: Path) -> None:
+    """Remove the drafts of a file that killed processes left behind. Nobody else may be writing it."""
+    for draft in list(target.parent.glob(f".*{DRAFT_SUFFIX}/{glob.escape(target.name)}")):
+        with suppress(OSError):
+            draft.unlink()
+            draft.parent.rmdir()

@@ -15,10 +15,11 @@ from mlesuite.base.dates.index import is_dated
 from mlesuite.base.errors import ArgumentError, DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import DataLike
+from mlesuite.base.wording import key_name
 from mlesuite.batch import forecasts, updating
 from mlesuite.batch.members import Members, run
 from mlesuite.batch.recipe import Recipe
-from mlesuite.batch.samples import Windows, key_name, names_in, sample_of, split, windows
+from mlesuite.batch.samples import Windows, names_in, sample_of, split, windows
 from mlesuite.results.fit import Fit
 from mlesuite.results.model import Model
 from mlesuite.results.report import Report
@@ -173,14 +174,14 @@ class Batch(Members, Mapping[Any, Fit]):
         if isinstance(self.samples, Windows):
             longer = updating.with_later_windows(self, self.samples, new_rows, named, check_units, executor)
             return longer._warn() if len(longer) > len(self) else longer
-        if len(new_rows) != 1:
+        if len(new_rows) > 1:
             raise ArgumentError("`update` takes one table of later rows, and any regressors by keyword.")
-        if by is None and self.by == []:
+        if new_rows and by is None and self.by == []:
             raise ArgumentError("`update` needs `by=` with a label for each new row, as the batch was given.")
         recipe = replace(self.recipe, check_units=self.recipe.check_units and check_units)
         by = self.by if by is None else by
         return updating.with_later_series(
-            self, updating.Update(recipe, named, refit), new_rows[0], by, executor
+            self, updating.Update(recipe, named, refit), next(iter(new_rows), None), by, executor
         )._warn()
 
     def forecast(self, horizon: int, weights: DataLike = None, **regressors: DataLike) -> pd.DataFrame:

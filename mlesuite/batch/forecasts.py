@@ -7,7 +7,7 @@ import pandas as pd
 
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.progress import progress
-from mlesuite.batch.samples import key_name
+from mlesuite.base.wording import key_name
 from mlesuite.results.fit import Fit
 
 

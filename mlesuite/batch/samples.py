@@ -78,13 +78,6 @@ def windows(data: Data, window: int, step: int, expanding: bool) -> Windows:
     return Windows(data, range(window, len(data) + 1, step), None if expanding else window)
 
 
-def key_name(key: object) -> str:
-    """A row of a batch as a user knows it."""
-    if isinstance(key, tuple):
-        return ", ".join(map(key_name, key))
-    return row_name(key) if isinstance(key, pd.Timestamp) else str(key)
-
-
 def split(
     model: Model, frame: Any, by: object, named: Mapping[str, object]
 ) -> tuple[pd.Index, Iterator[Part], Mapping[str, object]]:

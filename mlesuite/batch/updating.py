@@ -16,9 +16,10 @@ from mlesuite.base.errors import ArgumentError, DataError, MissingRows
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import DataLike
 from mlesuite.base.units import require_same_scale
+from mlesuite.base.wording import key_name
 from mlesuite.batch.members import Members, chunk_size, run
 from mlesuite.batch.recipe import Recipe, Row, as_tables
-from mlesuite.batch.samples import Part, Windows, key_name, sample_of, split
+from mlesuite.batch.samples import Part, Windows, sample_of, split
 from mlesuite.forecast.later_rows import with_later_rows
 from mlesuite.model.jobs import in_chunks
 from mlesuite.model.likelihood import Likelihood
@@ -104,7 +105,8 @@ def failed_refit(status: str, message: str) -> str:
 def continued(model: Model, old: Data, rows: Sequence[Any], named: Mapping[str, Any], check_gap: bool) -> Data | None:
     """The data with those rows that are new. None if none is."""
     tables = with_later_rows(Likelihood(model, old), rows, named, check_gap)
-    return None if tables is None else model.read_data(tables.pop(next(iter(tables))), **tables)
+    whole = None if tables is None else model.read_data(tables.pop(next(iter(tables))), **tables)
+    return whole if whole is not None and len(whole) > len(old) else None  # the model may drop incomplete rows
 
 
 def with_later_windows[B: Members](
@@ -131,7 +133,9 @@ def with_later_series[B: Members](
     batch: B, update: Update, frame: DataLike, by: object, executor: Executor | None
 ) -> B:
     """Each column or group carried on, and any new one fitted."""
-    keys, parts, named = split(batch.recipe.model, _as_table(frame, batch.index), by, update.named)
+    keys, parts, named = batch.index[:0], iter(()), update.named
+    if frame is not None:
+        keys, parts, named = split(batch.recipe.model, _as_table(frame, batch.index), by, named)
     index = batch.index.append(unseen) if len(unseen := keys[~keys.isin(batch.index)]) else batch.index
     before = [*map(Entry, batch.samples, batch.rows), *[UNSEEN] * len(unseen)]
     given = dict(zip(index.get_indexer(keys), parts))

@@ -1,21 +1,24 @@
 """The `mlesuite` command. Heavy imports wait until its arguments are checked, so help and usage errors are instant."""
 
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 
 import typer
 
 from mlesuite.base.errors import FitWarning
-from mlesuite.cli import commands
-from mlesuite.cli.options import in_shell_words, model_named, with_options
+from mlesuite.cli import commands, daily
+from mlesuite.cli.options import with_options, with_source
+from mlesuite.cli.shell_words import in_shell_words
+from mlesuite.cli.values import model_named
 
 
 def build(arguments: Sequence[str]) -> typer.Typer:
     """The commands, with the options of the model that the arguments name, if they name one."""
     app = typer.Typer(
         help="Maximum likelihood for quantitative finance.",
-        epilog="Exit status: 0 for `ok` and `boundary`, 1 for another verdict, 2 for bad input.",
+        epilog="Exit status: 0 for `ok` and `boundary`, 1 for another verdict or a series left out, 2 for bad input, 3 for a crash.",
         add_completion=False,
         no_args_is_help=True,
         rich_markup_mode=None,
@@ -29,7 +32,8 @@ def build(arguments: Sequence[str]) -> typer.Typer:
         # With an unknown model, that is the error to report, and not its options.
         lenient = dict.fromkeys(["ignore_unknown_options", "allow_extra_args"], chosen is None)
         app.command(no_args_is_help=True, context_settings=lenient)(with_options(command, chosen))
-    app.command(no_args_is_help=True)(commands.show)
+    for plain in commands.show, with_source(daily.update), daily.risk, daily.forecast:
+        app.command(no_args_is_help=True)(plain)
     return app
 
 
@@ -41,3 +45,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (ValueError, OSError) as error:
         print(f"Error: {in_shell_words(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except Exception:  # Python's own status would be 1, which a script takes for a result
+        traceback.print_exc()
+        sys.exit(3)

@@ -1,8 +1,8 @@
 """The models' options, known without PyMC. Written by `python -m mlesuite.cli.write_catalogue`."""
 
-# ruff: noqa: E501
+# ruff: noqa: E501, F401
 # fmt: off
-from mlesuite.cli.description import DataArgument, Description, Setting
+from mlesuite.cli.description import DataArgument, Description, InnerModel, Setting
 
 MODELS: dict[str, Description | None] = {
     'APARCH': Description('APARCH', 'Returns whose volatility, to the power `delta`, follows past `(|e| - gamma e)^delta`.\n\nThat is `|e|^delta` times `(1 - gamma)^delta` for a rise and `(1 + gamma)^delta` for a fall, which\nis how it is computed. `stationary=False` lifts the cap of one on persistence.', (

@@ -1,20 +1,22 @@
 """The commands. Their docstrings and annotations are the help."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import mlesuite as ms
-from mlesuite.cli import output, targets
-from mlesuite.cli.options import Job, Words, description_of, flag, model_names, pairs, require_counts
+from mlesuite.cli import output, targets, weights
+from mlesuite.cli.options import CheckUnits, Job, Json, Weights
+from mlesuite.cli.values import Words, description_of, flag, model_names, pairs, require_counts
 
-Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else on standard output.")]
 Plot = Annotated[Path | None, Option(metavar="F.png", help="Write a picture.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Let --save and --plot replace a file of another kind.")]
 Fixed = Annotated[Words, Option(metavar="NAME=VALUE", help="Hold a parameter or a derived quantity fixed.")]
-CheckUnits = Annotated[bool, Option(help="Refuse evident prices, and evident percent where decimals are meant.")]
+
+ONE_FIT = "--sample is for one fit, and --by, --each or a book under a model of one series makes several."
 
 
 def demo() -> None:
@@ -44,10 +46,11 @@ def fit(
     *,
     as_json: Json = False,
     sample: Annotated[bool, Option("--sample", help="Sample the posterior too, and compare it with the MLE.")] = False,
-    save: Annotated[Path | None, Option(metavar="F.nc", help="Save the fit, with any posterior.")] = None,
+    save: Annotated[Path | None, Option(metavar="F.nc", help="Save the fit or the batch, with any posterior.")] = None,
     plot: Plot = None,
     overwrite: Overwrite = False,
     by: Annotated[Words, Option(metavar="NAME", help="Fit each group of rows, such as each date.")] = None,
+    each: Annotated[bool, Option("--each", help="Fit each column on its own.")] = False,
     fixed: Fixed = None,
     start: Annotated[Words, Option(metavar="NAME=VALUE", help="Start a parameter here.")] = None,
     starts: Annotated[int | None, Option(metavar="N", help="The number of starting points.")] = None,
@@ -56,33 +59,41 @@ def fit(
     seed: Annotated[int, Option(metavar="N", min=0, help="Of the starting points and the sampler.")] = 0,
     check_units: CheckUnits = True,
 ) -> None:
-    """Fit a model to a file.
+    """Fit a model to a file, or to a book of files with a column for each.
 
     For example: mlesuite fit garch sp500.csv --column "Adj Close" --prices --dist t
 
     A model has options of its own, such as --dist, or --x for regressors. `mlesuite fit MODEL --help` lists them.
     """
-    if by and (sample or save):
-        raise ValueError("--sample and --save are for one fit, and --by makes several.")
+    if sample and (by or each):
+        raise ValueError(ONE_FIT)
+    if by and (each or len(job.source.files) > 1):
+        raise ValueError("--by groups the rows of one file, and cannot be combined with --each or with several files.")
     if by and job.columns:
         raise ValueError("--by cannot be combined with regressors.")
     options: dict[str, Any] = {"fixed": pairs("--fixed", fixed), "start": pairs("--start", start), "starts": starts}
     options |= {"hold_back": hold_back, "seed": seed, "check_units": check_units}
     if method:
         options["method"] = method
-    inputs = [job.source.file, job.source.join]
+    inputs = [*job.source.files, job.source.join]
     targets.require_files(inputs, [(plot, targets.PICTURE), (save, targets.SAVED_FIT)], overwrite)
     require_counts(starts=starts)
     require_counts(hold_back=hold_back, least=0)
 
     from mlesuite.cli.data import read
 
-    y, named = read(job, by or ())
+    y, named, reading = read(job, by or (), each)
     options |= named
-    if by:
+    how_read = replace(reading, check_units=check_units).to_json()
+    if by or reading.each:
+        if sample:
+            raise ValueError(ONE_FIT)
         with output.showing_finished_fits(as_json):
-            batch = ms.fit_many(job.model, y, by, **options)
+            batch = ms.fit_many(job.model, y, by or None, **options)
         try:
+            if save:
+                with targets.locked(save):
+                    replace(batch, reading=how_read).save(save, overwrite=overwrite)
             if plot:
                 targets.write_picture(batch.plot(), plot, overwrite)
         finally:
@@ -96,7 +107,8 @@ def fit(
         post = result.sample(seed=seed)
     try:
         if save:
-            result.save(save, post, overwrite=overwrite)
+            with targets.locked(save):
+                replace(result, reading=how_read).save(save, post, overwrite=overwrite)
         if plot:
             targets.write_picture(result.plot(), plot, overwrite)
     finally:  # a full disk must not cost the printed result, nor a closed pipe the files
@@ -111,7 +123,7 @@ def backtest(
     level: Annotated[float, Option(metavar="NUMBER", help="The confidence of VaR and ES.")] = 0.99,
     refit: Annotated[int, Option(metavar="N", help="The rows between refits.")] = 1,
     expanding: Annotated[bool, Option("--expanding", help="Keep the first rows in every window.")] = False,
-    weights: Annotated[Words, Option(metavar="NAME=VALUE", help="A column's weight in a portfolio.")] = None,
+    positions: Weights = None,
     conditional: Annotated[
         bool | None, Option("--conditional/--known-ahead", help="Whether regressors are of the day that is forecast.")
     ] = None,
@@ -129,15 +141,17 @@ def backtest(
     A model has options of its own, such as --dist. `mlesuite backtest MODEL --help` lists them.
     """
     options: dict[str, Any] = {"expanding": expanding, "conditional": conditional, "check_units": check_units}
-    options |= {"fixed": pairs("--fixed", fixed), "weights": pairs("--weights", weights)}
-    inputs = [job.source.file, job.source.join]
+    options |= {"fixed": pairs("--fixed", fixed)}
+    inputs = [*job.source.files, job.source.join, weights.weights_file(positions)]
     targets.require_files(inputs, [(plot, targets.PICTURE), (save, targets.BACKTEST)], overwrite)
     require_counts(window=window, refit=refit)
 
     from mlesuite.cli.data import read
 
-    y, named = read(job)
-    options |= named
+    y, named, reading = read(job)
+    if reading.each:
+        raise ValueError(f"{job.model.title} takes one series, so backtest one file at a time.")
+    options |= named | {"weights": weights.read(positions, reading.observed)}
     with output.showing_finished_fits(as_json):
         result = ms.backtest(job.model, y, window, level, refit, **options)
     try:
@@ -156,10 +170,13 @@ def show(
     plot: Plot = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Show a saved fit, beside its posterior if it has one."""
+    """Show a saved batch or fit, beside its posterior if it has one."""
     targets.require_files([file], [(plot, targets.PICTURE)], overwrite)
     result = ms.load(file)
     if plot:
         targets.write_picture(result.plot(), plot, overwrite)
+    if isinstance(result, ms.Batch):
+        output.show_batch(result, as_json)
+        output.finish(*result.status)
     output.show_fit(result, result.posterior, as_json)
     output.finish(result.status)

@@ -1,83 +1,137 @@
 """From files and column names to the arguments of `fit`."""
 
-import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from mlesuite.base.dates.recognition import holds_symbols
 from mlesuite.base.errors import DataError
-from mlesuite.base.wording import rows_in_words
+from mlesuite.base.wording import key_name
+from mlesuite.cli import book, prices
+from mlesuite.cli.columns import Conventions, find, flat, from_percent, listed, name_of, pick, table_of
 from mlesuite.cli.options import Job, Source
-from mlesuite.files.returns import table_returns
-from mlesuite.files.table import read_table
+from mlesuite.cli.reading import FILE, JOIN, Reading
 
-MOST_LISTED = 50  # columns in a message
+PROBE_ROWS = 100
 
 
-def read(job: Job, by: Sequence[str] = ()) -> tuple[pd.Series | pd.DataFrame, dict[str, pd.DataFrame]]:
-    """The observations, with the columns in `by` that group them, and the model's other data by keyword."""
+class Inputs(NamedTuple):
+    """What the files gave."""
+
+    y: pd.Series | pd.DataFrame
+    """The observations, with any columns that group them."""
+
+    named: dict[str, pd.DataFrame]
+    """The model's other data, by keyword."""
+
+    reading: Reading
+
+
+def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
     source = job.source
-    table = _reported(read_table(source.file, **source.reader_options), source.file)
-    if absent := [word for word in by if not _find(table, word) and word.lower() != "date"]:
-        raise DataError(
-            f"There is no column {absent[0]!r} among {_listed(table)}. If it holds text, add --text {absent[0]}."
-        )
-    other = _reported(_second_table(source.join, source), source.join) if source.join else pd.DataFrame()
-    for word in source.from_percent or []:
-        holder = other if _find(other, word) and not _find(table, word) else table
-        if not all(dtype.kind == "f" for dtype in holder[_require(holder, word)].dtypes):
-            raise DataError(f"Column {word!r} is text, and cannot be divided by 100.")
-        holder[_find(holder, word)] /= 100
+    is_book = len(source.files) > 1
+    table, conventions = _book(source) if is_book else _one_file(source, by)
+    other, conventions[JOIN] = joined_table(source)
+    divide_percent(source, None if is_book else table, other)
 
-    joined = {name: _pick(other, words) for name, words in job.columns.items() if all(_find(other, w) for w in words)}
+    joined = {name: pick(other, words) for name, words in job.columns.items() if all(find(other, w) for w in words)}
     if source.join and not joined:
-        raise ValueError(f"--join is for regressors, so choose them all among its columns: {_listed(other)}.")
-    beside = {name: _pick(table, words) for name, words in job.columns.items() if name not in joined}
-    if source.column:
-        symbols = [_name(name) for name, column in table.items() if holds_symbols(column)]
-        y = _pick(table, [*source.column, *(word for word in by if _find(table, word)), *symbols])
+        raise ValueError(f"--join is for regressors, so choose them all among its columns: {listed(other)}.")
+    beside = {name: pick(table, words) for name, words in job.columns.items() if name not in joined}
+    groups = [name_of(column) for word in by for column in find(table, word)]
+    symbols = [] if is_book else [name_of(name) for name, column in table.items() if holds_symbols(column)]
+    if source.column and not is_book:
+        y = pick(table, [*source.column, *groups, *symbols])
         y = y.loc[:, ~y.columns.duplicated()]
     else:
-        taken = [word for name in beside for word in job.columns[name]]
-        y = _flat(table.drop(columns=[column for word in taken for column in _find(table, word)]))
-        if y.shape[1] != 1 and not by:
+        y = flat(table).drop(columns=[name for frame in beside.values() for name in frame])
+        if y.shape[1] != 1 and not (by or each or is_book):
             _require_all_to_suit(job, y, beside | joined)
+
+    observed, skips_gaps = [name for name in y if name not in groups + symbols], False
+    if len(observed) > 1 and not (by or each) and (is_book or source.prices):
+        takes_several, skips_gaps = _takes_columns(job, observed)
+        each = is_book and not takes_several
+    if each and beside:
+        raise ValueError("Columns that are fitted one by one take their regressors from --join.")
+    columns = [{name: list(frame) for name, frame in frames.items()} for frames in (beside, joined)]
+    reading = Reading(source.given, observed, *columns, list(by), is_book, each, each or (skips_gaps and not beside))
+    reading = replace(reading, conventions=conventions)
     if source.prices:
         names = dict.fromkeys(name for frame in (y, *beside.values()) for name in frame)
-        groups = [_name(column) for word in by for column in _find(table, word)]
-        returns = _returns(_flat(table)[list(names)], groups, source.file) * (100 if source.percent else 1)
+        path = Path("the book") if is_book else source.files[0]
+        returns = prices.returns_of(flat(table)[list(names)], groups, reading.own_dates, path)
+        returns *= 100 if source.percent else 1
+        series = prices.series_of(flat(table)[priced_columns(reading) + groups], groups, reading.own_dates)
+        reading = replace(reading, last_prices={key_name(key): prices.last_of(part) for key, part in series.items()})
         beside = {name: returns[frame.columns] for name, frame in beside.items()}
         y = returns[[name for name in y if name in returns]]
-    return y if by or y.shape[1] > 1 else y.iloc[:, 0], beside | joined
+    return Inputs(y if by or each or y.shape[1] > 1 else y.iloc[:, 0], beside | joined, reading)
 
 
-def _returns(prices: pd.DataFrame, groups: list[str], path: Path) -> pd.DataFrame:
-    """The returns within each group. The columns are modelled together, so they are taken between shared dates."""
-    shared = prices.dropna()
-    if len(shared) < len(prices):
-        lacking = prices.isna().sum()
-        reason = f"without a price in every column chosen; {lacking.idxmax()!r} lacks {lacking.max():,}"
-        print(f"{path.name}: left out {rows_in_words(len(prices) - len(shared))} {reason}", file=sys.stderr)
-    returns = _reported(table_returns(shared.set_index(groups, append=True) if groups else shared), path)
-    return returns.dropna()
+def priced_columns(reading: Reading) -> list[str]:
+    """Those that `--prices` turns into returns."""
+    return list(dict.fromkeys([*reading.observed, *(name for names in reading.beside.values() for name in names)]))
 
 
-def _reported(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    for part in table.attrs.pop("skipped", []):
-        print(f"{path.name}: left out {part}", file=sys.stderr)
-    return table
+def _one_file(source: Source, by: Sequence[str]) -> tuple[pd.DataFrame, dict[str, Conventions]]:
+    table, conventions = table_of(source.files[0], source.reader_options)
+    if absent := [word for word in by if not find(table, word) and word.lower() != "date"]:
+        raise DataError(
+            f"There is no column {absent[0]!r} among {listed(table)}. If it holds text, add --text {absent[0]}."
+        )
+    return table, {FILE: conventions}
 
 
-def _second_table(path: Path, source: Source) -> pd.DataFrame:
+def _book(source: Source) -> tuple[pd.DataFrame, dict[str, Conventions]]:
+    series, conventions = {}, {}
+    for name, path in book.names_of(source.files).items():
+        table, conventions[name] = table_of(path, source.reader_options)
+        series[name] = book.series_in(table, path, source)
+    return book.joined(series), conventions
+
+
+def joined_table(source: Source, earlier: Conventions | None = None) -> tuple[pd.DataFrame, Conventions]:
     """Marks for missing values always apply. The two files may write dates and numbers differently."""
+    if not source.join:
+        return pd.DataFrame(), {}
     try:
-        return read_table(path, missing=source.missing or ())
+        return table_of(source.join, {"missing": source.missing or []}, earlier)
     except DataError:
         spelling = ("dayfirst", "date_format", "decimal", "missing")
-        return read_table(path, **{name: value for name, value in source.reader_options.items() if name in spelling})
+        return table_of(source.join, {k: v for k, v in source.reader_options.items() if k in spelling}, earlier)
+
+
+def divide_percent(source: Source, table: pd.DataFrame | None, other: pd.DataFrame) -> None:
+    """Apply `--from-percent` to the file or to the joined one. A book's files, for None, have had it."""
+    for word in source.from_percent or []:
+        if find(other, word) and (table is None or not find(table, word)):
+            from_percent(other, word)
+        elif table is not None:
+            from_percent(table, word)
+
+
+def _takes_columns(job: Job, names: list[str]) -> tuple[bool, bool]:
+    """Whether the model takes these columns together, and whether it keeps a row that one of them lacks.
+
+    It is shown made-up returns, since the real ones may be refused for other reasons.
+    """
+    rng = np.random.default_rng(0)
+    returns = pd.DataFrame(rng.normal(0, 0.01, (PROBE_ROWS + len(names), len(names))), columns=names)
+    named = {name: rng.normal(size=(len(returns), 1)) for name in job.columns}
+    model, holed = job.model, returns.copy()
+    holed.iloc[PROBE_ROWS // 2, 0] = np.nan
+    takes_several = False
+    try:
+        model.read_data(returns, **named)
+        takes_several = True
+        return True, bool(np.isnan(model.read_data(holed, **named).y).any())
+    except DataError:
+        return takes_several, False
 
 
 def _require_all_to_suit(job: Job, y: pd.DataFrame, named: dict[str, pd.DataFrame]) -> None:
@@ -89,38 +143,4 @@ def _require_all_to_suit(job: Job, y: pd.DataFrame, named: dict[str, pd.DataFram
     except DataError as refusal:
         if isinstance(job.model.example()[0], Mapping | pd.DataFrame):  # it picks its columns by name
             raise
-        raise DataError(f"{refusal} Select with --column among: {_listed(y)}.") from None
-
-
-def _name(column: Hashable) -> str:
-    """A column of two levels, as in a download of several tickers, is `Close:SPY`."""
-    return ":".join(map(str, column)) if isinstance(column, tuple) else str(column)
-
-
-def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    return table.set_axis([_name(column) for column in table.columns], axis=1)
-
-
-def _listed(table: pd.DataFrame) -> str:
-    more = f" and {table.shape[1] - MOST_LISTED:,} more" if table.shape[1] > MOST_LISTED else ""
-    return ", ".join(repr(_name(column)) for column in table.columns[:MOST_LISTED]) + more
-
-
-def _find(table: pd.DataFrame, word: str) -> list[Any]:
-    """The columns that a word stands for: one, all under a heading, or a list with commas."""
-    for spell in str, str.casefold:
-        for name in _name, lambda column: _name(column[:1] if isinstance(column, tuple) else column):
-            if found := [column for column in table.columns if spell(name(column)) == spell(word)]:
-                return found
-    parts = [_find(table, part.strip()) for part in word.split(",")] if "," in word else []
-    return [column for part in parts for column in part] if all(parts) else []
-
-
-def _require(table: pd.DataFrame, word: str) -> list[Any]:
-    if found := _find(table, word):
-        return found
-    raise DataError(f"There is no column {word!r}. The columns are: {_listed(table)}.")
-
-
-def _pick(table: pd.DataFrame, words: Sequence[str]) -> pd.DataFrame:
-    return _flat(table[[column for word in words for column in _require(table, word)]])
+        raise DataError(f"{refusal} Fit them all with --each, or select with --column among: {listed(y)}.") from None

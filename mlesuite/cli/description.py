@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import MISSING, Field, fields
-from inspect import Parameter, cleandoc, isabstract
+from inspect import Parameter, cleandoc, isabstract, isclass
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union, get_args, get_origin
 
@@ -23,6 +23,10 @@ class Setting(NamedTuple):
     """As the help shows it."""
 
     required: bool
+
+
+class InnerModel:
+    """Stands in a setting's kinds for any class of models."""
 
 
 class DataArgument(NamedTuple):
@@ -62,7 +66,13 @@ def alternatives(annotation: object) -> Iterator[Any]:
 
 
 def _setting(field: Field) -> Setting:
-    kinds = tuple(alternatives(field.type))
+    from mlesuite.model.specification import Specification
+
+    kinds = tuple(InnerModel if isclass(k) and issubclass(k, Specification) else k for k in alternatives(field.type))
+    if InnerModel in kinds:
+        model = field.default if field.default_factory is MISSING else field.default_factory()
+        if isinstance(model, Specification):
+            return Setting(field.name, kinds, model.title, required=False)
     if field.default is MISSING:
         return Setting(field.name, kinds, None, required=field.default_factory is MISSING)
     default = ",".join(map(str, field.default)) if isinstance(field.default, tuple) else str(field.default)

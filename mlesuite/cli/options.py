@@ -1,26 +1,29 @@
 """Options that several commands share, and those that a model's own definition gives rise to."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
-from fractions import Fraction
 from functools import cached_property, wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from mlesuite import models
-from mlesuite.cli.catalogue import MODELS
-from mlesuite.cli.description import DataArgument, Description, Setting, alternatives, describe
+from mlesuite.cli.description import DataArgument, Description, InnerModel, Setting
+from mlesuite.cli.values import ModelCall, Words, flag, model_named, setting_value, shape
 from mlesuite.files.options import Options
 
 if TYPE_CHECKING:
     from mlesuite.results.model import Model
 
-Words = list[str] | None  # an option that may be repeated. Typer cannot read a `type` statement
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else on standard output.")]
+CheckUnits = Annotated[bool, Option(help="Refuse evident prices, and evident percent where decimals are meant.")]
+Levels = Annotated[Words, Option(metavar="NUMBER,...", help="The confidences of VaR and ES.  [default: 0.99]")]
+Horizons = Annotated[Words, Option(metavar="N,...", help="The periods that a loss covers.  [default: 1]")]
+Weights = Annotated[
+    Words, Option("--weights", metavar="NAME=VALUE|FILE", help="A column's weight in a portfolio, or a file of them.")
+]
 
 READER_OPTIONS = {field.name for field in fields(Options)}
 
@@ -29,7 +32,7 @@ READER_OPTIONS = {field.name for field in fields(Options)}
 class Source:
     """Where the data come from. The options from `dayfirst` on are those of `read_table`."""
 
-    file: Annotated[Path, Argument(metavar="FILE", help="Delimited text, a workbook or Parquet.")]
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Text, a workbook or Parquet. Several make a book.")]
     column: Annotated[Words, Option(metavar="NAME", help="The column to model. Repeat it for several.")] = None
     prices: Annotated[bool, Option("--prices", help="The chosen columns of FILE are prices: take log returns.")] = False
     percent: Annotated[bool, Option("--percent", help="With --prices, give the returns in percent.")] = False
@@ -46,9 +49,17 @@ class Source:
     encoding: Annotated[str | None, Option(metavar="NAME", help="That of a text file.")] = None
 
     def __post_init__(self) -> None:
+        Options(**dict.fromkeys(READER_OPTIONS) | self.reader_options)  # type: ignore[arg-type]  # it refuses bad values
+
+    def require_consistent(self) -> None:
         if self.percent and not self.prices:
             raise ValueError("--percent applies only with --prices.")
-        Options(**dict.fromkeys(READER_OPTIONS) | self.reader_options)  # type: ignore[arg-type]  # it refuses bad values
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The options that were typed, without the files."""
+        options = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("files", "join")}
+        return {name: value for name, value in options.items() if value is not getattr(Source, name)}
 
     @property
     def reader_options(self) -> dict[str, Any]:
@@ -65,39 +76,18 @@ class Source:
 class Job:
     """A model and its data, as the command line chose them."""
 
-    model_name: str
-    settings: dict[str, object]
+    call: ModelCall
     source: Source
     columns: dict[str, list[str]]
     """For each further argument of the model's `prepare`, the names of its columns."""
 
+    def __post_init__(self) -> None:
+        self.source.require_consistent()
+
     @cached_property
     def model(self) -> Model:
         """This imports PyMC, so whatever can be checked without it comes first."""
-        return getattr(models, self.model_name)(**self.settings)
-
-
-def model_names() -> dict[str, str]:
-    """The classes in `mlesuite.models`, by their spelling in a shell. None is imported for this."""
-    return {re.sub("(?<=[a-z])(?=[A-Z])", "-", name).lower(): name for name in models.__all__}  # type: ignore[attr-defined]
-
-
-def description_of(name: str) -> Description | None:
-    """None for an abstract class. Only a model that the catalogue lacks is imported."""
-    return MODELS[name] if name in MODELS else describe(name, getattr(models, name))
-
-
-def model_named(words: Sequence[str]) -> Description | None:
-    """The model that a word stands for, whatever its letter case and hyphens."""
-    # A word after an option may be its value, as in `--dist normal garch`, so those are tried last.
-    words = [word for _, word in sorted(zip(["", *words], words), key=lambda pair: pair[0].startswith("-"))]
-    known = {name.lower(): name for name in model_names().values()}
-    found = [known[plain] for word in words if (plain := re.sub("(?<=.)[-_]", "", word).lower()) in known]
-    return description_of(found[0]) if found else None
-
-
-def flag(name: str) -> str:
-    return "--" + name.lower().replace("_", "-")
+        return self.call.build()
 
 
 def with_options(command: Callable[..., None], kind: Description | None) -> Callable[..., None]:
@@ -112,18 +102,38 @@ def with_options(command: Callable[..., None], kind: Description | None) -> Call
     def run(model: str, **given: Any) -> None:
         if kind is None or model_named([model]) != kind:
             raise ValueError(f"There is no model {model!r} to fit. `mlesuite models` lists them.")
-        chosen = {s.name: _setting(s, value) for s in settings if (value := given.pop(f"model_{s.name}")) is not None}
+        chosen = {
+            s.name: setting_value(s, value) for s in settings if (value := given.pop(f"model_{s.name}")) is not None
+        }
         columns = {p.name: names for p in data if (names := given.pop(f"data_{p.name}"))}
         where = Source(**{f.name: given.pop(f.name) for f in fields(Source)})
-        command(Job(kind.name, chosen, where, columns), **given)
+        command(Job(ModelCall(kind.name, chosen), where, columns), **given)
 
     names = Argument(metavar="MODEL", help="Such as garch. `mlesuite models` lists them.")
     parameters = [_parameter("model", Annotated[str, names]), file, *(_model_option(s, taken) for s in settings)]
     parameters += [column, *map(_data_option, data), *source[:reader], *own, *source[reader:]]
-    run.__signature__ = signature(run).replace(parameters=parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     if kind:
         run.__doc__ = f"{(command.__doc__ or '').splitlines()[0]}\n\n{kind.name}: {kind.doc}"
+    return _taking(run, parameters)
+
+
+def with_source(command: Callable[..., None]) -> Callable[..., None]:
+    """A command whose second argument is a `Source`, as one that takes the options which make that up."""
+    first, _, *own = signature(command).parameters.values()
+    files, *source = (_parameter(f.name, f.type, f.default) for f in fields(Source))
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        where = Source(**{f.name: given.pop(f.name) for f in fields(Source)})
+        command(given.pop(first.name), where, **given)
+
+    return _taking(run, [first, files, *own, *source])
+
+
+def _taking(run: Callable[..., None], parameters: list[Parameter]) -> Callable[..., None]:
+    """Typer reads a command's options from its signature."""
+    run.__signature__ = signature(run).replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 
@@ -138,13 +148,15 @@ def _model_option(setting: Setting, taken: set[str]) -> Parameter:
     if setting.kinds == (bool,):
         annotation: object = Annotated[bool | None, Option(f"{name}/--no-{name[2:]}", help=words)]
     else:
-        annotation = Annotated[str | None, Option(name, metavar=_shape(setting.kinds), help=words)]
+        annotation = Annotated[str | None, Option(name, metavar=shape(setting.kinds), help=words)]
     return _parameter(f"model_{setting.name}", annotation, MISSING if setting.required else None)
 
 
 def _model_help(setting: Setting) -> str:
     """An option's choices and its default, as its definition gives them."""
     words = [f"One of {', '.join(setting.kinds)}."] if all(isinstance(kind, str) for kind in setting.kinds) else []
+    if InnerModel in setting.kinds:
+        words.append("A model, such as GJR or \"GJR(dist='t')\".")
     if setting.default is not None:
         words.append(f"[default: {setting.default}]")
     return "  ".join(words)
@@ -154,81 +166,3 @@ def _data_option(argument: DataArgument) -> Parameter:
     spellings = dict.fromkeys([flag(argument.name), f"--{argument.name.replace('_', '-')}"])
     option = Option(*spellings, metavar="NAME", help=f"A column of `{argument.name}`. Repeat it for several.")
     return _parameter(f"data_{argument.name}", Annotated[Words, option], MISSING if argument.required else None)
-
-
-def _shape(kinds: Iterable[Any]) -> str:
-    """What a value of one of these types looks like, for the help."""
-    words = {int: "INTEGER", float: "NUMBER", str: "TEXT"}
-    return "|".join(
-        f"{_shape(alternatives(get_args(kind)[0]))},..." if get_args(kind) else words.get(kind, str(kind).lower())
-        for kind in kinds
-    )
-
-
-def _setting(setting: Setting, given: str | bool) -> object:
-    try:
-        return given if isinstance(given, bool) else _value(setting.kinds, given)
-    except ValueError:
-        raise ValueError(f"{flag(setting.name)} takes {_shape(setting.kinds)}, not {given!r}.") from None
-
-
-def _value(kinds: Iterable[Any], word: str) -> object:
-    """The first reading of a word that one of these types allows."""
-    for kind in sorted(kinds, key=lambda kind: kind is str):
-        with suppress(ValueError):
-            if get_args(kind):
-                return tuple(_value(alternatives(get_args(kind)[0]), part.strip()) for part in word.split(","))
-            if kind in (int, float, str):
-                return number(word) if kind is float else kind(word)
-            if str(kind).lower() == word.lower():
-                return kind
-    raise ValueError(word)
-
-
-def number(word: str) -> float:
-    """A decimal, or a fraction such as 1/252."""
-    try:
-        return float(Fraction(word)) if "/" in word else float(word)
-    except ValueError, ZeroDivisionError:
-        raise ValueError(f"{word!r} is not a number.") from None
-
-
-def pairs(option: str, words: Words) -> dict[str, float] | None:
-    """The values in a repeated option of the form NAME=VALUE."""
-    split = [word.rpartition("=") for word in words or []]
-    if odd := [value for name, _, value in split if not name]:
-        raise ValueError(f"{option} takes NAME=VALUE, not {odd[0]!r}.")
-    return {name: number(value) for name, _, value in split} or None
-
-
-def require_counts(least: int = 1, **counts: int | None) -> None:
-    """Refuse those given that the library would refuse, but without waiting for PyMC."""
-    for name, value in counts.items():
-        if value is not None:
-            from mlesuite.base.options import require_count
-
-            require_count(name, value, least)
-
-
-SHELL_WORDS: dict[str, str | Callable[[re.Match[str]], str]] = {
-    r"(like returns\. Use) `ms\.log_returns\(prices\)`": r"\1 --prices with both in FILE, --join a file of returns",
-    r"`ms\.log_returns\(prices\)`": "--prices",
-    r"`ms\.log_returns\(prices\.dropna\(\)\)`": "one file of prices with --prices",
-    r"`conditional=True`": "--conditional",
-    r"`conditional=False`": "--known-ahead",
-    r"`check_units=False`": "--no-check-units",
-    r"`(ms\.)?fit_many\([^`]*`": "--by",
-    r"`?\bdayfirst=True`?": "--dayfirst",
-    r"`?\bdayfirst=False`?": "--monthfirst",
-    r"`?\bdate_format=`?": "--date-format ",
-    r"`?\b(decimal|missing|text|header|sheet|separator|encoding|weights|fixed|starts?)=(\[([^]]*)\])?`?": r"--\1 \3",
-    r"`(X|factors)`": lambda found: flag(found[1]),
-    r"divide by 100( \(basis points by 10,000\))?": "name it in --from-percent",
-}
-
-
-def in_shell_words(message: str) -> str:
-    """An error's remedy as one would type it here, and not in Python."""
-    for python, shell in SHELL_WORDS.items():
-        message = re.sub(python, shell, message)
-    return re.sub(r"(--[a-z-]+) (?=[ ,.]( |$)| )", r"\1", message)

@@ -38,7 +38,7 @@ def show_fit(fit: Fit, post: DataTree | None, as_json: bool) -> None:
 
 
 def show_batch(batch: Batch, as_json: bool) -> None:
-    from mlesuite.batch.samples import key_name
+    from mlesuite.base.wording import key_name
 
     if not as_json:
         print(batch.report(len(batch)).text())

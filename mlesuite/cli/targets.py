@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mlesuite.base.errors import DataError
-from mlesuite.base.writing import FileKind, require_target, writing
+from mlesuite.base.writing import FileKind, remove_drafts, require_target, writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,6 +28,7 @@ PICTURE_SIGNATURES = (
 """How Matplotlib's files begin. A report in PDF or a drawing in SVG is no earlier plot."""
 
 HEAD_BYTES = 4096
+LONGEST_WAIT = 3600  # seconds for another job to finish, so that those of cron cannot pile up behind one that hangs
 
 
 def _is_picture(path: Path) -> bool:
@@ -59,7 +61,7 @@ def require_files(
     inputs: Sequence[Path | None], targets: Sequence[tuple[Path | None, FileKind]], overwrite: bool
 ) -> None:
     """Refuse, before any work is done, an unreadable input, and a target that is barred or is an input too."""
-    taken = [path for path in inputs if path]
+    taken = [labelled(path)[1] for path in inputs if path]
     for source in taken:
         _require_readable(source)
     for path, kind in targets:
@@ -71,6 +73,33 @@ def require_files(
         if kind is PICTURE:
             _require_picture_format(path)
         taken.append(path)
+
+
+def labelled(file: Path) -> tuple[str, Path]:
+    """`NAME=FILE` as its two parts. The name is empty for a plain file, even one such as `EURUSD=X.csv`."""
+    word = str(file)
+    for at in [] if os.path.exists(word) else [at for at, mark in enumerate(word) if mark == "="]:  # noqa: PTH110
+        if at and os.path.exists(path := os.path.expanduser(word[at + 1 :])):  # noqa: PTH110, PTH111  # never raise
+            return word[:at], Path(path)
+    return "", file
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other commands from writing a saved fit. The system frees the lock however this process ends."""
+    from filelock import FileLock, Timeout
+
+    target = path.expanduser().resolve()
+    lock = FileLock(target.with_name(f".{target.name}.lock"))  # not the file itself, which is replaced
+    try:
+        lock.acquire(LONGEST_WAIT)
+    except Timeout:
+        raise TimeoutError(f"{path} has been in use by another job for {LONGEST_WAIT} seconds. Try again.") from None
+    try:
+        remove_drafts(target)
+        yield
+    finally:
+        lock.release()
 
 
 def write_picture(figure: Figure, path: Path, overwrite: bool) -> None:

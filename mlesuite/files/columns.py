@@ -1,6 +1,9 @@
 """From a table of text to a frame: which column is the date, which are numbers, and which to leave out."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +23,10 @@ type Columns = dict[int, pd.Series]
 """By position, the cells that are not missing, under the name that messages give them."""
 
 
-def read_columns(table: Table, options: Options) -> pd.DataFrame:
+def read_columns(
+    table: Table, options: Options, keep_empty: bool = False
+) -> tuple[pd.DataFrame, Callable[[], dict[str, Any]]]:
+    """The frame, and a function for the options that its content settled. A named column may be kept though empty."""
     labels = [name or f"column {at + 1}" for at, name in enumerate(table.names)]
     if unknown := [name for name in options.text if name not in labels]:
         raise DataError(f"text= names {unknown}, but the columns are {labels}.")
@@ -32,7 +38,7 @@ def read_columns(table: Table, options: Options) -> pd.DataFrame:
         columns[at] = cells[~missing] if missing.any() else cells
     _refuse_shifted_rows(table, columns)
     values = {at: columns.pop(at) for at, label in enumerate(labels) if label in options.text}
-    dates = _pop_dates(table, columns, options)
+    dates, date_cells = _pop_dates(table, columns, options) or (None, None)
 
     numbers = {at: columns.pop(at) for at in list(columns) if holds_numbers(columns[at])}
     if 0 in numbers and any(table.names) and not table.names[0] and _counts_rows(numbers[0]):
@@ -41,6 +47,8 @@ def read_columns(table: Table, options: Options) -> pd.DataFrame:
         raise DataError(f"none of the columns {labels} holds numbers.")
     _refuse_short_rows(table, labels, max(numbers))
     values |= {at: columns.pop(at) for at in list(columns) if _tells_symbols_apart(columns[at])}
+    if keep_empty:
+        values |= {at: columns.pop(at).astype(float) for at in list(columns) if table.names[at] and columns[at].empty}
     unread = [cells for at, cells in sorted(columns.items()) if table.names[at] or len(cells)]
     skipped = table.skipped + [f"column {cells.name!r}: {_why_unread(cells)}" for cells in unread]
 
@@ -57,11 +65,26 @@ def read_columns(table: Table, options: Options) -> pd.DataFrame:
     frame.index = pd.RangeIndex(len(frame)) if dates is None else dates.rename("date")
     frame = frame.sort_index(kind="stable")
     frame.attrs["skipped"] = skipped
-    return frame
+
+    def conventions() -> dict[str, Any]:
+        text = [labels[at] for at, cells in values.items() if cells.dtype.kind != "f" and isinstance(labels[at], str)]
+        return {"decimal": decimal, "text": text, "dayfirst": None if dates is None else _dayfirst(date_cells, dates)}
+
+    return frame, conventions
 
 
-def _pop_dates(table: Table, columns: Columns, options: Options) -> pd.DatetimeIndex | None:
-    """Each row's date, from columns that are then removed. Time that is not understood is refused."""
+def _dayfirst(cells: pd.Series, dates: pd.DatetimeIndex) -> bool | None:
+    """How dates were read, as one shows whose day is not its month. None if the order is beyond doubt."""
+    row, orders = [int((dates.day != dates.month).argmax())], []
+    for dayfirst in True, False:
+        with suppress(DataError):
+            if parse_dates(cells.iloc[row], dayfirst).strftime("%m %d").equals(dates[row].strftime("%m %d")):
+                orders.append(dayfirst)
+    return orders[0] if len(orders) == 1 else None
+
+
+def _pop_dates(table: Table, columns: Columns, options: Options) -> tuple[pd.DatetimeIndex, pd.Series] | None:
+    """Each row's date and its text, from columns that are then removed. Time that is not understood is refused."""
     candidates = {at: cells for at, cells in columns.items() if len(cells) and isinstance(table.names[at], str)}
     row_labels = table.key if not table.names[table.key] and len(columns) > 1 else None
     date = recognition.find_date(candidates, row_labels)
@@ -78,7 +101,7 @@ def _pop_dates(table: Table, columns: Columns, options: Options) -> pd.DatetimeI
     between_series = {at: cells for at, cells in candidates.items() if at > date + 1 and at + 1 in columns}
     recognition.require_one_calendar(columns[date], between_series)
     text = recognition.joined(columns.pop(date), {at: columns.pop(at) for at in parts}, parts)
-    return parse_dates(text, options.dayfirst, options.date_format)
+    return parse_dates(text, options.dayfirst, options.date_format), text
 
 
 def _why_unread(cells: pd.Series) -> str:

@@ -1,15 +1,18 @@
 """`read_table`: from a file as it was saved to numbers under dates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from mlesuite.base.errors import DataError
 from mlesuite.files.columns import read_columns
 from mlesuite.files.formats import read_cells
+from mlesuite.files.layout import Table
 from mlesuite.files.options import LIMITS, Options, check_size
 
 
@@ -47,13 +50,34 @@ def read_table(
     options = Options(
         dayfirst, date_format, decimal, _listed(missing), _listed(text), header, sheet, separator, encoding
     )
+    with naming(path):
+        return read_columns(cells_of(path, options), options)[0]
+
+
+def read_with_conventions(
+    path: str | PathLike[str], given: Mapping[str, Any], keep_empty: bool = False
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """`read_table` with these options, and the options that the content settled, which one row often cannot."""
+    options = Options(**dict.fromkeys(f.name for f in fields(Options)) | {"missing": [], "text": [], **given})
+    with naming(path):
+        table, conventions = read_columns(cells_of(path, options), options, keep_empty)
+        return table, conventions()
+
+
+def cells_of(path: str | PathLike[str], options: Options) -> Table:
+    source = Path(path).expanduser()
+    check_size(bytes=source.stat().st_size)
+    with source.open("rb") as file:
+        content = file.read(source.stat().st_size or LIMITS["bytes"] + 1)  # a pipe tells no size beforehand
+    check_size(bytes=len(content))
+    return read_cells(content, options)
+
+
+@contextmanager
+def naming(path: str | PathLike[str]) -> Iterator[None]:
+    """Any error in reading a file, as a `DataError` that names it."""
     try:
-        source = Path(path).expanduser()
-        check_size(bytes=source.stat().st_size)
-        with source.open("rb") as file:
-            content = file.read(source.stat().st_size or LIMITS["bytes"] + 1)  # a pipe tells no size beforehand
-        check_size(bytes=len(content))
-        return read_columns(read_cells(content, options), options)
+        yield
     except OSError as error:
         raise DataError(f"{path}: the file cannot be opened ({error.strerror}).") from None
     except DataError as error:
