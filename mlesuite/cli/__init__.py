@@ -18,7 +18,8 @@ def build(arguments: Sequence[str]) -> typer.Typer:
     """The commands, with the options of the model that the arguments name, if they name one."""
     app = typer.Typer(
         help="Maximum likelihood for quantitative finance.",
-        epilog="Exit status: 0 for `ok` and `boundary`, 1 for another verdict or a series left out, 2 for bad input, 3 for a crash.",
+        epilog="Exit status: 0 for `ok` and `boundary`, 1 for another verdict or a series left out, "
+        "2 for bad input, 3 for a crash.",
         add_completion=False,
         no_args_is_help=True,
         rich_markup_mode=None,

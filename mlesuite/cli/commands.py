@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 import mlesuite as ms
 from mlesuite.cli import output, targets, weights
-from mlesuite.cli.options import CheckUnits, Job, Json, Weights
-from mlesuite.cli.values import Words, description_of, flag, model_names, pairs, require_counts
+from mlesuite.cli.options import CheckUnits, Job, Json, Levels, RiskMethod, Weights
+from mlesuite.cli.values import Words, description_of, flag, model_names, number, numbers, pairs, require_counts
 
 Plot = Annotated[Path | None, Option(metavar="F.png", help="Write a picture.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Let --save and --plot replace a file of another kind.")]
@@ -120,7 +120,9 @@ def backtest(
     job: Job,
     *,
     window: Annotated[int, Option(metavar="N", help="The rows that each forecast is made from.")] = 1000,
-    level: Annotated[float, Option(metavar="NUMBER", help="The confidence of VaR and ES.")] = 0.99,
+    level: Levels = None,
+    horizon: Annotated[int, Option(metavar="N", help="The rows that each forecast covers.")] = 1,
+    method: RiskMethod = "model",
     refit: Annotated[int, Option(metavar="N", help="The rows between refits.")] = 1,
     expanding: Annotated[bool, Option("--expanding", help="Keep the first rows in every window.")] = False,
     positions: Weights = None,
@@ -141,10 +143,11 @@ def backtest(
     A model has options of its own, such as --dist. `mlesuite backtest MODEL --help` lists them.
     """
     options: dict[str, Any] = {"expanding": expanding, "conditional": conditional, "check_units": check_units}
-    options |= {"fixed": pairs("--fixed", fixed)}
+    options |= {"fixed": pairs("--fixed", fixed), "horizon": horizon, "method": method}
+    levels = numbers("--level", level, number) or [0.99]
     inputs = [*job.source.files, job.source.join, weights.weights_file(positions)]
     targets.require_files(inputs, [(plot, targets.PICTURE), (save, targets.BACKTEST)], overwrite)
-    require_counts(window=window, refit=refit)
+    require_counts(window=window, refit=refit, horizon=horizon)
 
     from mlesuite.cli.data import read
 
@@ -153,7 +156,7 @@ def backtest(
         raise ValueError(f"{job.model.title} takes one series, so backtest one file at a time.")
     options |= named | {"weights": weights.read(positions, reading.observed)}
     with output.showing_finished_fits(as_json):
-        result = ms.backtest(job.model, y, window, level, refit, **options)
+        result = ms.backtest(job.model, y, window, levels if len(levels) > 1 else levels[0], refit, **options)
     try:
         if save:
             targets.write_backtest(result, save, overwrite)

@@ -1,14 +1,14 @@
 """The commands of a daily job, on a saved fit or batch. Their docstrings and annotations are the help."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option
 
 import mlesuite as ms
 from mlesuite.base.writing import require_target
 from mlesuite.cli import output, targets, weights
-from mlesuite.cli.options import CheckUnits, Horizons, Json, Levels, Source, Weights
+from mlesuite.cli.options import CheckUnits, Horizons, Json, Levels, RiskMethod, Source, Weights
 from mlesuite.cli.values import number, numbers, require_counts
 
 Saved = Annotated[Path, Argument(metavar="FIT.nc", help="A fit or a batch, written by --save or `save`.")]
@@ -46,9 +46,7 @@ def risk(
     level: Levels = None,
     horizon: Horizons = None,
     positions: Weights = None,
-    method: Annotated[
-        Literal["model", "historical", "evt"], Option(help="The model's innovations, its residuals, or a Pareto tail.")
-    ] = "model",
+    method: RiskMethod = "model",
     seed: Annotated[int, Option(metavar="N", min=0, help="Of the figures that are simulated.")] = 0,
     as_json: Json = False,
 ) -> None:

@@ -6,7 +6,7 @@ from dataclasses import MISSING, dataclass, fields
 from functools import cached_property, wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -21,6 +21,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing
 CheckUnits = Annotated[bool, Option(help="Refuse evident prices, and evident percent where decimals are meant.")]
 Levels = Annotated[Words, Option(metavar="NUMBER,...", help="The confidences of VaR and ES.  [default: 0.99]")]
 Horizons = Annotated[Words, Option(metavar="N,...", help="The periods that a loss covers.  [default: 1]")]
+RiskMethod = Annotated[
+    Literal["model", "historical", "evt"], Option(help="The model's innovations, its residuals, or a Pareto tail.")
+]
 Weights = Annotated[
     Words, Option("--weights", metavar="NAME=VALUE|FILE", help="A column's weight in a portfolio, or a file of them.")
 ]

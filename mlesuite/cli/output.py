@@ -54,11 +54,17 @@ def show_backtest(result: Backtest, as_json: bool) -> None:
     if not as_json:
         print(result)
         return
-    forecasts = result.forecasts
-    counts = {"forecasts": forecasts["var"].count(), "breaches": forecasts["breach"].sum()}
-    counts |= {"refits": len(result.fits), "failed_refits": len(result.failed)}
-    scores = {"log_score": forecasts["log_score"].mean(), "tests": result.tests.to_dict("index")}
-    print_json({"model": result.fits.model.title, "level": result.level, **counts, **scores})
+    record = {"model": result.fits.model.title, "horizon": result.horizon, "method": result.method}
+    counts = {"refits": len(result.fits), "failed_refits": len(result.failed)}
+    levels = [_level_record(result.at(level)) for level in result.levels]
+    print_json(record | counts | (levels[0] if len(levels) == 1 else {"levels": levels}))
+
+
+def _level_record(result: Backtest) -> dict[str, object]:
+    forecasts, zones = result.forecasts, result.traffic_light["zone"]
+    counts = {"level": result.level, "forecasts": forecasts["var"].count(), "breaches": forecasts["breach"].sum()}
+    verdicts = {"verdict": result.verdicts["verdict"].iloc[0], "zone": zones.iloc[-1] if len(zones) else None}
+    return counts | verdicts | {"log_score": forecasts["log_score"].mean(), "tests": result.tests.to_dict("index")}
 
 
 @contextmanager

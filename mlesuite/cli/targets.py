@@ -109,7 +109,9 @@ def write_picture(figure: Figure, path: Path, overwrite: bool) -> None:
 
 def write_backtest(result: Backtest, path: Path, overwrite: bool) -> None:
     with writing(path, BACKTEST, overwrite) as draft:
-        result.forecasts.assign(pnl=result.pnl)[FORECAST_COLUMNS].to_csv(draft)
+        days = result.forecasts.index.get_level_values(-1)
+        pnl = result.pnl if len(result.forecasts) == len(result.pnl) else result.pnl[days]  # once for each level
+        result.forecasts.assign(pnl=pnl.to_numpy())[FORECAST_COLUMNS].to_csv(draft)
 
 
 def _require_readable(path: Path) -> None:

@@ -17,7 +17,7 @@ WEIGHT_NAME = re.compile(r"weights?\b", re.IGNORECASE)
 
 
 def read_weights(path: str | PathLike[str], assets: Sequence[str], decimal: str | None = None) -> pd.Series:
-    """Weights by name as the file spells it. The `assets` show which cells are names, since a ticker may be a number."""
+    """Weights by name as the file spells it. The `assets` show which cells are names: a ticker may be a number."""
     known = {asset.casefold() for asset in assets}
     with naming(path):
         table = cells_of(path, Options(None, None, decimal, [], [], None, None, None, None))

@@ -127,14 +127,14 @@ def _results(fit: Estimates) -> xr.Dataset:
     return xr.Dataset(variables, {"parameter": likelihood.labels}, attributes)
 
 
-def _netcdf(tree: xr.DataTree) -> memoryview:
+def _netcdf(tree: xr.DataTree) -> bytes:
     """The file's bytes, made in memory: HDF5 crashes the process when one of its own writes fails."""
     checksums = {
         node.path: {name: {"fletcher32": True} for name, v in node.data_vars.items() if v.dtype == float and v.size > 1}
         for node in tree.subtree
         if node.name not in GROUPS
     }
-    return tree.to_netcdf(engine="h5netcdf", encoding=checksums)
+    return bytes(tree.to_netcdf(engine="h5netcdf", encoding=checksums))
 
 
 def with_closed_form[F: Estimates](fit: F) -> F:
