@@ -37,7 +37,7 @@ def forecast(
     level: float | None,
     regressors: Mapping[str, Any],
 ) -> pd.DataFrame:
-    origin, data, level = _origin(fit, horizon, regressors), fit.data, credible_level(post, level)
+    origin, data, level = origin_of(fit, horizon, regressors), fit.data, credible_level(post, level)
     is_single = data.y.ndim == 1 or weights is not None
     held = [weights] if is_single else np.eye(len(data.names))
     positions = [replace(origin, weights=portfolio_weights(data, each)) for each in held]
@@ -60,7 +60,7 @@ def paths(
 ) -> pd.DataFrame:
     require_product(count=count, horizon=horizon)
     require_count("count * horizon", count * horizon * len(fit.data.names))
-    origin, rng = _origin(fit, horizon, regressors), np.random.default_rng(seed)
+    origin, rng = origin_of(fit, horizon, regressors), np.random.default_rng(seed)
     if post is None:
         drawn = predict(origin, fit.solution.x).paths(count, rng)
     else:
@@ -189,13 +189,13 @@ def _position(
     fit: Estimates, horizon: int, weights: Any, outcome: Outcome | None, regressors: Mapping[str, Any]
 ) -> Origin:
     return replace(
-        _origin(fit, horizon, regressors),
+        origin_of(fit, horizon, regressors),
         weights=portfolio_weights(fit.data, weights),
         on_change=is_on_change((fit.source or fit).likelihood, outcome),
     )
 
 
-def _origin(fit: Estimates, horizon: int, regressors: Mapping[str, Any]) -> Origin:
+def origin_of(fit: Estimates, horizon: int, regressors: Mapping[str, Any]) -> Origin:
     fit.require_maximum("forecasts", applied=True)
     origin = Origin(fit.likelihood, with_rows_ahead(fit.likelihood, horizon, regressors))
     if fit.source is not None:
