@@ -373,3 +373,39 @@ def test_dcc_conforms():
         f"{name}[{asset}{', 1' * (name in 'alpha beta')}]": value for name, value in margins.items() for asset in "xy"
     }
     ms.check_model(DCC(dist="t"), params | {"a": 0.08, "b": 0.85, "nu": 9}, 600, correlation=[[1, 0.5], [0.5, 1]])
+
+
+@pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+def test_a_book_and_its_rolling_fits_are_saved_whole(tmp_path):
+    y, model = ragged()[1000:].assign(dead=0.0), DCC(GJR(dist="t"), dist="t")
+    updated, weights = fit(model, y[:-5]).update(y[-5:]), [*WEIGHTS, 0]
+    updated.save(tmp_path / "book.nc")
+    loaded = ms.load(tmp_path / "book.nc")
+    assert loaded.model == model
+    assert str(loaded) == str(updated)
+    assert loaded.cov.equals(updated.cov)
+    assert loaded.risk(weights=weights).equals(updated.risk(weights=weights))
+    assert str(loaded.margins["SMI"]) == str(updated.margins["SMI"])
+    batch = ms.rolling(DCC(), y.iloc[:, :2], window=800, step=50, starts=1)
+    batch.save(tmp_path / "batch.nc")
+    assert ms.load(tmp_path / "batch.nc")[batch.index[1]].cov.equals(batch[batch.index[1]].cov)
+
+
+@pytest.mark.parametrize("model", [DCC(dist="t"), EWMA(0.94)], ids=repr)
+def test_contributions_stress_and_historical_risk_follow_from_the_covariances(model):
+    found = stocks(model)
+    covariance, mean = found.covariance().to_numpy(), found.forecast(1)["mean"].to_numpy()[0]
+    total, shares = found.risk(weights=WEIGHTS), WEIGHTS * (covariance @ WEIGHTS) / (WEIGHTS @ covariance @ WEIGHTS)
+    assert_allclose(found.contributions(WEIGHTS), np.outer(shares, total + WEIGHTS @ mean) - (WEIGHTS * mean)[:, None])
+    assert_allclose(found.contributions(WEIGHTS, 0.95, 2).sum(), found.risk(0.95, 2, WEIGHTS))
+    expected = mean + covariance[0] / covariance[0, 0] * (-10 - mean[0])
+    assert found.stress({"DAX": -10}, WEIGHTS)["total"] == pytest.approx(WEIGHTS @ expected)
+
+    if isinstance(model, EWMA):
+        past = dcc_loops.recursion(found.data.y, 0.06, 0.94)[:-1]
+    else:
+        _, variances, _, q = by_loops(found)
+        past = (dcc_loops.correlations(q) * np.sqrt(variances[:, None] * variances[..., None]))[:-1]
+    residuals = np.sort((found.data.y - mean) @ WEIGHTS / np.sqrt(past @ WEIGHTS @ WEIGHTS))
+    var = found.risk(weights=WEIGHTS, method="historical")["var"]
+    assert residuals[17] <= (-var - WEIGHTS @ mean) / np.sqrt(WEIGHTS @ covariance @ WEIGHTS) <= residuals[19]

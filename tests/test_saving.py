@@ -62,7 +62,7 @@ def test_nothing_has_been_added_that_the_format_does_not_hold():
     """The format leaves out only what has served once a fit exists: to refuse its data, or to steer its search."""
     spent = {"doubts", "dropped_inside", "placeholder", "sandwich_root", "misspecification", "lowest_term"}
     held = [[field for field in fields(kind) if field.name not in spent] for kind in (Data, Solution, ms.Fit)]
-    assert list(map(len, held)) == [5, 12, 7]
+    assert list(map(len, held)) == [5, 12, 8]
 
 
 FITS = {
@@ -226,7 +226,7 @@ SPOILED = {
     "is not a saved": lambda path: xr.Dataset({"a": ("x", [1.0])}).to_netcdf(path, engine="h5netcdf"),
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:-1000]),
     "damaged": lambda path: path.write_bytes(path.read_bytes().replace(Y[:2].tobytes(), Y[2:4].tobytes())),
-    "format 2, from a newer mlesuite.*Upgrade": with_attribute("format_version", 2),
+    "format 3, from a newer mlesuite.*Upgrade": with_attribute("format_version", 3),
     "'Future'.*Upgrade": of_model("Future", "mlesuite.models.future"),
     "Define or import": of_model("Normal", "this"),
     "does not take the saved options": of_model("Normal", "mlesuite.models.basic.location_scale", tails=2),

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import fields, replace
+from dataclasses import replace
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -11,19 +11,28 @@ import h5netcdf
 import numpy as np
 import xarray as xr
 
-from mlesuite.base.writing import FileKind, writing
+from mlesuite.base.writing import FileKind, require_target, writing
 from mlesuite.bayes.draws import natural_draws
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.specification import Specification
+from mlesuite.saving.solutions import pack_solutions
 from mlesuite.saving.stored_data import pack_data
+from mlesuite.saving.stored_model import describe, models_in
 
-FORMAT, VERSION = "mlesuite fit", 1
+FORMAT, VERSION = "mlesuite fit", 2
 ATTRIBUTES = ("format", "format_version", "mlesuite_version", "model", "sha256")
-GROUPS = ("mle", "mle_data", "source", "source_data")
-"""Every other group and attribute is the posterior's."""
+FORMAT_1_GROUPS = ("mle", "mle_data", "source", "source_data")
+GROUPS = (*FORMAT_1_GROUPS, "mle_stages", "batch", "batch_solutions", "batch_data", "batch_refined")
+"""The checksum covers these. Every other group and attribute is the posterior's."""
 
 MATRICES = {"root": "cov_root", "frame": "inverse_hessian_root", "flat": "flat"}
 """The file's name for each matrix of a `Solution`."""
+
+
+NO_PRIORS = (
+    "A posterior mode cannot be saved: loading runs no code, so a file cannot hold priors. Save the fit "
+    "without `priors=` with the draws of `fit.sample(priors=...)`, or pickle this one."
+)
 
 
 def _is_saved_fit(path: Path) -> bool:
@@ -39,24 +48,38 @@ SAVED_FIT = FileKind("a saved fit", _is_saved_fit)
 
 def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None, overwrite: bool) -> None:
     if fit.likelihood.priors:
-        raise ValueError(
-            "A posterior mode cannot be saved: loading runs no code, so a file cannot hold priors. Save the fit "
-            "without `priors=` with the draws of `fit.sample(priors=...)`, or pickle this one."
-        )
-    header = dict(zip(ATTRIBUTES, (FORMAT, VERSION, version("mlesuite"), _describe(fit.model))))
+        raise ValueError(NO_PRIORS)
+    describe(fit.model)  # refuses a model that is code, before any work
     posterior = fit.posterior if posterior is None else posterior
     if posterior is not None:
         if not isinstance(posterior, xr.DataTree) or "posterior" not in posterior:
             raise TypeError(f"`posterior` must be what `fit.sample()` gave, not a {type(posterior).__name__}.")
         natural_draws(fit, posterior)  # refuses the draws of another model or of other data
     tree = xr.DataTree() if posterior is None else posterior.drop_nodes(GROUPS, errors="ignore")
-    tree.attrs = tree.attrs | header
     for name, estimates in ("mle", fit), ("source", fit.source):
         if estimates is not None:
             tree[name], tree[f"{name}_data"] = _results(estimates), pack_data(estimates.data)
+    if fit.solution.stages:
+        tree["mle_stages"] = pack_solutions(fit.solution.stages)
+    write_groups(tree, fit.model, path, overwrite)
+
+
+def write_groups(tree: xr.DataTree, model: Specification, path: str | os.PathLike, overwrite: bool) -> None:
+    """Write the groups of a fit or of a batch, under the header and the checksum. An equal file is left as it is."""
+    header = FORMAT, _version_needed(tree, model), version("mlesuite"), describe(model)
+    tree.attrs = tree.attrs | dict(zip(ATTRIBUTES, header))
     tree.attrs["sha256"] = digest(tree)
-    with writing(Path(path).expanduser(), SAVED_FIT, overwrite) as draft:
-        draft.write_bytes(_netcdf(tree))
+    target, content = Path(path).expanduser(), _netcdf(tree)
+    require_target(target, SAVED_FIT, overwrite)
+    if not (target.exists() and target.stat().st_size == len(content) and target.read_bytes() == content):
+        with writing(target, SAVED_FIT, overwrite) as draft:
+            draft.write_bytes(content)
+
+
+def _version_needed(tree: xr.DataTree, model: Specification) -> int:
+    """The oldest format that holds all of this, so that older releases open whatever they can read rightly."""
+    has_later_groups = any(name in tree for name in GROUPS if name not in FORMAT_1_GROUPS)
+    return 2 if has_later_groups or len(list(models_in(model))) > 1 else 1
 
 
 def digest(tree: xr.DataTree) -> str:
@@ -70,25 +93,6 @@ def digest(tree: xr.DataTree) -> str:
             else:
                 total.update(np.nan_to_num(array).astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
     return total.hexdigest()
-
-
-def _describe(model: Specification) -> str:
-    """The model's name and options, which must be plain values: a file holds no code."""
-    options = {field.name: getattr(model, field.name) for field in fields(model) if field.init}
-    if odd := [name for name, value in options.items() if not _is_plain(value)]:
-        raise ValueError(
-            f"A fit of {model.title} cannot be saved: loading runs no code, so a file can hold a model's name and "
-            f"plain options, but not its `{odd[0]}`, a {type(options[odd[0]]).__name__}. Save the table with "
-            "`fit.summary().to_csv(path)` and the draws with `post.to_netcdf(path)`, or pickle the fit."
-        )
-    described = {"name": type(model).__name__, "module": type(model).__module__, "options": options}
-    return json.dumps(described, default=np.generic.item)
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_is_plain, value))
-    return value is None or isinstance(value, str | int | float | np.integer | np.floating | np.bool_)
 
 
 def _results(fit: Estimates) -> xr.Dataset:
@@ -122,17 +126,18 @@ def _results(fit: Estimates) -> xr.Dataset:
     }
     facts = {"loglik": fit.loglik, "nobs": fit.nobs, "status": fit.status, "message": fit.message}
     attributes = facts | {"details": json.dumps(details, default=np.generic.item)}
+    attributes |= {"reading": fit.reading} if fit.reading else {}
     return xr.Dataset(variables, {"parameter": likelihood.labels}, attributes)
 
 
-def _netcdf(tree: xr.DataTree) -> memoryview:
+def _netcdf(tree: xr.DataTree) -> bytes:
     """The file's bytes, made in memory: HDF5 crashes the process when one of its own writes fails."""
     checksums = {
         node.path: {name: {"fletcher32": True} for name, v in node.data_vars.items() if v.dtype == float and v.size > 1}
         for node in tree.subtree
         if node.name not in GROUPS
     }
-    return tree.to_netcdf(engine="h5netcdf", encoding=checksums)
+    return bytes(tree.to_netcdf(engine="h5netcdf", encoding=checksums))
 
 
 def with_closed_form[F: Estimates](fit: F) -> F:
