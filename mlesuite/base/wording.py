@@ -1,5 +1,7 @@
 """Rows and counts as messages word them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -20,3 +22,8 @@ def key_name(key: object) -> str:
 
 def rows_in_words(count: int | np.integer) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    """The first few, and a count of any others."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -11,6 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from mlesuite.base.types import Array
+from mlesuite.base.wording import listed
 from mlesuite.bayes.causes import cause_of_shift, directions_from_bounds
 from mlesuite.bayes.draws import labelled_draws, vectors
 from mlesuite.bayes.groups import variable_name
@@ -112,18 +113,18 @@ def _tabulate(
             "ess_bulk": mixing[1],
         }
     )
-    listed = "; ".join(f"{name} ~ {prior}" for name, prior in priors.items())
+    described = "; ".join(f"{name} ~ {prior}" for name, prior in priors.items())
     if improper:
         table.reading = [impropriety(improper)]
     else:
         table.reading = _health(table, stats) + _differences(table, pooled, log_priors, directions)
-    table.reading.append(f"Priors: {listed}. Any others are flat." if priors else "All priors are flat.")
+    table.reading.append(f"Priors: {described}. Any others are flat." if priors else "All priors are flat.")
     return table
 
 
 def impropriety(labels: Sequence[str]) -> str:
     return (
-        f"The posterior is improper, so no draws can describe it: it has infinite mass far along {_names(labels)}. "
+        f"The posterior is improper, so no draws can describe it: it has infinite mass far along {listed(labels)}. "
         "Pass a proper prior in `priors=`, or hold the parameter with `fixed=`."
     )
 
@@ -142,7 +143,7 @@ def _health(table: pd.DataFrame, stats: xr.Dataset) -> list[str]:
         lines.append(f"{count:,} of {thinning * diverging.size:,} draws diverged, {advice}.")
     poor = table.index[(table["r_hat"] > 1.01) | (table["ess_bulk"] < 100 * len(diverging))]
     if len(poor):
-        lines.append(f"The chains mixed poorly for {_names(poor)}. Take more draws before trusting those rows.")
+        lines.append(f"The chains mixed poorly for {listed(list(poor))}. Take more draws before trusting those rows.")
     if len(diverging) == 1:
         lines.append("With one chain there is no check that chains agree.")
     lines = lines or ["The sampler ran well: no divergences, and the chains agree."]
@@ -163,9 +164,5 @@ def _differences(table: pd.DataFrame, draws: Array, log_priors: Mapping[str, Arr
         size = f"{abs(shift):.1f} standard deviations" if np.isfinite(shift) else "far"
         lines.append(f"{name}: the posterior median is {size} {side} the MLE. {cause}".strip())
     if len(shifts) > 6:
-        lines.append(f"Smaller shifts: {_names(shifts.index[6:])}.")
+        lines.append(f"Smaller shifts: {listed(list(shifts.index[6:]))}.")
     return lines
-
-
-def _names(index: pd.Index | Sequence[str]) -> str:
-    return ", ".join(index[:8]) + (f" and {len(index) - 8} more" if len(index) > 8 else "")

@@ -1,9 +1,8 @@
 """From a likelihood to a fit: starting points, the method, more starts when in doubt, and refits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, singledispatch
-from itertools import chain, islice
 
 import numpy as np
 
@@ -13,11 +12,11 @@ from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import ROUNDING, Array, Params
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Diagnosis
+from mlesuite.model.starts import first_point, other_points
 from mlesuite.optimize.climb import TOLERANCE, climb
-from mlesuite.optimize.curved import CurvedProblem
 from mlesuite.optimize.maximise import ATTEMPTS, DENSE, maximise
-from mlesuite.optimize.problem import FLAT_LENGTH, Problem, Solution, within_support
-from mlesuite.optimize.search import best_of, distinct_maxima, iterate, scattered, starts_needed
+from mlesuite.optimize.problem import FLAT_LENGTH, Problem, Solution
+from mlesuite.optimize.search import best_of, distinct_maxima, iterate, starts_needed
 
 METHODS = ("find_map", "newton", "em")
 
@@ -32,7 +31,6 @@ CLOSE_RIVAL = 2.0
 
 STILL_FIXED = 1e-12  # the relative change that the canonical form may make to a fixed value, by rounding
 LEAST_GAIN = 1e-9  # in log-likelihood, for another search from the canonical form to be worth making
-REACHING_STARTS = 20  # from which a fixed derived value is sought, before it is called out of reach
 
 SINGULAR = 1e8
 """A derived quantity with such an elasticity is all but at a point where it is undefined, as 0 / 0 is."""
@@ -66,9 +64,9 @@ def search(
     if starts is not None:
         require_count("starts", starts)
     guess = cache(likelihood.first_guess)
-    first = _first_point(likelihood, start, guess)
+    first = first_point(likelihood, start, guess)
     solutions = [_solve(likelihood, first, method)]
-    others = _other_points(likelihood, first, seed, None if start is None else guess)
+    others = other_points(likelihood, first, seed, None if start is None else guess)
 
     def search_until(enough: Callable[[], int]) -> None:
         while len(solutions) < enough() and (x := next(others, None)) is not None:
@@ -235,83 +233,3 @@ def _singular_limit(likelihood: Likelihood, x: Array) -> str:
                 f"{label} is undefined, near {where}. Choose a value nearer the free estimate, or fit that limit."
             )
     return ""
-
-
-def _first_point(likelihood: Likelihood, start: Params | None, guess: Callable[[], Array]) -> Array:
-    """The given and fixed values, and the model's `guess` at the rest, moved into the support."""
-    if likelihood.fixed_derived:
-        return _first_tied_point(likelihood, start, guess)
-    given = likelihood.held if start is None else likelihood.merged(start)
-    missing, problem = np.isnan(given), likelihood.problem
-    if missing.all():
-        x = guess()
-    else:
-        x, problem = likelihood.layout.to_internal(given), replace(problem, free=missing)
-        x = np.where(missing, guess(), x) if missing.any() else x
-    with np.errstate(all="ignore"):
-        inside = problem.inside(x)
-    if inside is None:
-        _refuse_unreachable(likelihood, given, guess())
-        likelihood.require_support(x)
-        raise DataError("The values in `fixed` and `start` leave no room for the other parameters.")
-    on_bound = np.flatnonzero(~missing & (problem.slack(inside) <= 0).reshape(2, -1).any(axis=0))
-    if len(on_bound) and problem.at(inside).value == -np.inf:
-        label, value = likelihood.labels[on_bound[0]], given[on_bound[0]]
-        raise DataError(f"The data are impossible with `{label}` at {value:g}. Move it off its bound.")
-    return inside
-
-
-def _first_tied_point(likelihood: Likelihood, start: Params | None, guess: Callable[[], Array]) -> Array:
-    """A first point, moved to where the derived quantities have their fixed values. Refuses values out of reach."""
-    untied, problem, ends = likelihood.with_derived({}), likelihood.problem, []
-    assert isinstance(problem, CurvedProblem)
-    first = _first_point(untied, start, guess)
-    for x in islice(chain([first], _other_points(untied, first, 0, None)), REACHING_STARTS):
-        if (inside := problem.inside(x)) is not None:
-            _refuse_stationary(likelihood, inside)
-            return inside
-        ends.append(problem.nearest(x)[0])
-    wanted = likelihood.fixed_derived
-    rows = [likelihood.derived_labels.index(label) for label in wanted]
-    with np.errstate(all="ignore"):
-        reached = np.array([likelihood.derived(x)[rows] for x in ends])
-    nearest = reached[np.nan_to_num(abs(reached - list(wanted.values())).sum(axis=1), nan=np.inf).argmin()]
-    values = " and ".join(f"`{label}` = {value:.10g}" for label, value in wanted.items())
-    beside = " beside the other fixed values" if not likelihood.free.all() else ""
-    raise DataError(
-        f"{likelihood.model.title} cannot have {values}{beside}. The nearest that its parameters came is "
-        f"{' and '.join(f'{value:.6g}' for value in nearest)}. Choose another value, or fix parameters instead."
-    )
-
-
-def _refuse_stationary(likelihood: Likelihood, x: Array) -> None:
-    """Where a quantity has no slope, as a square has none at zero, its tie would restrict no direction."""
-    for label, value in likelihood.fixed_derived.items():
-        if not likelihood.derived_with_gradient(label)(x)[1].any():
-            raise DataError(f"`{label}` does not move with the parameters at {value:g}. Fix those that give it that.")
-
-
-@np.errstate(all="ignore")
-def _refuse_unreachable(likelihood: Likelihood, given: Array, guess: Array) -> None:
-    """Refuse a value that no choice of the other parameters allows."""
-    layout, problem = likelihood.layout, replace(likelihood.problem, free=np.ones(len(given), bool))
-    wanted = layout.to_internal(given)
-    reached = within_support(problem, guess, wanted)
-    for j in np.flatnonzero(~np.isnan(given) & ~layout.reciprocal & (reached != wanted)):
-        traits, side = layout.owners[j].traits, "most" if reached[j] < given[j] else "least"
-        there = (traits.at_upper if side == "most" else traits.at_lower).replace("{label}", likelihood.labels[j])
-        remark = f" There, {there}" if there else ""
-        raise DataError(f"`{likelihood.labels[j]}` must be at {side} {reached[j]:.6g}, not {given[j]:g}.{remark}")
-
-
-def _other_points(
-    likelihood: Likelihood, first: Array, seed: int, guess: Callable[[], Array] | None
-) -> Iterator[Array]:
-    """The model's first `guess` if the user's start took its place, its other guesses, and then scattered points."""
-    rng, problem = np.random.default_rng(seed), likelihood.problem
-    others = map(likelihood.layout.pack, likelihood.model.other_starts(likelihood.data, rng))
-    for x in islice(chain([guess()] if guess else [], others, scattered(problem, first, rng)), 10_000):
-        with np.errstate(all="ignore"):
-            inside = problem.inside(np.where(problem.free, x, first))
-        if inside is not None:
-            yield inside

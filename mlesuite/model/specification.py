@@ -301,6 +301,8 @@ def _shared_graph(model: Specification, shapes: tuple, sizes: tuple) -> Graph:
 
 def _spell(value: object) -> str:
     """An option as users write it: a time step of a day is 1/252."""
+    if isinstance(value, Specification):
+        return value.title
     if isinstance(value, float) and 0 < value < 1 and len(repr(float(value))) > 8 and 1 / round(1 / value) == value:
         return f"1/{round(1 / value)}"
     return repr(value.item() if isinstance(value, np.generic) else value)

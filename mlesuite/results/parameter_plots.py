@@ -124,5 +124,12 @@ def _around(estimate: float, se: float) -> Array:
 
 def _with_legend(figure: Figure, axes: list[Axes]) -> Figure:
     handles = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels())}
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=5, frameon=False, fontsize="small")
+    figure.legend(
+        handles.values(),
+        handles,
+        loc="outside lower center",
+        ncols=5 if figure.get_figwidth() > 9 else 3,
+        frameon=False,
+        fontsize="small",
+    )
     return figure

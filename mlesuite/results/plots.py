@@ -23,6 +23,8 @@ from mlesuite.results.figures import (
 )
 from mlesuite.results.parameter_plots import profiles
 
+MOST_POSITIONS = 20
+
 
 def overview(fit: Estimates) -> Figure:
     """The picture that suits the graph: a density, a scatter against the fitted values, or a time series."""
@@ -131,3 +133,23 @@ def residual_quantiles(ax: Axes, fit: Estimates) -> None:
     else:
         quantile_plot(ax, ndtri, np.ravel(fit.residuals), "residual")
         ax.set(xlabel="normal quantile")
+
+
+def contributions(table: pd.DataFrame, title: str) -> Figure:
+    """The largest positions by their share of VaR, and any others as one."""
+    shown = table[table.any(axis=1)].sort_values("var", key=abs, ascending=False).rename(str)
+    if len(shown) > MOST_POSITIONS:
+        others = shown[MOST_POSITIONS - 1 :]
+        shown = pd.concat([shown[: MOST_POSITIONS - 1], others.sum().to_frame(f"{len(others):,} others").T])
+    figure, axes = panels("C", f"{title}, {table.columns.name or table.index.name}", (8, 1.8 + 0.4 * len(shown)))
+    ax, places = axes["C"], np.arange(len(shown))
+    for column, colour, offset in ("var", BLUE, -0.2), ("es", ORANGE, 0.2):
+        label = f"{'VaR' if column == 'var' else 'ES'}, {table[column].sum():.4g} in all"
+        bars = ax.barh(places + offset, shown[column].replace(np.inf, np.nan), 0.4, color=colour, label=label)
+        ax.bar_label(bars, fmt="%.3g", padding=2, fontsize="small")
+    ax.axvline(0, color=GREY, lw=0.8)
+    ax.set_yticks(places, [text(name) for name in shown.index])
+    ax.set(xlabel="contribution to the loss, in the data's units", ylim=(len(shown) - 0.5, -0.5))
+    ax.margins(x=0.1)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure

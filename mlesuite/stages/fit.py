@@ -10,6 +10,7 @@ import pandas as pd
 from xarray import DataTree
 
 from mlesuite.base.types import Array, Mask
+from mlesuite.base.wording import listed
 from mlesuite.bayes.draws import natural_draws
 from mlesuite.forecast.later_rows import require_start_forgotten
 from mlesuite.inference import covariance, intervals
@@ -24,7 +25,7 @@ from mlesuite.stages.likelihood import StagedLikelihood
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_NAMED = 3  # margins of which a message gives the whole verdict
+MOST_NAMED = 3  # verdicts of margins that a message gives in full
 GIVEN_MARGINS = "These draws are of the second stage, given the margins at their estimates."
 
 
@@ -68,17 +69,19 @@ class StagedFit(Fit):
     @cached_property
     def message(self) -> str:
         """What the verdict means here, with any margin that is not `ok` by name."""
-        flawed = [each for each in zip(self.data.names, self._stages, self.solution.stages) if each[2].status != "ok"]
-        flawed.sort(key=lambda each: (not each[2].failed, each[2].regular))
-        sentences = [_margin_verdict(*each) for each in flawed[:MOST_NAMED]]
-        if others := [f"{name} ({solution.status})" for name, _, solution in flawed[MOST_NAMED:]]:
-            sentences.append(
-                f"{len(others):,} more are not ok: {', '.join(others[:20])}{', ...' * (len(others) > 20)}."
-            )
+        names_by_verdict: dict[tuple[bool, str], list[str]] = {}
+        for name, fit, solution in zip(self.data.names, self._stages, self.solution.stages):
+            if solution.status != "ok":
+                verdict = f"refused. {solution.reason}" if fit is None else f"{fit.status}. {fit.message}"
+                names_by_verdict.setdefault((solution.failed, verdict), []).append(name)
+        failures_first = sorted(names_by_verdict.items(), key=lambda item: not item[0][0])
+        sentences = [_margin_verdict(names, *key) for key, names in failures_first[:MOST_NAMED]]
+        if others := [name for _, names in failures_first[MOST_NAMED:] for name in names]:
+            sentences.append(f"Other margins that are not ok: {listed(others)}.")
         if self.dependence.status != "ok":
             sentences.insert(0, f"The second stage is {self.dependence.status}. {self.dependence.message}")
-        verdict = " ".join(sentences) or "Each margin has an interior maximum, and so has the second stage given them."
-        return f"{self.data_warning} {verdict}".strip()
+        whole = " ".join(sentences) or "Each margin has an interior maximum, and so has the second stage given them."
+        return f"{self.data_warning} {whole}".strip()
 
     @cached_property
     def data_warning(self) -> str:
@@ -204,11 +207,9 @@ def _stage(likelihood: Likelihood, x: Array, solution: Solution, source: Fit | N
     return kind(likelihood, solution, (), "sandwich" if likelihood.is_composite else "hessian", source=source)
 
 
-def _margin_verdict(name: str, fit: Fit | None, solution: Solution) -> str:
-    if not solution.failed:
-        return f"The margin of {name} is {solution.status}. {fit.message if fit else ''}".strip()
-    cause = solution.reason if fit is None else f"Its fit is {fit.status}. {fit.message}"
-    return f"{name} is left out, and the other assets stand. {cause}"
+def _margin_verdict(names: list[str], failed: bool, verdict: str) -> str:
+    subject = f"The margin of {names[0]} is" if len(names) == 1 else f"The margins of {listed(names)} are"
+    return f"{subject} {'left out, and the other assets stand: ' if failed else ''}{verdict}".strip()
 
 
 @natural_draws.register

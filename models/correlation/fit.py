@@ -9,23 +9,23 @@ import pandas as pd
 
 import mlesuite as ms
 from mlesuite.base.types import Array
+from mlesuite.base.wording import listed
 from mlesuite.forecast.later_rows import START_TOLERANCE, started_afresh
 from mlesuite.forecast.origin import Origin, with_rows_ahead
 from mlesuite.forecast.predictive import Predict, PredictiveDistribution
 from mlesuite.forecast.tables import origin_of
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.models.common.covariance_tables import MOST_CORRELATIONS, covariance_tables
 from mlesuite.models.correlation import halts
 from mlesuite.models.correlation.filtered import Filtered
 from mlesuite.models.correlation.forecasts import BookForecaster, MarginsForecaster
-from mlesuite.models.correlation.panel import correlation, panel_of
+from mlesuite.models.correlation.panel import panel_of
 from mlesuite.results import display
 from mlesuite.results.report import MOST_ROWS, rounded
 from mlesuite.stages.fit import StagedFit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-MOST_CORRELATIONS = 8  # columns of a correlation matrix that is displayed
 
 
 class BookFit(ms.Fit):
@@ -55,7 +55,7 @@ class BookFit(ms.Fit):
     def correlations(self, a: Any, b: Any) -> pd.Series:
         """The correlation of two assets on each date, given the rows before. It is missing until both have traded."""
         if unknown := [name for name in (a, b) if str(name) not in self.data.names]:
-            raise ms.DataError(f"{unknown[0]!r} is not among the assets: {halts.listed(list(self.data.names))}.")
+            raise ms.DataError(f"{unknown[0]!r} is not among the assets: {listed(list(self.data.names))}.")
         filtered = Filtered.of(*self._recursion, np.array([self.data.names.index(str(name)) for name in (a, b)]))
         q = np.array(list(filtered.through_time()))
         values = pd.Series(q[:, 0, 1] / np.sqrt(q[:, 0, 0] * q[:, 1, 1]), self.data.index, name=f"{a}, {b}")
@@ -81,7 +81,7 @@ class BookFit(ms.Fit):
         copies = [f"{names[j]} of {names[i]}" for j, i in enumerate(panel.originals) if i != j]
         sentences = [*halts.stopped(self.data), *halts.skipped(self.data)]
         if copies:
-            sentences.append(f"Duplicates count once in the likelihood, and in full in risk: {halts.listed(copies)}.")
+            sentences.append(f"Duplicates count once in the likelihood, and in full in risk: {listed(copies)}.")
         return " ".join([*sentences, super().data_warning]).strip()
 
     def _forecaster(self) -> Predict:
@@ -111,17 +111,7 @@ class BookFit(ms.Fit):
         """A table by asset with each one's next volatility, and their next correlations if they are few."""
         if self.solution.failed:
             return []
-        covariance = self._next_covariance
-        volatilities = pd.Series(np.sqrt(np.diag(covariance)), covariance.index).map("{:.4g}".format)
-        tables = [by_asset.assign(next_volatility=volatilities).replace("nan", "-")]
-        if len(covariance) > MOST_ROWS:
-            more = pd.DataFrame("", [f"... {len(covariance) - MOST_ROWS:,} more"], tables[0].columns)
-            tables = [pd.concat([tables[0][:MOST_ROWS], more])]
-        if len(covariance) <= MOST_CORRELATIONS:
-            correlations = pd.DataFrame(correlation(covariance.to_numpy()), covariance.index, covariance.index)
-            shown = correlations.map("{:.3f}".format).replace("nan", "-")
-            tables.append(shown.rename(lambda name: f"next correlation with {name}"))
-        return tables
+        return covariance_tables(by_asset, self._next_covariance.to_numpy(), "next_volatility", "next")
 
     def remarks(self) -> list[str]:
         remarks, panel = super().remarks(), panel_of(self._recursion[0].data)

@@ -4,9 +4,8 @@ import numpy as np
 
 import mlesuite as ms
 from mlesuite.base.types import Array
+from mlesuite.base.wording import listed
 from mlesuite.models.volatility.stale import STALE
-
-MOST_NAMED = 10
 
 
 def traded(y: Array) -> Array:
@@ -35,8 +34,3 @@ def skipped(data: ms.Data) -> list[str]:
     """A sentence, if any returns were taken for a halt."""
     names = [data.names[j] for j in np.flatnonzero((np.isnan(traded(data.y)) & ~np.isnan(data.y)).any(axis=0))]
     return [f"Runs of {STALE} or more equal returns in {listed(names)} were skipped as halts."] if names else []
-
-
-def listed(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more

@@ -39,7 +39,7 @@ def correlations(title: str, by_pair: pd.DataFrame) -> Figure:
 def _lines(ax: Axes, table: pd.DataFrame) -> None:
     dates = time_axis(ax, table.index)
     lines = [ax.plot(dates[column.notna()], column.dropna().to_numpy(), lw=0.8)[0] for _, column in table.items()]
-    ax.legend(lines, map(text, table.columns), frameon=False, ncols=4)
+    ax.legend(lines, map(text, table.columns), frameon=False, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
 
 
 def _matrix(ax: Axes, covariance: pd.DataFrame) -> None:

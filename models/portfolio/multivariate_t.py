@@ -24,8 +24,9 @@ from mlesuite.inference.structured import Blocks, affordable
 from mlesuite.inference.symmetric import symmetric, triangle
 from mlesuite.likelihood.distributions import StudentErrors
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.models.common.covariance_tables import covariance_tables
 from mlesuite.models.common.ties import DROP_HOLIDAYS, spike_on_holidays, spike_on_ties
-from mlesuite.models.portfolio.elliptical import labelled_moments, observe_rows, placeholder_assets
+from mlesuite.models.portfolio.elliptical import by_asset, labelled_moments, observe_rows, placeholder_assets
 from mlesuite.models.portfolio.forecasts import EllipticalRows
 from mlesuite.models.portfolio.matrices import centred, pairs, positive_definite
 from mlesuite.models.portfolio.t_information import (
@@ -40,8 +41,8 @@ from mlesuite.models.portfolio.under_posterior import predictive_moments, weight
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
 from mlesuite.optimize.search import iterate
+from mlesuite.results import display
 from mlesuite.results.influence_fit import InfluenceFit
-from mlesuite.results.report import MOST_ROWS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -177,15 +178,21 @@ class MultivariateTFit(InfluenceFit):
             return None
         return sandwich_variances(self.data.y, self.point, not free[-1] or self.status != "ok", self.lags or 0)
 
-    def remarks(self) -> list[str]:
-        lines, nu, error = super().remarks(), self.values[-1], self.errors[-1]
+    def tables(self) -> list[pd.DataFrame]:
+        """Volatilities and correlations stand for the scale matrix, which `summary` has."""
         if not self.solution.regular:
-            return lines
-        if len(self.values) > MOST_ROWS:  # the table stops short of it
-            lines.append(f"nu is {nu:.4g}" + (f", with a standard error of {error:.3g}." if error > 0 else "."))
-        if nu <= 2:
-            lines.append(NO_COVARIANCE.format(nu))
-        return lines
+            return super().tables()
+        nu, names = self.point["nu"], list(self.data.names)
+        means = by_asset(self, "mu").reindex(names)
+        matrix = symmetric(self.point["scale"]) * (STUDENT.variance(nu) if nu > 2 else 1)
+        return [
+            *display.tables(self, self.summary()[-1:]),
+            *covariance_tables(means, matrix, "volatility" if nu > 2 else "scale"),
+        ]
+
+    def remarks(self) -> list[str]:
+        has_no_covariance = self.solution.regular and self.values[-1] <= 2
+        return super().remarks() + [NO_COVARIANCE.format(self.values[-1])] * bool(has_no_covariance)
 
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
