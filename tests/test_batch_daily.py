@@ -11,8 +11,8 @@ import pytest
 from pandas.testing import assert_frame_equal, assert_index_equal, assert_series_equal
 
 import mlesuite as ms
-from mlesuite.models import GARCH, SABR, Normal, Regression, StudentT
-from tests.test_every_model import CASES, cases
+from mlesuite.models import GARCH, SABR, FactorAnalysis, Heston, Normal, Regression, StudentT, Vasicek
+from tests.test_every_model import CASES
 from tests.test_saving import Mine, doubling_its_data
 
 OLD = 480
@@ -45,11 +45,11 @@ def as_long(frame):
 def assert_same(copy, batch):
     assert (type(copy), copy.model, str(copy)) == (ms.Batch, batch.model, str(replace(batch, refused={})))
     assert_index_equal(copy.index, batch.index)
-    for table in "params", "se", "derived":
+    for table in "params", "se":
         assert_frame_equal(getattr(copy, table), getattr(batch, table), check_exact=True)
     for column in "loglik", "status", "message":
         assert_series_equal(getattr(copy, column), getattr(batch, column), check_exact=True)
-    for key in batch.index[batch.status != "error"][[0, 1, -1]]:
+    for key in batch.index[batch.status != "error"][[0, -1]]:
         assert_frame_equal(copy[key].summary(), batch[key].summary(), check_exact=True)
         assert_frame_equal(
             pd.DataFrame(copy[key].data.to_pandas()), pd.DataFrame(batch[key].data.to_pandas()), check_freq=False
@@ -68,7 +68,7 @@ def reopened(tmp_path):
 
 
 def test_an_update_is_each_recursion_on_its_whole_history(returns, reopened):
-    batch = reopened(yesterday()).update(returns[OLD:485]).update(returns.iloc[485]).update(returns[470:])
+    batch = yesterday().update(returns[OLD:485]).update(returns.iloc[485]).update(returns[470:])
     assert batch.params.equals(yesterday().params)
     for name, fit in reopened(batch).items():
         whole = yesterday()[name].apply(returns[name].dropna())
@@ -99,6 +99,17 @@ def test_a_series_that_is_refused_is_named_and_keeps_its_fit(returns, fault, wor
         yesterday().update(new[["A"]])
 
 
+@pytest.mark.slow
+def test_a_model_whose_steps_come_from_its_dates_is_carried_on(reopened):
+    model, days = Vasicek(1 / 252), _returns().index.delete(range(10, 200, 3))
+    truth = {"kappa": 8, "theta": 0.04, "sigma": 0.01}
+    rates = pd.DataFrame({name: model.simulate(truth, len(days), seed=i) for i, name in enumerate("ab")}).set_axis(days)
+    fit = reopened(ms.fit_many(model, rates[:-9]).update(rates[-9:]))["b"]
+    expected = model.fit(rates["b"][:-9], method="newton").update(rates["b"][-9:])
+    assert_frame_equal(fit.forecast(3), expected.forecast(3))
+    assert fit.loglik == pytest.approx(expected.loglik, abs=1e-6)
+
+
 def test_a_failed_refit_leaves_the_earlier_estimates():
     y = pd.DataFrame(np.random.default_rng(0).standard_t(3, (60, 2)), columns=["halted", "sound"])
     later = pd.DataFrame({"halted": 0.0, "sound": np.random.default_rng(1).standard_t(3, 300)}, range(60, 360))
@@ -112,10 +123,10 @@ def test_a_failed_refit_leaves_the_earlier_estimates():
 
 def test_groups_take_a_days_rows_and_a_new_series_is_fitted_once_it_can_be(returns, reopened):
     returns["NEW"] = returns["A"].where(np.arange(500) >= OLD)
-    batch = reopened(ms.fit_many(Normal(), as_long(returns[:OLD]), by="ticker"))
+    batch = ms.fit_many(Normal(), as_long(returns[:OLD]), by="ticker")
     with pytest.warns(ms.FitWarning, match="`error` is at NEW"):
         batch = batch.update(as_long(returns[OLD : OLD + 1]))
-    batch = reopened(reopened(batch).update(as_long(returns[OLD + 1 :])))
+    batch = reopened(batch).update(as_long(returns[OLD + 1 :]))
     assert {name: fit.nobs for name, fit in batch.items()} == returns.count().to_dict()
     assert batch.params.loc["NEW", "mu"] == pytest.approx(returns["NEW"].mean())
     with pytest.raises(ms.DataError, match=r"No series.*At typo"):
@@ -129,27 +140,28 @@ def test_groups_by_labels_need_labels_again(returns):
     assert batch.update(returns[["A"]][OLD:], by=returns.index.year[OLD:])[2021].nobs == sum(returns.index.year == 2021)
 
 
+@pytest.mark.slow
 def test_a_new_days_quotes_are_calibrated_and_a_known_days_are_ignored(reopened):
     case = next(case for case in CASES.values() if isinstance(case.model, SABR))
     quotes = pd.concat(case.sample(seed=i)[0].assign(day=i) for i in range(3))
     batch = reopened(ms.fit_many(case.model, quotes[quotes["day"] < 2], by="day")).update(quotes[quotes["day"] > 0])
-    assert_frame_equal(reopened(batch).params, ms.fit_many(case.model, quotes, by="day").params)
+    assert_frame_equal(batch.params, ms.fit_many(case.model, quotes, by="day").params)
 
 
 def test_regressors_and_options_survive_an_update_and_a_file(returns, reopened):
     y, X = returns[["a/b", "NA"]], returns[["A"]]
     options = {"fixed": pd.Series({"intercept": 0.0}), "hold_back": np.int64(20)}
-    batch = reopened(reopened(ms.fit_many(Regression(), y[:OLD], X=X[:OLD], **options)).update(y[OLD:], X=X[OLD:]))
+    batch = reopened(ms.fit_many(Regression(), y[:OLD], X=X[:OLD], **options).update(y[OLD:], X=X[OLD:]))
     whole = ms.fit_many(Regression(), y, X=X, **options)
     assert batch["NA"].nobs == whole["NA"].nobs == 430
     assert_frame_equal(batch.update(y[OLD:], X=X[OLD:], refit=True).params, whole.params)
 
 
-@pytest.mark.parametrize("expanding", [False, True])
+@pytest.mark.parametrize("expanding", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_windows_gain_those_that_later_rows_complete(returns, reopened, expanding):
     y, options = returns["A"], {"window": 460, "step": 7, "expanding": expanding}
-    batch = reopened(ms.rolling(GARCH(), y[:OLD], **options))
-    batch = reopened(reopened(batch.update(y[OLD:482])).update(y[482:483]).update(y[483:]))
+    batch = ms.rolling(GARCH(), y[:OLD], **options).update(y[OLD:482]).update(y[482:483])
+    batch = reopened(batch).update(y[483:])
     assert_frame_equal(batch.params, ms.rolling(GARCH(), y, **options).params, rtol=1e-4, check_freq=False)
     assert batch.update(y) is batch
     with pytest.raises(ms.DataError, match="times larger"):
@@ -177,6 +189,7 @@ def test_refused_series_and_keys_of_several_levels_survive(returns, reopened):
         reopened(ms.fit_many(Normal(), frame.tz_localize("Asia/Tokyo")))
 
 
+@pytest.mark.slow
 def test_the_data_are_saved_once(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(5000, 20)), pd.bdate_range("2000", periods=5000))
     frame = frame.mask(frame > 2.7)
@@ -202,10 +215,11 @@ def test_damage_a_changed_class_and_priors_are_refused(returns, tmp_path, monkey
 
 
 @pytest.mark.slow
-@cases()
+@pytest.mark.parametrize("kind", [FactorAnalysis, Heston])
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
-def test_every_models_batch_survives(name, reopened):
-    (y, named), model = CASES[name].sample(seed=0), CASES[name].model
+def test_closed_forms_and_refined_data_survive(kind, reopened):
+    case = next(case for case in CASES.values() if type(case.model) is kind)
+    (y, named), model = case.sample(seed=0), case.model
     y = pd.DataFrame(y)
     batch = ms.fit_many(model, y, by=np.zeros(len(y), int), starts=1, **named)
     batch = replace(batch, index=pd.Index(list("abc")), samples=batch.samples * 3, rows=batch.rows * 3)

@@ -1,6 +1,7 @@
 """The daily job on the command line: `fit --save`, `update`, `risk` and `forecast`."""
 
 import json
+import pickle
 import signal
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import mlesuite as ms
+from mlesuite.base.writing import FileKind
 from mlesuite.cli import book, main, targets, weights
 from mlesuite.cli.description import InnerModel, Setting
 from mlesuite.cli.values import setting_value
@@ -56,6 +58,16 @@ def run(capsys, tmp_path, monkeypatch):
     return run
 
 
+@pytest.fixture(autouse=True)
+def quick_files(request, monkeypatch):
+    """HDF5 would take most of the time, so only the slow tests write real netCDF."""
+    if not request.node.get_closest_marker("slow"):
+        for kind in ms.Fit, ms.Batch:
+            monkeypatch.setattr(kind, "save", lambda self, path, *_, **__: Path(path).write_bytes(pickle.dumps(self)))
+        monkeypatch.setattr(ms, "load", lambda path: pickle.loads(Path(path).read_bytes()))
+        monkeypatch.setattr("mlesuite.saving.write.SAVED_FIT", FileKind("a pickle", bool))
+
+
 def ok(result):
     assert result[0] == 0, result
     return result[1]
@@ -87,7 +99,7 @@ def assert_returns(data, prices, scale=1):
 def one(run, prices):
     """`f.nc` is a fit to the earlier prices of `A`. Gives a function that updates it with some prices."""
     prices["A"][:OLD].to_csv("a.csv")
-    ok(run("fit garch a.csv --prices --percent --save f.nc"))
+    ok(run("fit garch a.csv --prices --percent --method newton --save f.nc"))
 
     def update(rows, options=""):
         rows.to_csv("new.csv")
@@ -96,6 +108,7 @@ def one(run, prices):
     return update
 
 
+@pytest.mark.slow
 def test_new_days_and_overlaps_give_the_returns_of_the_whole_history_and_a_rerun_changes_nothing(run, one, prices):
     first, close = ms.load("f.nc"), prices["A"]
     for rows in close[OLD : OLD + 1], close[OLD:295], close[294:297], close[200:]:
@@ -151,10 +164,8 @@ def test_bad_files_are_refused_and_cost_nothing(run, one, prices):
         status, out, err = one(rows)
         assert (status, out, words in err) == (2, "", True), err
     assert "--from-percent" in one(close[OLD:], "--from-percent A")[2]
-    with full_after(len(saved[0]) // 2):
-        assert one(close[OLD:])[0] == 2
+    assert "unchanged" in ok(one(close[OLD : OLD + 1] * np.nan))
     assert state() == saved
-    assert not list(Path().glob(".*.partial"))
 
 
 def test_a_fit_that_python_has_updated_or_saved_needs_the_last_price(run, one, prices):
@@ -204,14 +215,11 @@ BATCHES = {
 }
 
 
-@pytest.mark.parametrize("shape", BATCHES)
+@pytest.mark.parametrize("shape", [pytest.param("book", marks=pytest.mark.slow), "long", "wide"])
 def test_a_batch_keeps_each_series_on_its_own_dates(run, prices, shape):
     option, write = BATCHES[shape]
-    ok(
-        run(
-            f"fit normal {files(prices[:OLD]) if shape == 'book' else write(prices[:OLD])} {option} --prices --save f.nc"
-        )
-    )
+    first = (files if shape == "book" else write)(prices[:OLD])
+    ok(run(f"fit normal {first} {option} --prices --save f.nc"))
     ok(run(f"update f.nc {write(prices[OLD : OLD + 1])}"))
     found = record(run("risk f.nc --json"))
     dates = {row["series"]: row["as_of"] for row in found["risk"]}
@@ -236,9 +244,8 @@ def test_a_series_without_a_fit_is_named_and_the_rest_are_reported(run, prices):
     assert [row["var"] for row in json.loads(out)["risk"]] == [
         ms.load("f.nc")[name].risk()["var"] for name in ("A", "NA")
     ]
-    assert [(row["series"], row["horizon"]) for row in record(run("forecast f.nc --horizon 2 --json"), 1)["forecast"]] == [
-        ("A", 1), ("A", 2), ("NA", 1), ("NA", 2)
-    ]  # fmt: skip
+    rows = record(run("forecast f.nc --horizon 2 --json"), 1)["forecast"]
+    assert [(row["series"], row["horizon"]) for row in rows] == [("A", 1), ("A", 2), ("NA", 1), ("NA", 2)]
     assert "3 fits" in run("show f.nc")[1]
     assert "apply to models of several columns" in run("risk f.nc --weights A=1")[2]
 
@@ -258,6 +265,8 @@ def test_a_book_under_a_joint_model_gives_a_portfolios_risk(run, prices):
     rows = record(run("forecast f.nc --json"))["forecast"]
     assert {row["asset"]: row["variance"] for row in rows} == fit.forecast(1)["variance"].loc[1].to_dict()
     assert "--weights" in run("risk f.nc")[2]
+    Path("A.csv").write_text("Date,Volume\n2024-02-26,5\n")
+    assert "A.csv: there is no column 'Close'" in run("update f.nc A.csv NA.csv 7203.csv")[2]
 
 
 @dataclass(frozen=True)
@@ -332,6 +341,20 @@ def test_a_models_spelling_is_never_evaluated(text, words):
         setting_value(MARGIN, text).build()
 
 
+def test_a_long_table_may_have_one_ticker(run, prices):
+    assert list(
+        record(run(f"fit normal {long_file(prices[['A']])} --text Ticker --by ticker --prices --json"))["fits"]
+    ) == ["A"]
+
+
+def test_a_saved_rolling_batch_gains_windows(run, prices):
+    returns = ms.log_returns(prices["A"])
+    ms.rolling(Normal(), returns[:OLD], window=280, step=6).save("f.nc")
+    returns[OLD:].to_csv("new.csv")
+    assert record(run("update f.nc new.csv --json"))["rows_added"] == 9
+    assert ms.load("f.nc").index.equals(returns.index[279::6])
+
+
 def test_files_are_named_and_matched(run):
     for path in map(Path, ["x/p.csv", "y/p.csv", "EURUSD=X.csv"]):
         path.parent.mkdir(exist_ok=True), path.touch()
@@ -361,10 +384,11 @@ def test_files_are_named_and_matched(run):
         ("NA,0.5\n0005,-1\n", {"NA": 0.5, "0005": -1}),
         ("Positions\n\nname;shares;Weight\n0005;7;1.234,5\nna;8;(2)\n", {"0005": 1234.5, "NA": -2}),
         ("A,NA\n0.25,0.75\n", {"A": 0.25, "NA": 0.75}),
+        ("A,1\nNA,2\nTotal,3\n", {"A": 1, "NA": 2}),
         ("name,weight\n0005,2\n", {"0005": 2}),
         ("name,weight\nA,1\nNA,\n", "'NA' has no number"),
-        ("name,weight\nA,1\nNA,half\n", "'na' has no number"),
-        ("A,half\nNA,1\n", "'a' has no number"),
+        ("name,weight\nA,1\nNA,half\n", "'NA' has no number"),
+        ("A,half\nNA,1\n", "'A' has no number"),
         ("name,weight\nA,1\na,2\n", "'A' twice"),
         ("name,long,short\nA,1,2\n", "2 columns could hold"),
         ("name,weight\nB,1\n", "a row for each asset"),
@@ -375,7 +399,7 @@ def test_a_file_of_weights(tmp_path, content, expected):
     if isinstance(expected, dict):
         assert weights.read([str(path)], ["A", "NA", "0005"]) == expected
     else:
-        with pytest.raises(ms.DataError, match=f"(?i){expected}"):
+        with pytest.raises(ms.DataError, match=expected):
             weights.read([str(path)], ["A", "NA", "0005"])
 
 
@@ -435,6 +459,8 @@ KILLED_IN_MID_WRITE = """if True:
 def test_a_job_that_is_killed_in_mid_write_leaves_yesterdays_file_and_no_lock(run, one, prices):
     saved = state()
     prices["A"][OLD:].to_csv("new.csv")
+    with full_after(len(saved[0]) // 2):
+        assert run("update f.nc new.csv")[0] == 2
     assert subprocess.run([sys.executable, "-c", KILLED_IN_MID_WRITE], check=False).returncode == -signal.SIGKILL
     assert state() == saved
     assert [draft.stat().st_size > 0 for draft in Path().glob(".*.partial/*")] == [True]
@@ -450,7 +476,8 @@ def test_a_backtest_takes_levels_a_horizon_and_a_method(run, prices):
     expected = ms.backtest(Normal(), returns, 280, [0.9, 0.95], 10, horizon=2, method="historical")
     found = record(
         run(
-            "backtest normal r.csv --window 280 --refit 10 --level 0.9,0.95 --horizon 2 --method historical --json --save b.csv"
+            "backtest normal r.csv --window 280 --refit 10 "
+            "--level 0.9,0.95 --horizon 2 --method historical --json --save b.csv"
         )
     )
     assert [(at["level"], at["verdict"]) for at in found["levels"]] == list(expected.verdicts["verdict"].items())

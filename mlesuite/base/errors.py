@@ -13,6 +13,10 @@ class MissingRows(DataError):
     """Missing values inside the sample of a model that cannot skip a row."""
 
 
+class OnlyHolidays(DataError):
+    """A file whose rows have dates, and marks for missing values in place of every figure."""
+
+
 class FitWarning(UserWarning):
     """A fit whose verdict is anything but `ok`, or that rests on a row which looks like an error in the data."""
 

@@ -184,7 +184,7 @@ class Batch(Members, Mapping[Any, Fit]):
             self, updating.Update(recipe, named, refit), next(iter(new_rows), None), by, executor
         )._warn()
 
-    def forecast(self, horizon: int, weights: DataLike = None, **regressors: DataLike) -> pd.DataFrame:
+    def forecast(self, horizon: int, weights: DataLike = None, **regressors: Any) -> pd.DataFrame:
         """Each fit's `forecast` under its key, with `as_of`, the label of its last row.
 
         A fit that gives none has missing values, and the reason is in `attrs["failed"]`.

@@ -109,7 +109,7 @@ def names_in(by: object) -> list[str] | None:
     """`by` as it can be kept for later rows: None for columns, and empty where it labels each row."""
     if by is None:
         return None
-    names = list(by) if isinstance(by, list | tuple) else [by]
+    names: list[Any] = list(by) if isinstance(by, list | tuple) else [by]
     return names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else []
 
 

@@ -29,7 +29,7 @@ def pack(batch: Members) -> xr.DataTree:
     if recipe.priors is not None:
         raise ValueError(NO_PRIORS)
     results = _pack_rows(rows)
-    details = {
+    details: dict[str, object] = {
         "recipe": {f.name: getattr(recipe, f.name) for f in fields(recipe) if f.name not in ("model", "priors")},
         "options": {"by": batch.by, "warm": batch.warm, "reading": batch.reading},
         "index": pack_index(batch.index, results, "fit"),

@@ -1,6 +1,6 @@
 """Carrying the series of a batch on to later rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -64,7 +64,7 @@ class Update:
         if whole is None or whole == old.sample:
             return old
         if old.row.failed or isinstance(old.sample, str) or isinstance(whole, str):
-            return Entry(whole, *self.recipe.run([whole]))
+            return Entry(whole, next(self.recipe.run([whole])))
         y, named = as_tables(whole)
         with warnings_ignored():  # the batch gives one for all
             fit = self.recipe.restore(old.row, old.sample).update(y, check_units=self.recipe.check_units, **named)
@@ -133,12 +133,13 @@ def with_later_series[B: Members](
     batch: B, update: Update, frame: DataLike, by: object, executor: Executor | None
 ) -> B:
     """Each column or group carried on, and any new one fitted."""
-    keys, parts, named = batch.index[:0], iter(()), update.named
+    keys, named = batch.index[:0], update.named
+    parts: Iterable[Part] = ()
     if frame is not None:
         keys, parts, named = split(batch.recipe.model, _as_table(frame, batch.index), by, named)
     index = batch.index.append(unseen) if len(unseen := keys[~keys.isin(batch.index)]) else batch.index
     before = [*map(Entry, batch.samples, batch.rows), *[UNSEEN] * len(unseen)]
-    given = dict(zip(index.get_indexer(keys), parts))
+    given = dict(zip(index.get_indexer(keys).tolist(), parts))
     series = [(entry, given.get(i)) for i, entry in enumerate(before)]
     size, what = chunk_size(series), f"Updating {batch.recipe.model.title}"
     chunks = [series[start : start + size] for start in range(0, len(series), size)]

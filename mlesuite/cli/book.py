@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from mlesuite.base.dates.index import is_dated, require_one_series
+from mlesuite.base.dates.index import as_timestamps, is_dated, require_one_series
 from mlesuite.base.dates.recognition import holds_symbols
 from mlesuite.base.errors import DataError
 from mlesuite.cli.columns import find, flat, from_percent, listed
@@ -59,26 +59,39 @@ def _distinct(pairs: Sequence[tuple[str, Path]]) -> dict[str, Path]:
     return files
 
 
-def series_in(table: pd.DataFrame, path: Path, source: Source) -> pd.Series:
-    """The first of `--column` that a file has, or else its only column of numbers. Vendors name them differently."""
+def series_in(table: pd.DataFrame, path: Path, source: Source, header: str = "") -> pd.Series:
+    """The first of `--column` that a file has, or else its only column of numbers. Vendors name them differently.
+
+    A later file must have the `header` that the first one's column had.
+    """
     for word in source.from_percent or []:
         if find(table, word):
             from_percent(table, word)
     numbers = [name for name, column in table.items() if column.dtype.kind == "f" and not holds_symbols(column)]
     numbers = [name for name in numbers if table[name].notna().any()] or numbers
-    chosen = next(filter(None, (find(table, word) for word in source.column or [])), numbers)
+    words, otherwise = ([header], []) if header else (source.column or [], numbers)
+    chosen = next(filter(None, (find(table, word) for word in words)), otherwise)
     if len(chosen) != 1:
-        raise DataError(f"{path}: a file of a book gives one column. Select it with --column among: {listed(table)}.")
+        problem = f"there is no column {header!r}" if header else "a file of a book gives one column"
+        raise DataError(f"{path}: {problem}. Select it with --column among: {listed(table)}.")
     if not is_dated(table.index):
         raise DataError(f"{path}: the files of a book are joined on their dates, and this one has none.")
     require_one_series(str(path), table.index)
     return flat(table[chosen]).iloc[:, 0]
 
 
-def joined(series: Mapping[str, pd.Series]) -> pd.DataFrame:
-    """The series on all their dates. Daily rows are joined by the day, since markets close at different hours."""
-    if all(column.index.normalize().is_unique for column in series.values()):
-        series = {name: s.set_axis(s.index.tz_localize(None).normalize()) for name, s in series.items()}
-    elif len({column.index.tz is None for column in series.values()}) > 1:
+def are_daily(series: Mapping[str, pd.Series]) -> bool:
+    """Whether no series has two rows on one day."""
+    return all(as_timestamps(column.index).normalize().is_unique for column in series.values())
+
+
+def joined(series: Mapping[str, pd.Series], daily: bool) -> pd.DataFrame:
+    """The series on all their dates. `daily` rows are joined by the day, since markets close at different hours."""
+    dates = {name: as_timestamps(column.index) for name, column in series.items()}
+    if daily:
+        series = {name: series[name].set_axis(times.tz_localize(None).normalize()) for name, times in dates.items()}
+        if not are_daily(series):
+            raise DataError("The fit has a row a day, and one of these files has more.")
+    elif len({times.tz is None for times in dates.values()}) > 1:
         raise DataError("Some of the files state their offset from UTC and others do not. Give it to all or to none.")
     return pd.concat(series, axis=1, sort=True)

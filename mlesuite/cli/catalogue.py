@@ -1,6 +1,6 @@
 """The models' options, known without PyMC. Written by `python -m mlesuite.cli.write_catalogue`."""
 
-# ruff: noqa: E501, F401
+# ruff: noqa: E501
 # fmt: off
 from mlesuite.cli.description import DataArgument, Description, InnerModel, Setting
 
@@ -16,8 +16,19 @@ MODELS: dict[str, Description | None] = {
     ), (DataArgument(name='X', required=False), DataArgument(name='variance_x', required=False))),
     'Bates': Description('Bates', "Heston's model with Poisson jumps in the price, whose logs are normal.", (
     ), ()),
+    'CCC': Description('CCC', 'A book whose assets each follow a `margin`, with constant correlations.', (
+        Setting('margin', (InnerModel,), 'GARCH()', required=False),
+        Setting('dist', ('normal', 't',), 'normal', required=False),
+        Setting('likelihood', ('auto', 'full', 'composite',), 'auto', required=False),
+    ), ()),
     'CIR': Description('CIR', "A positive rate or spread that reverts to `theta`, with a variance in proportion to its level.\n\nOne series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter's\nquasi-likelihood. Feller's condition (a `feller_ratio` of at least one) is reported, never imposed.", (
         Setting('dt', (float,), None, required=True),
+    ), ()),
+    'DCC': Description('DCC', 'A book whose assets each follow a `margin`, and whose correlations follow their standardised residuals.\n\nIf `asymmetric`, joint falls raise them more than joint rises. `likelihood="auto"` is `"full"` up to 50 columns, and\nbeyond that the `"composite"` of pairs.', (
+        Setting('margin', (InnerModel,), 'GARCH()', required=False),
+        Setting('dist', ('normal', 't',), 'normal', required=False),
+        Setting('asymmetric', (bool,), 'false', required=False),
+        Setting('likelihood', ('auto', 'full', 'composite',), 'auto', required=False),
     ), ()),
     'DynamicRegression': Description('DynamicRegression', 'A regression whose intercept (the level) and slopes drift. Each uses up one observation.\n\nTo hold one still, fix its scale at zero. `intercept=False` leaves the level out.', (
         Setting('intercept', (bool,), 'true', required=False),
@@ -31,6 +42,11 @@ MODELS: dict[str, Description | None] = {
         Setting('dist', ('normal', 't', 'skewt', 'ged',), 'normal', required=False),
         Setting('stationary', (bool,), 'true', required=False),
     ), (DataArgument(name='X', required=False), DataArgument(name='variance_x', required=False))),
+    'EWMA': Description('EWMA', 'Returns of mean zero, whose variance or covariance is a moving average of their past squares and products.\n\n`decay` is estimated unless it is given. RiskMetrics takes 0.94 for daily returns.', (
+        Setting('dist', ('normal', 't',), 'normal', required=False),
+        Setting('likelihood', ('auto', 'full', 'composite',), 'auto', required=False),
+        Setting('decay', (float, None,), 'none', required=False),
+    ), ()),
     'Exponential': Description('Exponential', 'Waiting times with density rate * exp(-rate * y).', (
     ), ()),
     'FactorAnalysis': Description('FactorAnalysis', '`k` independent standard normal factors, and independent noise in each column.', (

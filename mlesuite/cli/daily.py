@@ -8,7 +8,7 @@ from typer import Argument, Option
 import mlesuite as ms
 from mlesuite.base.writing import require_target
 from mlesuite.cli import output, targets, weights
-from mlesuite.cli.options import CheckUnits, Horizons, Json, Levels, RiskMethod, Source, Weights
+from mlesuite.cli.options import CheckUnits, Decimal, Horizons, Json, Levels, RiskMethod, Source, Weights
 from mlesuite.cli.values import number, numbers, require_counts
 
 Saved = Annotated[Path, Argument(metavar="FIT.nc", help="A fit or a batch, written by --save or `save`.")]
@@ -46,6 +46,7 @@ def risk(
     level: Levels = None,
     horizon: Horizons = None,
     positions: Weights = None,
+    decimal: Decimal = None,
     method: RiskMethod = "model",
     seed: Annotated[int, Option(metavar="N", min=0, help="Of the figures that are simulated.")] = 0,
     as_json: Json = False,
@@ -61,7 +62,7 @@ def risk(
     from mlesuite.cli import figures
 
     saved = figures.usable(ms.load(file))
-    held = weights.read(positions, figures.assets_of(saved))
+    held = weights.read(positions, figures.assets_of(saved), decimal)
     failed = figures.show_risk(saved, levels, horizons, held, method, seed, as_json)
     output.finish(*figures.statuses(saved), *["failed"] * len(failed))
 
@@ -70,6 +71,7 @@ def forecast(
     file: Saved,
     horizon: Annotated[int, Option(metavar="N", help="The periods ahead.")] = 1,
     positions: Weights = None,
+    decimal: Decimal = None,
     as_json: Json = False,
 ) -> None:
     """Give the mean and the variance of each of the next periods.
@@ -82,5 +84,5 @@ def forecast(
     from mlesuite.cli import figures
 
     saved = figures.usable(ms.load(file))
-    failed = figures.show_forecast(saved, horizon, weights.read(positions, figures.assets_of(saved)), as_json)
+    failed = figures.show_forecast(saved, horizon, weights.read(positions, figures.assets_of(saved), decimal), as_json)
     output.finish(*figures.statuses(saved), *["failed"] * len(failed))

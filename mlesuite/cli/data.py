@@ -1,9 +1,9 @@
 """From files and column names to the arguments of `fit`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from mlesuite.cli import book, prices
 from mlesuite.cli.columns import Conventions, find, flat, from_percent, listed, name_of, pick, table_of
 from mlesuite.cli.options import Job, Source
 from mlesuite.cli.reading import FILE, JOIN, Reading
+
+if TYPE_CHECKING:
+    from mlesuite.model.specification import Specification
 
 PROBE_ROWS = 100
 
@@ -34,8 +37,8 @@ class Inputs(NamedTuple):
 def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
     source = job.source
     is_book = len(source.files) > 1
-    table, conventions = _book(source) if is_book else _one_file(source, by)
-    other, conventions[JOIN] = joined_table(source)
+    table, reading = _book(source) if is_book else _one_file(source, by)
+    other, join_conventions = joined_table(source)
     divide_percent(source, None if is_book else table, other)
 
     joined = {name: pick(other, words) for name, words in job.columns.items() if all(find(other, w) for w in words)}
@@ -52,15 +55,21 @@ def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
         if y.shape[1] != 1 and not (by or each or is_book):
             _require_all_to_suit(job, y, beside | joined)
 
-    observed, skips_gaps = [name for name in y if name not in groups + symbols], False
+    observed, skips_gaps = [str(name) for name in y if name not in groups + symbols], False
     if len(observed) > 1 and not (by or each) and (is_book or source.prices):
-        takes_several, skips_gaps = _takes_columns(job, observed)
+        takes_several, skips_gaps = takes_columns(job.model, observed, job.columns)
         each = is_book and not takes_several
     if each and beside:
         raise ValueError("Columns that are fitted one by one take their regressors from --join.")
-    columns = [{name: list(frame) for name, frame in frames.items()} for frames in (beside, joined)]
-    reading = Reading(source.given, observed, *columns, list(by), is_book, each, each or (skips_gaps and not beside))
-    reading = replace(reading, conventions=conventions)
+    reading = replace(
+        reading,
+        observed=observed,
+        beside={name: frame.columns.tolist() for name, frame in beside.items()},
+        joined={name: frame.columns.tolist() for name, frame in joined.items()},
+        each=each,
+        own_dates=each or (skips_gaps and not beside),
+        conventions=reading.conventions | {JOIN: join_conventions},
+    )
     if source.prices:
         names = dict.fromkeys(name for frame in (y, *beside.values()) for name in frame)
         path = Path("the book") if is_book else source.files[0]
@@ -78,21 +87,22 @@ def priced_columns(reading: Reading) -> list[str]:
     return list(dict.fromkeys([*reading.observed, *(name for names in reading.beside.values() for name in names)]))
 
 
-def _one_file(source: Source, by: Sequence[str]) -> tuple[pd.DataFrame, dict[str, Conventions]]:
+def _one_file(source: Source, by: Sequence[str]) -> tuple[pd.DataFrame, Reading]:
     table, conventions = table_of(source.files[0], source.reader_options)
     if absent := [word for word in by if not find(table, word) and word.lower() != "date"]:
         raise DataError(
             f"There is no column {absent[0]!r} among {listed(table)}. If it holds text, add --text {absent[0]}."
         )
-    return table, {FILE: conventions}
+    return table, Reading(source.given, by=list(by), conventions={FILE: conventions})
 
 
-def _book(source: Source) -> tuple[pd.DataFrame, dict[str, Conventions]]:
+def _book(source: Source) -> tuple[pd.DataFrame, Reading]:
     series, conventions = {}, {}
     for name, path in book.names_of(source.files).items():
         table, conventions[name] = table_of(path, source.reader_options)
         series[name] = book.series_in(table, path, source)
-    return book.joined(series), conventions
+    headers, daily = {name: str(column.name) for name, column in series.items()}, book.are_daily(series)
+    return book.joined(series, daily), Reading(source.given, book=headers, daily=daily, conventions=conventions)
 
 
 def joined_table(source: Source, earlier: Conventions | None = None) -> tuple[pd.DataFrame, Conventions]:
@@ -115,15 +125,15 @@ def divide_percent(source: Source, table: pd.DataFrame | None, other: pd.DataFra
             from_percent(table, word)
 
 
-def _takes_columns(job: Job, names: list[str]) -> tuple[bool, bool]:
+def takes_columns(model: Specification, names: list[str], regressors: Iterable[str]) -> tuple[bool, bool]:
     """Whether the model takes these columns together, and whether it keeps a row that one of them lacks.
 
     It is shown made-up returns, since the real ones may be refused for other reasons.
     """
     rng = np.random.default_rng(0)
     returns = pd.DataFrame(rng.normal(0, 0.01, (PROBE_ROWS + len(names), len(names))), columns=names)
-    named = {name: rng.normal(size=(len(returns), 1)) for name in job.columns}
-    model, holed = job.model, returns.copy()
+    named = {name: rng.normal(size=(len(returns), 1)) for name in regressors}
+    holed = returns.copy()
     holed.iloc[PROBE_ROWS // 2, 0] = np.nan
     takes_several = False
     try:

@@ -1,7 +1,8 @@
 """What `update`, `risk` and `forecast` print."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,7 @@ def show_forecast(result: Fit | Batch, horizon: int, weights: Weights, as_json: 
     """Gives the series that had no figures, with the reasons."""
     table = result.forecast(horizon, weights)
     if table.columns.nlevels > 1:
-        wide = table[["mean", "variance"]].rename_axis(columns=[None, "asset"])
+        wide = table[["mean", "variance"]].rename_axis(columns=["figure", "asset"])
         dates = {"as_of": table["as_of"].repeat(wide["mean"].shape[1]).array} if "as_of" in table else {}
         attrs, table = table.attrs, wide.stack().assign(**dates)
         table.attrs = attrs
@@ -91,7 +92,7 @@ def show_forecast(result: Fit | Batch, horizon: int, weights: Weights, as_json: 
 def _contributions(fit: Fit, pairs: pd.Index, weights: dict[str, float], method: str, seed: int) -> pd.DataFrame:
     """Those of the assets that are held. The totals stand without them, if the model cannot give them."""
     try:
-        shares = {pair: fit.contributions(weights, *pair, seed, method=method) for pair in pairs}
+        shares = {(level, days): fit.contributions(weights, level, days, seed, method=method) for level, days in pairs}
     except ValueError as error:
         print(f"No contributions: {in_shell_words(str(error))}", file=sys.stderr)
         return pd.DataFrame()
@@ -105,7 +106,7 @@ def _rows(result: Fit | Batch, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[
     """A table with its labels as columns, and without the series that failed, which come beside it."""
     if isinstance(result, Fit):
         return table.reset_index(), {}
-    levels = list(range(result.index.nlevels))
+    levels: list[Hashable] = list(range(result.index.nlevels))
     rows = table.droplevel(levels).reset_index()
     rows.insert(0, "series", pd.Index([key_name(key) for key in result.index]).repeat(len(table) // len(result)))
     rows = rows[rows["as_of"].notna()]
@@ -115,7 +116,7 @@ def _rows(result: Fit | Batch, table: pd.DataFrame) -> tuple[pd.DataFrame, dict[
 
 def _date(label: Any) -> object:
     """A row's label as JSON can hold it."""
-    return int(label) if pd.api.types.is_number(label) and label == int(label) else key_name(label)
+    return round(float(label)) if isinstance(label, Real) and float(label).is_integer() else key_name(label)
 
 
 def _verdict(result: Fit | Batch) -> str:

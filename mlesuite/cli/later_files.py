@@ -1,18 +1,18 @@
 """The files of an `update`, read as the saved fit's own were."""
 
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from mlesuite.base.errors import DataError
+from mlesuite.base.errors import DataError, OnlyHolidays
 from mlesuite.batch.batch import Batch
 from mlesuite.batch.samples import Windows
 from mlesuite.cli import book
 from mlesuite.cli.columns import find, flat, name_of, pick, table_of
-from mlesuite.cli.data import divide_percent, joined_table, priced_columns
+from mlesuite.cli.data import divide_percent, joined_table, priced_columns, takes_columns
 from mlesuite.cli.options import Source
 from mlesuite.cli.reading import FILE, JOIN, Reading
 from mlesuite.cli.values import flag
@@ -46,20 +46,25 @@ def reading_of(saved: Fit | Batch, given: Source) -> Reading:
     samples = [saved.data] if isinstance(saved, Fit) else saved.samples
     data = samples.data if isinstance(samples, Windows) else next(s for s in samples if not isinstance(s, str))
     others = {name: list(data.columns[name]) for name in list(data.arrays)[1:] if saved.model.takes(name)}
-    reading = Reading(given.given, list(data.names), *(({}, others) if given.join else (others, {})))
+    beside, joined = ({}, others) if given.join else (others, {})
+    reading = Reading(given.given, list(data.names), beside, joined)
     if isinstance(saved, Fit) or isinstance(samples, Windows):
-        own_dates = bool(pd.isna(data.y).any()) and not reading.beside
-        return replace(reading, book=len(given.files) > 1 and len(data.names) > 1, own_dates=own_dates)
-    if saved.by is None:
-        names = list(map(name_of, saved.index))
-        return replace(reading, observed=names, book=len(given.files) > 1, each=True, own_dates=True)
-    if not saved.by:
+        is_joint = len(data.names) > 1 and not beside
+        reading = replace(reading, own_dates=is_joint and takes_columns(saved.model, reading.observed, joined)[1])
+    elif saved.by is None:
+        reading = replace(reading, observed=list(map(name_of, saved.index)), each=True, own_dates=True)
+    elif saved.by:
+        return replace(reading, by=saved.by)
+    else:
         raise DataError("This batch's groups were given row by row, so a file cannot say which it continues.")
-    return replace(reading, by=saved.by)
+    if len(given.files) == 1 or len(reading.observed) == 1:
+        return reading
+    daily = not isinstance(data.index, pd.DatetimeIndex) or data.index.is_normalized
+    return replace(reading, book=dict.fromkeys(reading.observed, ""), daily=daily)
 
 
-def read(reading: Reading, given: Source) -> Iterator[LaterRows]:
-    """The files of a book at once, and otherwise each file, the earliest first."""
+def read(reading: Reading, given: Source) -> list[LaterRows]:
+    """The files of a book at once, and otherwise each file, the earliest first. A file of holidays gives none."""
     source = Source(given.files, join=given.join, **reading.options | given.given)
     if bool(reading.joined) != bool(source.join):
         raise ValueError(
@@ -68,19 +73,21 @@ def read(reading: Reading, given: Source) -> Iterator[LaterRows]:
             else "The fit has no regressors from a second file, so --join does not apply."
         )
     other, _ = joined_table(source, reading.conventions.get(JOIN, {}))
+    is_renamed, found = "column" in given.given, []
     if reading.book:
         divide_percent(source, None, other)
-        yield _book(reading, source)._replace(joined=_regressors(reading, other))
-        return
-    files = [_one_file(reading, source, path, other.copy(), "column" in given.given) for path in source.files]
-    yield from sorted(files, key=lambda rows: str(rows.table.index.min()))
+        return [rows._replace(joined=_regressors(reading, other)) for rows in _book(reading, source, is_renamed)]
+    for path in source.files:
+        with suppress(OnlyHolidays):
+            found.append(_one_file(reading, source, path, other.copy(), is_renamed))
+    return sorted(found, key=lambda rows: str(rows.table.index.min()))
 
 
 def _regressors(reading: Reading, other: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {name: pick(other, words).set_axis(words, axis=1) for name, words in reading.joined.items()}
 
 
-def _book(reading: Reading, source: Source) -> LaterRows:
+def _book(reading: Reading, source: Source, is_renamed: bool) -> list[LaterRows]:
     """In a batch a file may be absent or unreadable, at no cost to the others."""
     names = priced_columns(reading)
     files, series, refused = book.matched(source.files, names), {}, {}
@@ -89,12 +96,16 @@ def _book(reading: Reading, source: Source) -> LaterRows:
     for name, path in files.items():
         try:
             table, _ = table_of(path, source.reader_options, reading.conventions.get(name, {}))
-            series[name] = book.series_in(table, path, source)
+            series[name] = book.series_in(table, path, source, "" if is_renamed else reading.book[name])
+        except OnlyHolidays:
+            continue
         except DataError as error:
             refused[name] = str(error)
     if refused and not (series and reading.each):
         raise DataError(next(iter(refused.values())))
-    return LaterRows(book.joined({name: series[name] for name in names if name in series}), [], {}, refused)
+    if not series:
+        return []
+    return [LaterRows(book.joined(series, reading.daily).reindex(columns=names), [], {}, refused)]
 
 
 def _one_file(reading: Reading, source: Source, path: Path, other: pd.DataFrame, is_renamed: bool) -> LaterRows:
@@ -110,7 +121,7 @@ def _one_file(reading: Reading, source: Source, path: Path, other: pd.DataFrame,
     if reading.each:
         words = names = [name for name in names if find(table, name)] or names
     elif not earlier and not source.column and len(names) == table.shape[1] == 1:
-        words = list(flat(table))  # a series from Python may have no name
+        words = flat(table).columns.tolist()  # a series from Python may have no name
     observed = pick(table, words)
     if observed.shape[1] != len(names):
         raise DataError(

@@ -21,6 +21,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing
 CheckUnits = Annotated[bool, Option(help="Refuse evident prices, and evident percent where decimals are meant.")]
 Levels = Annotated[Words, Option(metavar="NUMBER,...", help="The confidences of VaR and ES.  [default: 0.99]")]
 Horizons = Annotated[Words, Option(metavar="N,...", help="The periods that a loss covers.  [default: 1]")]
+Decimal = Annotated[Literal[".", ","] | None, Option(metavar="MARK", help="The decimal mark in a file of weights.")]
 RiskMethod = Annotated[
     Literal["model", "historical", "evt"], Option(help="The model's innovations, its residuals, or a Pareto tail.")
 ]
@@ -52,7 +53,7 @@ class Source:
     encoding: Annotated[str | None, Option(metavar="NAME", help="That of a text file.")] = None
 
     def __post_init__(self) -> None:
-        Options(**dict.fromkeys(READER_OPTIONS) | self.reader_options)  # type: ignore[arg-type]  # it refuses bad values
+        Options(**self.reader_options)  # it refuses bad values
 
     def require_consistent(self) -> None:
         if self.percent and not self.prices:

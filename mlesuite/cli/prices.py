@@ -4,7 +4,6 @@ import sys
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from mlesuite.base.dates.index import require_one_series
@@ -31,6 +30,12 @@ def returns_of(prices: pd.DataFrame, groups: list[str], own_dates: bool, path: P
         lacking = prices.isna().sum()
         reason = f"without a price in every column chosen; {lacking.idxmax()!r} lacks {lacking.max():,}"
         print(f"{path.name}: left out {rows_in_words(len(prices) - len(shared))} {reason}", file=sys.stderr)
+    if groups and len(shared[groups].drop_duplicates()) == 1:  # `table_returns` would drop a lone ticker
+        return (
+            reported(table_returns(shared.drop(columns=groups)), path)
+            .dropna()
+            .assign(**shared[groups].iloc[0].to_dict())
+        )
     return reported(table_returns(shared.set_index(groups, append=True) if groups else shared), path).dropna()
 
 
@@ -76,8 +81,9 @@ def carried_on(
 
 
 def _have_like_dates(first: pd.Index, second: pd.Index) -> bool:
-    are_dated = isinstance(first, pd.DatetimeIndex) and isinstance(second, pd.DatetimeIndex)
-    return are_dated and (first.tz is None) == (second.tz is None)
+    if isinstance(first, pd.DatetimeIndex) and isinstance(second, pd.DatetimeIndex):
+        return (first.tz is None) == (second.tz is None)
+    return False
 
 
 def _still_last(saved: LastPrices | None, new: pd.DataFrame, known: pd.DataFrame | None, scale: float) -> pd.DataFrame:
@@ -102,5 +108,5 @@ def _returns(prices: pd.DataFrame, scale: float) -> pd.DataFrame:
 
 def _as_known(returns: pd.DataFrame, known: pd.DataFrame, scale: float) -> pd.DataFrame:
     """The returns, with those that the fit holds in place of any that differ only by a vendor's rounding."""
-    held = known.reindex_like(returns).to_numpy()
-    return returns.mask(np.abs(returns.to_numpy() - held) <= scale * SAME_RETURN, held)
+    held = known.reindex_like(returns)
+    return returns.mask(abs(returns - held) <= scale * SAME_RETURN, held)

@@ -22,7 +22,12 @@ class Reading:
     """Likewise for those from the file of `--join`."""
 
     by: list[str] = field(default_factory=list)
-    book: bool = False
+    book: dict[str, str] = field(default_factory=dict)
+    """For each file of a book, the header of the column that it gave."""
+
+    daily: bool = True
+    """A book's files were joined by the day."""
+
     each: bool = False
     """The columns were fitted one by one."""
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -36,11 +36,12 @@ class Updated(NamedTuple):
 
 def update(saved: Fit | Batch, given: Source, refit: bool, check_units: bool) -> Updated:
     first = reading = later_files.reading_of(saved, given)
-    result, refused, check_units = saved, {}, check_units and reading.check_units
+    result, check_units = saved, check_units and reading.check_units
+    refused: dict[str, str] = {}
     for rows in later_files.read(reading, given):
-        before, last_prices = samples_of(result), {}
+        last_prices: dict[str, prices.LastPrices] = {}
         if reading.options.get("prices"):
-            rows, last_prices = _returns(rows, reading, before, isinstance(saved, Batch))
+            rows, last_prices = _returns(rows, reading, samples_of(result), isinstance(saved, Batch))
         result = _with_rows(result, rows, reading, check_units)
         refusals = rows.refused | {_name(key, reading): why for key, why in getattr(result, "refused", {}).items()}
         taken = {name: last for name, last in last_prices.items() if name not in refusals}
@@ -92,10 +93,11 @@ def _known_returns(samples: dict[Hashable, Data], reading: Reading) -> dict[str,
 
 def _returns(
     rows: LaterRows, reading: Reading, samples: dict[Hashable, Data], is_batch: bool
-) -> tuple[LaterRows, dict[str, dict[str, list]]]:
+) -> tuple[LaterRows, dict[str, prices.LastPrices]]:
     """The rows with returns in place of prices, and each series' last prices."""
     known, scale = _known_returns(samples, reading), 100 if reading.options.get("percent") else 1
-    returns, last_prices, refused = {}, {}, dict(rows.refused)
+    returns, refused = {}, dict(rows.refused)
+    last_prices: dict[str, prices.LastPrices] = {}
     for key, new in prices.series_of(rows.table, rows.groups, reading.own_dates).items():
         name = key_name(key)
         try:
@@ -106,8 +108,10 @@ def _returns(
             refused[name] = str(error)
         else:
             last_prices |= {name: last} if last else {}
-    if not returns:
+    if refused and not last_prices and all(part.empty for part in returns.values()):
         raise DataError(f"No series of the batch could be updated. At {': '.join(next(iter(refused.items())))}")
+    if not returns:
+        return rows._replace(table=rows.table[:0]), {}
     if rows.groups:
         table = pd.concat(returns, names=rows.groups).reset_index(rows.groups)
     else:
@@ -117,8 +121,8 @@ def _returns(
 
 def _with_rows(result: Fit | Batch, rows: LaterRows, reading: Reading, check_units: bool) -> Fit | Batch:
     table = rows.table
-    y = table[[name for name in dict.fromkeys(reading.observed + rows.groups) if name in table]]
-    named = {name: table[columns] for name, columns in reading.beside.items()} | rows.joined
+    y: Any = table[[name for name in dict.fromkeys(reading.observed + rows.groups) if name in table]]
+    named: dict[str, Any] = {name: table[columns] for name, columns in reading.beside.items()} | rows.joined
     if y.isna().all(axis=None):
         return replace(result, refused={}) if isinstance(result, Batch) else result
     if isinstance(result, Batch) and not isinstance(result.samples, Windows):

@@ -20,12 +20,12 @@ def weights_file(words: Words) -> Path | None:
     return None
 
 
-def read(words: Words, assets: Sequence[str]) -> dict[str, float] | None:
+def read(words: Words, assets: Sequence[str], decimal: str | None = None) -> dict[str, float] | None:
     """The weights by the names of the `assets`, which may be given in any letter case."""
     if path := weights_file(words):
         from mlesuite.files.weights import read_weights
 
-        given = list(read_weights(path, list(assets)).items())
+        given = read_weights(path, list(assets), decimal)
     else:
         given = _pairs(words)
     spelled = {asset.casefold(): asset for asset in assets} | dict(zip(assets, assets))

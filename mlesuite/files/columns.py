@@ -38,7 +38,7 @@ def read_columns(
         columns[at] = cells[~missing] if missing.any() else cells
     _refuse_shifted_rows(table, columns)
     values = {at: columns.pop(at) for at, label in enumerate(labels) if label in options.text}
-    dates, date_cells = _pop_dates(table, columns, options) or (None, None)
+    dates, date_cells = _pop_dates(table, columns, options) or (None, pd.Series())
 
     numbers = {at: columns.pop(at) for at in list(columns) if holds_numbers(columns[at])}
     if 0 in numbers and any(table.names) and not table.names[0] and _counts_rows(numbers[0]):
@@ -53,7 +53,9 @@ def read_columns(
     skipped = table.skipped + [f"column {cells.name!r}: {_why_unread(cells)}" for cells in unread]
 
     decimal = options.decimal or find_decimal(list(numbers.values()), table.separator)
-    marked = pd.to_numeric(pd.Series(options.missing, dtype="str").str.replace(decimal, "."), errors="coerce").dropna()
+    marked = pd.to_numeric(
+        pd.Series(list(options.missing), dtype="str").str.replace(decimal, "."), errors="coerce"
+    ).dropna()
     for at, cells in numbers.items():
         column = parse_numbers(cells, decimal)
         codes = missing_codes(column.to_numpy())

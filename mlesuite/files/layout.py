@@ -8,7 +8,7 @@ import pandas as pd
 
 from mlesuite.base.dates.parsing import COMPACT_DATE, DATE, YEAR, matches, refuse
 from mlesuite.base.dates.recognition import names_dates
-from mlesuite.base.errors import DataError
+from mlesuite.base.errors import DataError, OnlyHolidays
 from mlesuite.files.cells import NUMBER, Kind, classify, stripped
 from mlesuite.files.options import Options
 
@@ -44,6 +44,9 @@ def find_table(grid: pd.DataFrame, options: Options, separator: str | None = Non
     kinds = classify(head)
     figures = kinds[kinds.index != header].loc[lambda rows: rows.eq(Kind.NUMBER).any(axis=1)]
     if figures.empty:
+        dated = kinds[kinds.eq(Kind.DATE).any(axis=1)]
+        if kinds.shape[1] > 1 and len(dated) and not dated.eq(Kind.TEXT).any(axis=None):
+            raise OnlyHolidays("there are no rows of numbers, only dates without a value.")
         raise DataError("there are no rows of numbers. If the cells are not split rightly, pass separator=.")
 
     # The column that marks a row as data holds the dates if there are any, or else the first numbers.

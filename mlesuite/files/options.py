@@ -1,5 +1,6 @@
 """What the caller says about a file, and how much input the reader accepts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mlesuite.base.errors import DataError
@@ -21,15 +22,15 @@ def check_size(**sizes: int) -> None:
 class Options:
     """The keywords of `read_table`. None leaves a matter to the file."""
 
-    dayfirst: bool | None
-    date_format: str | None
-    decimal: str | None
-    missing: list[str]
-    text: list[str]
-    header: int | None
-    sheet: str | int | None
-    separator: str | None
-    encoding: str | None
+    dayfirst: bool | None = None
+    date_format: str | None = None
+    decimal: str | None = None
+    missing: Sequence[str] = ()
+    text: Sequence[str] = ()
+    header: int | None = None
+    sheet: str | int | None = None
+    separator: str | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if self.dayfirst not in (None, True, False):

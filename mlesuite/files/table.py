@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
-from mlesuite.base.errors import DataError
+from mlesuite.base.errors import DataError, OnlyHolidays
 from mlesuite.files.columns import read_columns
 from mlesuite.files.formats import read_cells
 from mlesuite.files.layout import Table
@@ -58,7 +57,7 @@ def read_with_conventions(
     path: str | PathLike[str], given: Mapping[str, Any], keep_empty: bool = False
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """`read_table` with these options, and the options that the content settled, which one row often cannot."""
-    options = Options(**dict.fromkeys(f.name for f in fields(Options)) | {"missing": [], "text": [], **given})
+    options = Options(**given)
     with naming(path):
         table, conventions = read_columns(cells_of(path, options), options, keep_empty)
         return table, conventions()
@@ -81,7 +80,7 @@ def naming(path: str | PathLike[str]) -> Iterator[None]:
     except OSError as error:
         raise DataError(f"{path}: the file cannot be opened ({error.strerror}).") from None
     except DataError as error:
-        raise DataError(f"{path}: {error}") from None
+        raise (OnlyHolidays if isinstance(error, OnlyHolidays) else DataError)(f"{path}: {error}") from None
 
 
 def _listed(words: str | Sequence[str]) -> list[str]:

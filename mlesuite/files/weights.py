@@ -13,18 +13,21 @@ from mlesuite.files.numbers import find_decimal, holds_numbers, parse_numbers
 from mlesuite.files.options import Options
 from mlesuite.files.table import cells_of, naming
 
+TOTAL = r"(?i)(?:grand )?(?:total|sum):?"
 WEIGHT_NAME = re.compile(r"weights?\b", re.IGNORECASE)
 
 
-def read_weights(path: str | PathLike[str], assets: Sequence[str], decimal: str | None = None) -> pd.Series:
-    """Weights by name as the file spells it. The `assets` show which cells are names: a ticker may be a number."""
-    known = {asset.casefold() for asset in assets}
+def read_weights(
+    path: str | PathLike[str], assets: Sequence[str], decimal: str | None = None
+) -> list[tuple[str, float]]:
+    """Each name as the file spells it, with its weight. The `assets` show which are names, as 7203 may be."""
+    known = {asset.casefold(): asset for asset in assets}
     with naming(path):
-        table = cells_of(path, Options(None, None, decimal, [], [], None, None, None, None))
+        table = cells_of(path, Options(decimal=decimal))
         cells, headers = table.cells.fillna(""), pd.Series([str(name) for name in table.names])
         counts = cells.apply(lambda column: column.str.casefold().isin(known).sum())
         if counts.any():
-            names, figures = cells[counts.idxmax()], _weight_column(table, counts.idxmax())
+            names, figures = cells[counts.idxmax()], _weight_column(table, int(counts.argmax()))
         elif len(cells) == 1 and headers.str.casefold().isin(known).any():
             is_asset = (headers != "") & (headers.str.casefold() != "date")
             names, figures = headers[is_asset], cells.iloc[0][is_asset].rename("weights")
@@ -34,20 +37,22 @@ def read_weights(path: str | PathLike[str], assets: Sequence[str], decimal: str 
         # A line without a figure passes for a title or a note.
         unread = {word for line in [*table.skipped, *headers] for word in re.split(r":? ", line.casefold())}
         blank = names[figures.isin(["", *MISSING_MARKS]).to_numpy()].tolist()
-        if lacking := blank + sorted((unread & known) - set(names.str.casefold())):
+        if lacking := blank + [known[word] for word in sorted((unread & known.keys()) - set(names.str.casefold()))]:
             raise DataError(f"{lacking[0]!r} has no number for its weight. Give it one, or delete it.")
         numbers = parse_numbers(figures, decimal or find_decimal([figures], table.separator))
-    return pd.Series(numbers.to_numpy(), names.tolist())
+    pairs = list(zip(names, numbers))
+    is_total = pairs[-1][0].casefold() not in known and re.fullmatch(TOTAL, pairs[-1][0])
+    return pairs[:-1] if is_total else pairs
 
 
 def _weight_column(table: Table, names_at: int) -> pd.Series:
     """The only column of numbers beside the names, or else the one that is called weight."""
     columns = [
         cells.fillna("").rename(str(table.names[at]) or f"column {at + 1}")
-        for at, cells in table.cells.items()
+        for at, cells in enumerate(column for _, column in table.cells.items())
         if at != names_at and holds_numbers(cells.fillna(""))
     ]
-    found = [cells for cells in columns if WEIGHT_NAME.match(cells.name)] or columns
+    found = [cells for cells in columns if WEIGHT_NAME.match(str(cells.name))] or columns
     if len(found) != 1:
         raise DataError(f"{len(found)} columns could hold the weights. Name the right one `weight`.")
     return found[0]
