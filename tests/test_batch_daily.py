@@ -113,7 +113,7 @@ def test_a_model_whose_steps_come_from_its_dates_is_carried_on(reopened):
 def test_a_failed_refit_leaves_the_earlier_estimates():
     y = pd.DataFrame(np.random.default_rng(0).standard_t(3, (60, 2)), columns=["halted", "sound"])
     later = pd.DataFrame({"halted": 0.0, "sound": np.random.default_rng(1).standard_t(3, 300)}, range(60, 360))
-    old = ms.fit_many(StudentT(), y)
+    old = ms.fit_many(StudentT(), y, fixed={"nu": 2})
     with pytest.warns(ms.FitWarning):
         batch = old.update(later, refit=True)
     assert "`unbounded`, so the earlier estimates stay" in batch.refused["halted"]

@@ -192,6 +192,7 @@ def test_one_row_is_read_by_the_conventions_that_the_history_showed(run, prices)
     assert_returns(ms.load("f.nc").data, pd.concat([close, pd.Series([1234], [DAYS[283]])]))
 
 
+@pytest.mark.slow
 def test_regressors_come_as_they_did_and_several_days_files_go_in_order(run, prices):
     returns = ms.log_returns(prices.dropna())
     pair = prices[["A", "NA"]].dropna()
@@ -237,6 +238,7 @@ def test_a_batch_keeps_each_series_on_its_own_dates(run, prices, shape):
         assert fit.params["mu"] == pytest.approx(fit.data.y.mean(), abs=1e-8)
 
 
+@pytest.mark.slow
 def test_a_series_without_a_fit_is_named_and_the_rest_are_reported(run, prices):
     assert run(f"fit garch {files(prices[['A', 'NA']].assign(halted=5.0))} --column Close --prices --save f.nc")[0] == 1
     status, out, err = run("risk f.nc --json")
@@ -403,10 +405,11 @@ def test_a_file_of_weights(tmp_path, content, expected):
             weights.read([str(path)], ["A", "NA", "0005"])
 
 
+@pytest.mark.slow
 def test_a_failed_refit_keeps_the_estimates_and_a_crash_has_its_own_status(run, monkeypatch):
     y = pd.Series(np.r_[np.random.default_rng(0).standard_t(3, 60), np.zeros(240)], DAYS, name="y")
     y[:60].to_csv("a.csv"), y.to_csv("new.csv")
-    before = record(run("fit student-t a.csv --save f.nc --json"))["params"]
+    before = record(run("fit student-t a.csv --fixed nu=2 --save f.nc --json"))["params"]
     status, _, err = run("update f.nc new.csv --refit")
     assert (status, "earlier estimates stay" in err) == (1, True)
     assert (ms.load("f.nc").params.to_dict(), ms.load("f.nc").nobs) == (before, 300)
@@ -469,7 +472,6 @@ def test_a_job_that_is_killed_in_mid_write_leaves_yesterdays_file_and_no_lock(ru
     assert not list(Path().glob(".*.partial"))
 
 
-@pytest.mark.slow
 def test_a_backtest_takes_levels_a_horizon_and_a_method(run, prices):
     returns = ms.log_returns(prices["A"])
     returns.to_csv("r.csv")

@@ -1,6 +1,7 @@
-"""What format 2 adds: models as options, and many solutions in one group."""
+"""What format 2 adds: models as options, many solutions in one group, and batches."""
 
 from dataclasses import dataclass, fields
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ import xarray as xr
 from numpy.testing import assert_equal
 
 import mlesuite as ms
-from mlesuite.models import GJR, Normal
+from mlesuite.cli import updating
+from mlesuite.cli.options import Source
+from mlesuite.models import GARCH, GJR, Normal
 from mlesuite.optimize.problem import Solution
 from mlesuite.saving.solutions import pack_solutions, unpack_solutions
 from mlesuite.saving.write import digest
@@ -66,3 +69,16 @@ def test_solutions_survive_a_file(count, tmp_path):
     if count:
         again["mle_stages"]["cov_root"][0] += 1
         assert digest(again) != digest(tree)
+
+
+def test_format_2_still_opens_and_takes_the_next_days_prices(tmp_path):
+    """`fit garch --each --prices --percent` on 295 simulated days, and an `update` by five. Never write it anew."""
+    batch = ms.load(Path(__file__).parent / "saved" / "format_2_batch.nc")
+    assert (batch.model, batch.status.to_dict()) == (GARCH(), {"a/b": "ok", "B": "ok", "halted": "error"})
+    assert batch.params.loc["B", ["mu", "beta[1]"]].tolist() == [0.009058916642224319, 0.7112405578589652]
+    assert (batch.se.loc["B", "omega"], batch.loglik["B"]) == (0.06666246264903183, -378.22251992050155)
+    assert (batch["B"].nobs, batch["B"].source.nobs) == (298, 293)
+    assert batch["B"].risk()["var"] == pytest.approx(1.7052306192872386, rel=1e-9)
+    (tmp_path / "new.csv").write_text("date,B\n2024-02-26,110\n")
+    updated = updating.update(batch, Source([tmp_path / "new.csv"]), refit=False, check_units=True).result
+    assert updated["B"].data.y[-1] == pytest.approx(100 * np.log(110 / 113.32))
