@@ -298,18 +298,19 @@ def test_bad_input_is_refused():
 
 
 def test_the_sweep_equals_lapack_and_its_gradient_differences():
-    roots, y, seen = rng(0).normal(size=(70, 5, 9)), rng(1).normal(size=(70, 5)), rng(2).random((70, 5)) < 0.8
-    covariances, inputs = roots @ roots.mT, [pt.dtensor3(), pt.dmatrix(), pt.dmatrix()]
+    roots, y, seen = rng(0).normal(size=(150, 5, 9)), rng(1).normal(size=(150, 5)), rng(2).random((150, 5)) < 0.8
+    matrices, inputs = roots @ roots.mT, pt.dmatrices(3)
+    covariances = matrices[:, *np.tril_indices(5)]
     log_det, distance = log_det_and_distance(*inputs)
     total = (0.3 * log_det + pt.log1p(distance)).sum()
     function = interpreted(inputs, [log_det, distance, total, *pt.grad(total, inputs[:2])])
     found = function(covariances, y, seen * 1.0)
-    for row in 0, 33, 69:
-        block, values = covariances[row][np.ix_(seen[row], seen[row])], y[row, seen[row]]
+    for row in 0, 136, 149:
+        block, values = matrices[row][np.ix_(seen[row], seen[row])], y[row, seen[row]]
         assert_allclose(
             [found[0][row], found[1][row]], [np.linalg.slogdet(block)[1], values @ np.linalg.solve(block, values)]
         )
-    moves = 1e-6 * (roots[::-1] @ roots[::-1].mT), 1e-6 * y[::-1]
+    moves = 1e-6 * covariances[::-1], 1e-6 * y[::-1]
     ahead, behind = (function(covariances + s * moves[0], y + s * moves[1], seen * 1.0)[2] for s in (1, -1))
     assert (ahead - behind) / 2 == pytest.approx(np.vdot(found[3], moves[0]) + np.vdot(found[4], moves[1]), rel=1e-6)
 
@@ -372,3 +373,39 @@ def test_dcc_conforms():
         f"{name}[{asset}{', 1' * (name in 'alpha beta')}]": value for name, value in margins.items() for asset in "xy"
     }
     ms.check_model(DCC(dist="t"), params | {"a": 0.08, "b": 0.85, "nu": 9}, 600, correlation=[[1, 0.5], [0.5, 1]])
+
+
+@pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+def test_a_book_and_its_rolling_fits_are_saved_whole(tmp_path):
+    y, model = ragged()[1000:].assign(dead=0.0), DCC(GJR(dist="t"), dist="t")
+    updated, weights = fit(model, y[:-5]).update(y[-5:]), [*WEIGHTS, 0]
+    updated.save(tmp_path / "book.nc")
+    loaded = ms.load(tmp_path / "book.nc")
+    assert loaded.model == model
+    assert str(loaded) == str(updated)
+    assert loaded.cov.equals(updated.cov)
+    assert loaded.risk(weights=weights).equals(updated.risk(weights=weights))
+    assert str(loaded.margins["SMI"]) == str(updated.margins["SMI"])
+    batch = ms.rolling(DCC(), y.iloc[:, :2], window=800, step=50, starts=1)
+    batch.save(tmp_path / "batch.nc")
+    assert ms.load(tmp_path / "batch.nc")[batch.index[1]].cov.equals(batch[batch.index[1]].cov)
+
+
+@pytest.mark.parametrize("model", [DCC(dist="t"), EWMA(0.94)], ids=repr)
+def test_contributions_stress_and_historical_risk_follow_from_the_covariances(model):
+    found = stocks(model)
+    covariance, mean = found.covariance().to_numpy(), found.forecast(1)["mean"].to_numpy()[0]
+    total, shares = found.risk(weights=WEIGHTS), WEIGHTS * (covariance @ WEIGHTS) / (WEIGHTS @ covariance @ WEIGHTS)
+    assert_allclose(found.contributions(WEIGHTS), np.outer(shares, total + WEIGHTS @ mean) - (WEIGHTS * mean)[:, None])
+    assert_allclose(found.contributions(WEIGHTS, 0.95, 2).sum(), found.risk(0.95, 2, WEIGHTS))
+    expected = mean + covariance[0] / covariance[0, 0] * (-10 - mean[0])
+    assert found.stress({"DAX": -10}, WEIGHTS)["total"] == pytest.approx(WEIGHTS @ expected)
+
+    if isinstance(model, EWMA):
+        past = dcc_loops.recursion(found.data.y, 0.06, 0.94)[:-1]
+    else:
+        _, variances, _, q = by_loops(found)
+        past = (dcc_loops.correlations(q) * np.sqrt(variances[:, None] * variances[..., None]))[:-1]
+    residuals = np.sort((found.data.y - mean) @ WEIGHTS / np.sqrt(past @ WEIGHTS @ WEIGHTS))
+    var = found.risk(weights=WEIGHTS, method="historical")["var"]
+    assert residuals[17] <= (-var - WEIGHTS @ mean) / np.sqrt(WEIGHTS @ covariance @ WEIGHTS) <= residuals[19]

@@ -15,6 +15,7 @@ from mlesuite.inference.estimates import Estimates
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Specification
 from mlesuite.optimize.problem import Solution
+from mlesuite.saving.solutions import unpack_solutions
 from mlesuite.saving.stored_data import unpack_data
 from mlesuite.saving.stored_model import models_in
 from mlesuite.saving.write import ATTRIBUTES, FORMAT, GROUPS, MATRICES, VERSION, digest, with_closed_form
@@ -82,6 +83,8 @@ def _fit[F: Estimates](
 
     saved = _in_coordinates(saved, likelihood.layout.reciprocal)
     solution = _solution(saved, details)
+    if "mle_stages" in tree:
+        solution = replace(solution, stages=tuple(unpack_solutions(tree["mle_stages"])))
     require_same_likelihood(likelihood, solution)
     if source:
         solution = replace(source.solution, value=solution.value, path=())

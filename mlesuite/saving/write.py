@@ -12,16 +12,17 @@ import numpy as np
 import xarray as xr
 
 from mlesuite.base.writing import FileKind, require_target, writing
-from mlesuite.bayes.posterior import natural_draws
+from mlesuite.bayes.draws import natural_draws
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.specification import Specification
+from mlesuite.saving.solutions import pack_solutions
 from mlesuite.saving.stored_data import pack_data
 from mlesuite.saving.stored_model import describe, models_in
 
 FORMAT, VERSION = "mlesuite fit", 2
 ATTRIBUTES = ("format", "format_version", "mlesuite_version", "model", "sha256")
 FORMAT_1_GROUPS = ("mle", "mle_data", "source", "source_data")
-GROUPS = (*FORMAT_1_GROUPS, "mle_stages", "source_stages", "batch", "batch_solutions", "batch_data", "batch_refined")
+GROUPS = (*FORMAT_1_GROUPS, "mle_stages", "batch", "batch_solutions", "batch_data", "batch_refined")
 """The checksum covers these. Every other group and attribute is the posterior's."""
 
 MATRICES = {"root": "cov_root", "frame": "inverse_hessian_root", "flat": "flat"}
@@ -58,6 +59,8 @@ def write(fit: Estimates, path: str | os.PathLike, posterior: xr.DataTree | None
     for name, estimates in ("mle", fit), ("source", fit.source):
         if estimates is not None:
             tree[name], tree[f"{name}_data"] = _results(estimates), pack_data(estimates.data)
+    if fit.solution.stages:
+        tree["mle_stages"] = pack_solutions(fit.solution.stages)
     write_groups(tree, fit.model, path, overwrite)
 
 
