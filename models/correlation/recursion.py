@@ -122,7 +122,8 @@ class CovarianceRecursion(ms.Model):
         else:
             pm.Potential("composite", self._composite(coefficients, shape, table, rows, columns))
 
-        is_pair = seen[:, rows] * seen[:, columns] * pt.neq(rows, columns)
+        has_traded = pt.cumsum(seen, axis=0) > 0
+        is_pair = has_traded[:, rows] * has_traded[:, columns] * pt.neq(rows, columns)
         correlations = q / pt.sqrt(diagonal[:, rows] * diagonal[:, columns])
         states = {"mean_correlation": (is_pair * correlations).sum(axis=1) / is_pair.sum(axis=1)}
         volatilities = pt.ones_like(y) if self.is_correlation else pt.sqrt(diagonal)
