@@ -183,4 +183,5 @@ def test_completion_offers_only_what_users_call():
     batch = ms.fit_many(ms.models.Normal(), np.random.default_rng(0).normal(size=(50, 2)))
     tables = {"params", "se", "derived", "loglik", "status", "message"}
     others = {"model", "index", "plot", "tally", "data_errors", "report", "get", "keys", "items", "values"}
-    assert {name for name in dir(batch) if not name.startswith("_")} == tables | others
+    daily = {"update", "refused", "forecast", "risk", "save"}
+    assert {name for name in dir(batch) if not name.startswith("_")} == tables | others | daily

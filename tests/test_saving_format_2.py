@@ -1,6 +1,6 @@
 """What format 2 adds: models as options, many solutions in one group, and batches."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +71,12 @@ def test_solutions_survive_a_file(count, tmp_path):
         assert digest(again) != digest(tree)
 
 
+def test_solutions_keep_their_stages():
+    first, *others = varied_solutions()
+    _, copy, last = unpack_solutions(pack_solutions([first, replace(first, stages=(others[0], others[2])), others[1]]))
+    assert [solution.status for solution in (*copy.stages, last)] == ["not_converged", "ok", "unbounded"]
+
+
 def test_format_2_still_opens_and_takes_the_next_days_prices(tmp_path):
     """`fit garch --each --prices --percent` on 295 simulated days, and an `update` by five. Never write it anew."""
     batch = ms.load(Path(__file__).parent / "saved" / "format_2_batch.nc")
@@ -80,5 +86,6 @@ def test_format_2_still_opens_and_takes_the_next_days_prices(tmp_path):
     assert (batch["B"].nobs, batch["B"].source.nobs) == (298, 293)
     assert batch["B"].risk()["var"] == pytest.approx(1.7052306192872386, rel=1e-9)
     (tmp_path / "new.csv").write_text("date,B\n2024-02-26,110\n")
-    updated = updating.update(batch, Source([tmp_path / "new.csv"]), refit=False, check_units=True).result
+    with pytest.warns(ms.FitWarning, match="halted"):
+        updated = updating.update(batch, Source([tmp_path / "new.csv"]), refit=False, check_units=True).result
     assert updated["B"].data.y[-1] == pytest.approx(100 * np.log(110 / 113.32))

@@ -34,7 +34,7 @@ def returns_of(prices: pd.DataFrame, groups: list[str], own_dates: bool, path: P
         return (
             reported(table_returns(shared.drop(columns=groups)), path)
             .dropna()
-            .assign(**shared[groups].iloc[0].to_dict())
+            .assign(**{name: shared[name].iloc[0] for name in groups})
         )
     return reported(table_returns(shared.set_index(groups, append=True) if groups else shared), path).dropna()
 

@@ -10,7 +10,7 @@ CATALOGUE = Path(__file__).with_name("catalogue.py")
 
 HEADER = '''"""The models' options, known without PyMC. Written by `python -m mlesuite.cli.write_catalogue`."""
 
-# ruff: noqa: E501, F401
+# ruff: noqa: E501
 # fmt: off
 from mlesuite.cli.description import DataArgument, Description, InnerModel, Setting
 
