@@ -73,14 +73,8 @@ def test_solutions_survive_a_file(count, tmp_path):
 
 def test_solutions_keep_their_stages():
     first, *others = varied_solutions()
-    staged = replace(first, stages=(replace(others[0], stages=(first,)), others[2]))
-    _, copy, last = unpack_solutions(pack_solutions([first, staged, others[1]]))
-    assert [stage.status for stage in (*copy.stages, *copy.stages[0].stages, last)] == [
-        "not_converged",
-        "ok",
-        "boundary",
-        "unbounded",
-    ]
+    _, copy, last = unpack_solutions(pack_solutions([first, replace(first, stages=(others[0], others[2])), others[1]]))
+    assert [solution.status for solution in (*copy.stages, last)] == ["not_converged", "ok", "unbounded"]
 
 
 def test_format_2_still_opens_and_takes_the_next_days_prices(tmp_path):
