@@ -18,6 +18,7 @@ from mlesuite.cli.options import Source
 from mlesuite.cli.values import flag
 from mlesuite.models import GARCH, Normal, Regression
 from tests import datasets
+from tests.cases.books import BOOKS
 from tests.test_every_model import CASES, cases, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore:Uniform.* is boundary")
@@ -156,9 +157,8 @@ def test_every_model_is_listed_and_has_help(run):
     status, out, _ = run("models")
     words = [line.split()[0] for line in out.split("\n\n")[0].splitlines() if not line.startswith(" ")]
     assert status == 0
-    assert {word.replace("-", "") for word in words} == {type(c.model).__name__.lower() for c in CASES.values()} & {
-        name.lower() for name in ms.models.__all__
-    }
+    tested = {type(case.model).__name__ for case in [*CASES.values(), *BOOKS]} & set(ms.models.__all__)
+    assert {word.replace("-", "") for word in words} == set(map(str.lower, tested))
     for word in words:
         assert run(f"fit {word} --help")[0] == run(f"backtest {word} --help")[0] == 0
     assert "--dist normal|t" in run("fit garch --help")[1]

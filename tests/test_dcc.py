@@ -4,6 +4,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from mlesuite.compiler.function import interpreted
 from mlesuite.likelihood.mahalanobis import log_det_and_distance
 from mlesuite.models import CCC, DCC, EGARCH, EWMA, GARCH, GJR, Normal
 from tests import datasets, dcc_loops
+from tests.cases.books import BOOKS
 from tests.monte_carlo import QUICK, RARE, assert_law, assert_mean, cdf_on, sample_well
 
 rng = np.random.default_rng
@@ -355,7 +357,9 @@ def test_the_posterior_given_the_margins_equals_a_grid():
     loglik = -(np.log(1 - rho**2) + ((z**2).sum(axis=1) - 2 * rho * z.prod(axis=1)) / (1 - rho**2)).sum(axis=1) / 2
     assert_law(post["posterior"]["a"], cdf_on(grid, np.exp(loglik - loglik.max())))
     assert "given the margins" in str(found.compare(post))
-    assert found.derive(lambda p: p["a"], post)["estimate"] == pytest.approx(post["posterior"]["a"].median(), rel=0.01)
+    assert found.derive(lambda p: p["a"], post)["estimate"] == pytest.approx(
+        np.median(post["posterior"]["a"]), rel=0.01
+    )
     assert found.forecast(1, [1, 1], post=post).notna().all(axis=None)
 
 
@@ -367,12 +371,18 @@ def test_machine_code_gives_the_same_fit():
 
 
 @pytest.mark.slow
-def test_dcc_conforms():
-    margins = {"mu": 0.03, "omega": 0.05, "alpha": 0.1, "beta": 0.85}
-    params = {
-        f"{name}[{asset}{', 1' * (name in 'alpha beta')}]": value for name, value in margins.items() for asset in "xy"
-    }
-    ms.check_model(DCC(dist="t"), params | {"a": 0.08, "b": 0.85, "nu": 9}, 600, correlation=[[1, 0.5], [0.5, 1]])
+@pytest.mark.parametrize("case", BOOKS, ids=lambda case: case.name)
+def test_books_conform(case):
+    ms.check_model(case.model, case.truth, case.n, **case.given(None, case.n))
+
+
+def test_a_book_in_format_2_still_opens():
+    found = ms.load(Path(__file__).parent / "saved" / "format_2_dcc.nc")
+    again = fit(DCC(GJR()), found.source.data.to_pandas()).update(found.data.to_pandas())
+    assert found.model == again.model
+    assert_allclose(found.params, again.params, rtol=1e-4)
+    assert_allclose(found.cov, again.cov, rtol=1e-2, atol=1e-7)
+    assert_allclose(found.risk(weights=[1, 1]), again.risk(weights=[1, 1]), rtol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")

@@ -13,6 +13,7 @@ from pytensor.scan.op import Scan
 import mlesuite as ms
 from mlesuite.compiler.scans import lower
 from tests.cases import all_cases
+from tests.cases.books import BOOKS
 from tests.monte_carlo import RARE, sample_well
 
 CASES = {case.name: case for case in all_cases()}
@@ -34,7 +35,7 @@ def fitted(name):
 def test_every_public_model_has_a_case():
     public = {getattr(ms.models, name) for name in ms.models.__all__}
     concrete = {cls for cls in public if not getattr(cls, "__abstractmethods__", None)}
-    assert concrete <= {type(case.model) for case in CASES.values()}
+    assert concrete <= {type(case.model) for case in [*CASES.values(), *BOOKS]}
 
 
 @cases()

@@ -62,7 +62,7 @@ def test_nothing_has_been_added_that_the_format_does_not_hold():
     """The format leaves out only what has served once a fit exists: to refuse its data, or to steer its search."""
     spent = {"doubts", "dropped_inside", "placeholder", "sandwich_root", "misspecification", "lowest_term"}
     held = [[field for field in fields(kind) if field.name not in spent] for kind in (Data, Solution, ms.Fit)]
-    assert list(map(len, held)) == [5, 12, 8]
+    assert list(map(len, held)) == [5, 13, 8]
 
 
 FITS = {

@@ -9,7 +9,7 @@ from scipy.special import ndtri, softmax
 from mlesuite.base.types import Array
 from mlesuite.inference.estimates import Estimates
 
-POWERS = (0.0, 0.5, 0.75, 0.9, 0.97)
+POWERS = (0.0, 0.5, 0.75, 0.9, 0.97, 0.99, 0.997)
 """For power scaling of a prior. The lowest whose importance weights are even enough is used."""
 
 LEAST_EFFICIENCY = 0.2  # Kish's effective share of the draws, below which a few weights decide the answer

@@ -26,6 +26,8 @@ def _checksums(fit: Estimates) -> list[float]:
 
 
 def _require_own(fit: Estimates, post: xr.DataTree) -> None:
+    if not {"chain", "draw"} <= set(post["posterior"].dims):
+        raise ValueError("`post` needs its dimensions `chain` and `draw`. Select with a list, as in `chain=[0]`.")
     ours = identity(fit)
     theirs = ours | post["posterior"].attrs
     if theirs["model"] != ours["model"]:

@@ -24,7 +24,7 @@ from mlesuite.likelihood.prior_variable import AsDeclared, JointDrawRV, PriorRV,
 from mlesuite.likelihood.tracing import is_constant
 from mlesuite.model.likelihood import Likelihood
 
-POOL = 20_000  # draws of a joint prior, from which PyMC's own predictive sampling picks
+POOL = 4000  # draws of a joint prior, from which PyMC's own predictive sampling picks
 
 
 def with_flat_priors(likelihood: Likelihood) -> pm.Model:

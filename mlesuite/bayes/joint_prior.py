@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -17,6 +17,8 @@ JUST_INSIDE = 1e-6  # the step into a prior's support, as a part of its width or
 SIZE_OF_ZERO = 1e-9  # what an estimate of zero counts as in that step
 NO_MASS = 1e-12  # a prior with less probability than this on the support excludes it
 FAR, LEVEL = 1e3, 0.01  # the factor between the points at which a tail is tried, and an allowance in its log-density
+NEXT_TO_ZERO = 1e-6  # a lower bound that only keeps a parameter off zero
+MOST_PAIRED = 20  # parameters, among which each pair is tried for a ridge
 
 
 class JointPrior:
@@ -55,7 +57,33 @@ class JointPrior:
 
     def improper_posterior(self, x: Array) -> list[str]:
         """The parameters along which the posterior has infinite mass, beyond some draws of it."""
-        return self._heavy_tails(lambda x: self.problem.at(x).value + self.natural_log_density(x), x)
+
+        def log_density(x: Array) -> float:
+            return self.problem.at(x).value + self.natural_log_density(x)
+
+        return list(dict.fromkeys([*self._heavy_tails(log_density, x), *self._level_ridges(log_density, x)]))
+
+    @np.errstate(all="ignore")
+    def _level_ridges(self, log_density: Callable[[Array], float], x: Array) -> list[str]:
+        """The parameters that can grow at no cost while a positive one shrinks, as a mean does without reversion.
+
+        Their product is held, so each further stretch of the ridge has as much volume as the last.
+        """
+        draws, found = x.reshape(-1, len(self.near)), []
+        is_free = self.likelihood.free & ~self.likelihood.layout.reciprocal
+        lower, upper = self.problem.bounds(self.near)
+        pairs = product(
+            np.flatnonzero(is_free & np.isinf(upper)), np.flatnonzero(is_free & (lower >= 0) & (lower <= NEXT_TO_ZERO))
+        )
+        for growing, shrinking in pairs if is_free.sum() <= MOST_PAIRED else ():
+            powers = np.subtract(*np.eye(len(is_free))[[growing, shrinking]])
+            extreme = draws[abs(draws[:, growing]).argmax()]
+            points = [extreme * FAR ** (step * powers) for step in (0, 1, 2)]
+            if powers.any() and extreme[[growing, shrinking]].all():
+                here, far, further = map(log_density, points)
+                if further > far - LEVEL and far > here - np.log(FAR):
+                    found.append(self.likelihood.labels[growing])
+        return found
 
     @np.errstate(all="ignore")
     def improper(self, x: Array) -> list[str]:
@@ -63,8 +91,11 @@ class JointPrior:
         labels, point = self.likelihood.labels, x.reshape(-1, len(self.near))[0]
         found = [labels[prior.entries[0]] for prior in self.factors if getattr(prior.dist, "is_improper", False)]
         found += self._heavy_tails(self.natural_log_density, x)
+        # Near a variance of zero its covariances have no room, which one entry's density does not show.
+        layout = self.likelihood.layout
+        is_tried = self.likelihood.free & ~layout.reciprocal & [not block.traits.symmetric for block in layout.owners]
         for ends in self.problem.bounds(point):
-            for j in np.flatnonzero(self.likelihood.free & np.isfinite(ends) & ~self.likelihood.layout.reciprocal):
+            for j in np.flatnonzero(is_tried & np.isfinite(ends)):
                 nearer = [point + np.eye(len(point))[j] * (ends - point)[j] * (1 - FAR**-power) for power in (1, 2, 3)]
                 if (np.diff(list(map(self.natural_log_density, nearer))) > np.log(FAR) - LEVEL).all():
                     found.append(labels[j])
@@ -121,7 +152,8 @@ class JointPrior:
             entries = np.arange(layout.size)[layout.slices[block.name]]
             if block.traits.sorts_labels and any(prior.is_given for prior in self.factors):
                 swapped = self.near.copy()
-                swapped[entries] = self.near[entries[::-1]]
+                is_tied = np.ptp(self.near[entries]) == 0  # as before there are any data
+                swapped[entries] = (self.near[entries] + is_tied * np.arange(len(entries)))[::-1]
                 if canonical(self.likelihood, swapped) is not swapped:  # or else fixed values tell the labels apart
                     pairs += list(pairwise(entries))
         return np.array(pairs, int).reshape(-1, 2).T

@@ -105,8 +105,8 @@ class Estimates(PointEstimate):
         require_option("kind", kind, covariance.KINDS)
         if kind != "hessian" and not self.model.pointwise:
             raise ValueError(f"The {kind} covariance needs a term for each observation, and this likelihood has none.")
-        if kind == "opg" and self.likelihood.priors:
-            raise ValueError("The outer product of the scores knows nothing of the priors, so it does not suit a mode.")
+        if kind != "hessian" and self.likelihood.priors:
+            raise ValueError(f"The scores know nothing of the priors, so a posterior mode has no {kind} covariance.")
         if kind == "hac":
             nobs = (self.source or self).nobs
             lags = (self.hac_lags or bandwidth.default_lags(nobs)) if lags is None else lags
@@ -187,6 +187,8 @@ class Estimates(PointEstimate):
     @cached_property
     def robust_errors(self) -> Array:
         """Sandwich standard errors, or HAC if chosen or if the scores are autocorrelated. Missing without scores."""
+        if self.likelihood.priors:
+            return np.full(len(self.errors), np.nan)
         kind: Kind = "hac" if self.cov_kind == "hac" or self.hac_lags else "sandwich"
         return self.errors if kind == self.cov_kind else self._errors_if_affordable(kind)
 

@@ -63,7 +63,8 @@ def _bound(likelihood: Likelihood, solution: Solution, number: int) -> str:
     upper = (number >= size) != traits.allow_infinite
     value = layout.natural(solution.x)[j]
     if likelihood.priors and likelihood.without_priors.problem.slack(solution.x)[number] > ON_BOUND:
-        return f"{label} is held at {value:.6g} by the edge of a prior, and so has no standard error. Widen that prior."
+        order = ", or by the order of the labels, which the priors contradict" * traits.sorts_labels
+        return f"{label} is held at {value:.6g} by the edge of a prior{order}. Widen that prior."
     if own := traits.at_upper if upper else traits.at_lower:
         return own.replace("{label}", label)
     if np.isinf(value) or (upper and not traits.allow_infinite and j in runaways(likelihood.problem, solution)):

@@ -82,6 +82,8 @@ def _rivals(fit: Estimates) -> list[str]:
 
 
 def disagreement(fit: Estimates) -> list[str]:
+    if fit.likelihood.priors:
+        return []
     if fit.hac_lags and fit.cov_kind != "hac":
         state = "is" if np.isfinite(fit.robust_errors).any() else "is left out. It would be"
         dated = isinstance(fit.data.index, pd.DatetimeIndex | pd.PeriodIndex)

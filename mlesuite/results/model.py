@@ -143,14 +143,14 @@ class Model(Specification):
         return pooling.observe(likelihood, name, params)
 
     def prior_predictive(
-        self, priors: Priors, n: int | None = None, seed: int | None = None, *, draws: int = 500, **given: Any
+        self, priors: Priors | str, n: int | None = None, seed: int | None = None, *, draws: int = 500, **given: Any
     ) -> DataTree:
         """Draws of the parameters from proper `priors`, and a sample of `n` rows for each, as `simulate` gives it.
 
         The groups are `prior` and `prior_predictive`. Regressors or a grid of quotes go in as keywords.
         """
         labels = list(priors) if isinstance(priors, Mapping) else []
-        return prior_predictive(self._on_placeholder(labels, n, **given), priors, draws, seed)
+        return prior_predictive(self._on_placeholder(labels, n, **given), as_given(priors), draws, seed)
 
     def example(self) -> tuple[DataLike, ...]:
         """Arguments for `prepare` that show the model's parameters when it is printed."""

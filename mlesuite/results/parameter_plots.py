@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 MOST_PANELS = 40
-DRAWS_PER_BIN = 50
+DRAWS_PER_BIN, FEWEST_BINS, MOST_BINS = 40, 5, 12  # with fewer bins, any prior would look flat
 DEPTH = 3.2  # how far a profile is followed, in standard errors
 
 
@@ -68,15 +68,15 @@ def _prior_density(
     A prior on a derived quantity is only one factor of its density, so there the histogram comes first.
     """
     own = own_log_prior(fit, post, label)
-    if own is not None and (label in fit.likelihood.labels or "prior" not in post):
+    column = prior_draws_of(fit, post, label) if "prior" in post else np.zeros(0)
+    bins = min(np.count_nonzero((view[0] <= column) & (column <= view[1])) // DRAWS_PER_BIN, MOST_BINS)
+    if own is not None and (label in fit.likelihood.labels or bins < FEWEST_BINS):
         order = [i for i in np.argsort(draws) if view[0] <= draws[i] <= view[1]]
         return draws[order], np.exp(own[order] - own[order].max())
-    if "prior" not in post:
+    if bins < FEWEST_BINS:
         return None
-    column = prior_draws_of(fit, post, label)
-    in_view = np.count_nonzero((view[0] <= column) & (column <= view[1]))
-    counts, edges = np.histogram(column, int(np.clip(in_view // DRAWS_PER_BIN, 1, 12)), view)
-    return edges.repeat(2)[1:-1], (counts / np.diff(edges) / len(column)).repeat(2)
+    counts, edges = np.histogram(column, bins, view)
+    return edges.repeat(2)[1:-1], counts.repeat(2).astype(float)
 
 
 def _panels(fit: Estimates, names: Sequence[str] | None, what: str) -> tuple[pd.DataFrame, Figure, list[Axes]]:

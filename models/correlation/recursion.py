@@ -96,8 +96,8 @@ class CovarianceRecursion(ms.Model):
         inputs: dict[str, Any] = {"y": panel.y, "seen": panel.seen.astype(float), "unexplained": panel.unexplained}
         inputs["adjustment"] = panel.adjustment
         if self.is_composite(data):
-            return inputs | {"pairs": np.ascontiguousarray(panel.pairs().T)}
-        return inputs | {"triangle": np.column_stack(np.tril_indices(len(data.names)))}
+            return inputs | {"pairs": np.ascontiguousarray(panel.pairs().T, np.int32)}
+        return inputs | {"triangle": np.column_stack(np.tril_indices(len(data.names))).astype(np.int32)}
 
     # The model
 
