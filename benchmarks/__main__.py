@@ -35,7 +35,7 @@ def race(ours, peer):
     """Median seconds of each side, after a round that warms the caches, and their last results."""
     began = perf_counter()
     rounds = [(timed(ours), timed(peer))]
-    if perf_counter() - began < 60:
+    if perf_counter() - began < 60 or isinstance(rounds[0][0][1], Work):
         began, rounds = perf_counter(), []
         while not rounds or (perf_counter() - began < BUDGET and len(rounds) < 200):
             rounds.append((timed(ours), timed(peer)))

@@ -39,6 +39,9 @@ def jobs():
     for name, y in books.items():
         yield f"DCC, newton, {name}", partial(ours, y, method="newton"), "multigarch", partial(by_multigarch, y), 2
         yield f"DCC, newton, {name}", partial(ours, y, method="newton"), "multiarch", partial(by_multiarch, y), 14
+        one_start = partial(ours, y, method="newton", starts=1)
+        if "real" in name:
+            yield f"DCC, newton, one start, {name}", one_start, "multigarch", partial(by_multigarch, y), 2
     y = book(2500, 500)
     yield (
         "DCC, default fit, 500 simulated assets by 2,500 days",

@@ -12,6 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from pytensor.graph import graph_replace
 from scipy import stats
 
 import mlesuite as ms
@@ -343,7 +344,8 @@ def test_the_whole_model_is_one_pymc_graph():
     values = {name: found.point[name] for name in ("a", "b", "nu")}
     values |= {f"{asset}::{name}": value for asset in y for name, value in found.margins[asset].point.items()}
     model = DCC(dist="t").to_pymc(y)
-    (terms,) = interpreted(model.free_RVs, model.potentials)(*(values[rv.name] for rv in model.free_RVs))
+    given = {rv: pt.constant(values[rv.name], dtype="float64") for rv in model.free_RVs}
+    (terms,) = interpreted([], graph_replace(model.potentials, given))()
     params = found.params[[label for label in found.params.index if "SMI" not in label and "CAC" not in label]]
     assert terms.sum() == pytest.approx(DCC(dist="t").loglik(params, y), abs=1e-8)
 

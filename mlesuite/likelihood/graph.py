@@ -106,10 +106,10 @@ class Graph(Reading):
 
     @built_once
     def gradient_in_observations(self) -> Callable:
-        """`(*data, weights, x) -> [the log-likelihood's gradient in the first of the data]`."""
+        """`(*data, weights, x) -> [pointwise terms, the log-likelihood's gradient in the first of the data]`."""
         weights = pt.dvector("weights")
-        gradient = pt.grad(_weighted(self._all_terms, weights).sum(), self.data[0])
-        return interpreted([*self.data, weights, self.x], [gradient])
+        terms = _weighted(self._all_terms, weights)
+        return interpreted([*self.data, weights, self.x], [terms, pt.grad(terms.sum(), self.data[0])])
 
     @built_once
     def _supports(self) -> tuple[list[Variable], list[Variable], list[Variable]]:

@@ -38,10 +38,9 @@ def _declare(stage: Likelihood, prefix: str) -> dict[Variable, Variable]:
         if rv.name in specification.constants():
             declared[rv] = pt.constant(specification.constants()[rv.name], dtype="float64")
             continue
-        own = rv.owner.clone_with_new_inputs(graph_replace(rv.owner.inputs, declared, strict=False)).default_output()
-        declared[rv] = pm.modelcontext(None).register_rv(
-            own, prefix + rv.name, default_transform=source.rvs_to_transforms[rv]
-        )
+        inputs = graph_replace(rv.owner.inputs, declared, strict=False)
+        own, transform = rv.owner.clone_with_new_inputs(inputs).default_output(), source.rvs_to_transforms[rv]
+        declared[rv] = pm.modelcontext(None).register_rv(own, prefix + rv.name, default_transform=transform)
     values = [(declared[source[block.name]].ravel(), block.traits.allow_infinite) for block in stage.layout.blocks]
     vector = pt.concatenate([1 / value if is_reciprocal else value for value, is_reciprocal in values])
     data = {argument: pt.constant(array) for argument, array in zip(stage.graph.data, stage.arrays)}

@@ -22,33 +22,31 @@ def influences(likelihood: StagedLikelihood, solution: Solution) -> Array:
     x, (*first, second) = solution.x, solution.stages
     found = np.zeros((len(x), len(likelihood.data)))
     dependence, second_root = likelihood.dependence(x), hessian_root(second)
-    second_scores = _scores(dependence, second.x, second_root)
-    sensitivities = _sensitivities(dependence, second.x, second_root)
+    second_scores, sensitivities = _second_stage(dependence, second.x, second_root)
     for asset, (margin, own) in enumerate(zip(likelihood.margins, first)):
         if not margin.is_usable(x):
             continue
-        root = hessian_root(own)
-        scores = _scores(margin.likelihood, own.x, root)
-        base, *moved = (margin.likelihood.output(point, "residuals") for point in _stencil(own.x, root))
-        residuals, rows = _differences(base, moved), margin.rows[-len(base) :]
-        found[np.ix_(margin.entries, rows)] = root @ scores
-        second_scores[:, rows] += sensitivities[:, rows, asset] @ residuals.T @ scores
+        root, residuals = hessian_root(own), dependence.data.y[:, asset]
+        points, rows = _stencil(own.x, root), margin.rows[margin.likelihood.has_term]
+        base, *moved = (margin.likelihood.problem.evaluate(point)[2] for point in points)
+        scores = np.zeros((root.shape[1], len(residuals)))
+        scores[:, rows] = _differences(base, moved)
+        moved = [margin.likelihood.output(point, "residuals") for point in points[1:]]
+        found[margin.entries] = root @ scores
+        second_scores += sensitivities[asset].take(rows, axis=1) @ _differences(residuals[rows], moved).T @ scores
     found[likelihood.second] = (second_root @ second_scores)[likelihood.is_estimated]
     return found
 
 
-def _scores(likelihood: Likelihood, x: Array, root: Array) -> Array:
-    base, *moved = (likelihood.problem.evaluate(point)[2] for point in _stencil(x, root))
-    return _differences(base, moved)
-
-
-def _sensitivities(dependence: Likelihood, x: Array, root: Array) -> Array:
-    """The derivative of the second stage's summed scores in each residual, by direction, row and asset."""
+def _second_stage(dependence: Likelihood, x: Array, root: Array) -> tuple[Array, Array]:
+    """Its scores by direction and row, and their sum's derivative in each residual, by asset, direction and row."""
+    rows, assets = dependence.data.y.shape
     if not root.size:
-        return np.zeros((0, *dependence.data.y.shape))
-    gradient, weights = dependence.graph.gradient_in_observations, dependence.scored.astype(float)
-    base, *moved = (gradient(*dependence.arrays, weights, point)[0] for point in _stencil(x, root))
-    return _differences(base, moved)
+        return np.zeros((0, rows)), np.zeros((assets, 0, rows))
+    function, weights = dependence.graph.gradient_in_observations, dependence.scored.astype(float)
+    terms, gradients = zip(*(function(*dependence.arrays, weights, point) for point in _stencil(x, root)))
+    sensitivities = _differences(gradients[0], gradients[1:]).transpose(2, 0, 1)
+    return _differences(terms[0], terms[1:]), np.ascontiguousarray(sensitivities)
 
 
 def _stencil(x: Array, root: Array) -> list[Array]:
