@@ -14,9 +14,13 @@ SIZES = (4, 2500), (20, 2500), (20, 25_000), (500, 2500), (500, 25_000), (5000, 
 
 
 def book(assets, rows):
-    """GARCH margins on one factor, whose share of the variance wanders."""
+    """From DCC itself where a loop can afford that. Otherwise GARCH margins on one factor, whose share wanders."""
     import numpy as np
 
+    from tests.dcc_loops import simulate
+
+    if assets <= 20:
+        return simulate(rows, assets, np.random.default_rng(0), a=0.02, b=0.96, rho=0.35)
     rng, variance, y, share = np.random.default_rng(0), np.ones(assets), np.empty((rows, assets)), 0.35
     for t in range(rows):
         factor = rng.standard_normal()

@@ -421,3 +421,53 @@ def test_contributions_stress_and_historical_risk_follow_from_the_covariances(mo
     residuals = np.sort((found.data.y - mean) @ WEIGHTS / np.sqrt(past @ WEIGHTS @ WEIGHTS))
     var = found.risk(weights=WEIGHTS, method="historical")["var"]
     assert residuals[17] <= (-var - WEIGHTS @ mean) / np.sqrt(WEIGHTS @ covariance @ WEIGHTS) <= residuals[19]
+
+
+def twins():
+    """Two assets with a correlation of 0.95, and two others."""
+    y = datasets.eu_stocks()[-700:].copy()
+    return y.assign(SMI=y["DAX"] + 0.35 * rng(0).normal(size=700))
+
+
+def test_assets_that_are_missing_together_keep_their_correlation():
+    y, hedge = twins(), [1, -1, 0, 0]
+    holidays = y.copy()
+    holidays.iloc[-7:-2, :2] = np.nan
+    whole, found = fit(EWMA(0.94), y), fit(EWMA(0.94), holidays)
+    assert_allclose(found.risk(weights=hedge), whole.risk(weights=hedge), rtol=0.15)
+    last = found.update(y[-1:].set_axis([y.index[-1] + 1])).correlations("DAX", "SMI").iloc[-1]
+    assert dcc_loops.correlations(found.covariance().to_numpy())[0, 1] == pytest.approx(last, abs=1e-4)
+    assert fit(EWMA(0.94), y.set_axis(2 * y.index).reindex(range(4000))).loglik == pytest.approx(whole.loglik)
+
+    y.iloc[:400, :2] = np.nan
+    late = fit(DCC(EWMA(0.97)), y, fixed={"a": 0.04, "b": 0.94})
+    assert late.correlations("DAX", "SMI").dropna().iloc[0] > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:.*Duplicates:mlesuite.FitWarning")
+@pytest.mark.parametrize("model", [DCC(asymmetric=True), EWMA(0.94)], ids=repr)
+def test_a_renamed_ticker_keeps_its_whole_history_and_a_short_copy_hedges_it(model):
+    y = datasets.eu_stocks()
+    renamed = y.assign(DAX=y["DAX"][:1500], new=-y["DAX"][1450:])
+    with pytest.warns(ms.FitWarning, match="Duplicates count once"):
+        found = fit(model, renamed)
+    assert_allclose(found.risk(weights={"new": -1}), stocks(model).risk(weights={"DAX": 1}), rtol=1e-4)
+    assert abs(found.risk(0.99, 2, {"DAX": 1, "new": 1})).max() < 1e-3
+
+
+def test_risk_does_not_fall_in_the_first_days_of_a_halt():
+    y = datasets.eu_stocks()[-3:].set_axis(range(1860, 1863)).assign(SMI=0.0)
+    with pytest.warns(ms.FitWarning, match="no trade in SMI"):
+        assert_allclose(stocks().update(y).risk(weights={"SMI": 1}), stocks().risk(weights={"SMI": 1}))
+
+
+def test_a_backtest_goes_on_through_holidays_and_a_late_listing():
+    y = datasets.eu_stocks()[:330].copy()
+    y.iloc[303::7, 0] = np.nan
+    result = ms.backtest(EWMA(0.94), y, 300, 0.9, horizon=10, weights=WEIGHTS)
+    assert_allclose(result.pnl, (y.fillna(0) @ WEIGHTS).rolling(10).sum()[309:])
+    assert result.forecasts["var"].notna().all()
+    y.iloc[:305, 1] = np.nan
+    with pytest.warns(ms.FitWarning, match="had no forecast"):
+        result = ms.backtest(CCC(EWMA(0.94)), y, 300, refit=20, weights=WEIGHTS)
+    assert result.forecasts["var"].notna().tolist() == [False] * 20 + [True] * 10

@@ -23,3 +23,7 @@ class FitWarning(UserWarning):
 
 class SlowScanWarning(UserWarning):
     """A model's scan cannot be lowered to a fast loop. Its results are the same."""
+
+
+class LeftOut(DataError):
+    """A portfolio holds a column for which the fit has no estimates."""

@@ -55,6 +55,12 @@ def without_missing(data: Data, missing: Missing, unmatched: dict[str, Mask]) ->
     return replace(data, arrays=arrays, index=data.index[keep], notes=(*data.notes, *notes))
 
 
+def without_closed_days(data: Data) -> Data:
+    """The rows that have any observation. A recursion of several assets takes no step while no market is open."""
+    is_open = ~np.isnan(data.y).all(axis=1)
+    return data if is_open.all() else replace(data.rows(is_open), notes=data.notes, doubts=data.doubts)
+
+
 def _refusal(data: Data, inside: Mask, column: str, unmatched: dict[str, Mask]) -> MissingRows:
     """The remedy must lose nothing. `pct_change` also blanks the return after a holiday, so its gaps are pairs."""
     first, lone = inside.argmax(), inside & ~np.roll(inside, 1) & ~np.roll(inside, -1)

@@ -139,7 +139,7 @@ class Backtest:
     def _by_level(self, table: Callable[[Backtest], pd.DataFrame]) -> pd.DataFrame:
         if not isinstance(self.level, tuple):
             return table(self)
-        return stacked({level: table(self.at(level)) for level in self.level})
+        return by_level_table({level: table(self.at(level)) for level in self.level})
 
     # Of a single level
 
@@ -182,9 +182,10 @@ class Backtest:
         if self._fits is None:
             return []
         failed, doubts = self.failed, self.fits.data_errors() + self._sampler_trouble()
-        if failed.empty:
-            return doubts
         unforecast = self.pnl.count() - len(self.at(self.levels[0])._judged)
+        if failed.empty:
+            is_partial = unforecast and (self.fits.status == "not_identified").any()
+            return doubts + [f"{unforecast:,} days had no forecast, for want of estimates."] * bool(is_partial)
         return [
             *doubts,
             f"{len(failed):,} of {len(self.fits):,} refits failed, and the last good parameters were used instead.",
@@ -203,6 +204,8 @@ class Backtest:
     def _facts(self) -> Iterator[str]:
         """The days, and what their forecasts rest on."""
         yield f"From {key_name(self.pnl.index[0])} to {key_name(self.pnl.index[-1])}."
+        if unseen := self.pnl.isna().sum():
+            yield f"{unseen:,} days have no outcome, and are left out."
         if self.forecasts["log_score"].notna().any():
             yield f"Mean log score {self.forecasts['log_score'].mean():.4f}."
         if self.sampling is not None:
@@ -228,7 +231,7 @@ class Backtest:
         return self._report().html()
 
 
-def stacked(tables: dict[float, pd.DataFrame]) -> pd.DataFrame:
+def by_level_table(tables: dict[float, pd.DataFrame]) -> pd.DataFrame:
     """The tables of several levels as one, with `level` as the outer index."""
     return pd.concat(tables, names=["level"])
 
@@ -244,6 +247,6 @@ def tabulate(
         )
         for i, level in enumerate(target.levels)
     }
-    forecasts = stacked(tables) if isinstance(target.level, tuple) else tables[target.level]
+    forecasts = by_level_table(tables) if isinstance(target.level, tuple) else tables[target.level]
     outcomes = pd.Series(pnl, days, name="pnl")
     return Backtest(forecasts, outcomes, target.level, target.horizon, target.method, name, columns, _fits=fits)

@@ -102,6 +102,8 @@ def backtest(
     else:
         result = _under_posterior(recipe, sampling, days, target, refit, executor)
     result = replace(result, conditional=bool(conditional))
+    if result.at(target.levels[0])._judged.empty:
+        raise DataError("No day has both a forecast and an outcome. Check that the portfolio's columns have values.")
     if failures := result._failures():
         warnings.warn(f"{model.title}: {' '.join(failures)}", FitWarning, 2)
     return result
@@ -149,9 +151,12 @@ def _historical(
     outcome: Outcome | None,
 ) -> Backtest:
     require_option("outcome", outcome, (None, "sum", "change"))
-    data = gather({"returns": returns}, frames=["returns"])
-    on_change = outcome == "change" if outcome else all(map(looks_like_levels, data.y.T))
-    target = replace(target, method="historical", weights=portfolio_weights(data, weights), on_change=on_change)
+    data = gather({"returns": returns}, frames=["returns"], missing="keep")
+    held = portfolio_weights(data, weights)
+    data = data.rows(~np.isnan(data.y[:, held != 0]).any(axis=1))
+    data = data.observing(np.where(held != 0, data.y, 0))
+    on_change = outcome == "change" if outcome else all(map(looks_like_levels, data.y.T[held != 0]))
+    target = replace(target, method="historical", weights=held, on_change=on_change)
     days = _days(data, window, target.horizon, expanding)
     found = list(historical_forecasts(baseline, days, target))
     return tabulate(found, days.keys, target, baseline.title, data.names, None)

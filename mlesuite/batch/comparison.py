@@ -9,7 +9,7 @@ import pandas as pd
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
-from mlesuite.batch.backtest_result import Backtest, stacked
+from mlesuite.batch.backtest_result import Backtest, by_level_table
 from mlesuite.batch.batch import key_name
 from mlesuite.batch.predictive_ability import confidence_set_pvalues, diebold_mariano
 
@@ -61,7 +61,7 @@ def compare_backtests[K: Hashable](
 
     if loss == "log_score" or not isinstance(first.level, tuple):
         return table(first.levels[0])
-    return stacked({level: table(level) for level in first.level})
+    return by_level_table({level: table(level) for level in first.level})
 
 
 def _negative_log_score(days: pd.DataFrame, tail_probability: float) -> pd.Series:

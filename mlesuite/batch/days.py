@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mlesuite.base.data import Data
+from mlesuite.base.errors import LeftOut
 from mlesuite.base.types import Array
 from mlesuite.batch.recipe import Recipe
 from mlesuite.forecast.origin import Origin
@@ -72,10 +73,15 @@ def forecast_day(
     whole = data if horizon == 1 else _as_known_at_origin(data, past)
     origin = Origin(past, whole, target.weights, target.on_change, compiled)
     counted = data.y[-1:] if origin.is_last_value else data.y[-horizon:]
+    if counted.ndim > 1 and len(counted) > 1:  # a holiday's move is in the next return
+        counted = np.where(np.isnan(counted).all(axis=0), np.nan, np.nan_to_num(counted))
     pnl = origin.of_portfolio(counted).sum() - origin.baseline
     if figures is None or np.isnan(data.y[-1]).all() or not origin.extended.scored[-1]:
         return Forecast.missing(target, pnl)
-    return Forecast(*figures(origin), pnl)
+    try:
+        return Forecast(*figures(origin), pnl)
+    except LeftOut:
+        return Forecast.missing(target, pnl)
 
 
 def _as_known_at_origin(data: Data, past: Likelihood) -> Data:

@@ -69,7 +69,7 @@ def _prior_density(
     """
     own = own_log_prior(fit, post, label)
     column = prior_draws_of(fit, post, label) if "prior" in post else np.zeros(0)
-    bins = min(np.count_nonzero((view[0] <= column) & (column <= view[1])) // DRAWS_PER_BIN, MOST_BINS)
+    bins = min(int(np.count_nonzero((view[0] <= column) & (column <= view[1]))) // DRAWS_PER_BIN, MOST_BINS)
     if own is not None and (label in fit.likelihood.labels or bins < FEWEST_BINS):
         order = [i for i in np.argsort(draws) if view[0] <= draws[i] <= view[1]]
         return draws[order], np.exp(own[order] - own[order].max())

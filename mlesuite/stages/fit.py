@@ -105,10 +105,10 @@ class StagedFit(Fit):
         return found[found.any(axis=1)].T if found.any() else None
 
     @cached_property
-    def _wide_root(self) -> Array:
+    def _uncompressed_root(self) -> Array:
         """A root of the covariance, with more columns than it needs."""
         if isinstance(self.source, StagedFit):
-            return self.source._wide_root
+            return self.source._uncompressed_root
         if self.cov_kind != "hessian":
             return bartlett_sums(self._by_row.T, self.lags).T if self.lags else self._by_row
         root = np.zeros((len(self.values), len(self.values)))
@@ -123,7 +123,7 @@ class StagedFit(Fit):
         has_error = np.zeros(len(self.values), bool)
         for fit, entries, own in self._placed():
             has_error[entries] = ~np.isnan(fit.errors[own])
-        errors = np.sqrt(np.vecdot(self._wide_root, self._wide_root))
+        errors = np.sqrt(np.vecdot(self._uncompressed_root, self._uncompressed_root))
         return np.where(has_error, errors * abs(self.likelihood.layout.jacobian(self.solution.x)), np.nan)
 
     @cached_property
@@ -131,7 +131,7 @@ class StagedFit(Fit):
         return self.cov_root_of(np.ones(len(self.values), bool))
 
     def cov_root_of(self, entries: Mask) -> Array:
-        return np.linalg.qr(self._wide_root[entries].T, mode="r").T
+        return np.linalg.qr(self._uncompressed_root[entries].T, mode="r").T
 
     @cached_property
     def _derived(self) -> Array:

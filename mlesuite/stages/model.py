@@ -13,6 +13,7 @@ from pytensor.graph import Variable
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.gather import gather
+from mlesuite.base.missing import without_closed_days
 from mlesuite.base.types import Array, DataLike, Params, Point
 from mlesuite.bayes.mode import objective
 from mlesuite.bayes.priors import Priors
@@ -41,7 +42,7 @@ class TwoStage(Stages):
             raise TypeError(f"`margin` must be a volatility model such as `GARCH()`, not {self.margin!r:.60}.")
 
     def prepare(self, returns: DataLike) -> Data:
-        data = gather({"y": returns}, frames=("y",), missing="keep")
+        data = without_closed_days(gather({"y": returns}, frames=("y",), missing="keep"))
         if len(data.names) < 2:
             raise DataError(f"{self.title} needs a table of two columns or more. For one series, fit its `margin`.")
         return data

@@ -15,8 +15,7 @@ from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.models.correlation.fit import BookFit, DCCFit
-from mlesuite.models.correlation.halts import traded
-from mlesuite.models.correlation.panel import panel_of
+from mlesuite.models.correlation.panel import panel_of, usable
 from mlesuite.models.correlation.recursion import Coefficients, CovarianceRecursion
 from mlesuite.models.correlation.simulation import WithTarget, draw_rows
 from mlesuite.models.volatility.garch import GARCH
@@ -109,7 +108,7 @@ class ConditionalCorrelation(TwoStage):
         self.dependence.check(data)
 
     def traded(self, data: ms.Data) -> Array:
-        return traded(data.y)
+        return usable(data.y)
 
     def seen(self, residuals: ms.Data) -> Mask:
         return panel_of(residuals).seen

@@ -69,8 +69,8 @@ class EWMA(CovarianceRecursion):
         return (np.random.default_rng(0).normal(size=60),)
 
     def check(self, data: ms.Data) -> None:
-        super().check(data)
         require_rows(data, 10)
+        super().check(data)
         if data.y.ndim == 1:
             require_variation(data)
         elif not self.is_composite(data):

@@ -13,10 +13,12 @@ import mlesuite as ms
 from mlesuite.base.types import TINY, Array, Point
 from mlesuite.likelihood.distributions import ErrorDistribution
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.models.correlation.panel import correlation, outer, panel_of
+from mlesuite.models.correlation.panel import panel_of
 from mlesuite.models.correlation.recursion import Coefficients, CovarianceRecursion
+from mlesuite.models.correlation.target import correlation, outer
 from mlesuite.optimize.problem import Indices
 
+FORGOTTEN = 1e-17  # the weight of a row that no longer moves the last digit
 NO_VARIANCE = 1e-12  # an eigenvalue of a correlation matrix that is zero, to rounding
 
 
@@ -29,6 +31,8 @@ class State:
     q: Array
     target: Array
     mean_bad_news: Array
+    signs: Array | float = 1.0
+    """Minus one for the duplicate of an asset that is held short, whose bad news are its rises."""
 
     @property
     def coefficients(self) -> Coefficients:
@@ -76,7 +80,7 @@ class State:
             y = found[:, period] = (along * innovation[:, None] + draw * self._mixing(innovation, rng)) / scales
 
             variances = of_intercept + b * variances
-            latest = [np.sqrt(a) * y, *([np.sqrt(g) * y.clip(max=0)] if g else [])]
+            latest = [np.sqrt(a) * y, *([np.sqrt(g) * _falls(y, self.signs)] if g else [])]
             news = np.concatenate([np.sqrt(b) * news, latest])
             if len(news) > 2 * size + 10:  # fewer vectors have the same products
                 news = np.linalg.qr(news.swapaxes(0, 1), mode="r").swapaxes(0, 1)
@@ -105,37 +109,56 @@ class State:
         return scales * vectors * lengths @ rotation, shares.clip(0, 1)
 
 
-class Filtered:
+class Recursion:
     """The recursion of some `columns` of the data. It needs no others, and a duplicate follows its original."""
 
     def __init__(self, model: CovarianceRecursion, point: Point, data: ms.Data, columns: Indices) -> None:
         panel = panel_of(data)
         originals, multiples = panel.originals[columns], panel.multiples[columns]
         self.y, self.seen = panel.y[:, originals] * multiples, panel.seen[:, originals]
-        self._falls, self._unexplained = self.y.clip(max=0), panel.unexplained[:, originals]
-        self._is_same = (originals == originals[:, None]) * outer(multiples)
-        target = panel.target[np.ix_(originals, originals)] * outer(multiples)
-        self.first = State(model, point, target, target, self._falls.T @ self._falls / len(self.y))
-        self._intercept = self.first.coefficients.intercept(target, self.first.mean_bad_news)
+        self._panel, self._originals, self._multiples = panel, originals, multiples
+        self._falls = _falls(self.y, np.sign(multiples))
+        target, mean_bad_news = (
+            panel.target[np.ix_(originals, originals)] * outer(multiples),
+            self._falls.T @ self._falls / len(self.y),
+        )
+        self.first = State(model, point, target, target, mean_bad_news, np.sign(multiples))
+        self._intercept = self.first.coefficients.intercept(target, mean_bad_news)
 
     @classmethod
-    def of(cls, likelihood: Likelihood, x: Array, columns: Indices) -> Filtered:
+    def of(cls, likelihood: Likelihood, x: Array, columns: Indices) -> Recursion:
         assert isinstance(likelihood.model, CovarianceRecursion)
         return cls(likelihood.model, likelihood.layout.unpack(x), likelihood.data, columns)
 
+    def _gaps(self, first_row: int = 0) -> Iterator[tuple[list[int], tuple, Array]]:
+        """As the panel's, with the cells of this Q in place of the columns."""
+        for rows, missing, covariance in self._panel.gaps(first_row):
+            if len(ours := np.flatnonzero(~self.seen[rows[0]])):
+                places = missing.searchsorted(self._originals[ours])
+                yield rows, np.ix_(ours, ours), covariance[np.ix_(places, places)] * outer(self._multiples[ours])
+
     def through_time(self) -> Iterator[Array]:
         """Q before each row."""
-        q, step = self.first.q, self.first.coefficients.step
-        for y, falls, unexplained in zip(self.y, self._falls, self._unexplained):
+        q, coefficients = self.first.q, self.first.coefficients
+        gaps = {row: (cells, covariance) for rows, cells, covariance in self._gaps() for row in rows}
+        for row, (y, falls) in enumerate(zip(self.y, self._falls)):
             yield q
-            q = step(q, self._intercept, outer(y) + self._is_same * unexplained, outer(falls))
+            news = outer(y)
+            if row in gaps:
+                news[gaps[row][0]] += gaps[row][1]
+            q = coefficients.step(q, self._intercept, news, None if coefficients.g is None else outer(falls))
 
     @cached_property
     def last(self) -> State:
         """After all the rows. The recursion is linear, so that is one step on their discounted sums."""
-        first, rows = self.first, len(self.y)
-        weights = first.coefficients.b ** np.arange(rows)[::-1]
-        news = self.y.T * weights @ self.y + self._is_same * (weights @ self._unexplained)
-        bad_news = self._falls.T * weights @ self._falls
+        first = self.first
+        weights = first.coefficients.b ** np.arange(len(self.y))[::-1]
+        news, bad_news = (rows.T * weights @ rows for rows in (self.y, self._falls))
+        for rows, cells, covariance in self._gaps(int(np.argmax(weights > FORGOTTEN))):
+            news[cells] += weights[rows].sum() * covariance
         q = first.coefficients.step(weights[0] * first.q, weights.sum() * self._intercept, news, bad_news)
         return replace(first, q=q)
+
+
+def _falls(y: Array, signs: Array | float) -> Array:
+    return signs * (signs * y).clip(max=0)

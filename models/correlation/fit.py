@@ -17,7 +17,7 @@ from mlesuite.forecast.tables import origin_of
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.covariance_tables import MOST_CORRELATIONS, covariance_tables
 from mlesuite.models.correlation import halts
-from mlesuite.models.correlation.filtered import Filtered
+from mlesuite.models.correlation.filtered import Recursion
 from mlesuite.models.correlation.forecasts import BookForecaster, MarginsForecaster
 from mlesuite.models.correlation.panel import panel_of
 from mlesuite.results import display
@@ -56,7 +56,7 @@ class BookFit(ms.Fit):
         """The correlation of two assets on each date, given the rows before. It is missing until both have traded."""
         if unknown := [name for name in (a, b) if str(name) not in self.data.names]:
             raise ms.DataError(f"{unknown[0]!r} is not among the assets: {listed(list(self.data.names))}.")
-        filtered = Filtered.of(*self._recursion, np.array([self.data.names.index(str(name)) for name in (a, b)]))
+        filtered = Recursion.of(*self._recursion, np.array([self.data.names.index(str(name)) for name in (a, b)]))
         q = np.array(list(filtered.through_time()))
         values = pd.Series(q[:, 0, 1] / np.sqrt(q[:, 0, 0] * q[:, 1, 1]), self.data.index, name=f"{a}, {b}")
         return values.where(np.logical_or.accumulate(filtered.seen).all(axis=1))
@@ -105,9 +105,9 @@ class BookFit(ms.Fit):
         return pd.DataFrame(future.covariance(1), list(self.data.names), list(self.data.names))
 
     def tables(self) -> list[pd.DataFrame]:
-        return [*super().tables(), *self._outlook(pd.DataFrame(index=list(self.data.names)))]
+        return [*super().tables(), *self._by_asset(pd.DataFrame(index=list(self.data.names)))]
 
-    def _outlook(self, by_asset: pd.DataFrame) -> list[pd.DataFrame]:
+    def _by_asset(self, by_asset: pd.DataFrame) -> list[pd.DataFrame]:
         """A table by asset with each one's next volatility, and their next correlations if they are few."""
         if self.solution.failed:
             return []
@@ -148,9 +148,9 @@ class DCCFit(BookFit, StagedFit):
         return sum(fit.k for fit, _, _ in self._placed()) + assets * (assets - 1) // 2
 
     def tables(self) -> list[pd.DataFrame]:
-        second = self.likelihood.second
-        shown = display.tables(self, self.summary().drop(columns="robust_se").iloc[second]) if len(second) else []
-        return shown + self._outlook(self._margins_table())
+        estimates = pd.concat([self.params, self.se], axis=1).iloc[self.likelihood.second]
+        shown = display.tables(self, estimates) if len(estimates) else []
+        return shown + self._by_asset(self._margins_table())
 
     def _margins_table(self) -> pd.DataFrame:
         """A row for each asset, with the standard errors in brackets."""

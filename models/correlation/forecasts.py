@@ -4,15 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-import mlesuite as ms
+from mlesuite.base.errors import LeftOut
 from mlesuite.base.types import Array
 from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.forecast.origin import Origin, with_rows_ahead
 from mlesuite.forecast.predictive import Elliptical, PredictiveDistribution
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.correlation.density import log_density_of_row
-from mlesuite.models.correlation.filtered import Filtered, State
-from mlesuite.models.correlation.panel import outer, panel_of
+from mlesuite.models.correlation.filtered import Recursion, State
+from mlesuite.models.correlation.panel import panel_of
+from mlesuite.models.correlation.target import outer
 from mlesuite.optimize.problem import Indices
 from mlesuite.stages.likelihood import StagedLikelihood
 
@@ -51,18 +52,18 @@ class BookForecaster(PredictiveDistribution):
 
     def _require_modelled(self) -> None:
         if len(absent := np.setdiff1d(np.flatnonzero(self.origin.held), self.modelled)):
-            raise ms.DataError(
+            raise LeftOut(
                 f"{self.origin.whole.names[absent[0]]!r} was left out of the fit, so it has no forecast. Give it a "
                 "weight of zero, and allow for its risk in another way. The fit's message has the cause."
             )
 
     @cached_property
-    def _filtered(self) -> Filtered:
-        return Filtered.of(*self.recursion, self.held)
+    def _filtered(self) -> Recursion:
+        return Recursion.of(*self.recursion, self.held)
 
     @cached_property
     def _state_of_all(self) -> State:
-        return Filtered.of(*self.recursion, self.modelled).last
+        return Recursion.of(*self.recursion, self.modelled).last
 
     def _widened(self, values: Array, columns: Indices) -> Array:
         """With NaN for the other columns, on the last axis."""

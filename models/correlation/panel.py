@@ -1,5 +1,6 @@
 """A table of returns as a covariance recursion takes it: without gaps or duplicates, and with a long-run target."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -7,16 +8,11 @@ import numpy as np
 
 import mlesuite as ms
 from mlesuite.base.types import Array, Mask
+from mlesuite.models.correlation.duplicates import completed, originals_of
 from mlesuite.models.correlation.halts import traded
+from mlesuite.models.correlation.target import PairwiseMoments, correlation, outer, positive_definite, shrunk
 from mlesuite.optimize.problem import Indices
 
-DUPLICATE, FEWEST_COMMON_ROWS = 0.9999, 20
-"""Columns with this correlation, over at least so many rows, are one asset."""
-
-ROWS_PER_ASSET = 10
-"""With fewer common rows, a sample correlation is shrunk towards the average one."""
-
-LEAST_EIGENVALUE = 1e-8
 FEWEST_PAIRS = 200  # in a composite likelihood, beyond which more hardly improve the estimates
 
 _PANELS: WeakKeyDictionary[ms.Data, Panel] = WeakKeyDictionary()
@@ -29,11 +25,11 @@ class Panel(NamedTuple):
     """A missing value is its expectation under the target, given the rest of its row."""
 
     seen: Mask
-    unexplained: Array
-    """The variance that such an expectation leaves out. It is zero where a value is seen."""
-
     target: Array
     """The long-run matrix of second moments."""
+
+    precision: Array
+    """Its inverse, if any value is missing."""
 
     adjustment: Array
     """What the target adds to the plain means of products, by shrinkage and by being made positive definite."""
@@ -50,6 +46,27 @@ class Panel(NamedTuple):
     def modelled(self) -> Indices:
         """The columns that are not empty."""
         return np.flatnonzero(np.isfinite(self.multiples))
+
+    def gaps(self, first_row: int = 0) -> Iterator[tuple[list[int], Indices, Array]]:
+        """For each pattern of missing values: its rows, its columns, and their covariance given the others.
+
+        That is what the products of their expectations leave out.
+        """
+        by_pattern: dict[bytes, list[int]] = {}
+        for row in first_row + np.flatnonzero(~self.seen[first_row:].all(axis=1)):
+            by_pattern.setdefault(self.seen[row].tobytes(), []).append(int(row))
+        for rows in by_pattern.values():
+            missing = np.flatnonzero(~self.seen[rows[0]])
+            yield rows, missing, np.linalg.inv(self.precision[np.ix_(missing, missing)])
+
+    def unexplained(self, first: Indices, second: Indices) -> Array:
+        """Those covariances for some pairs of columns, by row and pair. They are zero where either is seen."""
+        found, place = np.zeros((len(self.y), len(first))), np.zeros(len(self.target), int)
+        for rows, missing, covariance in self.gaps():
+            place[missing] = range(len(missing))
+            pairs = np.flatnonzero(~self.seen[rows[0], first] & ~self.seen[rows[0], second])
+            found[np.ix_(rows, pairs)] = covariance[place[first[pairs]], place[second[pairs]]]
+        return found
 
     def pairs(self) -> Indices:
         """Those of a composite likelihood: neighbours in order of length of history and of average correlation.
@@ -68,87 +85,31 @@ class Panel(NamedTuple):
 def panel_of(data: ms.Data) -> Panel:
     """It is kept for as long as the data are."""
     if data not in _PANELS:
-        _PANELS[data] = _panel(traded(data.y))
+        _PANELS[data] = _panel(usable(data.y))
     return _PANELS[data]
 
 
-def outer(values: Array) -> Array:
-    return values[:, None] * values
-
-
-def correlation(covariance: Array) -> Array:
-    scales = np.sqrt(covariance.diagonal())
-    return covariance / outer(scales)
+def usable(y: Array) -> Array:
+    """The returns without halts, and with duplicates completed by each other."""
+    return completed(traded(y))
 
 
 @np.errstate(all="ignore")
-def _panel(given: Array) -> Panel:
-    seen = ~np.isnan(given)
-    y, is_complete = np.where(seen, given, 0.0), seen.all()
-    products = y.T @ y
-    # By pair: their common rows, and the first one's sum of squares on those.
-    counts = np.full(products.shape, float(len(y))) if is_complete else seen.T @ seen.astype(float)
-    squares = products.diagonal()[:, None] if is_complete else (y**2).T @ seen.astype(float)
-    correlations = np.nan_to_num(products / np.sqrt(squares * squares.T))
-
-    is_alike = (abs(correlations) > DUPLICATE) & (counts >= FEWEST_COMMON_ROWS) | np.eye(len(products), dtype=bool)
-    originals = np.where(is_alike, counts.diagonal(), -1).argmax(axis=1)  # the longest history stands for the others
-    originals, columns = originals[originals], np.arange(len(products))
-    multiples = products[columns, originals] / np.broadcast_to(squares, products.shape)[originals, columns]
-    is_kept = (originals == columns) & (products.diagonal() > 0)
+def _panel(table: Array) -> Panel:
+    moments = PairwiseMoments.of(table)
+    (originals, multiples), (counts, products, _) = originals_of(moments), moments
+    is_kept = (originals == np.arange(len(originals))) & (products.diagonal() > 0)
 
     kept, target = np.ix_(is_kept, is_kept), np.eye(len(products))
-    scales = np.sqrt(products.diagonal() / counts.diagonal())[is_kept]
-    sample = correlations[kept]
-    shrunk = _shrunk(sample, counts[kept])
-    target[kept] = _positive_definite(shrunk) * outer(scales)
-    adjustment = target - products / counts.clip(1) * np.outer(is_kept, is_kept)
-    seen, y = seen & is_kept, y * is_kept
-    return Panel(*_imputed(y, seen, target), target, adjustment, originals, multiples, shrunk is not sample)
+    sample, scales = moments.correlations[kept], np.sqrt(products.diagonal() / counts.diagonal())[is_kept]
+    correlations = shrunk(sample, counts[kept])
+    target[kept] = positive_definite(correlations) * outer(scales)
+    adjustment = target - products / counts.clip(1) * outer(is_kept)
 
-
-def _shrunk(correlations: Array, counts: Array) -> Array:
-    """Towards their average, by the share of their spread that is sampling error (Ledoit and Wolf, 2004).
-
-    Shrinking towards zero would understate the risk of a long book.
-    """
-    is_pair = ~np.eye(len(counts), dtype=bool)
-    is_noisy = is_pair & (counts < ROWS_PER_ASSET * len(counts))
-    if not is_noisy.any():
-        return correlations
-    if not counts[is_pair].any():
-        raise ms.DataError("No two assets have a date in common, so there is no correlation to estimate.")
-    average = np.average(correlations[is_pair], weights=counts[is_pair])
-    noise = (1 - average**2) ** 2 / counts
-    excess = ((correlations - average) ** 2 - noise)[is_pair & (counts > 0)]
-    signal = max(np.average(excess, weights=counts[is_pair & (counts > 0)]), 0)
-    return np.where(
-        is_noisy, average + (correlations - average) * np.nan_to_num(signal / (signal + noise)), correlations
-    )
-
-
-def _positive_definite(correlations: Array) -> Array:
-    """Pairs measured on different rows may contradict each other. No eigenvalue is trusted below that error."""
-    try:
-        np.linalg.cholesky(correlations - LEAST_EIGENVALUE * np.eye(len(correlations)))
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(correlations)
-        return correlation(vectors * values.clip(max(-values[0], LEAST_EIGENVALUE)) @ vectors.T)
-    return correlations
-
-
-def _imputed(y: Array, seen: Mask, target: Array) -> tuple[Array, Mask, Array]:
-    """`y` has zeros for the values that it lacks."""
-    unexplained = np.zeros(y.shape)
-    if seen.all():
-        return y, seen, unexplained
-    precision = np.linalg.inv(target)
-    pulls = y @ precision
-    by_pattern: dict[bytes, list[int]] = {}
-    for row in np.flatnonzero(~seen.all(axis=1)):
-        by_pattern.setdefault(seen[row].tobytes(), []).append(int(row))
-    for rows in by_pattern.values():
-        missing = ~seen[rows[0]]
-        cells, conditional = np.ix_(rows, missing), np.linalg.inv(precision[np.ix_(missing, missing)])
-        y[cells], unexplained[cells] = -pulls[cells] @ conditional, conditional.diagonal()
-    return y, seen, unexplained
+    seen = ~np.isnan(table) & is_kept
+    y = np.where(seen, table, 0.0)
+    precision = np.linalg.inv(target) if not seen.all() else np.zeros(0)
+    panel = Panel(y, seen, target, precision, adjustment, originals, multiples, correlations is not sample)
+    for rows, missing, covariance in panel.gaps():
+        y[np.ix_(rows, missing)] = -y[rows] @ precision[:, missing] @ covariance
+    return panel

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mlesuite.models.correlation.panel import correlation
+from mlesuite.models.correlation.target import correlation
 from mlesuite.results.figures import BLUE, Figure, panels, text, time_axis
 
 MOST_LINES, MOST_LABELS = 8, 30

@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 import mlesuite as ms
+from mlesuite.base.missing import without_closed_days
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, DataLike, Mask, Point
 from mlesuite.likelihood.distributions import ErrorDistribution
@@ -74,7 +75,7 @@ class CovarianceRecursion(ms.Model):
     # The data
 
     def prepare(self, returns: DataLike) -> ms.Data:
-        return ms.gather({"y": returns}, frames=("y",), missing="keep")
+        return without_closed_days(ms.gather({"y": returns}, frames=("y",), missing="keep"))
 
     def example(self) -> tuple[DataLike, ...]:
         return (np.random.default_rng(0).normal(size=(60, 2)),)
@@ -89,15 +90,15 @@ class CovarianceRecursion(ms.Model):
             require_count("rows * assets * assets", len(data) * len(data.names) ** 2)
 
     def scored(self, data: ms.Data) -> Mask:
-        return panel_of(data).seen.any(axis=1)
+        return ~np.isnan(data.y).all(axis=1)
 
     def inputs(self, data: ms.Data) -> dict[str, Array]:
         panel = panel_of(data)
-        inputs: dict[str, Any] = {"y": panel.y, "seen": panel.seen.astype(float), "unexplained": panel.unexplained}
-        inputs["adjustment"] = panel.adjustment
-        if self.is_composite(data):
-            return inputs | {"pairs": np.ascontiguousarray(panel.pairs().T, np.int32)}
-        return inputs | {"triangle": np.column_stack(np.tril_indices(len(data.names))).astype(np.int32)}
+        assets, kind = np.arange(len(data.names)), "pairs" if self.is_composite(data) else "triangle"
+        cells = panel.pairs() if kind == "pairs" else np.array(np.tril_indices(len(assets)))
+        unexplained = panel.unexplained(np.r_[assets, cells[0]], np.r_[assets, cells[1]])
+        inputs: dict[str, Any] = {"y": panel.y, "seen": panel.seen.astype(float), "adjustment": panel.adjustment}
+        return inputs | {"unexplained": unexplained, kind: np.ascontiguousarray(cells.T, np.int32)}
 
     # The model
 
@@ -172,14 +173,16 @@ class Table(NamedTuple):
     y: Variable
     seen: Variable
     unexplained: Variable
+    """With a column for each asset, and then one for each cell of the likelihood."""
+
     adjustment: Variable
 
     def diagonal(self, assets: Variable | slice = slice(None)) -> Entries:
-        y, unexplained = self.y[:, assets], self.unexplained[:, assets]
+        y, unexplained = self.y[:, assets], self.unexplained[:, : self.y.shape[1]][:, assets]
         return _entries(y, y, self.seen[:, assets], unexplained, pt.diagonal(self.adjustment)[assets])
 
     def entries(self, rows: Variable, columns: Variable) -> Entries:
-        seen, unexplained = self.seen[:, rows] * self.seen[:, columns], self.unexplained[:, rows] * pt.eq(rows, columns)
+        seen, unexplained = self.seen[:, rows] * self.seen[:, columns], self.unexplained[:, self.y.shape[1] :]
         return _entries(self.y[:, rows], self.y[:, columns], seen, unexplained, self.adjustment[rows, columns])
 
 

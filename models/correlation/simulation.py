@@ -8,9 +8,10 @@ import pandas as pd
 
 import mlesuite as ms
 from mlesuite.base.types import Array, Point
-from mlesuite.models.correlation.filtered import Filtered, State
-from mlesuite.models.correlation.panel import correlation, panel_of
+from mlesuite.models.correlation.filtered import Recursion, State
+from mlesuite.models.correlation.panel import panel_of
 from mlesuite.models.correlation.recursion import CovarianceRecursion
+from mlesuite.models.correlation.target import correlation
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ def draw_rows(model: CovarianceRecursion, point: Point, data: ms.Data, rng: np.r
         state = State(model, point, data.target, data.target, _normal_bad_news(data.target))
         return state.draw(1, len(data), rng)[0]
     y, columns = np.full(data.y.shape, np.nan), panel_of(data).modelled
-    y[:, columns] = Filtered(model, point, data, columns).first.draw(1, len(data), rng)[0]
+    y[:, columns] = Recursion(model, point, data, columns).first.draw(1, len(data), rng)[0]
     return y
 
 
