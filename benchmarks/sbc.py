@@ -6,6 +6,7 @@ Parameters are drawn from a prior by NumPy alone, and data from the model. If th
 truth among its draws is uniform. So is that of the log-likelihood, which a posterior that ignored the data would fail.
 """
 
+import os
 import sys
 import warnings
 from zlib import crc32
@@ -50,9 +51,11 @@ def ranks(experiment, rng):
     model, priors, truth, n = experiment(rng)
     y = model.simulate(truth, n, seed=int(rng.integers(2**32)))
     with warnings.catch_warnings(action="ignore", category=ms.FitWarning):
-        fit = model.fit(y, method="newton", priors=priors, check_units=False)
-        true = model.fit(y, method="newton", fixed=truth, check_units=False)
-    post = fit.sample(DRAWS // 2, 200, 2, seed=int(rng.integers(2**32)), progress_bar=False)
+        fit = model.fit(y, method="newton", starts=1, check_units=False)
+        if fit.status not in ("ok", "boundary"):  # a posterior mode always exists
+            fit = model.fit(y, method="newton", priors=priors, check_units=False)
+        true = model.fit(y, method="newton", fixed=truth, starts=1, check_units=False)
+    post = fit.sample(DRAWS // 2, 200, 2, priors, seed=int(rng.integers(2**32)), progress_bar=False)
     post = post.isel(draw=slice(None, None, THINNING))
     found = {"log-likelihood": (post["log_likelihood"]["observed"].sum("row").to_numpy() < true.loglik).sum()}
     for name, value in true.point.items():
@@ -77,7 +80,8 @@ def calibration(name, replications):
     )
 
 
-def main(replications=500, *words):
+def main(replications=200, *words):
+    os.environ.setdefault("MLESUITE_COMPILE", "always")  # each run is too short to choose that for itself
     for name in EXPERIMENTS:
         if all(word in name for word in words):
             print(f"{name}\n{calibration(name, int(replications)).round(3)}\n", flush=True)

@@ -471,3 +471,12 @@ def test_a_backtest_goes_on_through_holidays_and_a_late_listing():
     with pytest.warns(ms.FitWarning, match="had no forecast"):
         result = ms.backtest(CCC(EWMA(0.94)), y, 300, refit=20, weights=WEIGHTS)
     assert result.forecasts["var"].notna().tolist() == [False] * 20 + [True] * 10
+
+
+@pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+def test_a_near_duplicate_keeps_its_basis_risk_and_a_duplicate_may_diverge():
+    y = datasets.eu_stocks()[["DAX", "FTSE"]]
+    for basis in 0.005 * rng(0).normal(size=len(y)), np.r_[np.zeros(len(y) - 30), rng(0).normal(size=30)]:
+        found = fit(EWMA(0.94), y.assign(twin=y["DAX"] + basis))
+        volatility = np.sqrt(pd.Series(basis**2).ewm(alpha=0.06).mean().iloc[-1])
+        assert found.risk(weights=[1, 0, -1])["var"] == pytest.approx(stats.norm.ppf(0.99) * volatility, rel=1e-6)

@@ -321,6 +321,9 @@ def test_a_mean_that_is_free_without_reversion_is_improper():
 
     assert improper({"theta": pm.Flat.dist(), "kappa": pm.HalfFlat.dist()}) == ["theta"]
     assert improper({}) == []
+    fit = MarkovSwitching().fit(datasets.index_returns()["2008":][:300], starts=1)
+    prior = JointPrior(fit.likelihood, priors.resolve(fit.likelihood, None), fit.solution.x, compiled=False)
+    assert prior.improper_posterior(fit.solution.x) == []
 
 
 def test_a_proper_lkj_is_not_called_improper():

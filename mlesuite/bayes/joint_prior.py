@@ -79,7 +79,9 @@ class JointPrior:
             powers = np.subtract(*np.eye(len(is_free))[[growing, shrinking]])
             extreme = draws[abs(draws[:, growing]).argmax()]
             points = [extreme * FAR ** (step * powers) for step in (0, 1, 2)]
-            if powers.any() and extreme[[growing, shrinking]].all():
+            grown, shrunk = extreme * np.where(powers > 0, FAR, 1), extreme * np.where(powers < 0, 0.5, 1)
+            has_room = self.problem.contains(grown) and self.problem.contains(shrunk)  # which a sum of one denies
+            if powers.any() and extreme[[growing, shrinking]].all() and has_room:
                 here, far, further = map(log_density, points)
                 if further > far - LEVEL and far > here - np.log(FAR):
                     found.append(self.likelihood.labels[growing])

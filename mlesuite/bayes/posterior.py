@@ -3,6 +3,7 @@
 import json
 import warnings
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -90,7 +91,9 @@ def _tree(fit: Estimates, prior: JointPrior, run: Run, rng: np.random.Generator 
         groups |= by_draw_and_row("log_likelihood", likelihood, lambda x: likelihood.terms(x, prior.problem), x, 1)
     if rng is not None:
         with suppress(prior_draws.ImproperPrior):
-            groups["prior"] = parameter_draws(likelihood, prior_draws.draw(prior, x.shape[1], rng))
+            from_draw = copy(prior)
+            from_draw.near = run.draws[0, -1]  # the MLE may be on a bound, where the prior has no density
+            groups["prior"] = parameter_draws(likelihood, prior_draws.draw(from_draw, x.shape[1], rng))
     return xr.DataTree.from_dict(groups)
 
 

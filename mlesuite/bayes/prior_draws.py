@@ -79,12 +79,12 @@ def _by_nuts(prior: JointPrior, count: int, rng: np.random.Generator) -> Array:
     from arviz_stats.base import array_stats
 
     improper = ImproperPrior("The prior seems improper: chains that sample it alone do not settle. Narrow it.")
+    options = {"chains": CHAINS, "tune": TUNE, "maxdepth": MAX_DEPTH, "target_accept": 0.9, "progress_bar": False}
     try:
         sampler = Sampler(Whitened(prior, with_likelihood=False))
-    except ValueError as error:
+        run = sampler.once(rng, draws=max(THINNING * -(-count // CHAINS), TUNE), **options)
+    except (ValueError, RuntimeError) as error:  # the second is nutpie's, if it finds no point to start from
         raise improper from error
-    options = {"chains": CHAINS, "tune": TUNE, "maxdepth": MAX_DEPTH, "target_accept": 0.9, "progress_bar": False}
-    run = sampler.once(rng, draws=max(THINNING * -(-count // CHAINS), TUNE), **options)
     x = sampler.draws(run).draws
     _refuse(prior.improper(x))
     if not array_stats.rhat(np.moveaxis(run.draws, -1, 0)).max() < AGREED:

@@ -6,8 +6,8 @@ from mlesuite.base.types import Array
 from mlesuite.models.correlation.target import PairwiseMoments
 from mlesuite.optimize.problem import Indices
 
-DUPLICATE, FEWEST_COMMON_ROWS = 0.9999, 20
-"""Columns with this correlation, over at least so many rows, are one asset."""
+DUPLICATE, FEWEST_COMMON_ROWS = 1 - 1e-9, 20
+"""Columns with this correlation, over at least so many rows, differ only by rounding. Less is a basis risk."""
 
 
 @np.errstate(all="ignore")

@@ -13,6 +13,7 @@ from mlesuite.models.correlation.halts import traded
 from mlesuite.models.correlation.target import PairwiseMoments, correlation, outer, positive_definite, shrunk
 from mlesuite.optimize.problem import Indices
 
+NUGGET = 1e-13  # of each variance: it keeps Q invertible through a long stretch in which two assets were one
 FEWEST_PAIRS = 200  # in a composite likelihood, beyond which more hardly improve the estimates
 
 _PANELS: WeakKeyDictionary[ms.Data, Panel] = WeakKeyDictionary()
@@ -60,13 +61,13 @@ class Panel(NamedTuple):
             yield rows, missing, np.linalg.inv(self.precision[np.ix_(missing, missing)])
 
     def unexplained(self, first: Indices, second: Indices) -> Array:
-        """Those covariances for some pairs of columns, by row and pair. They are zero where either is seen."""
+        """Those covariances for some pairs of columns, by row and pair. Where either is seen, only the nugget."""
         found, place = np.zeros((len(self.y), len(first))), np.zeros(len(self.target), int)
         for rows, missing, covariance in self.gaps():
             place[missing] = range(len(missing))
             pairs = np.flatnonzero(~self.seen[rows[0], first] & ~self.seen[rows[0], second])
             found[np.ix_(rows, pairs)] = covariance[place[first[pairs]], place[second[pairs]]]
-        return found
+        return found + NUGGET * self.target[first, second] * (first == second)
 
     def pairs(self) -> Indices:
         """Those of a composite likelihood: neighbours in order of length of history and of average correlation.

@@ -81,7 +81,7 @@ class CovarianceRecursion(ms.Model):
         return (np.random.default_rng(0).normal(size=(60, 2)),)
 
     def is_composite(self, data: ms.Data) -> bool:
-        is_wide = self.likelihood == "auto" and len(data.names) > MOST_JOINT_COLUMNS
+        is_wide = self.likelihood == "auto" and len(data.names) > min(MOST_JOINT_COLUMNS, len(data) - 1)
         return len(data.names) > 1 and (is_wide or self.likelihood == "composite")
 
     def check(self, data: ms.Data) -> None:

@@ -10,7 +10,7 @@ from mlesuite.base.types import Array
 ROWS_PER_ASSET = 10
 """With fewer common rows, a sample correlation is shrunk towards the average one."""
 
-LEAST_EIGENVALUE = 1e-8
+LEAST_EIGENVALUE = 1e-10
 
 
 def outer(values: Array) -> Array:
