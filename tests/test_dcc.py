@@ -106,6 +106,7 @@ def test_labels_margins_and_their_errors():
     assert str(pickle.loads(pickle.dumps(found))) == str(found)
 
 
+@pytest.mark.slow
 def test_the_composite_is_the_sum_over_pairs():
     y = datasets.eu_stocks()[-400:]
     found = fit(DCC(dist="t", asymmetric=True, likelihood="composite"), y)
@@ -120,6 +121,7 @@ def test_the_composite_is_the_sum_over_pairs():
         found.sample()
 
 
+@pytest.mark.slow
 def test_for_two_assets_the_composite_has_the_full_likelihoods_errors():
     y = datasets.eu_stocks()[["DAX", "FTSE"]]
     full, composite = fit(DCC(), y), fit(DCC(likelihood="composite"), y)
@@ -128,6 +130,7 @@ def test_for_two_assets_the_composite_has_the_full_likelihoods_errors():
 
 
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+@pytest.mark.slow
 def test_more_assets_than_days_are_shrunk_and_their_order_plays_no_part():
     y = pd.DataFrame(dcc_loops.simulate(50, 60, rng(0))).add_prefix("s")
     model, weights = DCC(EWMA(0.97)), dict.fromkeys(y.columns, 1 / 60)
@@ -141,6 +144,7 @@ def test_more_assets_than_days_are_shrunk_and_their_order_plays_no_part():
 
 
 @pytest.mark.parametrize("model", [DCC(dist="t"), DCC(asymmetric=True)], ids=repr)
+@pytest.mark.slow
 def test_paths_and_risk_equal_brute_force(model):
     """Strong news make the correlations matter. Twenty periods are enough for the paths' news to be compressed."""
     y, strong = datasets.eu_stocks()[:500], {"a": 0.15, "b": 0.7} | ({"g": 0.15} if model.asymmetric else {"nu": 7})
@@ -244,6 +248,7 @@ def test_a_failing_margin_is_named_and_the_others_stand():
 
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 @pytest.mark.parametrize("margin", [GJR(dist="t"), EGARCH(), GARCH(ar=1), EWMA()], ids=repr)
+@pytest.mark.slow
 def test_any_volatility_model_is_a_margin(margin):
     y = datasets.eu_stocks()[["CAC", "FTSE"]][:800]
     found = fit(DCC(margin, dist="t"), y, fixed={"b": 0.9})
@@ -319,6 +324,7 @@ def test_the_sweep_equals_lapack_and_its_gradient_differences():
 
 
 @pytest.mark.parametrize("likelihood", ["full", "composite"])
+@pytest.mark.slow
 def test_ewma_equals_its_loop_and_pandas(likelihood):
     y = datasets.eu_stocks()[["DAX", "FTSE"]][:400]
     found, q = fit(EWMA(0.94, dist="t", likelihood=likelihood), y), dcc_loops.recursion(y.to_numpy(), 0.06, 0.94)
@@ -388,6 +394,7 @@ def test_a_book_in_format_2_still_opens():
 
 
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
+@pytest.mark.slow
 def test_a_book_and_its_rolling_fits_are_saved_whole(tmp_path):
     y, model = ragged()[1000:].assign(dead=0.0), DCC(GJR(dist="t"), dist="t")
     updated, weights = fit(model, y[:-5]).update(y[-5:]), [*WEIGHTS, 0]
@@ -404,6 +411,7 @@ def test_a_book_and_its_rolling_fits_are_saved_whole(tmp_path):
 
 
 @pytest.mark.parametrize("model", [DCC(dist="t"), EWMA(0.94)], ids=repr)
+@pytest.mark.slow
 def test_contributions_stress_and_historical_risk_follow_from_the_covariances(model):
     found = stocks(model)
     covariance, mean = found.covariance().to_numpy(), found.forecast(1)["mean"].to_numpy()[0]
@@ -429,6 +437,7 @@ def twins():
     return y.assign(SMI=y["DAX"] + 0.35 * rng(0).normal(size=700))
 
 
+@pytest.mark.slow
 def test_assets_that_are_missing_together_keep_their_correlation():
     y, hedge = twins(), [1, -1, 0, 0]
     holidays = y.copy()
@@ -446,6 +455,7 @@ def test_assets_that_are_missing_together_keep_their_correlation():
 
 @pytest.mark.filterwarnings("ignore:.*Duplicates:mlesuite.FitWarning")
 @pytest.mark.parametrize("model", [DCC(asymmetric=True), EWMA(0.94)], ids=repr)
+@pytest.mark.slow
 def test_a_renamed_ticker_keeps_its_whole_history_and_a_short_copy_hedges_it(model):
     y = datasets.eu_stocks()
     renamed = y.assign(DAX=y["DAX"][:1500], new=-y["DAX"][1450:])
@@ -461,6 +471,7 @@ def test_risk_does_not_fall_in_the_first_days_of_a_halt():
         assert_allclose(stocks().update(y).risk(weights={"SMI": 1}), stocks().risk(weights={"SMI": 1}))
 
 
+@pytest.mark.slow
 def test_a_backtest_goes_on_through_holidays_and_a_late_listing():
     y = datasets.eu_stocks()[:330].copy()
     y.iloc[303::7, 0] = np.nan

@@ -48,6 +48,7 @@ def of_normals(weights, means, sds, outcome, tail=0.05):
 
 
 @pytest.mark.parametrize("expanding", [False, True])
+@pytest.mark.slow
 def test_normal_scores_are_those_of_students_predictive(expanding):
     y, exact = returns(30).to_numpy(), []
     result = ms.backtest(Normal(), y, 15, 0.95, expanding=expanding, posterior=True, draws=700, tune=150, chains=1)
