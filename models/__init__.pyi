@@ -27,3 +27,4 @@ from .volatility.aparch import APARCH as APARCH
 from .volatility.egarch import EGARCH as EGARCH
 from .volatility.garch import GARCH as GARCH
 from .volatility.garch import GJR as GJR
+from .volatility.stochastic import StochasticVolatility as StochasticVolatility

@@ -33,6 +33,9 @@ class Data:
     placeholder: bool = False
     """Whether the observations only hold the place of ones that are yet to be simulated."""
 
+    nodes: int = 1
+    """Of the quadrature over each latent variable that these data call for. One is Laplace's approximation."""
+
     @property
     def y(self) -> Array:
         """The observations. `data[name]` is any of the arrays."""

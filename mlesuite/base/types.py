@@ -37,4 +37,4 @@ type Params = Mapping[str, Any] | pd.Series
 type Coords = Mapping[str, tuple[Any, ...]]
 """The labels along each named dimension."""
 
-type Status = Literal["ok", "boundary", "not_identified", "unbounded", "not_converged"]
+type Status = Literal["ok", "boundary", "approximate", "not_identified", "unbounded", "not_converged"]

@@ -255,7 +255,7 @@ class Batch(Members, Mapping[Any, Fit]):
     def _examples(self) -> list[str]:
         """The first message that names an error in the data, and that of each verdict but `ok`, the gravest first."""
         statuses = [row.status for row in self.rows]
-        gravest_first = ("error", "unbounded", "not_converged", "not_identified", "boundary")
+        gravest_first = ("error", "unbounded", "not_converged", "not_identified", "approximate", "boundary")
         firsts = [statuses.index(status) for status in gravest_first if status in statuses]
         refusals = [f"{key_name(key)} was not updated: {reason}" for key, reason in self.refused.items()]
         return (

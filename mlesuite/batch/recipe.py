@@ -135,6 +135,7 @@ def as_tables(data: Data) -> tuple[Any, dict[str, Any]]:
 def _row(fit: Fit, labels: list[str], sample: Data | str) -> Row:
     solutions = [s if s.closed_form is None else replace(s, closed_form=None) for s in fit.solutions]
     closed_form = fit.solution.closed_form is not None
-    refined = fit.data if fit.model.has("refined") and fit.data is not sample else None
+    is_refined = fit.model.has("refined") or fit.data.nodes > 1
+    refined = fit.data if is_refined and fit.data is not sample else None
     results = fit.status, fit.message, fit.loglik, labels, fit.values, fit.errors
     return Row(*results, solutions, closed_form, refined, bool(fit.data_warning))

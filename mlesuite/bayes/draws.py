@@ -11,6 +11,7 @@ from mlesuite.bayes import priors
 from mlesuite.bayes.groups import derived_draws, of_each_draw, variable_name
 from mlesuite.bayes.quantities import Quantities
 from mlesuite.inference.estimates import Estimates
+from mlesuite.latent.graph import LatentGraph
 
 
 def identity(fit: Estimates) -> dict[str, str]:
@@ -60,6 +61,18 @@ def natural_draws(fit: Estimates, post: xr.DataTree, group: str = "posterior") -
 def vectors(fit: Estimates, post: xr.DataTree) -> Array:
     """The engine's vector by chain and draw."""
     return fit.likelihood.layout.to_internal(natural_draws(fit, post))
+
+
+def joint_vectors(fit: Estimates, post: xr.DataTree) -> Array:
+    """The same, followed by any latent variables."""
+    x, graph = vectors(fit, post), fit.likelihood.graph
+    if not isinstance(graph, LatentGraph):
+        return x
+    if absent := [name for name in graph.latent if name not in post["posterior"]]:
+        raise ValueError(f"This posterior has no draws of `{absent[0]}`. Pass the one that `fit.sample()` gave.")
+    values = [post["posterior"][name].transpose("chain", "draw", ...).to_numpy() for name in graph.latent]
+    u = [graph.unconstrained([v[at] for v in values], fit.likelihood.arrays, x[at]) for at in np.ndindex(x.shape[:2])]
+    return np.concatenate([x, np.reshape(u, (*x.shape[:2], -1))], axis=-1)
 
 
 def labelled_draws(fit: Estimates, post: xr.DataTree) -> Array:

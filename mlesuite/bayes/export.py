@@ -21,6 +21,7 @@ from mlesuite.bayes.target import feasible_point
 from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.parameters import support, traits_of
 from mlesuite.likelihood.prior_variable import AsDeclared, JointDrawRV, PriorRV, Share
+from mlesuite.likelihood.roles import roles_in
 from mlesuite.likelihood.tracing import is_constant
 from mlesuite.model.likelihood import Likelihood
 
@@ -40,9 +41,9 @@ def with_priors(likelihood: Likelihood, given: priors.Priors | None) -> pm.Model
     prior = JointPrior(likelihood, priors.resolve(likelihood, given), guess, compiled=False)
     start, source = likelihood.layout.unpack(feasible_point(prior)), with_flat_priors(likelihood)
     with LOCK, pm.Model(coords=likelihood.coords, model=None) as model:
-        quantities = Quantities(likelihood, source.named_vars)
+        quantities, parameters = Quantities(likelihood, source.named_vars), roles_in(source).parameters
         factors = {factor.name: factor.logp(quantities) for factor in prior.factors}
-        for rv in source.free_RVs:
+        for rv in parameters:
             if traits_of(rv).sorts_labels and prior.orders_labels:
                 factors[f"the order of {rv.name}"] = pt.switch(pt.all(pt.diff(rv) > 0), 0.0, -np.inf)
         own = _own_distributions(source, prior, factors)
@@ -51,7 +52,9 @@ def with_priors(likelihood: Likelihood, given: priors.Priors | None) -> pm.Model
             model.register_data_var(data)
         replaced: dict[Variable, Variable] = {}
         for rv in source.free_RVs:
-            if rv.name in own:
+            if rv not in parameters:
+                dist, transform = graph_replace(rv, replaced, strict=False), source.rvs_to_transforms[rv]
+            elif rv.name in own:
                 dist, transform = own[rv.name]
             else:
                 share = _share(source, rv, factors, likelihood.layout.slices[rv.name], start[rv.name])
@@ -66,7 +69,7 @@ def with_priors(likelihood: Likelihood, given: priors.Priors | None) -> pm.Model
 def _own_distributions(source: pm.Model, prior: JointPrior, factors: Mapping[str, Variable]) -> dict[str, tuple]:
     """The distribution and the transform of each parameter that is independent of the others."""
     layout, tied, ends = prior.likelihood.layout, set(), {}
-    for rv in source.free_RVs:
+    for rv in roles_in(source).parameters:
         transform = source.rvs_to_transforms[rv]
         *bounds, tie = support(rv, transform)
         bounds = [pt.as_tensor(end) for end in bounds]

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import xarray as xr
 
 from mlesuite.base.progress import progress
 from mlesuite.base.types import Array
+from mlesuite.latent.graph import LatentGraph
 from mlesuite.likelihood.layout import Layout
 from mlesuite.model.likelihood import Likelihood
 
@@ -36,6 +38,23 @@ def parameter_draws(likelihood: Likelihood, x: Array) -> xr.Dataset:
         derived = _variables(likelihood.graph.derived_layout, derived_draws(likelihood, x, x[0, 0]), likelihood)
         variables |= {name: values for name, values in derived.items() if (values.values != values.values[0, 0]).any()}
     return xr.Dataset(variables)
+
+
+def latent_draws(likelihood: Likelihood, x: Array, with_derived: bool) -> dict[str, xr.DataArray]:
+    """The latent variables from draws of the whole vector, and perhaps each `Deterministic` of them that has room."""
+    graph, variables = likelihood.graph, {}
+    assert isinstance(graph, LatentGraph)
+    for variable in graph.latent_quantities if with_derived else graph.roles.latent:
+        function = partial(graph.quantity(variable.name), *likelihood.arrays)
+        (first,) = function(x[0, 0])
+        if first.size * x[..., 0].size <= MOST_CELLS:
+            values, block = of_each_draw(function, x)[:, :, 0], graph.block_of(variable.name, first.shape)
+            if block.dims == (None,) and block.shape == (likelihood.nobs,) and not likelihood.model.observed_variables():
+                chains = {"chain": np.arange(x.shape[0]), "draw": np.arange(x.shape[1])}
+                variables[block.name] = by_row(likelihood, values, **chains)["observed"]
+            else:
+                variables |= _variables(Layout([block]), values.reshape(*x.shape[:2], -1), likelihood)
+    return variables
 
 
 def derived_draws(likelihood: Likelihood, x: Array, point: Array) -> Array:

@@ -12,6 +12,7 @@ from mlesuite.base.options import LIMITS
 from mlesuite.base.progress import is_watched
 from mlesuite.base.quiet import warnings_ignored
 from mlesuite.base.types import Array
+from mlesuite.bayes.groups import MOST_CELLS
 from mlesuite.bayes.target import Whitened
 
 TARGET_ACCEPT_SCHEDULE = (0.9, 0.98, 0.998)
@@ -74,7 +75,8 @@ class Sampler:
             if not FEW_DIVERGENCES < diverged < before / 2:  # no step is short enough for a wall
                 break
             earlier += int(run.stats["diverging"].sum())
-        thinning = min(_thinning_needed(run), LIMITS["draws * chains"] // (draws * options["chains"]))
+        affordable = min(LIMITS["draws * chains"] // (draws * options["chains"]), MOST_CELLS // run.draws.size)
+        thinning = min(_thinning_needed(run._replace(draws=run.draws[..., : self.target.size])), affordable)
         if thinning > 1:
             more = self.once(rng, draws=draws * (thinning - 1), target_accept=target, **options)
             self.latest = run.extended(more).thinned(thinning)

@@ -33,8 +33,9 @@ class Whitened:
         densities: list[Callable] = [problem.evaluate] if with_likelihood else []
         densities += [] if prior.log_density is None else [prior.log_density]
         self._reads_bounds, self.size = walls or curved.entry >= 0, linear.basis.shape[1]
-        # Under a fixed derived quantity the bounds pass through Python.
-        self.compiled = prior.compiled and not (self._reads_bounds and prior.likelihood.fixed_derived)
+        # The bounds under a fixed derived quantity pass through Python, as does a search for a latent mode.
+        needs_python = (self._reads_bounds and prior.likelihood.fixed_derived) or prior.likelihood.has_latent
+        self.compiled = prior.compiled and not needs_python
         start = near_origin(linear)
         target = Target(densities, problem.bounds, int(walls), curved, linear, affine(start, np.eye(self.size)))
         self._log_density: Any = coordinates.log_density

@@ -38,18 +38,18 @@ class Kernel(Density):
         self._overhead = 0.0
 
     def on(self, arrays: Sequence[np.ndarray], compiled: bool) -> Callable:
-        """The function of its last input, given the others."""
+        """The function of its last inputs, given the others."""
         if compiled or self.must_compile:
             if (rehearsed := JOB.get().overheads) is not None:
                 rehearsed[self] = inf  # so that workers in other processes compile too
             return partial(self.compiled, *arrays)
         function, seconds = self.interpreted, self._overhead_per_call(arrays)
 
-        def counted(x: np.ndarray) -> Any:
+        def counted(*rest: np.ndarray) -> Any:
             self._overhead += seconds
             if (rehearsed := JOB.get().overheads) is not None:
                 rehearsed[self] += seconds
-            return function(*arrays, x)
+            return function(*arrays, *rest)
 
         return counted
 

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from mlesuite.base.errors import ArgumentError
 from mlesuite.base.types import Array
-from mlesuite.bayes.draws import vectors
+from mlesuite.bayes.draws import joint_vectors, vectors
 from mlesuite.inference.estimates import Estimates
 from mlesuite.inference.hypotheses import critical
 
@@ -22,12 +22,16 @@ MOST_CHEAP_DRAWS = 10_000
 DEFAULT_LEVEL = 0.9
 
 
-def posterior_vectors(fit: Estimates, post: Any, most: int = MOST_DRAWS) -> Array:
-    """Draws spread evenly over the chains, a row each. An applied fit takes the posterior of the fit it came from."""
+def posterior_vectors(fit: Estimates, post: Any, most: int = MOST_DRAWS, with_latent: bool = False) -> Array:
+    """Draws spread evenly over the chains, a row each. An applied fit takes the posterior of the fit it came from.
+
+    Its latent variables are not those of that posterior, and are drawn from their normal approximation.
+    """
     if not hasattr(post, "children") or "posterior" not in post.children:
         raise TypeError("`post` must be the posterior that `fit.sample()` gave.")
-    draws = vectors(fit.source or fit, post).reshape(-1, len(fit.values))
-    return draws[np.linspace(0, len(draws), min(most, len(draws)), endpoint=False, dtype=int)]
+    draws = np.vstack(joint_vectors(fit, post) if with_latent and not fit.source else vectors(fit.source or fit, post))
+    draws, rng = draws[np.linspace(0, len(draws), min(most, len(draws)), endpoint=False, dtype=int)], np.random.default_rng(0)
+    return np.array([fit.likelihood.with_latent(x, rng) for x in draws]) if with_latent else draws
 
 
 def credible_level(post: Any, level: float | None) -> float:

@@ -45,7 +45,7 @@ def why_no_future(likelihood: Likelihood) -> str:
     """Why the graph does not give the next row, which depends on something that will not be known. Else empty."""
     model, graph, data = likelihood.model, likelihood.graph, likelihood.data
     unknown = set(list(data.arrays)[1:]) - {*model.regressors(data), "time"}
-    is_series = len(graph.observed) == 1 and model.pointwise and not graph.model.potentials
+    is_series = len(graph.observed) == 1 and likelihood.has_scores and not graph.model.potentials
     if unknown or not is_series or not model.takes_new_rows(graph.reads):
         return f"{model.title} makes no forecasts: it does not say what follows its data."
     reason = why_not_generative(likelihood)

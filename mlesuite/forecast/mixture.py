@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 from scipy.optimize import brentq
-from scipy.special import ndtri
+from scipy.special import logsumexp, ndtri
 
 from mlesuite.base.types import Array
 from mlesuite.compiler.function import interpreted
@@ -40,7 +40,7 @@ class Mixture(NamedTuple):
     def tail(self, probability: float) -> tuple[float, float]:
         """The quantile, and the mean below it."""
         weights, locations, scales, *shape = np.array(self.components).T
-        cdf, density = _functions(self.errors, len(shape))
+        cdf, log_density = _functions(self.errors, len(shape))
         size = weights @ scales
 
         @cache
@@ -59,18 +59,23 @@ class Mixture(NamedTuple):
             return quantile, -np.inf
         # Each component is integrated away from its centre. Where that is upwards, its mean of zero gives the rest.
         z = (quantile - locations) / scales
-        (densities,) = density(z + np.where(z > 0, 1, -1) * DEPTHS[:, None], *shape)
+        densities = np.exp(log_density(z + np.where(z > 0, 1, -1) * DEPTHS[:, None], *shape)[0])
         shortfalls = (WIDTHS * DEPTHS) @ densities + z.clip(0)
         return quantile, quantile - shortfalls @ (weights * scales) / probability
+
+    def log_density(self, value: float) -> float:
+        weights, locations, scales, *shape = np.array(self.components).T
+        (logs,) = _functions(self.errors, len(shape))[1](((value - locations) / scales)[None], *shape)
+        return float(logsumexp(logs[0], b=weights / scales))
 
 
 @cache
 def _functions(errors: ErrorDistribution, count: int) -> tuple[Callable, Callable]:
-    """The distribution function and the density, for a vector of each of `count` shapes."""
+    """The distribution function and the log-density, for a vector of each of `count` shapes."""
     with LOCK:
         z, grid, shape = pt.dvector(), pt.dmatrix(), [pt.dvector() for _ in range(count)]
-        density = pt.exp(errors.logp(grid, pt.ones((), "float64"), *shape))
-        return interpreted([z, *shape], [errors.cdf(z, *shape)]), interpreted([grid, *shape], [density])
+        log_density = errors.logp(grid, pt.ones((), "float64"), *shape)
+        return interpreted([z, *shape], [errors.cdf(z, *shape)]), interpreted([grid, *shape], [log_density])
 
 
 @lru_cache(maxsize=2**14)

@@ -18,7 +18,7 @@ def table(fit: Estimates, lags: int) -> pd.DataFrame:
     is_known = fit.source is not None or (fit.data.y.ndim > 1 and fit.likelihood.free.sum() > DENSE)
     cov_root = np.zeros((len(fit.values), 0)) if is_known else hessian_root(fit.solution)
     # The serial tests hold under any distribution of the shocks, and so need the covariance that does.
-    has_sandwich = cov_root.size and fit.model.pointwise and not fit.likelihood.priors
+    has_sandwich = cov_root.size and fit.likelihood.has_scores and not fit.likelihood.priors
     robust_root = fit.with_cov("sandwich").cov_root if has_sandwich else cov_root
 
     residuals = fit.residuals

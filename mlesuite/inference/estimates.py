@@ -61,7 +61,7 @@ class Estimates(PointEstimate):
     @cached_property
     def data_warning(self) -> str:
         """The part of `message` that names rows which look like errors in the data. Most often it is empty."""
-        likelihood, has_terms = self.likelihood, self.model.pointwise and not self.solution.failed
+        likelihood, has_terms = self.likelihood, self.likelihood.has_scores and not self.solution.failed
         has_terms = has_terms and may_dominate(self.solution.lowest_term, self.solution.value, likelihood.nobs)
         terms = likelihood.terms(self.solution.x) if has_terms else np.zeros(0)
         dominant = dominant_rows(self.data, terms, likelihood.scored)
@@ -103,7 +103,7 @@ class Estimates(PointEstimate):
         By default the `lags` of `"hac"` suit the persistence of the scores.
         """
         require_option("kind", kind, covariance.KINDS)
-        if kind != "hessian" and not self.model.pointwise:
+        if kind != "hessian" and not self.likelihood.has_scores:
             raise ValueError(f"The {kind} covariance needs a term for each observation, and this likelihood has none.")
         if kind != "hessian" and self.likelihood.priors:
             raise ValueError(f"The scores know nothing of the priors, so a posterior mode has no {kind} covariance.")
@@ -122,7 +122,7 @@ class Estimates(PointEstimate):
         """The lags that the autocorrelation of the scores calls for. Zero where they show none."""
         if self.source:
             return self.source.hac_lags
-        influences = self._influences() if self.model.pointwise and not self.solution.failed else None
+        influences = self._influences() if self.likelihood.has_scores and not self.solution.failed else None
         lags = 0 if influences is None else bandwidth.lags_needed(influences)
         return 0 if lags and self.model.independent_rows and _sorted_by_outcome(self.data) else lags
 
@@ -193,7 +193,7 @@ class Estimates(PointEstimate):
         return self.errors if kind == self.cov_kind else self._errors_if_affordable(kind)
 
     def _errors_if_affordable(self, kind: Kind) -> Array:
-        affordable = self.model.pointwise and self.likelihood.free.sum() <= DENSE
+        affordable = self.likelihood.has_scores and self.likelihood.free.sum() <= DENSE
         return self.with_cov(kind).errors if affordable else np.full(len(self.errors), np.nan)
 
     @cached_property

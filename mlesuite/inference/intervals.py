@@ -51,7 +51,7 @@ def profile_of(fit: Estimates, label: str) -> tuple[Profile, bool] | None:
             basis = rough_hessian_root(problem, problem.at(solution.x))
     if label not in likelihood.labels:
         estimate, se = fit.derived.loc[label].to_numpy()
-        if solution.status in ("ok", "not_identified") and np.isnan(se) and np.isfinite(estimate):
+        if solution.status in ("ok", "approximate", "not_identified") and np.isnan(se) and np.isfinite(estimate):
             return None  # a constant, or what the data do not determine
         return Profile(problem, solution.value, solution.x, basis, likelihood.derived_with_gradient(label)), False
     j = likelihood.labels.index(label)

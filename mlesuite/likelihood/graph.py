@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean
@@ -14,7 +15,7 @@ from pytensor.tensor.basic import Alloc
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.subtensor import Subtensor
 
-from mlesuite.base.types import TINY
+from mlesuite.base.types import TINY, Array
 from mlesuite.compiler.function import Function, interpreted, shared
 from mlesuite.compiler.kernel import Kernel
 from mlesuite.compiler.lock import LOCK, built_once
@@ -26,6 +27,7 @@ from mlesuite.likelihood.parameters import INFINITY, describe_support, support
 from mlesuite.likelihood.process import by_row, process_inputs
 from mlesuite.likelihood.random import random_function
 from mlesuite.likelihood.reader import Reading
+from mlesuite.likelihood.roles import Roles
 from mlesuite.likelihood.simulator import Simulator, simulator_of
 from mlesuite.likelihood.statistic import statistics_in
 
@@ -60,10 +62,11 @@ class Graph(Reading):
         data: Mapping[str, Variable],
         outputs: Outputs,
         title: str,
-        order: Sequence[str] = (),
-        open_dim: str | None = None,
+        order: Sequence[str],
+        open_dim: str | None,
+        roles: Roles,
     ) -> None:
-        super().__init__(model, data, order, open_dim)
+        super().__init__(model, data, order, open_dim, roles)
         self.title, self._declared = title, outputs
         self._functions: dict[tuple, Function] = {}
         self._gradients: dict[str, Kernel] = {}
@@ -245,6 +248,10 @@ class Graph(Reading):
         """`(*data, x) -> [the process's inputs]`."""
         assert self.process is not None
         return interpreted([*self.data, self.x], process_inputs(self.process).flat())
+
+    def at_typical_latent(self, data: Sequence[np.ndarray], x: Array) -> Array:
+        """The vector that any of the functions takes: the parameters, and any latent variables at typical values."""
+        return x
 
     def _function(self, outputs: Sequence[Variable]) -> Function:
         inputs = [*self.data, self.x]

@@ -28,6 +28,7 @@ from mlesuite.likelihood.layout import Block, Layout
 from mlesuite.likelihood.parameters import support, traits_of
 from mlesuite.likelihood.precision import in_double_precision, is_single_precision, rebuilt
 from mlesuite.likelihood.process import ProcessRV, process_inputs
+from mlesuite.likelihood.roles import Roles
 from mlesuite.likelihood.tracing import is_constant
 
 FEWEST_ROWS = 20
@@ -42,16 +43,16 @@ class Reading:
     """
 
     def __init__(
-        self, model: pm.Model, data: Mapping[str, Variable], order: Sequence[str] = (), open_dim: str | None = None
+        self, model: pm.Model, data: Mapping[str, Variable], order: Sequence[str], open_dim: str | None, roles: Roles
     ) -> None:
-        self.model, self.open_dim = model, open_dim
-        self.free = sorted(model.free_RVs, key=lambda rv: order.index(rv.name) if rv.name in order else len(order))
+        self.model, self.open_dim, self.roles = model, open_dim, roles
+        self.free = sorted(roles.parameters, key=lambda rv: order.index(rv.name) if rv.name in order else len(order))
         may_be_infinite = {found for rv in model.observed_RVs for found in _degrees_of_freedom(model, rv)}
         blocks = []
         for rv in self.free:
             traits = traits_of(rv)
             traits = replace(traits, allow_infinite=True, null=np.inf) if rv in may_be_infinite else traits
-            blocks.append(replace(self._block(rv, _shape(rv)), traits=traits))
+            blocks.append(replace(self.block_of(rv.name, _shape(rv)), traits=traits))
         self.layout, self.x = Layout(blocks), pt.dvector("parameters")
         self.data = [v.type(name) if open_dim else _argument(name, v, self._row_count) for name, v in data.items()]
         self._arguments = dict(zip(data.values(), self.data))
@@ -77,7 +78,7 @@ class Reading:
 
     def express(self, expressions: Sequence[Numeric]) -> list[Variable]:
         """The model's expressions in terms of `self.data` and `self.x` alone."""
-        values = {rv: self.values[rv.name].astype(rv.dtype) for rv in self.free}
+        values = {rv: self.values[rv.name].astype(rv.dtype) for rv in self.model.free_RVs if rv.name in self.values}
         values |= {rv: self.model.rvs_to_values[rv] for rv in self.model.observed_RVs}
         found = graph_replace(
             [e if isinstance(e, Variable) else pt.as_tensor(e) for e in expressions], values, strict=False
@@ -93,13 +94,13 @@ class Reading:
     @built_once
     def observed(self) -> list[tuple[Variable, Variable]]:
         """Each observed variable, as a random variable given the parameters, with its value."""
-        observed = []
-        for rv in self.model.observed_RVs:
-            value, *inputs = self.express([self.model.rvs_to_values[rv], *rv.owner.inputs])
-            # PyMC's densities look for constant arguments, such as an infinite end of a truncation.
-            inputs = [folded(v) for v in inputs]
-            observed.append((rebuilt(rv.owner, inputs)[rv.index], value))
-        return observed
+        rvs = self.model.observed_RVs
+        return list(zip(map(self.conditional, rvs), self.express([self.model.rvs_to_values[rv] for rv in rvs])))
+
+    def conditional(self, rv: Variable) -> Variable:
+        """A random variable of the model, given those that it depends on."""
+        # PyMC's densities look for constant arguments, such as an infinite end of a truncation.
+        return rebuilt(rv.owner, [folded(v) for v in self.express(rv.owner.inputs)])[rv.index]
 
     @cached_property
     def is_censored(self) -> bool:
@@ -167,22 +168,32 @@ class Reading:
     def deterministics(self) -> tuple[Layout, dict[str, Variable]]:
         """The derived quantities, and the states, which have a value for each row."""
         blocks, states = [], {}
-        for variable, expressed in zip(self.model.deterministics, self.express(self.model.deterministics)):
+        known = [v for v in self.model.deterministics if not self._reads(v, self.roles.unread)]
+        for variable, expressed in zip(known, self.express(known)):
             shape = static_shape(expressed)
             is_as_long_as_data = len(shape) > 0 and shape[0] == self._row_count
             is_by_row = None in shape or (is_as_long_as_data and self._row_count > FEWEST_ROWS)
             if not is_by_row:
-                blocks.append(self._block(variable, shape))
+                blocks += [] if self._reads(variable, self.roles.latent) else [self.block_of(variable.name, shape)]
             elif len(shape) == 1:
                 states[variable.name] = variable
             elif len(shape) == 2 and shape[1] is not None:
-                labels = self.model.coords.get(self._block(variable, (0, 0)).dims[1]) or range(shape[1])
+                labels = self.model.coords.get(self.block_of(variable.name, (0, 0)).dims[1]) or range(shape[1])
                 states |= {f"{variable.name}[{label}]": variable[:, j] for j, label in enumerate(labels)}
         return Layout(blocks), states
 
-    def _block(self, variable: Variable, shape: Sequence[Any]) -> Block:
-        dims = self.model.named_vars_to_dims.get(variable.name) or (None,) * len(shape)
-        return Block(variable.name, tuple(map(int, shape)), tuple(dims))
+    @built_once
+    def latent_quantities(self) -> list[Variable]:
+        """The latent variables, and then each `Deterministic` that depends on them."""
+        known = [v for v in self.model.deterministics if not self._reads(v, self.roles.unread)]
+        return self.roles.latent + [v for v in known if self._reads(v, self.roles.latent)]
+
+    def _reads(self, variable: Variable, rvs: Sequence[Variable]) -> bool:
+        return bool(rvs) and not set(rvs).isdisjoint(ancestors([variable], self.model.free_RVs))
+
+    def block_of(self, name: str, shape: Sequence[Any]) -> Block:
+        dims = self.model.named_vars_to_dims.get(name) or (None,) * len(shape)
+        return Block(name, tuple(map(int, shape)), tuple(dims))
 
 
 @lru_cache(maxsize=64)

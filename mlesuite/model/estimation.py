@@ -10,6 +10,7 @@ from mlesuite.base.checks import require
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import ROUNDING, Array, Params
+from mlesuite.model import integration
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Diagnosis
 from mlesuite.model.starts import first_point, other_points
@@ -115,10 +116,17 @@ def _is_interior(problem: Problem, x: Array) -> bool:
 
 
 def refine(likelihood: Likelihood, solutions: Sequence[Solution]) -> tuple[Likelihood, Sequence[Solution]]:
-    """Resume every search for as long as the model finds its numerics too coarse at the best point."""
-    while (finer := likelihood.refined(best_of(solutions).x)) is not likelihood:
-        likelihood, solutions = finer, [_solve(finer, solution.x, "newton") for solution in solutions]
-    return likelihood, solutions
+    """Resume every search for as long as the numerics are too coarse at the best point, and can be made finer."""
+    best = best_of(solutions)
+    while (finer := likelihood.refined(best.x, best.cov_root)) is not likelihood:
+        likelihood, solutions = finer, resume(finer, solutions)
+        best = best_of(solutions)
+    return likelihood, [integration.judged(likelihood, best) if each is best else each for each in solutions]
+
+
+def resume(likelihood: Likelihood, solutions: Sequence[Solution]) -> list[Solution]:
+    """Where searches end that start from those of a likelihood with coarser numerics."""
+    return [_solve(likelihood, solution.x, "newton") for solution in solutions]
 
 
 def may_have_local_optima(likelihood: Likelihood, solution: Solution) -> bool:
@@ -205,6 +213,8 @@ def _em(likelihood: Likelihood, start: Array) -> list[Array]:
 def _reviewed(likelihood: Likelihood, solution: Solution) -> Solution:
     """The solution after the model has had its say."""
     if likelihood.fixed_derived and (reason := _singular_limit(likelihood, solution.x)):
+        return Solution(solution.x, solution.value, "not_converged", reason=reason, path=solution.path)
+    if likelihood.has_latent and (reason := integration.stopped_by_inner_search(likelihood, solution)):
         return Solution(solution.x, solution.value, "not_converged", reason=reason, path=solution.path)
     if not likelihood.model.has("diagnose") or not np.isfinite(solution.value):
         return solution

@@ -1,6 +1,7 @@
 """A model bound to its data: the meeting point of labels and vectors."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -12,6 +13,11 @@ from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.options import require_count
 from mlesuite.base.types import ROUNDING, Array, Mask, Params, Point
+from mlesuite.latent.conditional import Conditional, Mode
+from mlesuite.latent.error import nodes_needed
+from mlesuite.latent.graph import LatentGraph
+from mlesuite.latent.limits import WithLimits
+from mlesuite.latent.marginal import Marginal
 from mlesuite.likelihood.dynamics import ProcessInputs
 from mlesuite.likelihood.layout import Layout
 from mlesuite.model.specification import Specification
@@ -110,8 +116,10 @@ class Likelihood:
         """Whether there are constraints of which the model's own steps, such as those of EM, know nothing."""
         return bool(self.fixed_derived or self.priors)
 
-    def refined(self, x: Array) -> Likelihood:
+    def refined(self, x: Array, cov_root: Array | None = None) -> Likelihood:
         """The same likelihood, with numerics that are fine enough at `x`. Most often it is this very one."""
+        if self.has_latent and (nodes := nodes_needed(self._with_limits, self.problem, x, cov_root)):
+            return self.on(replace(self.data, nodes=nodes))
         finer = self.model.refined(self.layout.unpack(x), self.data) if self.model.has("refined") else None
         return self if finer is None else self.on(finer)
 
@@ -222,6 +230,8 @@ class Likelihood:
         """The same, or as machine code from now on if that has come to pay."""
         if not self._is_compiled and self.graph.kernel.is_worth_compiling(self.arrays):
             self.problem, self._is_compiled = self.build_problem(compiled=True), True
+        elif self.has_latent:
+            self.marginal.conditional.forget()
         return self.problem
 
     def build_problem(self, compiled: bool) -> Problem:
@@ -229,9 +239,13 @@ class Likelihood:
         graph, arrays = self.graph, self.arrays
         chosen_by_user = not all(self.free[self.layout.slices[name]].all() for name in graph.identifying_constraints)
         ties = None if chosen_by_user or graph.ties is None else graph.ties.implementation(compiled)
+        evaluate = graph.kernel.on([*arrays, *graph.statistics(*arrays), self.scored.astype(float)], compiled)
+        bounds = partial(graph.bounds.implementation(compiled), *arrays) if graph.bounds_read else self._constant_bounds()
+        if isinstance(evaluate, Marginal):
+            evaluate = self._with_limits = WithLimits(evaluate.with_nodes(self.data.nodes), bounds)
         problem = Problem(
-            graph.kernel.on([*arrays, *graph.statistics(*arrays), self.scored.astype(float)], compiled),
-            partial(graph.bounds.implementation(compiled), *arrays) if graph.bounds_read else self._constant_bounds(),
+            evaluate,
+            bounds,
             self.free,
             None if ties is None else lambda x: ties(*arrays, x)[0],
             self._closed_form() if self.model.has("covariance") else None,
@@ -268,8 +282,49 @@ class Likelihood:
         model, layout, data = self.model, self.layout, self.data  # no cycle through `self`, which would outlive its use
         return lambda x, held: model.covariance(layout.unpack(x), data, held)
 
+    # Latent variables
+
+    @property
+    def has_latent(self) -> bool:
+        return bool(self.graph.roles.latent)
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether the problem has a term for each observation, which an integral over latent variables has not."""
+        return self.model.pointwise and not self.has_latent
+
+    @cached_property
+    def _with_limits(self) -> WithLimits:
+        """That of the latest problem."""
+        self.problem  # noqa: B018  (it sets this attribute)
+        return vars(self)["_with_limits"]
+
+    @property
+    def marginal(self) -> Marginal:
+        return self._with_limits.marginal
+
+    def conditional(self, compiled: bool) -> Conditional:
+        """A new one, with a last mode of its own."""
+        return self.graph.kernel.on([*self.arrays, self.scored.astype(float)], compiled).conditional
+
+    def latent_mode(self, x: Array) -> Mode:
+        if mode := self.marginal.conditional.mode(self._with_limits.inside(x)):
+            return mode
+        raise ValueError(f"At these parameters, no mode of the latent variables of {self.model.title} could be found.")
+
+    def with_latent(self, x: Array, rng: np.random.Generator | None = None) -> Array:
+        """The vector that the graph's functions take. Latent variables are at their mode, or drawn from around it."""
+        if not self.has_latent or len(x) > self.layout.size:
+            return x
+        mode = self.latent_mode(x)
+        return np.concatenate([x, mode.u if rng is None else self.marginal.conditional.draw(mode, rng)])
+
+    # Values
+
     def terms(self, x: Array, problem: Problem | None = None) -> Array:
-        """The log-likelihood of each scored row."""
+        """The log-likelihood of each scored row, given any latent variables."""
+        if isinstance(self.graph, LatentGraph):
+            return self.scored_rows(self.graph.conditional_terms(*self.arrays, self.with_latent(x))[0])
         return self.scored_rows((problem or self.problem).evaluate(x)[2])
 
     def scored_rows(self, values: Array) -> Array:
@@ -306,7 +361,7 @@ class Likelihood:
         x, function = self.layout.pack(x) if isinstance(x, dict) else x, self.graph.output(names)
         own = [np.array(extra[v.name], v.dtype, order="C") for v in function.inputs[len(self.arrays) + 1 :]]
         call = function.compiled if in_search and self.graph.kernel.runs_compiled else function.interpreted
-        values = call(*self.arrays, x, *own)
+        values = call(*self.arrays, self.with_latent(x), *own)
         return values[0] if len(names) == 1 else values
 
     def process_inputs(self, x: Array) -> ProcessInputs[Array]:

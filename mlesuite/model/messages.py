@@ -47,7 +47,7 @@ def message(likelihood: Likelihood, solution: Solution, se: Array, advise: bool 
             )
     if not np.isfinite(solution.value):
         rows = np.flatnonzero(~np.isfinite(likelihood.problem.evaluate(solution.x)[2])[::-1])
-        blamed = 0 < len(rows) < len(likelihood.data) / 2 and likelihood.model.pointwise
+        blamed = 0 < len(rows) < len(likelihood.data) / 2 and likelihood.has_scores
         check = f"Check the observation at {likelihood.data.where(-1 - rows[-1])}, or pass" if blamed else "Pass"
         return f"The likelihood is zero or undefined at every start. {check} values that suit the data with `start=`."
     return (

@@ -44,7 +44,7 @@ class PointEstimate:
 
     @property
     def status(self) -> Status:
-        """The verdict: `ok`, `boundary`, `not_identified`, `unbounded` or `not_converged`."""
+        """The verdict: `ok`, `boundary`, `approximate`, `not_identified`, `unbounded` or `not_converged`."""
         return self.solution.status
 
     @property
@@ -101,14 +101,14 @@ class PointEstimate:
             return self.by_row(self.output("fitted"), "fitted")
         if graph.mean is None:
             raise ValueError(f"{self.model.title} does not say what its observations' mean is.")
-        means = graph.mean(*self.likelihood.arrays, self.solution.x)[0]
+        means = graph.mean(*self.likelihood.arrays, self.likelihood.with_latent(self.solution.x))[0]
         return self.by_row(means.reshape(-1, *self.data.y.shape[1:]), "fitted")
 
     @property
     def residuals(self) -> pd.Series | pd.DataFrame:
         """Standardised residuals. Where the model defines none, the normal quantiles of the PIT."""
         if self.likelihood.graph.outputs.residuals is not None:
-            residuals = self.by_row(self.output("residuals"), "residuals")
+            residuals = self.by_row(self.likelihood.output(self._with_drawn_latent, "residuals"), "residuals")
             same_shape = residuals.shape == self.data.y.shape
             return residuals.mask(np.isnan(self.data.y)) if same_shape else residuals
         if (pit := self.pit) is None:
@@ -121,11 +121,16 @@ class PointEstimate:
         cdf = self.likelihood.graph.cdf
         if cdf is None or self.data.y.ndim > 1:
             return None
-        below, at = map(np.ravel, cdf(*self.likelihood.arrays, self.solution.x))
+        below, at = map(np.ravel, cdf(*self.likelihood.arrays, self._with_drawn_latent))
         # A value with a mass of its own, as a count has, is spread over its jump (Dunn and Smyth, 1996).
         pit = self.by_row(below + np.random.default_rng(1996).uniform(size=len(at)) * (at - below), "pit")
         assert isinstance(pit, pd.Series)
         return pit.where(self.likelihood.has_term)
+
+    @property
+    def _with_drawn_latent(self) -> Array:
+        """Residuals have the model's own distribution at a draw of any latent variables, and not at their mode."""
+        return self.likelihood.with_latent(self.solution.x, np.random.default_rng(1))
 
     @property
     def states(self) -> pd.DataFrame:

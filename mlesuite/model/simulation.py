@@ -7,6 +7,7 @@ import numpy as np
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
+from mlesuite.latent.graph import LatentGraph
 from mlesuite.likelihood.dynamics import ProcessInputs
 from mlesuite.likelihood.graph import Graph
 from mlesuite.likelihood.process import process_inputs
@@ -28,7 +29,10 @@ def simulate(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Data
     if y is None:
         if reason := why_not_generative(likelihood):
             raise ValueError(f"{model.title} cannot simulate, and so has no bootstrap: {reason}")
-        y = one_step(likelihood, x, rng) if graph.process is None else _free_running(likelihood, x, rng)
+        if isinstance(graph, LatentGraph):
+            y = _drawn(likelihood, np.concatenate([x, graph.draw_latent(rng, likelihood.arrays, x)]), rng)
+        else:
+            y = one_step(likelihood, x, rng) if graph.process is None else _free_running(likelihood, x, rng)
     return data.observing(np.where(np.isnan(data.y), np.nan, y))
 
 
@@ -67,12 +71,19 @@ def _probe(likelihood: Likelihood) -> str:
 
 
 def one_step(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Array:
-    """A draw of each observation given the observed past. Rows without a term keep their values."""
+    """A draw of each observation given the observed past, and any latent variables given all the data.
+
+    Rows without a term keep their values.
+    """
     graph = likelihood.graph
     if graph.process is not None:
         return _ending_in(likelihood, graph.simulator.series(likelihood.process_inputs(x), rng, free_running=False))
+    return _drawn(likelihood, likelihood.with_latent(x, rng), rng)
+
+
+def _drawn(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Array:
     try:
-        parts = graph.draw(rng, *likelihood.arrays, x)
+        parts = likelihood.graph.draw(rng, *likelihood.arrays, x)
     except NotImplementedError:
         raise ValueError("This distribution has no way to draw from it, so there is no simulation.") from None
     return _ending_in(likelihood, np.concatenate([np.ravel(part) for part in parts]))

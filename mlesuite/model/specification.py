@@ -17,6 +17,7 @@ from mlesuite.base.gather import gather
 from mlesuite.base.types import Array, Coords, DataLike, Mask, Point, Status
 from mlesuite.base.units import INSIST
 from mlesuite.compiler.lock import LOCK
+from mlesuite.latent.graph import read_graph
 from mlesuite.likelihood.graph import Graph, Outputs
 from mlesuite.optimize.problem import Covariance
 
@@ -296,7 +297,7 @@ class Specification:
 def _shared_graph(model: Specification, shapes: tuple, sizes: tuple) -> Graph:
     inputs = {name: np.ones((ANY_LENGTH, *shape), dtype) for name, shape, dtype in shapes}
     built = model.build(inputs, {dim: tuple(range(size)) for dim, size in sizes}, is_open=bool(model.open_dim))
-    return Graph(*built, model.title, model.order, model.open_dim)
+    return read_graph(*built, model.title, model.order, model.open_dim)
 
 
 def _spell(value: object) -> str:

@@ -237,7 +237,7 @@ class Solution:
 
     @property
     def regular(self) -> bool:
-        return self.status in ("ok", "boundary")
+        return self.status in ("ok", "boundary", "approximate")
 
 
 def runaways(problem: Problem, solution: Solution) -> list[int]:

@@ -14,7 +14,7 @@ from mlesuite.base.types import Array, Mask
 from mlesuite.inference.bootstrap import bootstrapped
 from mlesuite.inference.hypotheses import mixture_pvalue, result
 from mlesuite.inference.nulls import MOST_INFLATION, require_enough_rows
-from mlesuite.model.estimation import refit, search, undetermined
+from mlesuite.model.estimation import refit, resume, search, undetermined
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import resample
 from mlesuite.optimize.problem import Solution
@@ -37,6 +37,7 @@ def rank(fits: Mapping[str, Fit]) -> pd.DataFrame:
     for name, fit in fits.items():
         fit.require_maximum(f"a rank for {name!r}", applied=True)
     _require_comparable(fits)
+    fits = dict(zip(fits, _integrated_alike(*fits.values())))
     rows = {name: (fit.loglik, fit.k, fit.aic, fit.bic) for name, fit in fits.items()}
     table = pd.DataFrame.from_dict(rows, "index", columns=["loglik", "k", "aic", "bic"])
     odds = np.exp((table["aic"].min() - table["aic"]) / 2)
@@ -69,6 +70,7 @@ def lr_test(
                 'Use `wald_test`, or pass `fit.with_cov("hessian")`.'
             )
     _require_comparable({"restricted": restricted, "full": full})
+    restricted, full = _integrated_alike(restricted, full)
     statistic, df = 2 * (full.loglik - restricted.loglik), full.k - restricted.k
     if df <= 0:
         raise ValueError(
@@ -89,6 +91,19 @@ def lr_test(
     trial = partial(_simulated_statistic, restricted.likelihood, restricted.solution, full.likelihood)
     simulated = bootstrapped(trial, draws, seed or 0, executor)
     return result(statistic, df, (1 + (simulated >= statistic - TIE).sum()) / (1 + len(simulated)))
+
+
+def _integrated_alike(*fits: Fit) -> list[Fit]:
+    """Each under the finest quadrature that any of them needed, so that the error of a rule is no difference in fit."""
+    nodes = max(fit.data.nodes for fit in fits)
+
+    def refined(fit: Fit) -> Fit:
+        if not fit.likelihood.has_latent or fit.data.nodes == nodes or fit.source:
+            return fit
+        finer = fit.likelihood.on(replace(fit.data, nodes=nodes))
+        return fit.best_of(finer, resume(finer, [fit.solution]))
+
+    return [refined(fit) for fit in fits]
 
 
 def _simulated_statistic(

@@ -17,6 +17,7 @@ ESTIMATORS = {
     "sandwich": "the sandwich estimator",
     "hac": "the HAC estimator (Bartlett weights, {lags} lags)",
 }
+FEW_EFFECTIVE_DRAWS = 20
 DISAGREE = 1.5
 """The ratio of sandwich to Hessian standard error, or its inverse, that earns a remark."""
 
@@ -62,6 +63,22 @@ def remarks(fit: Estimates) -> list[str]:
     if fit.likelihood.hold_back:
         lines.append(HELD_BACK.format(fit.likelihood.hold_back))
     return lines + _rivals(fit)
+
+
+def integration(fit: Estimates, found: pd.Series) -> str:
+    """How the latent variables were integrated out, and with what error."""
+    names = ", ".join(rv.name for rv in fit.likelihood.graph.roles.latent)
+    count = len(fit.likelihood.latent_mode(fit.solution.x).u)
+    if found["nodes"] > 1:
+        method = f"adaptive Gauss-Hermite quadrature with {found['nodes']:.0f} nodes, as Laplace's approximation fell short"
+        error = f"Its error in the log-likelihood is about {found['error']:.2g}"
+    else:
+        method = "Laplace's approximation"
+        error = f"By importance sampling its error in the log-likelihood is {found['error']:z.2f}"
+        is_rough = not found["effective_draws"] >= FEW_EFFECTIVE_DRAWS
+        error += " (roughly, from few effective draws)" if is_rough else f" ± {max(found['mc_error'], 0.01):.2f}"
+    shift = "" if np.isnan(found["shift"]) else f", which moves the estimates by {found['shift']:.2f} standard errors"
+    return f"{count:,} latent variables ({names}) were integrated out by {method}. {error}{shift}."
 
 
 def _rivals(fit: Estimates) -> list[str]:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,7 +20,7 @@ from mlesuite.bayes import comparison, posterior
 from mlesuite.bayes.priors import Priors, as_given
 from mlesuite.forecast.draws import credible_level, derive
 from mlesuite.forecast.later_rows import require_possible, with_later_rows
-from mlesuite.inference import diagnostics, intervals, nulls
+from mlesuite.inference import diagnostics, intervals, latent, nulls
 from mlesuite.inference.bootstrap import bootstrap
 from mlesuite.model import estimation
 from mlesuite.model.estimation import refine
@@ -145,6 +146,32 @@ class Fit(Forecasts):
             raise DataError(f"Too few rows for diagnostics with {lags} lags.")
         return diagnostics.table(self, lags)
 
+    # Latent variables
+
+    @property
+    def latent(self) -> pd.DataFrame:
+        """Each latent variable's `estimate`, its mode given the data, and an `se` that allows for the parameters'."""
+        tables = [self.derive_latent(rv.name) for rv in self.likelihood.graph.roles.latent]
+        return pd.concat(tables) if tables else pd.DataFrame({"estimate": [], "se": []})
+
+    def derive_latent(self, name: str) -> pd.DataFrame:
+        """As `latent`, for one latent variable or a `Deterministic` that depends on some, as `sd * z` does."""
+        return latent.table(self, name)
+
+    @property
+    def approximation(self) -> pd.Series:
+        """How well the latent variables were integrated out.
+
+        `nodes` is 1 for Laplace's approximation, and more for quadrature. `error` is the exact log-likelihood less
+        `loglik`. For Laplace's it comes from importance sampling, with its `mc_error` and `effective_draws`. `shift`
+        is how far the exact likelihood would move the estimates, in standard errors.
+        """
+        return self._approximation.copy()
+
+    @cached_property
+    def _approximation(self) -> pd.Series:
+        return latent.approximation(self)
+
     # Other data
 
     def apply(self, *data: DataLike, check_units: bool = True, **named: DataLike) -> Self:
@@ -198,13 +225,15 @@ class Fit(Forecasts):
     def sample(
         self,
         draws: int = 1000,
-        tune: int = 1000,
+        tune: int | None = None,
         chains: int = 4,
         priors: Priors | str | None = None,
         seed: int | None = None,
         **sampler_options: Any,
     ) -> DataTree:
-        """The same graph under NUTS. Other options go to `nutpie.sample`.
+        """The same graph under NUTS, after 1,000 iterations to `tune` it. Other options go to `nutpie.sample`.
+
+        Latent variables are sampled with the parameters, exactly, by split HMC. That needs only 100 iterations.
 
         `priors` maps names or labels, derived ones too, to distributions. It may also be a function, which gives a
         log-density from a map of names to tensors. A posterior mode is sampled under its own priors by default.
@@ -267,7 +296,9 @@ class Fit(Forecasts):
 
     def remarks(self) -> list[str]:
         """The display's sentences below the tables. A model's fit may add to them."""
-        return display.remarks(self) + self.disagreement()
+        is_integrated = self.likelihood.has_latent and not self.solution.failed and np.isfinite(self.loglik)
+        integration = [display.integration(self, self.approximation)] if is_integrated else []
+        return display.remarks(self) + integration + self.disagreement()
 
     def disagreement(self) -> list[str]:
         """The display's remark, if the scores are autocorrelated or the Hessian and sandwich errors disagree."""

@@ -31,14 +31,14 @@ def overview(fit: Estimates) -> Figure:
     graph = fit.likelihood.graph
     if not graph.observed or not fit.model.pointwise:  # there are no observations to show
         return profiles(fit, None)
-    if fit.data.y.ndim == 1 and not graph.reads and graph.resizable:
+    if fit.data.y.ndim == 1 and not graph.reads and graph.resizable and not fit.likelihood.has_latent:
         return density(fit)
     has_residuals = graph.outputs.residuals is not None or fit.pit is not None
     if has_residuals and fit.data.y.ndim > 1:
         return by_column(fit)
     if not has_residuals or (graph.outputs.fitted is None and graph.mean is None):
         return against_draws(fit)
-    if next(iter(fit.data.arrays)) in graph.reads:
+    if next(iter(fit.data.arrays)) in graph.reads and not fit.likelihood.has_latent:
         return through_time(fit)
     return against_fitted(fit) if fit.fitted.nunique() > 1 else against_draws(fit)
 

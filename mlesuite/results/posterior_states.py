@@ -40,7 +40,7 @@ def posterior_states(
     has_latent = any(state.sd is not None for state in kinds.values())
     width = len(kinds) * (1 + has_latent)
     most = FEWEST_DRAWS if has_latent else int(np.clip(MOST_CELLS // (rows * width), FEWEST_DRAWS, MOST_DRAWS))
-    vectors = posterior_vectors(fit, post, most)
+    vectors = posterior_vectors(fit, post, most, with_latent=True)
     length = max(MOST_CELLS // (len(vectors) * width), 1)
 
     def stretch(first: int) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """What in a user's PyMC model is data, and which models have no maximum likelihood."""
 
+from collections.abc import Iterable
+
 import pymc as pm
 from pymc.data import MinibatchOp
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
@@ -10,9 +12,8 @@ from pytensor.tensor import TensorType
 from pytensor.tensor.random.op import RandomVariable
 
 from mlesuite.base.errors import DataError
-from mlesuite.likelihood.parameters import support
-from mlesuite.likelihood.prior_variable import PriorRV
 from mlesuite.likelihood.reader import value_of
+from mlesuite.likelihood.roles import roles_in
 from mlesuite.likelihood.tracing import is_statistic
 
 LONGEST_CONSTANT = 64
@@ -38,29 +39,25 @@ def data_of(model: pm.Model) -> dict[str, Variable]:
     return {f"data{i}": leaf for i, leaf in enumerate(chosen)}
 
 
-def refuse_what_has_no_mle(model: pm.Model) -> None:
-    if not model.free_RVs or not (model.observed_RVs or model.potentials):
-        raise ValueError("The model needs a free variable, and an observed variable or a potential.")
+def latent_names(model: pm.Model, latent: str | Iterable[str] | None) -> tuple[str, ...]:
+    """The user's choice, as names or as the variables themselves."""
+    given = [latent] if isinstance(latent, str | Variable) else [] if latent is None else latent
+    names, free = [getattr(each, "name", each) for each in given], [rv.name for rv in model.free_RVs]
+    if unknown := [name for name in names if name not in free]:
+        raise ValueError(f"`latent` names {unknown[0]!r}, which is none of the free variables: {', '.join(free)}.")
+    return tuple(sorted(set(names)))
+
+
+def refuse_what_has_no_mle(model: pm.Model, latent: tuple[str, ...]) -> None:
+    roles = roles_in(model, latent)
+    if not roles.parameters or not (model.observed_RVs or model.potentials):
+        raise ValueError("The model needs a free variable that is not latent, and an observed variable or a potential.")
     used = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
     if any(v.owner and isinstance(v.owner.op, MinibatchOp | MinibatchRandomVariable) for v in used):
         raise DataError(
             "The model uses `pm.Minibatch` or `total_size`, so its likelihood is that of a random part of the data. "
             "Maximum likelihood needs them all: pass the full arrays, and leave `total_size` out."
         )
-    for rv in model.free_RVs:
-        if rv.name.endswith("_unobserved"):  # PyMC's name for values that it would impute
-            raise DataError(f"`{rv.name.removesuffix('_unobserved')}` has missing values. Drop those rows.")
+    for rv in [*roles.parameters, *roles.latent]:
         if not rv.dtype.startswith("float"):
             raise ValueError(f"`{rv.name}` is discrete, so it has no gradient. Sum it out, or fix it with `pm.do`.")
-        if isinstance(rv.owner.op, PriorRV):  # its share of a joint prior reads other parameters, none of them latent
-            continue
-        ends = [end for end in support(rv, model.rvs_to_transforms[rv])[:2] if isinstance(end, Variable)]
-        through_bounds = set(ancestors(ends, model.free_RVs)) - {rv}
-        arguments = [
-            v for v in rv.owner.inputs if getattr(v, "dtype", "").startswith("float") and v not in through_bounds
-        ]
-        if parents := [v.name for v in ancestors(arguments, model.free_RVs) if v in model.free_RVs]:
-            raise ValueError(
-                f"The prior of `{rv.name}` depends on `{parents[0]}`, which makes it a latent variable. Maximum "
-                "likelihood would have to integrate it out, and nothing is integrated here. Use `pm.sample`."
-            )

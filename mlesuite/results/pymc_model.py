@@ -22,6 +22,7 @@ from mlesuite.base.types import Array, Coords, Params, Point
 from mlesuite.bayes.priors import Priors
 from mlesuite.compiler.function import interpreted
 from mlesuite.compiler.lock import LOCK
+from mlesuite.latent.graph import read_graph
 from mlesuite.likelihood.graph import Graph, Outputs
 from mlesuite.likelihood.precision import initial_point
 from mlesuite.likelihood.process import ProcessRV, process_inputs
@@ -29,12 +30,13 @@ from mlesuite.likelihood.reader import value_of
 from mlesuite.model.specification import Observed
 from mlesuite.results.fit import Fit
 from mlesuite.results.model import Model
-from mlesuite.results.pymc_data import data_of, refuse_what_has_no_mle
+from mlesuite.results.pymc_data import data_of, latent_names, refuse_what_has_no_mle
 
 
 def fit(
     model: pm.Model,
     *,
+    latent: str | Iterable[str] | None = None,
     method: str = "find_map",
     fixed: Params | None = None,
     start: Params | None = None,
@@ -45,17 +47,18 @@ def fit(
 ) -> Fit:
     """Maximise the likelihood of a PyMC model: its observed variables and potentials.
 
-    Every free variable is a parameter, and ranges over its support. Priors and Jacobians play no
-    part, except that `fit.sample()` uses the model's priors. The options are those of `Model.fit`,
-    so `priors="default"` gives the posterior mode under the model's priors.
+    A free variable is latent, and is integrated out, if its prior depends on another, if it is a non-centred effect,
+    or if it is named in `latent`. The others are parameters, and range over their supports. Their priors play no
+    part, except in `fit.sample()`. The remaining options are those of `Model.fit`, so `priors="default"` gives the
+    posterior mode under the model's priors.
     """
     if not isinstance(model, pm.Model):
         raise TypeError(f"`ms.fit` takes a `pm.Model`, not {type(model).__name__}. Ours have their own `.fit(data)`.")
     with LOCK:
-        refuse_what_has_no_mle(model)
-        own = PyMCModel(
-            model, tuple(np.array(value_of(v), order="C") for v in data_of(model).values()), dict(model.coords)
-        )
+        named = latent_names(model, latent)
+        refuse_what_has_no_mle(model, named)
+        values = tuple(np.array(value_of(v), order="C") for v in data_of(model).values())
+        own = PyMCModel(model, values, dict(model.coords), named)
     return own.fit(
         method=method, fixed=fixed, start=start, starts=starts, hold_back=hold_back, seed=seed, priors=priors
     )
@@ -68,6 +71,8 @@ class PyMCModel(Model):
     source: pm.Model = field(repr=False)
     values: tuple[np.ndarray, ...] = field(repr=False)
     labels: Coords = field(repr=False)
+    latent: tuple[str, ...] = field(default=(), repr=False)
+    """Those that the user named."""
 
     __hash__ = object.__hash__
 
@@ -75,7 +80,7 @@ class PyMCModel(Model):
         return self is other
 
     def __reduce__(self) -> tuple:
-        return _unpickle, (cloudpickle.dumps(self.source), self.values, self.labels)
+        return _unpickle, (cloudpickle.dumps(self.source), self.values, self.labels, self.latent)
 
     @property
     def title(self) -> str:
@@ -90,7 +95,7 @@ class PyMCModel(Model):
     @cached_property
     def _graph(self) -> Graph:
         shapes = tuple(value.shape for value in self.values)
-        return _graph_of(self.source, tuple(self.source.named_vars.values()), shapes)
+        return _graph_of(self.source, _variables(self.source), shapes, self.latent)
 
     @cached_property
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -106,14 +111,11 @@ class PyMCModel(Model):
         """Of the observed variables together, and then of each potential."""
         rvs, potentials = self.source.observed_RVs, self._graph.express(self.source.potentials)
         rows = sum(int(np.prod(y.shape[: y.ndim - _ndim_supp(rv)])) for rv, y in zip(rvs, self._observed))
-        x = self._graph.layout.pack(self.start(None))
-        return [
-            rows,
-            *(
-                int(value.size)
-                for value in interpreted([*self._graph.data, self._graph.x], potentials)(*self.values, x)
-            ),
-        ]
+        if not potentials:
+            return [rows]
+        x = self._graph.at_typical_latent(self.values, self._graph.layout.pack(self.start(None)))
+        values = interpreted([*self._graph.data, self._graph.x], potentials)(*self.values, x)
+        return [rows, *(int(value.size) for value in values)]
 
     @property
     def pointwise(self) -> bool:
@@ -214,7 +216,9 @@ class PyMCModel(Model):
 
     def coords(self, data: Data) -> Coords:
         blocks = [*self._graph.layout.blocks, *self._graph.derived_layout.blocks]
-        return {dim: labels for block in blocks for dim in block.dims if dim and (labels := self.labels[dim])}
+        dims = [dim for block in blocks for dim in block.dims]
+        dims += [dim for v in self._graph.latent_quantities for dim in self.source.named_vars_to_dims.get(v.name, ())]
+        return {dim: labels for dim in dims if dim and (labels := self.labels[dim])}
 
     def graph_for(self, inputs: dict[str, Array], coords: Coords) -> Graph:
         return self._graph
@@ -222,7 +226,7 @@ class PyMCModel(Model):
     def priors(self, data: Data) -> dict[str, Variable]:
         return {
             rv.name: rv
-            for rv in self.source.free_RVs
+            for rv in self._graph.roles.parameters
             if not isinstance(rv.owner.op, FlatRV | HalfFlatRV) and rv.owner.op.name != "flat"
         }
 
@@ -249,15 +253,19 @@ class PyMCModel(Model):
         return self.prepare()
 
 
+def _variables(model: pm.Model) -> tuple[Variable, ...]:
+    return tuple(model.named_vars.values())
+
+
 @lru_cache(maxsize=16)
-def _graph_of(model: pm.Model, variables: tuple, shapes: tuple) -> Graph:
+def _graph_of(model: pm.Model, variables: tuple, shapes: tuple, latent: tuple[str, ...]) -> Graph:
     """Read once for a model, unless it has gained variables or its data have changed shape."""
     with LOCK:
-        return Graph(model, data_of(model), Outputs(), "your PyMC model")
+        return read_graph(model, data_of(model), Outputs(), "your PyMC model", named=latent)
 
 
-def _unpickle(source: bytes, values: tuple[np.ndarray, ...], labels: Coords) -> PyMCModel:
-    return PyMCModel(_loaded(source), values, labels)
+def _unpickle(source: bytes, values: tuple[np.ndarray, ...], *fields: Any) -> PyMCModel:
+    return PyMCModel(_loaded(source), values, *fields)
 
 
 _loaded = lru_cache(maxsize=8)(cloudpickle.loads)

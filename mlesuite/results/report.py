@@ -10,7 +10,7 @@ import pandas as pd
 
 MOST_ROWS = 40
 WIDTH = 100  # of a line of text
-COLOURS = {"ok": "#2e7d32", "boundary": "#b26a00", "": "#607d8b"}
+COLOURS = {"ok": "#2e7d32", "boundary": "#b26a00", "approximate": "#b26a00", "": "#607d8b"}
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def pack_data(data: Data) -> xr.Dataset:
         "notes": data.notes,
         "index": pack_index(data.index, group, "row"),
         "headers": None if headers is None else pack_index(headers, group, "header"),
-    }
+    } | ({"nodes": data.nodes} if data.nodes > 1 else {})
     return group.assign_attrs(layout=json.dumps(layout, default=plain_label))
 
 
@@ -36,7 +36,7 @@ def unpack_data(group: xr.Dataset) -> Data:
         raise ValueError("the index does not match the rows")
     columns = {name: tuple(names) for name, names in layout["columns"].items()}
     headers = layout["headers"] and unpack_index(layout["headers"], group)
-    return Data(arrays, columns, index, tuple(layout["notes"]), headers)
+    return Data(arrays, columns, index, tuple(layout["notes"]), headers, nodes=layout.get("nodes", 1))
 
 
 def pack_index(index: pd.Index, group: xr.Dataset, dim: str) -> list[Described]:

@@ -20,7 +20,7 @@ from mlesuite.stages.likelihood import StagedLikelihood
 
 MARGINS_IN_CHUNK = 10
 
-MILDEST_FIRST: tuple[Status, ...] = "ok", "boundary", "not_identified", "not_converged", "unbounded"
+MILDEST_FIRST: tuple[Status, ...] = "ok", "boundary", "approximate", "not_identified", "not_converged", "unbounded"
 
 
 @estimation.check.register

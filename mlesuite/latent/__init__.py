@@ -1,0 +1,1 @@
+"""Latent variables, integrated out of a graph by Laplace's approximation or by quadrature."""

@@ -1,0 +1,113 @@
+"""Which free variables of a `pm.Model` are parameters, and which are latent."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import pymc as pm
+import pytensor.scalar as ps
+from pymc.distributions import transforms
+from pymc.distributions.distribution import PartialObservedRV
+from pytensor.compile.ops import TypeCastingOp
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+from mlesuite.compiler.operations import is_matrix_product
+from mlesuite.likelihood.parameters import FlatRV
+from mlesuite.likelihood.prior_variable import PriorRV
+
+LINEAR = Subtensor, AdvancedSubtensor, DimShuffle, Reshape, SpecifyShape, CumOp, TypeCastingOp
+"""Operations through which a scale factor passes."""
+
+FLAT = ("flat", "half_flat")
+
+
+class Roles(NamedTuple):
+    parameters: list[Variable]
+    latent: list[Variable]
+    """Their priors are part of the likelihood, and they are integrated out."""
+
+    unread: list[Variable]
+    """Latent variables that nothing observed depends on, as missing values are. They integrate to one."""
+
+
+def roles_in(model: pm.Model, named: Collection[str] = ()) -> Roles:
+    """A variable is latent if its prior depends on another, if it is a non-centred effect, or if it is `named`."""
+    free, likelihood = model.free_RVs, [*model.observed_RVs, *model.potentials]
+    non_centred = _non_centred(model, likelihood)
+    latent = [
+        rv
+        for rv in free
+        if rv.name in named or rv in non_centred or rv.name.endswith("_unobserved") or _has_parents(model, rv)
+    ]
+    read = set(ancestors(likelihood)) if latent else set()
+    # The missing entries of a multivariate observation share its density.
+    read |= {part for rv in model.observed_RVs if is_partly_observed(rv) for part in rv.owner.outputs}
+    return Roles(
+        [rv for rv in free if rv not in latent],
+        [rv for rv in latent if rv in read],
+        [rv for rv in latent if rv not in read],
+    )
+
+
+def is_partly_observed(rv: Variable) -> bool:
+    return isinstance(rv.owner.op, PartialObservedRV)
+
+
+def _has_parents(model: pm.Model, rv: Variable) -> bool:
+    """Whether its prior depends on another free variable, other than through its bounds."""
+    if isinstance(rv.owner.op, FlatRV | PriorRV):  # a share of a joint prior reads other parameters
+        return False
+    arguments = [v for v in rv.owner.inputs if getattr(v, "dtype", "").startswith("float")]
+    if not _free_behind(model, arguments):
+        return False
+    transform = model.rvs_to_transforms[rv]
+    ends = transform.get_a_and_b(rv.owner.inputs)[:2] if isinstance(transform, transforms.IntervalTransform) else ()
+    through_bounds = set(ancestors([end for end in ends if isinstance(end, Variable)], model.free_RVs))
+    return bool(_free_behind(model, [v for v in arguments if v not in through_bounds]))
+
+
+def _non_centred(model: pm.Model, likelihood: list[Variable]) -> list[Variable]:
+    """The arrays that act only in products with a scale which has no other use. As parameters they have no MLE."""
+    candidates = [rv for rv in model.free_RVs if _may_be_standardised(model, rv)]
+    if not candidates:
+        return []
+    products: dict[Variable, list[Variable]] = {rv: [] for rv in candidates}
+    everything = list(ancestors(likelihood))
+    for v in everything:
+        if v.owner and (is_matrix_product(v.owner.op) or isinstance(getattr(v.owner.op, "scalar_op", None), ps.Mul)):
+            for factor in (_before_linear_steps(factor) for factor in v.owner.inputs):
+                if factor in products and _free_behind(model, [v]) != {factor}:
+                    products[factor].append(v)
+    shapes = [v for v in everything if v.owner and isinstance(v.owner.op, Shape)]
+    used_elsewhere = set(ancestors(likelihood, [*shapes, *(v for each in products.values() for v in each)]))
+
+    def is_own_scale(rv: Variable) -> bool:
+        is_positive = model.rvs_to_transforms[rv] is not None
+        return rv not in used_elsewhere and (is_positive or not rv.ndim)
+
+    return [
+        rv
+        for rv in candidates
+        if rv not in used_elsewhere and any(map(is_own_scale, _free_behind(model, products[rv]) - {rv}))
+    ]
+
+
+def _may_be_standardised(model: pm.Model, rv: Variable) -> bool:
+    is_unbounded = isinstance(model.rvs_to_transforms[rv], transforms.ZeroSumTransform | None)
+    is_array = any(length != 1 for length in rv.type.shape)
+    return is_array and is_unbounded and rv.owner.op.name not in FLAT and not isinstance(rv.owner.op, PriorRV)
+
+
+def _before_linear_steps(variable: Variable) -> Variable:
+    is_step = variable.owner and (
+        isinstance(variable.owner.op, LINEAR) or isinstance(getattr(variable.owner.op, "scalar_op", None), ps.Identity)
+    )
+    return _before_linear_steps(variable.owner.inputs[0]) if is_step else variable
+
+
+def _free_behind(model: pm.Model, expressions: Iterable[Variable]) -> set[Variable]:
+    return set(ancestors(expressions, model.free_RVs)) & set(model.free_RVs)

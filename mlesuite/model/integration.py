@@ -1,0 +1,65 @@
+"""Whether the latent variables were integrated out well enough: a finer rule if there is one, or else the verdict."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlesuite.base.types import Array
+from mlesuite.latent import error
+from mlesuite.model.likelihood import Likelihood
+from mlesuite.optimize.problem import ON_BOUND, Solution, runaways
+
+MATERIAL = 0.5
+"""A bias of so many standard errors lowers the coverage of a 95% interval to 92%."""
+
+NO_MODE = "the search for the mode of the latent variables fails"
+
+
+def shift(likelihood: Likelihood, solution: Solution) -> Array:
+    """How far each entry of the vector is from the exact likelihood's maximum. Then the whole, in standard errors."""
+    assert solution.cov_root is not None
+    step = error.shift(likelihood.marginal, likelihood.latent_mode(solution.x), solution.cov_root)
+    return np.append(solution.cov_root @ step, np.linalg.norm(step))
+
+
+def judged(likelihood: Likelihood, solution: Solution) -> Solution:
+    """The solution, which is `approximate` if the error of the integral would move it materially."""
+    if not likelihood.has_latent or not solution.regular or solution.cov_root is None:
+        return solution
+    *moves, distance = shift(likelihood, solution)
+    remedy = "`fit.sample()` needs no approximation, so report its posterior."
+    if error.has_another_mode(likelihood.marginal.conditional, likelihood.latent_mode(solution.x)):
+        reason = (
+            "The latent variables have more than one mode, and the likelihood counts only one. Identify their signs "
+            "or labels, or give them or the observations thinner tails."
+        )
+    elif np.isnan(distance):
+        reason = f"The error of the integral is unknown, since {NO_MODE} nearby. {remedy}"
+    elif distance > MATERIAL:
+        se = np.linalg.norm(solution.cov_root, axis=1)
+        j = np.divide(np.abs(moves), se, np.zeros(len(se)), where=se > 0).argmax()
+        exact = likelihood.layout.natural(likelihood.problem.clip(solution.x + moves))[j]
+        reason = (
+            f"The data say too little of each latent variable for an accurate integral. The exact likelihood would "
+            f"move the estimates by about {distance:.1f} standard errors, and {likelihood.labels[j]} to about "
+            f"{exact:.3g}. {remedy}"
+        )
+    else:
+        return solution
+    return replace(solution, status="approximate", reason=reason)
+
+
+def stopped_by_inner_search(likelihood: Likelihood, solution: Solution) -> str:
+    """Why there is no maximum, if what passed for a bound is only where the latent variables have no mode."""
+    size, slack = len(solution.x), likelihood.problem.slack(solution.x)
+    walls = [n % size for n in solution.active if slack[n] > ON_BOUND * (1 + abs(solution.x[n % size]))]
+    if walls := [j for j in walls if j not in runaways(likelihood.problem, solution)]:
+        where = f"beyond {likelihood.labels[walls[0]]} = {likelihood.layout.natural(solution.x)[walls[0]]:.6g}"
+    elif solution.value == -np.inf:
+        where = "at the start, or the data are impossible there"
+    else:
+        return ""
+    return (
+        f"No maximum could be shown: {NO_MODE} {where}. Their joint density with the data must be smooth and have a "
+        "peak. Try `start=`, or use `pm.sample`."
+    )

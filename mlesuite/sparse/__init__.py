@@ -1,0 +1,1 @@
+"""Sparse Hessians: their pattern, their entries from a few products, and their factors."""

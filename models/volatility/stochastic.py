@@ -1,0 +1,102 @@
+"""Stochastic volatility, after Taylor (1982), with the leverage of Harvey and Shephard (1996)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+import mlesuite as ms
+from mlesuite.base.checks import require_rows, require_variation
+from mlesuite.base.options import require_option
+from mlesuite.base.types import DataLike, Point
+from mlesuite.base.units import require_returns
+from mlesuite.likelihood.distributions import ErrorDistribution, robust_scale
+from mlesuite.models.volatility.innovations import DISTRIBUTIONS
+from mlesuite.models.volatility.stochastic_fit import StochasticVolatilityFit
+
+OTHER_STARTS = (0.3, 0.6), (0.995, 0.05), (0.8, 0.4)
+"""The `phi` and `sigma` of each."""
+
+
+@dataclass(frozen=True)
+class StochasticVolatility(ms.Model):
+    """Returns whose log-variance is an autoregression with shocks of its own. It is integrated out."""
+
+    mean: Literal["constant", "zero"] = "constant"
+    dist: Literal["normal", "t"] = "normal"
+    leverage: bool = False
+
+    fit_class = StochasticVolatilityFit
+
+    def __post_init__(self) -> None:
+        require_option("mean", self.mean, ("constant", "zero"))
+        require_option("dist", self.dist, ("normal", "t"))
+        require_option("leverage", self.leverage, (True, False))
+
+    @property
+    def distribution(self) -> ErrorDistribution:
+        return DISTRIBUTIONS[self.dist]
+
+    def equations(self) -> list[str]:
+        shock = "z(t) = rho e(t) + sqrt(1 - rho^2) w(t),  w(t)" if self.leverage else "z(t)"
+        return [
+            f"y(t) = {'mu + ' * (self.mean == 'constant')}scale exp(h(t) / 2) z(t)",
+            "h(t+1) = phi h(t) + sigma e(t),  e(t) ~ normal",
+            f"{shock} ~ {self.dist}, of unit variance",
+        ]
+
+    def prepare(self, returns: DataLike) -> ms.Data:
+        return ms.gather({"y": returns}, missing="refuse")
+
+    def check(self, data: ms.Data) -> None:
+        require_rows(data, 10)
+        require_variation(data)
+
+    def check_units(self, data: ms.Data) -> None:
+        require_returns(data)
+
+    def graph(self, y: Variable) -> ms.Outputs:
+        mu = ms.parameter("mu") if self.mean == "constant" else 0.0
+        scale, phi = ms.parameter("scale", 0.0), ms.parameter("phi", -1.0, 1.0, unit_root=1.0)
+        sigma, shape = ms.parameter("sigma", 0.0), self.distribution.declare()
+        spread = sigma / pt.sqrt(1 - phi**2)
+
+        # With leverage the last return tells of the next day's log-variance too.
+        days = y.shape[0] + 1 if self.leverage else y.shape[0]
+        h = pm.AR("h", [phi], sigma, init_dist=pm.Normal.dist(0, spread), shape=(days,))
+        volatility = pm.Deterministic("volatility", scale * pt.exp((h[:-1] if self.leverage else h) / 2))
+        if self.leverage:
+            rho, e = ms.parameter("rho", -1.0, 1.0), (h[1:] - phi * h[:-1]) / sigma
+            self.distribution.observe(y, mu + rho * e * volatility, (1 - rho**2) * volatility**2, *shape)
+        else:
+            self.distribution.observe(y, mu, volatility**2, *shape)
+
+        pm.Deterministic("half_life", np.log(0.5) / pt.log(abs(phi)))
+        pm.Deterministic("long_run_volatility", scale * pt.exp(spread**2 / 4))
+        return ms.Outputs(pt.zeros_like(y) + mu, (y - mu) / volatility)
+
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
+        """Near a unit root the data say nothing of the scale."""
+        scale = pm.LogNormal.dist(np.log(robust_scale(data.y)), 1.0)
+        return {"scale": scale, "sigma": pm.HalfNormal.dist(1.0)} | self.distribution.priors()
+
+    def start(self, data: ms.Data) -> Point:
+        mu = data.y.mean() if self.mean == "constant" else 0.0
+        point = {"mu": mu, "scale": 1.1 * abs(data.y - mu).mean(), "phi": 0.96, "sigma": 0.2, "rho": 0.0}
+        return point | self.distribution.start()
+
+    def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
+        return (self.start(data) | {"phi": phi, "sigma": sigma} for phi, sigma in OTHER_STARTS)
+
+    def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
+        if point["sigma"] == 0:
+            return ms.Diagnosis(
+                "not_identified",
+                "sigma is zero, so the volatility is constant and phi means nothing. Use `Normal` or `StudentT`.",
+                ("phi", "rho") if self.leverage else ("phi",),
+            )
+        return None
