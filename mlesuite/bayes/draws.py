@@ -68,9 +68,9 @@ def joint_vectors(fit: Estimates, post: xr.DataTree) -> Array:
     x, graph = vectors(fit, post), fit.likelihood.graph
     if not isinstance(graph, LatentGraph):
         return x
-    if absent := [name for name in graph.latent if name not in post["posterior"]]:
+    if absent := [name for name in graph.latent_names if name not in post["posterior"]]:
         raise ValueError(f"This posterior has no draws of `{absent[0]}`. Pass the one that `fit.sample()` gave.")
-    values = [post["posterior"][name].transpose("chain", "draw", ...).to_numpy() for name in graph.latent]
+    values = [post["posterior"][name].transpose("chain", "draw", ...).to_numpy() for name in graph.latent_names]
     u = [graph.unconstrained([v[at] for v in values], fit.likelihood.arrays, x[at]) for at in np.ndindex(x.shape[:2])]
     return np.concatenate([x, np.reshape(u, (*x.shape[:2], -1))], axis=-1)
 

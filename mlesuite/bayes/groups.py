@@ -49,7 +49,11 @@ def latent_draws(likelihood: Likelihood, x: Array, with_derived: bool) -> dict[s
         (first,) = function(x[0, 0])
         if first.size * x[..., 0].size <= MOST_CELLS:
             values, block = of_each_draw(function, x)[:, :, 0], graph.block_of(variable.name, first.shape)
-            if block.dims == (None,) and block.shape == (likelihood.nobs,) and not likelihood.model.observed_variables():
+            if (
+                block.dims == (None,)
+                and block.shape == (likelihood.nobs,)
+                and not likelihood.model.observed_variables()
+            ):
                 chains = {"chain": np.arange(x.shape[0]), "draw": np.arange(x.shape[1])}
                 variables[block.name] = by_row(likelihood, values, **chains)["observed"]
             else:

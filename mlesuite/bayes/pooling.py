@@ -25,7 +25,9 @@ def observe(likelihood: Likelihood, name: str, params: Mapping[str, Any]) -> Var
     if model is None:
         raise TypeError("`observe` adds to a PyMC model, so call it inside `with pm.Model():`.")
     if likelihood.has_latent:
-        raise ValueError(f"{likelihood.model.title} has latent variables. Write them into your model, as its graph does.")
+        raise ValueError(
+            f"{likelihood.model.title} has latent variables. Write them into your model, as its graph does."
+        )
     if len(source.observed_RVs) != 1:
         raise ValueError(f"`observe` needs a model with one observed variable, and {likelihood.model.title} is none.")
     with LOCK:

@@ -15,7 +15,15 @@ from mlesuite.base.options import require_count, require_option, require_product
 from mlesuite.base.types import Array
 from mlesuite.bayes import comparison, prior_draws, priors, split_hmc
 from mlesuite.bayes.draws import identity, joint_vectors, vectors
-from mlesuite.bayes.groups import MOST_CELLS, by_draw_and_row, by_row, latent_draws, of_each_draw, parameter_draws, variable_name
+from mlesuite.bayes.groups import (
+    MOST_CELLS,
+    by_draw_and_row,
+    by_row,
+    latent_draws,
+    of_each_draw,
+    parameter_draws,
+    variable_name,
+)
 from mlesuite.bayes.joint_prior import JointPrior
 from mlesuite.bayes.mode import PenalisedLikelihood
 from mlesuite.bayes.nuts import Run, Sampler
@@ -106,11 +114,15 @@ def _tree(fit: Estimates, prior: JointPrior, run: Run, rng: np.random.Generator 
         groups["observed_data"] = by_row(likelihood, likelihood.scored_rows(likelihood.data.y))
     if rng is not None and fit.model.pointwise:
         whole = run.draws if likelihood.has_latent else x
-        groups |= by_draw_and_row("log_likelihood", likelihood, partial(likelihood.terms, problem=prior.problem), whole, 1)
+        groups |= by_draw_and_row(
+            "log_likelihood", likelihood, partial(likelihood.terms, problem=prior.problem), whole, 1
+        )
     if rng is not None:
         with suppress(prior_draws.ImproperPrior):
             from_draw = copy(prior)
-            from_draw.near = run.draws[0, -1, : x.shape[-1]]  # the MLE may be on a bound, where the prior has no density
+            from_draw.near = run.draws[
+                0, -1, : x.shape[-1]
+            ]  # the MLE may be on a bound, where the prior has no density
             groups["prior"] = parameter_draws(likelihood, prior_draws.draw(from_draw, x.shape[1], rng))
     return xr.DataTree.from_dict(groups)
 

@@ -20,6 +20,7 @@ from mlesuite.bayes.joint_prior import JointPrior
 from mlesuite.bayes.nuts import Run, Sampler
 from mlesuite.bayes.target import Whitened
 from mlesuite.latent.conditional import Cotangents
+from mlesuite.sparse.factor import inner
 
 TUNE = 100
 """Iterations of warm-up by default. Only the step size is tuned."""
@@ -97,14 +98,14 @@ class Chain:
 
     def _transition(self) -> tuple:
         state, momentum = self._state, self._rng.standard_normal(len(self._state.position))
-        duration, before = self._rng.uniform(*DURATIONS), momentum @ momentum / 2 - state.log_density
+        duration, before = self._rng.uniform(*DURATIONS), inner(momentum, momentum) / 2 - state.log_density
         steps = ceil(duration / self._step_size)
         step, energy, taken = duration / steps, before, 0
         while taken < min(steps, MOST_STEPS) and energy - before < DIVERGENT:
             position, momentum = state.position, momentum + step / 2 * state.force
             state = self._at(cos(step) * position + sin(step) * momentum)
             momentum = cos(step) * momentum - sin(step) * position + step / 2 * state.force
-            energy, taken = momentum @ momentum / 2 - state.log_density, taken + 1
+            energy, taken = inner(momentum, momentum) / 2 - state.log_density, taken + 1
         diverging = not energy - before < DIVERGENT
         acceptance = 0.0 if diverging else exp(min(before - energy, 0))
         if is_accepted := self._rng.uniform() < acceptance:
@@ -121,7 +122,9 @@ class SplitSampler(Sampler):
         draws, tune, chains, target_accept = map(options.pop, ("draws", "tune", "chains", "target_accept"))
         first = 0 if options.pop("save_warmup", False) else tune
         if unknown := options.keys() - {"cores", "progress_bar"}:
-            raise TypeError(f"With latent variables `sample` takes `target_accept` and `save_warmup`, not `{unknown.pop()}`.")
+            raise TypeError(
+                f"With latent variables `sample` takes `target_accept` and `save_warmup`, not `{unknown.pop()}`."
+            )
         streams = [Chain(self.target, each).draws(tune, target_accept) for each in rng.spawn(chains)]
         values = np.empty((chains, tune + draws - first, self.target.size + len(self.target.offset)))
         statistics, done = np.empty((*values.shape[:2], len(STATISTICS))), 0
@@ -129,7 +132,9 @@ class SplitSampler(Sampler):
         def between(start: int, stop: int) -> Run:
             columns = {name: (("chain", "draw"), statistics[:, start:stop, j]) for j, name in enumerate(STATISTICS)}
             table = xr.Dataset(columns, {"chain": range(chains), "draw": range(stop - start)})
-            return Run(values[:, start:stop], table.assign(diverging=table.diverging > 0, n_steps=table.n_steps.astype(int)))
+            return Run(
+                values[:, start:stop], table.assign(diverging=table.diverging > 0, n_steps=table.n_steps.astype(int))
+            )
 
         try:
             with progress("Sampling", tune + draws) as advance:

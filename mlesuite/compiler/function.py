@@ -34,7 +34,10 @@ def interpreted(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Call
 
 
 class Function:
-    """A function that is called often. Each way is built on first use. `title` names it to a user who waits."""
+    """A function that is called often. Each way is built on first use.
+
+    `title` names it to a user who waits. One that is compiled along with another needs none.
+    """
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable], title: str) -> None:
         self.inputs, self.outputs, self.title = list(inputs), without_checks(lower(outputs)), title
@@ -55,7 +58,7 @@ class Function:
     @built_once
     def compiled(self) -> Callable:
         """Machine code. It takes C-ordered, writable arrays of the inputs' types."""
-        announce_once = cache(lambda: announce_compiling(self.title))
+        announce_once = cache(lambda: self.title and announce_compiling(self.title))
         if not self.is_on_disk:
             announce_once()
         from mlesuite.compiler.numba_function import compile_graph, on_compile

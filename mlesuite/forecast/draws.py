@@ -30,7 +30,10 @@ def posterior_vectors(fit: Estimates, post: Any, most: int = MOST_DRAWS, with_la
     if not hasattr(post, "children") or "posterior" not in post.children:
         raise TypeError("`post` must be the posterior that `fit.sample()` gave.")
     draws = np.vstack(joint_vectors(fit, post) if with_latent and not fit.source else vectors(fit.source or fit, post))
-    draws, rng = draws[np.linspace(0, len(draws), min(most, len(draws)), endpoint=False, dtype=int)], np.random.default_rng(0)
+    draws, rng = (
+        draws[np.linspace(0, len(draws), min(most, len(draws)), endpoint=False, dtype=int)],
+        np.random.default_rng(0),
+    )
     return np.array([fit.likelihood.with_latent(x, rng) for x in draws]) if with_latent else draws
 
 

@@ -61,7 +61,10 @@ def _conditional_variance(function: Callable[[Array], Array], mode: Mode, is_ent
         return square(np.sqrt(mode.factor.inverse_diagonal))
     if size <= MOST_PROBES:
         return np.asarray(sum(square(mode.factor.root(np.eye(1, size, j)[0])) for j in range(size)))
-    return np.asarray(sum(square(mode.factor.root(rng.choice([-1.0, 1.0], size))) for _ in range(MOST_PROBES))) / MOST_PROBES
+    return (
+        np.asarray(sum(square(mode.factor.root(rng.choice([-1.0, 1.0], size))) for _ in range(MOST_PROBES)))
+        / MOST_PROBES
+    )
 
 
 def _labels(fit: Estimates, block: Block) -> list[str]:

@@ -12,14 +12,14 @@ from mlesuite.base.types import TINY, Array
 from mlesuite.compiler.kernel import Kernel
 from mlesuite.latent.joint import JointDensity
 from mlesuite.likelihood.distributions import LOG_2PI
-from mlesuite.sparse.factor import Factor
+from mlesuite.sparse.factor import Factor, inner
 from mlesuite.sparse.structure import Structure
 
 TOLERANCE = 1e-14
 """Of the squared Newton step, in standard deviations. It leaves differences of the outer gradient smooth."""
 
 ROUNDED = 1e-8  # a squared step that counts as converged once rounding stops it from shrinking
-MOST_STEPS, MOST_HALVINGS = 200, 40
+MOST_TRIALS = 200
 DAMPINGS = 1e-3 * 4.0 ** np.arange(25)  # each times the diagonal, which is added until the Hessian is positive definite
 ARMIJO, SUM_ROUNDING = 1e-4, 1e-13
 
@@ -111,24 +111,24 @@ class Conditional:
     @np.errstate(all="ignore")
     def search(self, x: Array, u: Array, tolerance: float = TOLERANCE) -> Mode | None:
         """Newton's method, damped where the density is not concave."""
-        (value, slope, hessian), before = self._expansion(x, u), inf
-        for _ in range(MOST_STEPS if isfinite(value) else 0):
-            factor = self.structure.factor(hessian)
+        value, gain, before, step = -inf, 0.0, inf, np.zeros(len(u))
+        for _ in range(MOST_TRIALS):
+            moved = u + step
+            found, slope, hessian = self._expansion(x, moved)
+            rounding = SUM_ROUNDING * (abs(value) + len(u)) + ROUNDED * (gain < ROUNDED)
+            if not found > value + ARMIJO * gain - rounding:
+                step, gain = step / 2, gain / 2
+                if not TOLERANCE < gain < inf:
+                    return None
+                continue
+            u, value, factor = moved, found, self.structure.factor(hessian)
             if (damped := factor or self._damped(hessian)) is None:
                 return None
             step = damped.solve(slope)
-            gain = float(step @ slope)
+            gain = inner(step, slope)
             if gain < tolerance or before / 2 < gain < ROUNDED:
                 return factor and Mode(x, u, value, slope, factor)
-            rounding, before = SUM_ROUNDING * (abs(value) + len(u)) + (gain < ROUNDED) * ROUNDED, gain
-            for _ in range(MOST_HALVINGS if isfinite(gain) else 0):
-                moved = u + step
-                if (trial := self._expansion(x, moved))[0] >= value + ARMIJO * gain - rounding:
-                    break
-                step, gain = step / 2, gain / 2
-            else:
-                return None
-            u, (value, slope, hessian) = moved, trial
+            before = gain
         return None
 
     def _expansion(self, x: Array, u: Array) -> tuple[float, Array, Array]:
@@ -153,7 +153,7 @@ class Conditional:
         in_x, in_u = self._through_hessian(mode, -mode.factor.log_det_gradient() / 2)
         moved = mode.factor.solve(in_u + mode.slope)
         gradient = in_x + self._of_mode(mode.x, mode.u, np.ones(()), moved)[1]
-        return mode.value + mode.log_volume + float(moved @ mode.slope), gradient  # with the last Newton step's effect
+        return mode.value + mode.log_volume + inner(moved, mode.slope), gradient  # with the last Newton step's effect
 
     def skew(self, mode: Mode) -> Array:
         """The slope of `log_volume` in `u`. To first order, the mean is the mode plus the inverse Hessian times this."""

@@ -11,6 +11,7 @@ from mlesuite.latent.marginal import Marginal
 from mlesuite.latent.quadrature import RULES
 from mlesuite.optimize.curvature import rough_hessian_root
 from mlesuite.optimize.problem import Problem
+from mlesuite.sparse.factor import inner
 
 WORTH_QUADRATURE, WORTH_MORE_NODES = 0.25, 0.01
 """In standard errors. Short of the first, Laplace's estimates stand, and are those of other software."""
@@ -86,10 +87,12 @@ def next_term(conditional: Conditional, mode: Mode, normals: Array) -> float:
     for z, gradient in zip(normals, gradients):
         move = mode.factor.root(z)
         (ahead, slope, _), (behind, opposite, _) = (conditional.at_point(mode.x, mode.u + m) for m in (move, -move))
-        quartic += ((ahead + behind + z @ z) / 2 - mode.value) / SHRINKAGE**4 / len(normals)
+        quartic += ((ahead + behind + inner(z, z)) / 2 - mode.value) / SHRINKAGE**4 / len(normals)
         gradient[:] = mode.factor.root_transposed((slope + opposite) / 2 - mode.slope) / SHRINKAGE**2
-    squares, total = np.vdot(gradients, gradients) / len(normals), gradients.sum(axis=0)
-    linear = (total @ total / len(normals) - squares) / (len(normals) - 1)  # the variance of the first Hermite part
+    squares, total = (gradients**2).sum() / len(normals), gradients.sum(axis=0)
+    linear = (inner(total, total) / len(normals) - squares) / (
+        len(normals) - 1
+    )  # the variance of the first Hermite part
     return float(quartic + (linear + (squares - linear) / 3) / 2)
 
 

@@ -31,9 +31,8 @@ ANY_COUNT = 2**40  # of weights, of which only the last are read
 class JointDensity:
     """Each function takes `(*data, weights, x, u, ...)`. The `weights` are those of the observations' terms."""
 
-    def __init__(
-        self, data: Sequence[Variable], x: Variable, u: Variable, prior: Variable, observed: Variable, title: str
-    ) -> None:
+    def __init__(self, inputs: Sequence[Variable], prior: Variable, observed: Variable, title: str) -> None:
+        *data, x, u = inputs
         self._data, self._x, self._u, self._title = data, x, u, title
         self._prior, self._observed = _simplified([prior, observed])
         self._weights = pt.dvector("weights")
@@ -54,14 +53,14 @@ class JointDensity:
     @built_once
     def at_point(self) -> Kernel:
         """`(...) -> [value, gradient in u, gradient in x]`."""
-        return Kernel(self._inputs, [self._value, self._slope, _gradient(self._value, self._x)], self._title)
+        return Kernel(self._inputs, [self._value, self._slope, _gradient(self._value, self._x)], "")
 
     @built_once
     def of_mode(self) -> Kernel:
         """`(..., a, v) -> [value, gradient in x]` of `a * value + v @ slope`."""
         a, v = pt.dscalar(), pt.dvector()
         total = a * self._value + (v * self._slope).sum()
-        return Kernel([*self._inputs, a, v], [total, _gradient(total, self._x)], self._title)
+        return Kernel([*self._inputs, a, v], [total, _gradient(total, self._x)], "")
 
     @built_once
     def by_term(self) -> Kernel:
@@ -69,7 +68,7 @@ class JointDensity:
         shares = pt.dvector()
         total = (shares * self._terms).sum()
         outputs = [total, _gradient(total, self._u), _gradient(total, self._x), self._terms]
-        return Kernel([*self._inputs, shares], outputs, self._title)
+        return Kernel([*self._inputs, shares], outputs, "")
 
     @cached_property
     def _terms(self) -> Variable:
@@ -147,7 +146,7 @@ class Derivatives:
         cotangents = [pt.dvector() for _ in self._seeds]
         total = sum((cotangent * product).sum() for cotangent, product in zip(cotangents, self._products))
         gradient = pt.concatenate(_gradient(total, self._inputs[-2:]))
-        return Kernel([*self._inputs, *self._seeds, *cotangents], [total, gradient], self._title)
+        return Kernel([*self._inputs, *self._seeds, *cotangents], [total, gradient], "")
 
 
 def _simplified(outputs: list[Variable]) -> list[Variable]:

@@ -14,6 +14,7 @@ from mlesuite.latent.marginal import Marginal
 
 FIRST_MARGIN = 1e-2  # of the distance from the bound at which a search starts
 FLAT = 1e-4
+RELEVANT, FAR_BELOW = 20, 1e-2  # so far below the highest point yet, an error of this part of the rest does no harm
 NARROWINGS, NARROWING = 12, 5
 CLEARANCE = 1e-3  # of a margin: where the mode is found that stands for its limit
 
@@ -22,10 +23,20 @@ class WithLimits:
     """A `Marginal` that is defined on its bounds, wherever it has a finite limit there."""
 
     def __init__(self, marginal: Marginal, bounds: Callable[[Array], Sequence[Array]]) -> None:
-        self.marginal, self._bounds, self._margins = marginal, bounds, np.zeros(0)
+        self.marginal, self._bounds, self._highest = marginal, bounds, -np.inf
+        self._widest = self._margins = np.zeros(0)
         self._singular: set[int] = set()
 
     def __call__(self, x: Array) -> tuple[Array, Array, Array]:
+        """Margins that a far lower point called for are not kept, since they may be so narrow as to be noisy."""
+        margins, found = self._margins.copy(), self._evaluate(x)
+        if found[0] > self._highest + RELEVANT:
+            self._highest, self._margins = float(found[0]), np.minimum(NARROWING * self._margins, self._widest)
+        elif not found[0] > self._highest - RELEVANT and len(margins):
+            self._margins = np.minimum(margins, self._widest)
+        return found
+
+    def _evaluate(self, x: Array) -> tuple[Array, Array, Array]:
         for _ in range(NARROWINGS):
             numbers, distances = self._near(x)
             if not len(numbers):
@@ -37,7 +48,7 @@ class WithLimits:
     def inside(self, x: Array) -> Array:
         """The point itself, or one so near to it that it has the same mode, and a Hessian."""
         if len(self._near(x)[0]):
-            self(x)
+            self._evaluate(x)
         numbers, distances = self._near(x)
         return x + (CLEARANCE * self._margins[numbers] - distances).clip(0) @ _inward(numbers, len(x))
 
@@ -46,29 +57,31 @@ class WithLimits:
         lower, upper = self._bounds(x)
         slack = np.concatenate([x - lower, upper - x])
         if not len(self._margins):
-            self._margins = FIRST_MARGIN * np.where(np.isinf(slack), 0, np.where(slack > 0, slack, 1))
+            self._widest = FIRST_MARGIN * np.where(np.isinf(slack), 0, np.where(slack > 0, slack, 1))
+            self._margins = self._widest.copy()
         for number in set(np.flatnonzero(abs(slack) < self._margins).tolist()) - self._singular:
             if self.marginal.conditional.is_defined(x - slack[number] * _inward(np.array([number]), len(x))[0]):
-                self._margins[number] = 0
+                self._margins[number] = self._widest[number] = 0
             else:
                 self._singular.add(number)
         numbers = np.flatnonzero(abs(slack) < self._margins)
         return numbers, slack[numbers]
 
-    def _extrapolated(self, x: Array, numbers: np.ndarray, distances: Array) -> tuple[float, Array] | None:
+    def _extrapolated(self, x: Array, numbers: np.ndarray, distances: Array) -> tuple[Array | float, Array] | None:
         """By a parabola along each entry, from one and two margins. None if a margin had to be narrowed."""
         inward, margins = _inward(numbers, len(x)), self._margins[numbers]
         corner = x + (margins - distances) @ inward
         value, gradient, _ = self.marginal(corner)
-        if not isfinite(value):
-            return -np.inf, gradient
-        slopes = inward @ gradient
-        if (steep := ~(abs(slopes) * margins < FLAT)).any():
+        slopes, shortfall = inward @ gradient, max(self._highest - value - RELEVANT, 0)
+        flat = FLAT + FAR_BELOW * shortfall
+        if not isfinite(value) or (shortfall and (slopes * margins > flat).any()):  # it only falls further
+            return self.marginal(x)[:2]
+        if (steep := ~(abs(slopes) * margins < flat)).any():
             self._margins[numbers[steep]] /= NARROWING
             return None
         further = np.array([self.marginal(corner + move)[1] for move in margins[:, None] * inward])
         bends = ((further * inward).sum(axis=1) - slopes) / margins
-        if (steep := ~(abs(bends) * margins**2 < FLAT)).any():
+        if (steep := ~(abs(bends) * margins**2 < flat)).any():
             self._margins[numbers[steep]] /= NARROWING
             return None
         steps = distances - margins

@@ -9,6 +9,7 @@ from scipy.special import logsumexp, roots_hermitenorm
 
 from mlesuite.base.types import Array
 from mlesuite.latent.conditional import Conditional, Cotangents, Mode
+from mlesuite.sparse.factor import inner
 
 RULES = 1, 5, 11, 21, 41, 81
 """The nodes along each dimension, from coarse to fine. One is Laplace's approximation."""
@@ -38,7 +39,7 @@ class Groups:
         """In each group, the log of the joint density over the normal approximation's, less the mode's `log_volume`."""
         u = mode.u + mode.factor.root(z)
         if self._of_term is None:
-            return np.array([self._conditional.at_point(mode.x, u)[0] + z @ z / 2])
+            return np.array([self._conditional.at_point(mode.x, u)[0] + inner(z, z) / 2])
         terms = self._by_term(mode.x, u, np.zeros(len(self._of_term)))[3]
         return np.bincount(self._of_term, terms, self.count) + np.bincount(self.of_latent, z * z / 2)
 

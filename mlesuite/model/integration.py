@@ -49,14 +49,29 @@ def judged(likelihood: Likelihood, solution: Solution) -> Solution:
     return replace(solution, status="approximate", reason=reason)
 
 
+def _levels_off(likelihood: Likelihood, solution: Solution) -> bool:
+    """Whether the likelihood is as high with the culprits a hundred times as far from their bounds."""
+    problem, x = likelihood.problem, solution.x.copy()
+    for j in solution.culprits:
+        end = min((end[j] for end in problem.bounds(x)), key=lambda end: abs(end - x[j]))
+        x[j] = end + 100 * (x[j] - end)
+    return bool(solution.culprits) and problem.at(x).value > solution.value - 1
+
+
 def stopped_by_inner_search(likelihood: Likelihood, solution: Solution) -> str:
-    """Why there is no maximum, if what passed for a bound is only where the latent variables have no mode."""
+    """Why no maximum could be shown, if the search was stopped only by the latent variables' having no clear mode."""
     size, slack = len(solution.x), likelihood.problem.slack(solution.x)
     walls = [n % size for n in solution.active if slack[n] > ON_BOUND * (1 + abs(solution.x[n % size]))]
     if walls := [j for j in walls if j not in runaways(likelihood.problem, solution)]:
         where = f"beyond {likelihood.labels[walls[0]]} = {likelihood.layout.natural(solution.x)[walls[0]]:.6g}"
     elif solution.value == -np.inf:
         where = "at the start, or the data are impossible there"
+    elif solution.status == "unbounded" and _levels_off(likelihood, solution):
+        names = " and ".join(likelihood.labels[j] for j in solution.culprits)
+        return (
+            f"No maximum could be shown: the likelihood levels off as {names} nears a bound, where rounding hides what "
+            "is left. Hold it at a small value with `fixed=`, or leave out the latent variables that it scales."
+        )
     else:
         return ""
     return (

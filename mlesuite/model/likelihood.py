@@ -240,7 +240,9 @@ class Likelihood:
         chosen_by_user = not all(self.free[self.layout.slices[name]].all() for name in graph.identifying_constraints)
         ties = None if chosen_by_user or graph.ties is None else graph.ties.implementation(compiled)
         evaluate = graph.kernel.on([*arrays, *graph.statistics(*arrays), self.scored.astype(float)], compiled)
-        bounds = partial(graph.bounds.implementation(compiled), *arrays) if graph.bounds_read else self._constant_bounds()
+        bounds = (
+            partial(graph.bounds.implementation(compiled), *arrays) if graph.bounds_read else self._constant_bounds()
+        )
         if isinstance(evaluate, Marginal):
             evaluate = self._with_limits = WithLimits(evaluate.with_nodes(self.data.nodes), bounds)
         problem = Problem(

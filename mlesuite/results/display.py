@@ -17,7 +17,8 @@ ESTIMATORS = {
     "sandwich": "the sandwich estimator",
     "hac": "the HAC estimator (Bartlett weights, {lags} lags)",
 }
-FEW_EFFECTIVE_DRAWS = 20
+LAPLACE = "Laplace's approximation"
+EXACT, FEW_EFFECTIVE_DRAWS = 1e-6, 20
 DISAGREE = 1.5
 """The ratio of sandwich to Hessian standard error, or its inverse, that earns a remark."""
 
@@ -69,11 +70,15 @@ def integration(fit: Estimates, found: pd.Series) -> str:
     """How the latent variables were integrated out, and with what error."""
     names = ", ".join(rv.name for rv in fit.likelihood.graph.roles.latent)
     count = len(fit.likelihood.latent_mode(fit.solution.x).u)
+    if found["nodes"] == 1 and abs(found["error"]) + found["mc_error"] < EXACT:
+        return f"{count:,} latent variables ({names}) were integrated out by {LAPLACE}. Importance sampling finds no error."
     if found["nodes"] > 1:
-        method = f"adaptive Gauss-Hermite quadrature with {found['nodes']:.0f} nodes, as Laplace's approximation fell short"
+        method = (
+            f"adaptive Gauss-Hermite quadrature with {found['nodes']:.0f} nodes, as Laplace's approximation fell short"
+        )
         error = f"Its error in the log-likelihood is about {found['error']:.2g}"
     else:
-        method = "Laplace's approximation"
+        method = LAPLACE
         error = f"By importance sampling its error in the log-likelihood is {found['error']:z.2f}"
         is_rough = not found["effective_draws"] >= FEW_EFFECTIVE_DRAWS
         error += " (roughly, from few effective draws)" if is_rough else f" ± {max(found['mc_error'], 0.01):.2f}"

@@ -119,7 +119,9 @@ class Dependence:
                 mask = sparse.csr_array(values[other] != 0 if other in values else np.ones(shapes[other], bool))
                 _require_affordable(mask.nnz * shape[i])
                 identity = sparse.eye_array(shape[i], dtype=bool)
-                yield _product(sparse.kron(mask, identity, "csr") if i else sparse.kron(identity, mask.T, "csr"), pattern)
+                yield _product(
+                    sparse.kron(mask, identity, "csr") if i else sparse.kron(identity, mask.T, "csr"), pattern
+                )
             else:
                 from_source, to_output = _independent_blocks(node, source, output, shapes)
                 count = to_output.max(initial=0) + 1

@@ -17,6 +17,11 @@ from mlesuite.sparse import loops
 type Positions = np.ndarray | slice
 
 
+def inner(a: Array, b: Array) -> float:
+    """`a @ b`, for which BLAS would wake its threads. On a busy machine that takes a hundred times as long."""
+    return float(np.einsum("i,i", a, b))
+
+
 class Factor(ABC):
     """`lower` has the entries of `L` below its diagonal, which lie in `rows` and `columns`, and `pivots` those of `D`.
 

@@ -87,7 +87,9 @@ class StochasticVolatilityFit(VarianceFit):
         """Each day's volatility given all the returns: its `estimate`, and a band that allows for the parameters'."""
         estimate, se = self.derive_latent("volatility").to_numpy().T
         factor = np.exp(critical(level) * se / estimate)
-        return pd.DataFrame({"estimate": estimate, "lower": estimate / factor, "upper": estimate * factor}, self.data.index)
+        return pd.DataFrame(
+            {"estimate": estimate, "lower": estimate / factor, "upper": estimate * factor}, self.data.index
+        )
 
     def plot(self) -> Figure:
         """The smoothed volatility with its 95% band over the sizes of the returns, and the residuals."""
