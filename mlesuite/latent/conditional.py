@@ -19,7 +19,7 @@ TOLERANCE = 1e-14
 """Of the squared Newton step, in standard deviations. It leaves differences of the outer gradient smooth."""
 
 ROUNDED = 1e-8  # a squared step that counts as converged once rounding stops it from shrinking
-MOST_TRIALS = 200
+MOST_TRIALS, MOST_HALVINGS = 150, 50
 DAMPINGS = 1e-3 * 4.0 ** np.arange(25)  # each times the diagonal, which is added until the Hessian is positive definite
 ARMIJO, SUM_ROUNDING = 1e-4, 1e-13
 
@@ -111,14 +111,14 @@ class Conditional:
     @np.errstate(all="ignore")
     def search(self, x: Array, u: Array, tolerance: float = TOLERANCE) -> Mode | None:
         """Newton's method, damped where the density is not concave."""
-        value, gain, before, step = -inf, 0.0, inf, np.zeros(len(u))
+        value, gain, before, step, halvings = -inf, 0.0, inf, np.zeros(len(u)), 0
         for _ in range(MOST_TRIALS):
             moved = u + step
             found, slope, hessian = self._expansion(x, moved)
             rounding = SUM_ROUNDING * (abs(value) + len(u)) + ROUNDED * (gain < ROUNDED)
             if not found > value + ARMIJO * gain - rounding:
-                step, gain = step / 2, gain / 2
-                if not TOLERANCE < gain < inf:
+                step, gain, halvings = step / 2, gain / 2, halvings + 1
+                if halvings > MOST_HALVINGS or not TOLERANCE < gain < inf:
                     return None
                 continue
             u, value, factor = moved, found, self.structure.factor(hessian)
@@ -156,7 +156,7 @@ class Conditional:
         return mode.value + mode.log_volume + inner(moved, mode.slope), gradient  # with the last Newton step's effect
 
     def skew(self, mode: Mode) -> Array:
-        """The slope of `log_volume` in `u`. To first order, the mean is the mode plus the inverse Hessian times this."""
+        """The slope of `log_volume` in `u`. To first order, the mean is the mode plus a Newton step along it."""
         return self._through_hessian(mode, -mode.factor.log_det_gradient() / 2)[1]
 
     def total_gradient(self, mode: Mode, cotangents: Cotangents) -> Array:

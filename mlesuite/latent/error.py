@@ -78,7 +78,7 @@ def _slope_of_next_term(conditional: Conditional, mode: Mode, cov_root: Array) -
 
 
 def next_term(conditional: Conditional, mode: Mode, normals: Array) -> float:
-    """The first term that Laplace's approximation leaves out (Shun and McCullagh, 1995), from normals times `SHRINKAGE`.
+    """The first term that Laplace's approximation leaves out (Shun and McCullagh, 1995), from shrunken normals.
 
     It is the mean of the log weight's quartic part, plus half the variance of its cubic part. The variance comes from
     that part's gradient, whose square is a sum over the latent variables, so that a few draws are enough.

@@ -16,6 +16,10 @@ FIRST_MARGIN = 1e-2  # of the distance from the bound at which a search starts
 FLAT = 1e-4
 RELEVANT, FAR_BELOW = 20, 1e-2  # so far below the highest point yet, an error of this part of the rest does no harm
 NARROWINGS, NARROWING = 12, 5
+CANCELLED, DIGITS = 0.02, 6
+"""What is left of a slope, and of a change in value, is only the extrapolation's error. A search must not take it for
+the effect of a parameter that has none in the limit, as a process's persistence has none without shocks."""
+
 CLEARANCE = 1e-3  # of a margin: where the mode is found that stands for its limit
 
 
@@ -42,7 +46,7 @@ class WithLimits:
             if not len(numbers):
                 return self.marginal(x)
             if found := self._extrapolated(x, numbers, distances):
-                return np.float64(found[0]), found[1], np.array(found[:1])
+                return np.float64(found[0]), found[1], np.round(found[:1], DIGITS)
         return self.marginal(x)
 
     def inside(self, x: Array) -> Array:
@@ -88,7 +92,8 @@ class WithLimits:
         changes, outward = steps * (slopes + bends * steps / 2), margins * (slopes + bends * margins / 2)
         # The other entries' slopes change in proportion to the likelihood.
         shares = np.divide(changes, outward, np.zeros(len(steps)), where=outward != 0).clip(-1, 0)
-        gradient = gradient + shares @ (further - gradient)
+        correction = shares @ (further - gradient)
+        gradient = np.where(abs(gradient + correction) < CANCELLED * abs(correction), 0, gradient + correction)
         gradient[numbers % len(x)] = (slopes + bends * steps) * inward.sum(axis=1)
         return float(value + changes.sum()), gradient
 

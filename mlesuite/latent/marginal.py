@@ -38,7 +38,7 @@ class Marginal:
 
 
 class MarginalKernel:
-    """Stands in for a graph's `Kernel`. Whether compiling pays is decided by the function that Newton's method calls."""
+    """Stands in for a graph's `Kernel`. Whether compiling pays is up to the function that Newton's method calls."""
 
     runs_compiled = False
 

@@ -35,7 +35,7 @@ def axis_of_walk(model: pm.Model, steps: Variable) -> int | None:
 
 
 def from_levels(expressions: list[Variable], walks: Mapping[Variable, tuple[int, Variable]]) -> list[Variable]:
-    """The same, reading each walk's levels where they summed its steps. `walks` has the axis and the levels by steps."""
+    """The same, reading each walk's levels where they summed its steps. `walks` maps steps to axis and levels."""
     replaced = {}
     for total in _sums(expressions) if walks else ():
         for steps, (axis, levels) in walks.items():

@@ -74,7 +74,7 @@ def integration(fit: Estimates, found: pd.Series) -> str:
         return f"{count:,} latent variables ({names}) were integrated out by {LAPLACE}. Importance sampling finds no error."
     if found["nodes"] > 1:
         method = (
-            f"adaptive Gauss-Hermite quadrature with {found['nodes']:.0f} nodes, as Laplace's approximation fell short"
+            f"adaptive Gauss-Hermite quadrature with {found['nodes']:.0f} nodes, as {LAPLACE} fell short"
         )
         error = f"Its error in the log-likelihood is about {found['error']:.2g}"
     else:

@@ -4,7 +4,7 @@ import numpy as np
 
 import mlesuite as ms
 from mlesuite.base.checks import longest_run, oddities
-from mlesuite.base.types import Point
+from mlesuite.base.types import Mask, Point
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Specification
 
@@ -30,6 +30,12 @@ def final(data: ms.Data) -> str:
     if len(y) < STALE or y[-1] != y[-STALE] or (y[-STALE:] != y[-1]).any():
         return ""
     return _spelled(data, *longest_run(np.logical_and.accumulate((y == y[-1])[::-1])[::-1]))
+
+
+def inner_runs(data: ms.Data) -> Mask:
+    """The rows of the stale runs that have ended."""
+    runs = np.cumsum(np.r_[False, data.y[1:] != data.y[:-1]])
+    return (np.bincount(runs)[runs] >= STALE) & (runs < runs[-1])
 
 
 def collapse(model: Specification, point: Point, data: ms.Data) -> str:

@@ -12,14 +12,24 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.checks import require_rows, require_variation
 from mlesuite.base.options import require_option
-from mlesuite.base.types import DataLike, Point
+from mlesuite.base.types import DataLike, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.likelihood.distributions import ErrorDistribution, robust_scale
+from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.innovations import DISTRIBUTIONS
 from mlesuite.models.volatility.stochastic_fit import StochasticVolatilityFit
 
 OTHER_STARTS = (0.3, 0.6), (0.995, 0.05), (0.8, 0.4)
 """The `phi` and `sigma` of each."""
+
+NEARLY_ONE, MOST_LEVERAGE = 0.99999, 0.999
+"""At one, `phi` has no stationary distribution, and `rho` leaves a return no noise of its own."""
+
+WILD_SIGMA = 4.0
+"""The most that `sigma` may be. With one return of exactly `mu` the likelihood rises without limit far beyond it."""
+
+MANY_TIES, SIGMA_OF_TIES = 0.1, 1.0
+"""With this share of the returns at one value, so large a `sigma` fits them and not the volatility."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +65,20 @@ class StochasticVolatility(ms.Model):
     def check(self, data: ms.Data) -> None:
         require_rows(data, 10)
         require_variation(data)
+        if run := stale.final(data):
+            raise ms.DataError(f"The series ends in {run}, as a stale price gives. Cut those rows.")
 
     def check_units(self, data: ms.Data) -> None:
         require_returns(data)
 
+    def scored(self, data: ms.Data) -> Mask:
+        """A stale price says nothing of the volatility, which goes on unseen until trading resumes."""
+        return ~stale.inner_runs(data)
+
     def graph(self, y: Variable) -> ms.Outputs:
         mu = ms.parameter("mu") if self.mean == "constant" else 0.0
-        scale, phi = ms.parameter("scale", 0.0), ms.parameter("phi", -1.0, 1.0, unit_root=1.0)
-        sigma, shape = ms.parameter("sigma", 0.0), self.distribution.declare()
+        scale, phi = ms.parameter("scale", 0.0), ms.parameter("phi", -NEARLY_ONE, NEARLY_ONE, unit_root=1.0)
+        sigma, shape = ms.parameter("sigma", 0.0, WILD_SIGMA), self.distribution.declare()
         spread = sigma / pt.sqrt(1 - phi**2)
 
         # With leverage the last return tells of the next day's log-variance too.
@@ -70,7 +86,7 @@ class StochasticVolatility(ms.Model):
         h = pm.AR("h", [phi], sigma, init_dist=pm.Normal.dist(0, spread), shape=(days,))
         volatility = pm.Deterministic("volatility", scale * pt.exp((h[:-1] if self.leverage else h) / 2))
         if self.leverage:
-            rho, e = ms.parameter("rho", -1.0, 1.0), (h[1:] - phi * h[:-1]) / sigma
+            rho, e = ms.parameter("rho", -MOST_LEVERAGE, MOST_LEVERAGE), (h[1:] - phi * h[:-1]) / sigma
             self.distribution.observe(y, mu + rho * e * volatility, (1 - rho**2) * volatility**2, *shape)
         else:
             self.distribution.observe(y, mu, volatility**2, *shape)
@@ -98,5 +114,12 @@ class StochasticVolatility(ms.Model):
                 "not_identified",
                 "sigma is zero, so the volatility is constant and phi means nothing. Use `Normal` or `StudentT`.",
                 ("phi", "rho") if self.leverage else ("phi",),
+            )
+        ties = np.unique(data.y, return_counts=True)[1].max() / len(data)
+        if point["sigma"] == WILD_SIGMA or (ties >= MANY_TIES and point["sigma"] > SIGMA_OF_TIES):
+            return ms.Diagnosis(
+                "unbounded",
+                f"The volatility collapses on returns that equal the mean, and drives sigma to {point['sigma']:.2g}. "
+                "Leave out stale prices, or use returns over longer periods.",
             )
         return None

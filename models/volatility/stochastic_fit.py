@@ -14,6 +14,7 @@ from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import critical
 from mlesuite.likelihood.distributions import ErrorDistribution
+from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.fit import VarianceFit
 from mlesuite.models.volatility.innovations import DISTRIBUTIONS
 
@@ -82,6 +83,13 @@ class StochasticVolatilityFit(VarianceFit):
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
         return StochasticVolatilityForecaster(origin, x)
+
+    def remarks(self) -> list[str]:
+        count, run = stale.inner_runs(self.data).sum(), stale.longest(self.data)
+        return super().remarks() + [f"{count:,} stale rows, as in {run}, are taken as missing."] * bool(count)
+
+    def _stale_caution(self) -> str:
+        return ""
 
     def volatility(self, level: float = 0.95) -> pd.DataFrame:
         """Each day's volatility given all the returns: its `estimate`, and a band that allows for the parameters'."""
