@@ -205,15 +205,11 @@ def test_an_edge_that_the_data_set_is_a_boundary():
     assert_allclose(fit.params, [Y.min(), Y.max()], rtol=1e-6)
 
 
-def test_discrete_and_latent_variables_are_refused_by_name():
+def test_a_discrete_variable_is_refused_by_name():
     with pm.Model() as discrete:
         pm.Normal("y", pm.Poisson("count", 3), observed=Y)
-    with pm.Model() as hierarchy:
-        pm.Normal("y", pm.Normal("effect", 0, pm.HalfNormal("spread")), observed=Y)
     with pytest.raises(ValueError, match="`count` is discrete"):
         ms.fit(discrete)
-    with pytest.raises(ValueError, match="`effect` depends on `spread`"):
-        ms.fit(hierarchy)
 
 
 def test_a_negative_binomial_at_its_poisson_limit_is_a_boundary():
@@ -237,14 +233,14 @@ def test_counts_have_a_uniform_pit_and_a_picture():
     assert_allclose(fit.forecast(2), fit.params["rate"], rtol=0.02)
 
 
-def test_an_impossible_or_missing_observation_is_named():
+def test_an_impossible_observation_is_named_and_a_missing_one_left_out():
     with pm.Model() as model:
         pm.Poisson("y", pm.HalfFlat("rate"), observed=[1, 2, -1, 3])
     assert "at row 2" in flagged(model).message
     with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
         pm.Normal("y", pm.Flat("mu"), observed=np.array([1, np.nan, 2]))
-    with pytest.raises(ms.DataError, match="`y` has missing values"):
-        ms.fit(model)
+    fit = ms.fit(model)
+    assert (fit.nobs, fit.params["mu"]) == (2, pytest.approx(1.5))
 
 
 @pytest.mark.slow

@@ -73,9 +73,7 @@ def integration(fit: Estimates, found: pd.Series) -> str:
     if found["nodes"] == 1 and abs(found["error"]) + found["mc_error"] < EXACT:
         return f"{count:,} latent variables ({names}) were integrated out by {LAPLACE}. Importance sampling finds no error."
     if found["nodes"] > 1:
-        method = (
-            f"adaptive Gauss-Hermite quadrature with {found['nodes']:.0f} nodes, as {LAPLACE} fell short"
-        )
+        method = f"adaptive Gauss-Hermite quadrature with {found['nodes']:.0f} nodes, as {LAPLACE} fell short"
         error = f"Its error in the log-likelihood is about {found['error']:.2g}"
     else:
         method = LAPLACE
