@@ -49,6 +49,10 @@ MONTH, DAYS, MONTHS = 1 / 12, (250, 500, 1000, 2000), (60, 100, 150)
 FAMILIES = {
     "GARCH": Family([m.GARCH(), m.GARCH(dist="t")], real.returns, DAYS, 300),
     "GJR, EGARCH and APARCH": Family([m.GJR(dist="skewt"), m.EGARCH(dist="t"), m.APARCH()], real.returns, DAYS, 150),
+    "GARCH in mean": Family([m.GARCH(in_mean="volatility"), m.GJR(dist="t", in_mean="variance")], real.returns, DAYS),
+    "FIGARCH": Family([m.FIGARCH(), m.FIGARCH(dist="t")], real.returns, DAYS),
+    "Component GARCH": Family([m.ComponentGARCH(), m.ComponentGARCH(dist="t")], real.returns, DAYS),
+    "Beta-t-EGARCH": Family([m.BetaTEGARCH()], real.returns, DAYS),
     "Rolling GARCH": Family([m.GARCH(), m.GARCH(dist="t")], real.returns, DAYS[:3], 200, rolling=True),
     "Student t": Family([m.StudentT()], real.returns, (60, *DAYS)),
     "Regression": Family([m.Regression("t"), m.DynamicRegression()], real.return_panels, (120, 250), 100, regression),

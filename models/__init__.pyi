@@ -24,6 +24,9 @@ from .state_space.local_level import DynamicRegression as DynamicRegression
 from .state_space.local_level import LocalLevel as LocalLevel
 from .state_space.model import StateSpace as StateSpace
 from .volatility.aparch import APARCH as APARCH
+from .volatility.beta_t_egarch import BetaTEGARCH as BetaTEGARCH
+from .volatility.component import ComponentGARCH as ComponentGARCH
 from .volatility.egarch import EGARCH as EGARCH
+from .volatility.figarch import FIGARCH as FIGARCH
 from .volatility.garch import GARCH as GARCH
 from .volatility.garch import GJR as GJR

@@ -12,6 +12,7 @@ LIMITS = {
     **dict.fromkeys(["p", "q", "ar", "ma"], 60),  # over a year of weeks
     "k": 200,
     "lags": 10_000,
+    "truncation": 10_000,
     "starts": 10_000,
     "n": 20_000_000,
     "horizon": 25_000,  # a century of trading days
@@ -26,6 +27,7 @@ LIMITS = {
     "draws * chains * parameters": 100_000_000,
     "count * horizon": 100_000_000,
     "rows * assets * assets": 50_000_000,
+    "rows * truncation": 50_000_000,
 }
 """The largest value of each option, and of products of options. `docs/limits.md` states them."""
 

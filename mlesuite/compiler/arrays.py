@@ -168,13 +168,22 @@ class ArrayWriter:
             result.fill(View(result.shape, result.dtype, lambda _: INTEGER(0)))
         for piece in pieces:
             source, result = sources[piece.input], results[piece.output]
-            tables = [code.constant(table) for table in (piece.weights, *piece.source.T, *piece.target.T)]
+            tables = [self._table(table) for table in (piece.weights, *piece.source.T, *piece.target.T)]
             with code.indices(piece.weights.shape) as j:
                 weight, *place = (table.at(j) for table in tables)
                 value, target = source.at(place[: len(source.shape)]), place[len(source.shape) :]
                 term = scalars.apply(code, ps.mul, result.dtype, [weight, value], [])
                 result.store(target, scalars.apply(code, ps.add, result.dtype, [result.load(target), term], []))
         return [result.view for result in results]
+
+    def _table(self, entries: np.ndarray) -> View:
+        """One that is constant or counts up by one is not read from memory, so that a slice is vectorised."""
+        view, steps = self.code.constant(entries), np.diff(entries)
+        if len(entries) and not steps.any():
+            return replace(view, at=lambda _: view.at([INTEGER(0)]))
+        if len(entries) and entries.dtype.kind == "i" and (steps == 1).all():
+            return replace(view, at=lambda index: self.code.builder.add(index[0], INTEGER(int(entries[0]))))
+        return view
 
     def _with_unit_axes(self, view: View, shape: llvm.Shape) -> View:
         """A reshape that only adds or drops axes of length one."""

@@ -31,6 +31,6 @@ def _function(graph: Graph) -> tuple[Function, int]:
         inputs, start = whole._replace(initial=past.initial, constants=past.constants), past.scored.shape[0]
         wanted = [*dynamics.states, *in_own_form(dynamics.distribution).owner.inputs[2:]]
         outputs = [dynamics.log_densities(inputs, start).sum()]
-        outputs += [rows[0] for rows in dynamics.at_each_step(wanted, inputs, start)]
+        outputs += dynamics.at_step(wanted, inputs, start)
         function = Function([*graph.data, *longer.values(), graph.x], outputs, f"the forecasts of {graph.title}")
     return function, len(dynamics.states)

@@ -6,10 +6,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import pytensor.tensor as pt
-from pytensor.graph import FunctionGraph, Variable, vectorize_graph
+from pytensor.graph import Apply, FunctionGraph, Variable, graph_replace, vectorize_graph
 from pytensor.graph.rewriting.basic import MergeOptimizer
 from pytensor.graph.traversal import ancestors
 
+from mlesuite.likelihood.distributed_lag import lags_in, sums_of
 from mlesuite.likelihood.distributions import log_density
 from mlesuite.likelihood.tracing import Bindings, descendants, scan_over
 
@@ -67,13 +68,22 @@ class Dynamics:
         wanted, updates = merged.outputs[: len(wanted)], merged.outputs[len(wanted) :]
 
         rows, states, constants = self.bind(inputs)
-        in_loop = descendants(states, updates)
-        if emitted := [v for v in ancestors(wanted, in_loop) if v in in_loop]:
-            rows |= dict(zip(emitted, scan_over(rows, states, constants, updates, emitted)))
-        if start is not None:
-            rows = {inner: array[start:] for inner, array in rows.items()}
-        found = vectorize_graph(wanted, rows | constants)
-        return [array if array.ndim > one.ndim else array[None] for array, one in zip(found, wanted)]
+        return _filter(wanted, dict(zip(states, updates)), rows, states, constants, start)
+
+    def at_step(self, wanted: Sequence[Variable], inputs: ProcessInputs[Variable], step: Variable) -> list[Variable]:
+        """As `at_each_step`, at this one alone. The state of a distributed lag is then not kept for every row."""
+        _, states, constants = self.bind(inputs)
+        others = [v for v in wanted if v not in self.lags]
+        found = {v: rows[0] for v, rows in zip(others, self.at_each_step(others, inputs, step))}
+        for state, node in self.lags.items():
+            (values,), weights = self.at_each_step(node.inputs[2:], inputs), vectorize_graph(node.inputs[1], constants)
+            found[state] = sums_of(states[state], weights, values[:step])[step:]
+        return [found[v] for v in wanted]
+
+    @property
+    def lags(self) -> dict[Variable, Apply]:
+        """The states of distributed lags."""
+        return lags_in(dict(zip(self.states, self.updates)), [self.y, *self.regressors.values()])
 
     def by_step(self, expression: Expression, inputs: ProcessInputs[Variable], start: Any = None) -> Variable:
         """A function of each step's distribution and observation. One that never varies has a single entry."""
@@ -98,3 +108,44 @@ class Dynamics:
 
     def count_steps(self, observed: Variable) -> Variable:
         return observed.size if self.is_by_cell(observed) else observed.shape[0]
+
+
+def _filter(
+    wanted: Sequence[Variable],
+    updates: Bindings,
+    rows: Bindings,
+    first: Bindings,
+    constants: Bindings,
+    start: Any = None,
+) -> list[Variable]:
+    """A distributed lag whose values do not depend on it leaves the loop, and its sums enter as rows."""
+    for state, node in lags_in(updates, rows).items():
+        _, weights, value = node.inputs
+        if state in (earlier := _updates_behind(value, updates)):
+            continue
+        (values,), total = _filter([value], earlier, rows, first, constants), pt.dscalar()
+        sums = sums_of(first[state], vectorize_graph(weights, constants), values)
+        more = {total: sums[: values.shape[0]]}
+        if state in ancestors(wanted, node.outputs[:1]):
+            behind = {key: first[key] for key in (*earlier, state)}
+            (more[state],) = scan_over(rows, behind, constants, [updates[key] for key in behind], [state])
+        others = [key for key in updates if key is not state]
+        rest = graph_replace([*(updates[key] for key in others), *wanted], {node.outputs[0]: total}, strict=False)
+        return _filter(rest[len(others) :], dict(zip(others, rest)), rows | more, first, constants, start)
+
+    states = {state: first[state] for state in updates}
+    in_loop = descendants(states, list(updates.values()))
+    if emitted := [v for v in ancestors(wanted, in_loop) if v in in_loop]:
+        rows = rows | dict(zip(emitted, scan_over(rows, states, constants, list(updates.values()), emitted)))
+    if start is not None:
+        rows = {inner: array[start:] for inner, array in rows.items()}
+    found = vectorize_graph(wanted, rows | constants)
+    return [array if array.ndim > one.ndim else array[None] for array, one in zip(found, wanted)]
+
+
+def _updates_behind(value: Variable, updates: Bindings) -> Bindings:
+    """Those of the states that a value depends on, in this step or through earlier ones."""
+    found: Bindings = {}
+    while more := [v for v in ancestors([value, *found.values()]) if v in updates and v not in found]:
+        found |= {state: updates[state] for state in more}
+    return found

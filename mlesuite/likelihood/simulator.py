@@ -16,6 +16,7 @@ from mlesuite.base.types import Array
 from mlesuite.compiler.function import Function, interpreted
 from mlesuite.compiler.lock import LOCK, built_once
 from mlesuite.compiler.planning import JOB
+from mlesuite.likelihood.distributed_lag import cut_short
 from mlesuite.likelihood.distributions import DrivenRV, LocationScaleRV, in_own_form
 from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
 from mlesuite.likelihood.stepwise import Paths, one_step_draws, stepwise_paths
@@ -23,6 +24,9 @@ from mlesuite.likelihood.tracing import descendants, scan_over
 
 MOST_PYTHON_STEPS = 300_000
 """More would take longer than compiling. Only the job's size decides, since the two ways draw different numbers."""
+
+REACHES = 12, 64, 256
+"""Paths of up to so many steps have a loop of their own, if there is a longer distributed lag."""
 
 
 class NextStep(NamedTuple):
@@ -50,6 +54,8 @@ class Simulator:
         self._inputs = ProcessInputs(initial, observed, pt.dvector(), regressors, constants)
         with LOCK:
             rv = in_own_form(dynamics.distribution).owner
+        self._longest_lag = max((state.type.shape[0] for state in dynamics.lags), default=0)
+        self._loops: dict[int | None, tuple[Callable, bool]] = {}
         self._parameters = list(rv.inputs[2:])
         varying = descendants([*dynamics.states, *dynamics.regressors.values()], self._parameters)
         is_driven = isinstance(rv.op, DrivenRV) and not dynamics.y.ndim
@@ -71,7 +77,7 @@ class Simulator:
         dynamics, inputs, start = self.dynamics, self._inputs, pt.lscalar("steps")
         first = [*dynamics.states, *(self._parameters if self.driven else ())]
         outputs = [dynamics.log_densities(inputs, start).sum()]
-        outputs += [rows[0] for rows in dynamics.at_each_step(first, inputs, start)]
+        outputs += dynamics.at_step(first, inputs, start)
         return interpreted([*inputs.flat(), start], outputs)
 
     def draw_innovations(
@@ -100,7 +106,7 @@ class Simulator:
             innovations = self.draw_innovations(inputs.constants, (count, steps), rng)
         if innovations is None and self._stepwise and steps * max(JOB.get().fits, 1) <= MOST_PYTHON_STEPS:
             return [self._stepwise(inputs, count, rng)]
-        function, takes_uniforms = self._paths
+        function, takes_uniforms = self._paths(steps)
         noise: list[Any] = rng.spawn(len(self.dynamics.generators)) if innovations is None else [innovations.ravel()]
         if takes_uniforms:
             noise.append(rng.random(count * steps))
@@ -132,17 +138,25 @@ class Simulator:
     def _stepwise(self) -> Paths | None:
         return stepwise_paths(self.dynamics)
 
-    @built_once
-    def _paths(self) -> tuple[Callable, bool]:
+    def _paths(self, steps: int) -> tuple[Callable, bool]:
         """One loop over the paths laid end to end, and whether it takes uniform draws."""
+        reach = next((n for n in REACHES if steps <= n < self._longest_lag), None)
+        if reach not in self._loops:
+            with LOCK:
+                self._loops[reach] = self._loops.get(reach) or self._loop(reach)
+        return self._loops[reach]
+
+    def _loop(self, reach: int | None) -> tuple[Callable, bool]:
+        """For paths of up to `reach` steps, which feel no more than that many entries of a distributed lag."""
         dynamics, inputs = self.dynamics, self._inputs
         rows, states, constants = dynamics.bind(inputs)
+        updates = dynamics.updates
+        if reach is not None:
+            states, updates = cut_short(dynamics.lags, reach, states, updates)
         scored, restart, innovation, uniform = pt.dscalar(), pt.scalar(dtype="bool"), pt.dscalar(), pt.dscalar()
         draw = self.driven.driven_by(innovation, uniform, *self._parameters) if self.driven else dynamics.distribution
         emitted = [draw, *(self._parameters[:2] if self.is_location_scale else ())]
-        updates = clone_replace(
-            dynamics.updates, {dynamics.y: pt.switch(scored, draw, dynamics.y)}, rebuild_strict=False
-        )
+        updates = clone_replace(updates, {dynamics.y: pt.switch(scored, draw, dynamics.y)}, rebuild_strict=False)
 
         first = {state.type(): value for state, value in states.items()}
         resumed = {state: pt.switch(restart, start, state) for state, start in zip(states, first)}

@@ -18,6 +18,7 @@ from pytensor.tensor.elemwise import DimShuffle
 
 from mlesuite.compiler.scans import static_shape
 from mlesuite.compiler.unroll import fixed_entries
+from mlesuite.likelihood.distributed_lag import written_out
 from mlesuite.likelihood.lowering import recursion
 from mlesuite.likelihood.precision import in_double_precision
 
@@ -101,11 +102,18 @@ def descendants(sources: Iterable[Variable], outputs: Sequence[Variable]) -> set
     return found
 
 
+def at_each(expression: Variable, one: Variable, entries: Variable) -> Variable:
+    """An expression of `one` at each of some entries. PyTensor alone would copy a parameter that another bounds."""
+    within = descendants([one], [expression])
+    outside = [v for v in ancestors([expression], set(ancestors([expression])) - within) if v not in within]
+    return vectorize_graph(expression, {one: entries} | {v: v for v in outside})
+
+
 def scan_over(
     rows: Bindings, states: Bindings, constants: Bindings, updates: Sequence[Variable], emitted: Sequence[Variable]
 ) -> list[Variable]:
     """What a step emits on each row, as its `states` go on to their `updates`."""
-    outputs = [*updates, *emitted]
+    outputs = written_out([*updates, *emitted])
     recursive = descendants(states, outputs)
     costly = [v for v in ancestors(outputs) if v.owner and isinstance(getattr(v.owner.op, "scalar_op", None), COSTLY)]
     outside = (set(costly) & descendants(rows, outputs)) - recursive

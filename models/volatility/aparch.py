@@ -9,9 +9,9 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.forecaster import Forecaster
+from mlesuite.models.volatility.family import GARCHFamily
 from mlesuite.models.volatility.innovations import size_to_the
 from mlesuite.models.volatility.lags import Named
-from mlesuite.models.volatility.model import Volatility
 from mlesuite.models.volatility.variance import Declared
 
 FIRST_DELTA = 1.3
@@ -20,7 +20,7 @@ LEAST_DELTA = 0.5
 
 
 @dataclass(frozen=True)
-class APARCH(Volatility):
+class APARCH(GARCHFamily):
     """Returns whose volatility, to the power `delta`, follows past `(|e| - gamma e)^delta`.
 
     That is `|e|^delta` times `(1 - gamma)^delta` for a rise and `(1 + gamma)^delta` for a fall, which
@@ -64,5 +64,5 @@ class APARCH(Volatility):
         levels = self.level(future.conditional_moments()[1], future.point)
         # Under a t, the level's mean is out of a sample's reach as delta nears nu.
         if self.distribution.decay(*future.shape) or future.point["delta"] <= max(2, future.point["nu"] / 2):
-            levels = levels * self.mean_levels(future) / levels.mean(axis=0)
+            levels = levels * self.exact_levels(future) / levels.mean(axis=0)
         return self.variance(levels, future.point).mean(axis=0)

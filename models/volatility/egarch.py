@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
-from scipy.special import ndtr
 
 import mlesuite as ms
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.forecaster import Forecaster
+from mlesuite.models.volatility.family import GARCHFamily
+from mlesuite.models.volatility.forecasts import by_quadrature
 from mlesuite.models.volatility.lags import Named
-from mlesuite.models.volatility.model import Volatility
 from mlesuite.models.volatility.variance import Declared
 
 NORMAL_SIZE = np.sqrt(2 / np.pi)
@@ -19,7 +19,7 @@ NORMAL_SIZE = np.sqrt(2 / np.pi)
 
 
 @dataclass(frozen=True)
-class EGARCH(Volatility):
+class EGARCH(GARCHFamily):
     """Returns whose log-variance follows the size (`alpha`) and the sign (`gamma`) of past innovations.
 
     `alpha` and `beta` are never negative: beyond that the filter is not invertible, and short samples
@@ -66,11 +66,4 @@ class EGARCH(Volatility):
         return bool(steepest > 0 and power * steepest >= self.distribution.decay(*future.shape))
 
     def mean_variances(self, future: Forecaster) -> Array:
-        """Innovations add up in the log, so each multiplies the mean by a factor that quadrature gives."""
-        scores = np.linspace(-8, 8, 2001)
-        nodes = np.r_[0, self.distribution.quantile(ndtr(scores), *future.shape)]
-        variances = future.run(np.outer(nodes, np.arange(future.origin.horizon) == 0))[2]
-        if self.explodes(future, 1):
-            return np.r_[variances[0, 0], np.full(future.origin.horizon - 1, np.inf)]
-        factors = np.average(variances[1:] / variances[0], axis=0, weights=np.exp(-(scores**2) / 2))
-        return variances[0] * factors.cumprod()
+        return by_quadrature(future, self.explodes(future, 1))

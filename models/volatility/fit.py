@@ -1,4 +1,4 @@
-"""What a fit of the GARCH family adds: the news impact curve, and a guard against stale prices."""
+"""What a fit of a volatility model adds: the news impact curve, and a guard against stale prices."""
 
 import warnings
 from typing import TYPE_CHECKING
@@ -83,7 +83,8 @@ class VolatilityFit(VarianceFit):
         grid = ms.gather({"shocks": np.ravel(shocks)}, missing="refuse").y
 
         def curve(x: Array) -> Array:
-            persistence, _, long_run_volatility = self.likelihood.derived(x)[:3]
+            derived = dict(zip(self.likelihood.derived_labels, self.likelihood.derived(x)))
+            persistence, long_run_volatility = derived.get("persistence", 1.0), derived.get("long_run_volatility", 0.0)
             settles = persistence < NEARLY_INTEGRATED and long_run_volatility > 0
             variance = long_run_volatility**2 if settles else self.data.y.var()
             return self.likelihood.output(x, "news_impact", variance=variance, shocks=grid)

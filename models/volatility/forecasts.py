@@ -1,8 +1,9 @@
-"""The exact moments of the GARCH family. Its paths and its risk come from the process."""
+"""The exact moments of the volatility models. Their paths and their risk come from the process."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from mlesuite.base.types import Array
 from mlesuite.forecast.forecaster import Forecaster
@@ -16,6 +17,8 @@ class VolatilityForecaster(Forecaster):
     def moments(self) -> tuple[Array, Array]:
         """With AR or MA terms a shock moves later observations too, by its impulse response."""
         horizon, variances = self.origin.horizon, self.equation.mean_variances(self)
+        if self.point.get("risk_premium", 0.0):
+            return self._moments_with_premium(variances)
         (mean, moved), _, squares = self.run(np.outer([0.0, 1.0], np.arange(horizon) == 0))
         squared_responses = np.trim_zeros((moved - mean) ** 2 / squares[0, 0], "b")
         if len(squared_responses) < 2:
@@ -24,9 +27,31 @@ class VolatilityForecaster(Forecaster):
         carried = np.convolve(squared_responses, np.where(is_infinite, 0, variances))[:horizon]
         return mean, np.where(is_infinite, np.inf, carried)
 
+    def _moments_with_premium(self, variances: Array) -> tuple[Array, Array]:
+        """The conditional mean moves with the variance, so its own mean and variance are simulated."""
+        locations, _ = self.conditional_moments()
+        mean, spread = locations.mean(axis=0), locations.var(axis=0)
+        power, spread[0] = 1.0 if self.equation.in_mean == "variance" else 0.5, 0.0
+        if self.equation.explodes(self, power):
+            mean[1:] = np.sign(self.point["risk_premium"]) * np.inf
+        if self.equation.explodes(self, 2 * power) or not self.equation.has_moment(self.point, 2 * power):
+            spread[1:] = np.inf
+        return mean, variances + spread
+
     def has_tail_mean(self) -> bool:
         return self.origin.horizon == 1 or not self.equation.explodes(self, 0.5)
 
     @property
     def is_exponential_in_innovations(self) -> bool:
         return self.equation.explodes(self, np.inf)
+
+
+def by_quadrature(future: Forecaster, explodes: bool) -> Array:
+    """The mean variances, where innovations add up in their log, so that each multiplies the mean by a factor."""
+    scores = np.linspace(-8, 8, 2001)
+    nodes = np.r_[0, future.errors.quantile(ndtr(scores), *future.shape)]
+    variances = future.run(np.outer(nodes, np.arange(future.origin.horizon) == 0))[2]
+    if explodes:
+        return np.r_[variances[0, 0], np.full(future.origin.horizon - 1, np.inf)]
+    factors = np.average(variances[1:] / variances[0], axis=0, weights=np.exp(-(scores**2) / 2))
+    return variances[0] * factors.cumprod()

@@ -8,13 +8,13 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.types import Array, Point
 from mlesuite.forecast.forecaster import Forecaster
+from mlesuite.models.volatility.family import GARCHFamily
 from mlesuite.models.volatility.lags import Named
-from mlesuite.models.volatility.model import Volatility
 from mlesuite.models.volatility.variance import Declared
 
 
 @dataclass(frozen=True)
-class GARCH(Volatility):
+class GARCH(GARCHFamily):
     """Returns whose variance follows `p` past squared shocks and `q` past variances.
 
     `stationary=False` lifts the cap of one on persistence.
@@ -34,14 +34,14 @@ class GARCH(Volatility):
         return at["alpha"] * at["square"]
 
     def mean_variances(self, future: Forecaster) -> Array:
-        return self.mean_levels(future)
+        return self.exact_levels(future)
 
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
         return {"omega": variance * (1 - alpha - beta), "alpha": alpha / self.p, "beta": beta}
 
 
 @dataclass(frozen=True)
-class GJR(Volatility):
+class GJR(GARCHFamily):
     """GARCH in which a fall weighs `alpha + gamma`, and a rise `alpha`.
 
     `stationary=False` lifts the cap of one on persistence.
@@ -69,7 +69,7 @@ class GJR(Volatility):
         return at["alpha"] * at["square"] + at["gamma"] * at["fall"]
 
     def mean_variances(self, future: Forecaster) -> Array:
-        return self.mean_levels(future)
+        return self.exact_levels(future)
 
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
         omega, alpha = variance * (1 - alpha - beta), alpha / self.p

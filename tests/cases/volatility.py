@@ -1,4 +1,4 @@
-from mlesuite.models import APARCH, EGARCH, GARCH, GJR
+from mlesuite.models import APARCH, EGARCH, FIGARCH, GARCH, GJR, BetaTEGARCH, ComponentGARCH
 from tests import datasets
 from tests.cases import Case
 
@@ -40,7 +40,33 @@ CASES = [
         n=3000,
         edges=[{"alpha[1]": 0}, {"gamma[1]": -0.06}, {"beta[1]": 0.87}, {"nu": 1e10}, {"skew": 0.7}],
     ),
-    # In the next two, omega changes with the units by more than a power of them.
+    Case(
+        GARCH(in_mean="volatility"),
+        TRUTH | {"risk_premium": 0.2},
+        UNITS,
+        sp500,
+        n=2000,
+        edges=[*EDGES, {"risk_premium": 0}, {"risk_premium": -1}],
+    ),
+    Case(
+        FIGARCH(),
+        {"mu": 0.05, "omega": 0.08, "phi": 0.15, "d": 0.45, "beta": 0.4},
+        UNITS,
+        dem_gbp,
+        n=5000,
+        edges=[{"phi": 0}, {"beta": 0}, {"beta": 0.6}, {"d": 0, "phi": 0.4, "beta": 0.2}, {"d": 0.7, "beta": 0.7}],
+        sizes=(50, 100, 250, 500, 1000, 5000),
+    ),
+    Case(
+        ComponentGARCH(),
+        {"mu": 0.05, "omega": 0.01, "alpha": 0.12, "beta": 0.55, "rho": 0.99, "phi": 0.04},
+        UNITS,
+        dem_gbp,
+        n=6000,
+        edges=[{"alpha": 0}, {"phi": 0}, {"beta": 0.04}, {"beta": 0.85}, {"rho": 0.9995, "omega": 0.001}],
+        sizes=(50, 100, 250, 500, 1000, 5000),
+    ),
+    # In the next three, omega changes with the units by more than a power of them.
     Case(
         EGARCH(dist="t"),
         {"mu": 0.05, "omega": 0.01, "alpha[1]": 0.2, "gamma[1]": -0.1, "beta[1]": 0.95, "nu": 7},
@@ -48,6 +74,14 @@ CASES = [
         sp500,
         n=2000,
         edges=[{"alpha[1]": 0.02}, {"beta[1]": 0}, {"beta[1]": 0.995}, {"gamma[1]": 0}, {"nu": 1e10}],
+    ),
+    Case(
+        BetaTEGARCH(),
+        {"mu": 0.05, "omega": -0.2, "phi": 0.96, "kappa": 0.06, "kappa_star": 0.03, "nu": 7},
+        None,
+        sp500,
+        n=2000,
+        edges=[{"kappa": 0.01, "kappa_star": 0}, {"phi": 0}, {"phi": 0.998}, {"nu": 2.5}, {"nu": 1e10}],
     ),
     Case(
         APARCH(),
