@@ -55,19 +55,20 @@ def by_butterflies(a: Array, b: Array, trim: Array) -> Array:
         size *= 2
     real, imag, cos, sin = np.zeros(size), np.zeros(size), np.ones(size), np.zeros(size)
     norm_a, norm_b = np.sqrt((a * a).sum()), np.sqrt((b * b).sum())
-    for values, norm, part in ((a.copy(), norm_a, real), (b.copy(), norm_b, imag)):
-        for j in range(len(values) if norm else 0):
-            part[j] = values[j] * (1 / norm)
+    for n in range(len(a) if norm_a else 0):
+        real[n] = a[n] * (1 / norm_a)
+    for n in range(len(b) if norm_b else 0):
+        imag[n] = b[n] * (1 / norm_b)
 
     half = 1
     while 2 * half < size:  # entry `half + j` is for the angle `pi j / half`
         c, s = np.cos(np.pi / (2 * half)), np.sin(np.pi / (2 * half))
-        for j in range(half, 2 * half):
-            cos[2 * j], sin[2 * j] = cos[j], sin[j]
-            cos[2 * j + 1], sin[2 * j + 1] = cos[j] * c - sin[j] * s, sin[j] * c + cos[j] * s
+        for n in range(half, 2 * half):
+            cos[2 * n], sin[2 * n] = cos[n], sin[n]
+            cos[2 * n + 1], sin[2 * n + 1] = cos[n] * c - sin[n] * s, sin[n] * c + cos[n] * s
         half *= 2
 
-    while half:
+    while half > 2:
         for block in range(0, size, 2 * half):
             for k in range(half):
                 i, j, w = np.uint64(block + k), np.uint64(block + k + half), np.uint64(half + k)
@@ -75,9 +76,14 @@ def by_butterflies(a: Array, b: Array, trim: Array) -> Array:
                 real[i], imag[i] = real[i] + real[j], imag[i] + imag[j]
                 real[j], imag[j] = x * cos[w] + y * sin[w], y * cos[w] - x * sin[w]
         half //= 2
-    for j in range(size):
-        real[j], imag[j] = real[j] ** 2 - imag[j] ** 2, 2 * real[j] * imag[j]
-    half = 1
+    for block in range(size // 4):  # loops as short as the last two stages' are slow, so each block is squared directly
+        i, j, w, m = np.uint64(4 * block), np.uint64(4 * block + 1), np.uint64(4 * block + 2), np.uint64(4 * block + 3)
+        p, q = complex(real[i], imag[i]), complex(real[j], imag[j])
+        r, t = complex(real[w], imag[w]), complex(real[m], imag[m])
+        p, q, r, t = p * p + r * r + q * (t + t), (p * q + r * t), p * (r + r) + q * q + t * t, (p * t + q * r)
+        real[i], real[j], real[w], real[m] = p.real, 2 * q.real, r.real, 2 * t.real
+        imag[i], imag[j], imag[w], imag[m] = p.imag, 2 * q.imag, r.imag, 2 * t.imag
+    half = 4
     while half < size:
         for block in range(0, size, 2 * half):
             for k in range(half):
@@ -86,7 +92,7 @@ def by_butterflies(a: Array, b: Array, trim: Array) -> Array:
                 real[j], imag[j] = real[i] - x, imag[i] - y
                 real[i], imag[i] = real[i] + x, imag[i] + y
         half *= 2
-    return imag[trim.item() : end] * (norm_a * norm_b / (2 * size))
+    return imag[trim.item() : end] * (norm_a * norm_b * 2 / size)
 
 
 @node_rewriter([Convolution])
