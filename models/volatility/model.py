@@ -176,7 +176,11 @@ class Volatility(VarianceEquation, ms.Model):
     def _starts(self, data: ms.Data) -> Iterator[Point]:
         point, shocks = self.arma.start(data)
         point |= self.distribution.start() | {"variance_slope": 0.0, "risk_premium": 0.0}
-        return (point | guess for guess in self.guesses(shocks))
+        for guess in self.guesses(shocks):
+            start = point | guess
+            if premium := start["risk_premium"]:
+                start["mu"] -= premium * (shocks.var() if self.in_mean == "variance" else shocks.std())
+            yield start
 
     def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         """Rival maxima come with little evidence, and with one shock that outweighs the rest."""
