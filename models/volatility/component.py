@@ -44,11 +44,11 @@ class ComponentGARCH(Volatility):
 
     variance_order = "omega", "alpha", "beta", "rho", "phi"
 
+    def equations(self) -> list[str]:
+        return [*super().equations(), "q(t) = omega + rho q(t-1) + phi (e(t-1)^2 - h(t-1))"]
+
     def variance_equation(self) -> str:
-        return (
-            "h(t) = q(t) + alpha (e(t-1)^2 - q(t-1)) + beta (h(t-1) - q(t-1)),  "
-            "q(t) = omega + rho q(t-1) + phi (e(t-1)^2 - h(t-1))"
-        )
+        return "h(t) = q(t) + alpha (e(t-1)^2 - q(t-1)) + beta (h(t-1) - q(t-1))"
 
     def declare(self, shape: tuple[Variable, ...]) -> Declared:
         merged = "alpha + beta = rho, so the two components fade alike and are one. Use `GARCH`."
