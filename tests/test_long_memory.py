@@ -9,6 +9,7 @@ from scipy import special, stats
 import mlesuite as ms
 from mlesuite.models import APARCH, EGARCH, FIGARCH, GARCH, GJR, BetaTEGARCH, ComponentGARCH
 from tests import datasets
+from tests.volatility_loops import point_of
 
 SP500 = 100 * np.log(datasets.index_prices()).diff().dropna()
 Y = SP500.to_numpy()[-400:]
@@ -246,6 +247,14 @@ def test_a_trend_that_shocks_do_not_move_is_not_identified():
     with pytest.warns(ms.FitWarning, match="phi is zero.*Use `GARCH`"):
         fit = ComponentGARCH().fit(Y, fixed={"phi": 0}, starts=1)
     assert fit.status == "not_identified"
+
+
+def test_a_huge_premium_is_an_answer_only_where_it_explains_something():
+    model = GARCH(in_mean="volatility")
+    flat = {"mu": -100, "risk_premium": 100, "omega": 0.5, "alpha": 1e-4, "beta": 0.5}
+    for params, verdict in (flat, "unbounded"), (STEEP | {"risk_premium": 6, "alpha": 0.03}, None):
+        _, point = point_of(model, params, y := model.simulate(params, 2000, seed=1))
+        assert getattr(model.diagnose(point, model.prepare(y)), "status", None) == verdict
 
 
 def test_bad_options_are_refused():

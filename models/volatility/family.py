@@ -36,9 +36,6 @@ STARTS = (
 )
 """The `alpha`, `beta` and `tilt` of each."""
 
-STEEP_PREMIUMS = (0.0, 15.0), (0.0, -15.0), (0.9, 15.0), (0.9, -15.0)
-"""The `beta` and the standardised premium of starts in which shocks move the mean, and hardly the variance."""
-
 
 @dataclass(frozen=True)
 class GARCHFamily(Volatility):
@@ -91,7 +88,8 @@ class GARCHFamily(Volatility):
 
     def coords(self, data: ms.Data) -> Coords:
         orders = {"shock_lag": self.p, "variance_lag": self.q}
-        return {dim: tuple(range(1, order + 1)) for dim, order in orders.items() if order} | super().coords(data)
+        lags = {dim: tuple(range(1, order + 1)) for dim, order in orders.items() if order}
+        return {**lags, **super().coords(data)}
 
     def variance_equation(self) -> str:
         level, impact = self.spelling
@@ -163,12 +161,7 @@ class GARCHFamily(Volatility):
     def guesses(self, shocks: Array) -> Iterator[Point]:
         """The last has the omega of the ordinary shocks, and leaves outliers to alpha."""
         variance = float(shocks @ shocks) / len(shocks)
-        yield from (self._guess(variance, *numbers) for numbers in STARTS[:3])
-        if self.in_mean and self.mean == "constant":
-            unit = variance**-0.5 if self.in_mean == "variance" else 2.0
-            for beta, premium in STEEP_PREMIUMS:
-                yield self._guess(variance, 0.002, beta, 0.0) | {"risk_premium": premium * unit}
-        yield from (self._guess(variance, *numbers) for numbers in STARTS[3:])
+        yield from (self._guess(variance, *numbers) for numbers in STARTS)
         yield self._guess(robust_scale(shocks) ** 2 / (1 - 0.9), 0.9, 0.0, 0.0)
 
     def _guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:

@@ -21,6 +21,7 @@ from mlesuite.models.volatility.exogenous import declare_slopes, exogenous_term
 from mlesuite.models.volatility.fit import VolatilityFit
 from mlesuite.models.volatility.innovations import DISTRIBUTIONS
 from mlesuite.models.volatility.lags import Ahead
+from mlesuite.models.volatility.premium import runaway
 from mlesuite.models.volatility.variance import VarianceEquation
 
 ROWS_PER_PARAMETER = 50
@@ -176,11 +177,7 @@ class Volatility(VarianceEquation, ms.Model):
     def _starts(self, data: ms.Data) -> Iterator[Point]:
         point, shocks = self.arma.start(data)
         point |= self.distribution.start() | {"variance_slope": 0.0, "risk_premium": 0.0}
-        for guess in self.guesses(shocks):
-            start = point | guess
-            if premium := start["risk_premium"]:
-                start["mu"] -= premium * (shocks.var() if self.in_mean == "variance" else shocks.std())
-            yield start
+        return (point | guess for guess in self.guesses(shocks))
 
     def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         """Rival maxima come with little evidence, and with one shock that outweighs the rest."""
@@ -193,7 +190,11 @@ class Volatility(VarianceEquation, ms.Model):
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         if reason := stale.collapse(self, point, data):
             return ms.Diagnosis("unbounded", reason)
-        return spike_on_ties(self.tail_index(point), data) or self.unidentified(point)
+        return (
+            spike_on_ties(self.tail_index(point), data)
+            or self.unidentified(point)
+            or runaway(self, self.in_mean, point, data)
+        )
 
 
 def _ar_name(taken: tuple[str, ...]) -> str:

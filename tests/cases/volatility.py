@@ -47,6 +47,7 @@ CASES = [
         sp500,
         n=2000,
         edges=[*EDGES, {"risk_premium": 0}, {"risk_premium": -1}],
+        sizes=(50, 100, 250, 500, 1000, 5000, 100_000),
     ),
     Case(
         FIGARCH(),
@@ -59,12 +60,12 @@ CASES = [
     ),
     Case(
         ComponentGARCH(),
-        {"mu": 0.05, "omega": 0.01, "alpha": 0.12, "beta": 0.55, "rho": 0.99, "phi": 0.04},
+        {"mu": 0.05, "omega": 0.02, "alpha": 0.2, "beta": 0.35, "rho": 0.98, "phi": 0.08},
         UNITS,
         dem_gbp,
         n=6000,
-        edges=[{"alpha": 0}, {"phi": 0}, {"beta": 0.04}, {"beta": 0.85}, {"rho": 0.9995, "omega": 0.001}],
-        sizes=(50, 100, 250, 500, 1000, 5000),
+        edges=[{"alpha": 0}, {"phi": 0}, {"beta": 0.08}, {"beta": 0.77}, {"rho": 0.9995, "omega": 0.001}],
+        sizes=(500, 1000, 2000, 5000),
     ),
     # In the next three, omega changes with the units by more than a power of them.
     Case(
