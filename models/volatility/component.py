@@ -19,12 +19,14 @@ from mlesuite.models.volatility.variance import INTEGRATED, Declared, near_zero
 STARTS = (
     (0.07, 0.8, 0.99, 0.03),
     (0.1, 0.2, 0.98, 0.06),
+    (0.04, 0.6, 0.97, 0.25),
+    (0.05, 0.2, 0.4, 0.15),
     (0.05, 0.92, 0.999, 0.005),
+    (0.15, 0.25, 0.8, 0.08),
     (0.15, 0.6, 0.999, 0.005),
-    (0.3, 0.05, 0.95, 0.02),
-    (0.02, 0.6, 0.9, 0.15),
     (0.03, 0.05, 0.995, 0.02),
-    (0.05, 0.2, 0.3, 0.15),
+    (0.3, 0.05, 0.95, 0.02),
+    (0.02, 0.6, 0.9, 0.1),
 )
 """The `alpha`, `beta`, `rho` and `phi` of each."""
 
@@ -43,6 +45,7 @@ class ComponentGARCH(Volatility):
     in_mean: Literal["volatility", "variance"] | None = None
 
     variance_order = "omega", "alpha", "beta", "rho", "phi"
+    default_starts = 2
 
     def equations(self) -> list[str]:
         return [*super().equations(), "q(t) = omega + rho q(t-1) + phi (e(t-1)^2 - h(t-1))"]
