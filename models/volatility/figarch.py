@@ -21,11 +21,12 @@ from mlesuite.models.volatility.variance import Declared, near_zero
 STARTS = (
     (0.1, 0.5, 0.5),
     (0.0, 0.9, 0.87),
-    (0.4, 0.1, 0.1),
+    (0.43, 0.1, 0.42),
     (0.0, 0.15, 0.1),
     (0.35, 0.25, 0.55),
     (0.0, 0.99, 0.98),
     (0.0, 0.8, 0.1),
+    (0.4, 0.1, 0.1),
 )
 """The `phi`, `d` and `beta` of each."""
 
