@@ -40,6 +40,10 @@ def regression(panel):
     return panel.iloc[:, 0], panel.iloc[:, -1]
 
 
+def at_most_four(panel):
+    return (panel.iloc[:, -4:],)
+
+
 def firm(prices):
     """Real share prices against an invented debt, since no package ships both."""
     return (pd.DataFrame({"equity": prices / prices.iloc[0], "debt": 4.0, "rate": 0.02}),)
@@ -54,6 +58,8 @@ FAMILIES = {
     "Regression": Family([m.Regression("t"), m.DynamicRegression()], real.return_panels, (120, 250), 100, regression),
     "Local level": Family([m.LocalLevel()], real.log_prices, (60, *DAYS)),
     "Regimes": Family([m.MarkovSwitching()], real.returns, DAYS[:3]),
+    "Regimes of several series": Family([m.MarkovSwitching()], real.return_panels, DAYS[:3], 100, at_most_four),
+    "Regimes with regressors": Family([m.MarkovSwitching()], real.return_panels, DAYS[:3], 100, regression),
     "Multivariate t": Family([m.MultivariateT()], real.return_panels, (120, 250)),
     "Factor analysis": Family([m.FactorAnalysis(1), m.FactorAnalysis(2)], real.return_panels, (60, 150, 250)),
     "Short rates": Family([m.Vasicek(MONTH), m.CIR(MONTH)], real.rates, MONTHS),
@@ -66,9 +72,8 @@ def window_fit(name, half, seed):
     """A description of a seeded window, and its fit or None if the data are refused."""
     family, rng = FAMILIES[name], np.random.default_rng([half, seed])
     model = family.models[seed % len(family.models)]
-    suited = {
-        key: y for key, y in family.series(half).items() if getattr(model, "k", 1) == 1 or y.ndim == 1 or y.shape[1] > 4
-    }
+    needs_five = isinstance(model, m.FactorAnalysis) and model.k > 1
+    suited = {key: y for key, y in family.series(half).items() if not needs_five or y.shape[1] > 4}
     key = rng.choice(list(suited))
     length = min(rng.choice(family.lengths), len(suited[key]) - REFITS)
     extra = REFITS * family.rolling

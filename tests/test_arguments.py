@@ -16,7 +16,7 @@ SP, NQ = datasets.index_returns()[-1100:], datasets.index_returns("nasdaq")[-110
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: MarkovSwitching().fit(NQ, SP), r"MarkovSwitching\(\) was given 2 sets of data. Its data are `y`"),
+        (lambda: Normal().fit(NQ, SP), r"Normal\(\) was given 2 sets of data. Its data are `y`"),
         (lambda: GARCH().fit(NQ, x=SP), "`x` is neither.*`returns`, `X`, `variance_x`"),
         (lambda: GARCH().fit(NQ, dist="t"), r"GARCH\(dist=...\)"),
         (lambda: Heston().fit(), "missing a required argument: 'frame'"),

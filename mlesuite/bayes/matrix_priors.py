@@ -4,16 +4,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.multivariate import LKJCorrRV, WishartRV, _LKJCholeskyCovRV
 from pytensor.graph import Apply, Variable
 from pytensor.graph.traversal import toposort
 
+from mlesuite.base.types import Array
+
 
 @dataclass(frozen=True)
 class MatrixPrior:
-    """A log-density of the matrix that has this `name`."""
+    """A log-density of the matrix that has this `name`, or of each in a stack of them."""
 
     name: str
     log_density: Callable[[Variable], Variable]
@@ -21,7 +24,8 @@ class MatrixPrior:
     is_improper: bool
 
     def __call__(self, quantities: Mapping[str, Variable]) -> Variable:
-        return self.log_density(quantities[self.name])
+        matrices = quantities[self.name]
+        return pt.add(*(self.log_density(matrices[at]) for at in np.ndindex(matrices.type.shape[:-2])))
 
 
 def geisser_cornfield(name: str) -> MatrixPrior:
@@ -30,6 +34,16 @@ def geisser_cornfield(name: str) -> MatrixPrior:
     Under normal errors each variance then has the posterior that it would have alone, however many others there are.
     """
     return MatrixPrior(name, lambda matrix: -matrix.shape[0] * _log_det(matrix), "det^-d", is_improper=True)
+
+
+def lkj_with_lognormal_scales(name: str, log_scales: Array, spread: float) -> MatrixPrior:
+    """Uniform correlations, and standard deviations whose logarithms are normal around `log_scales`."""
+
+    def log_density(matrix: Variable) -> Variable:
+        scales = pm.logp(pm.LogNormal.dist(log_scales, spread), pt.sqrt(pt.diag(matrix)))
+        return _lkj(1.0, matrix) + scales.sum()
+
+    return MatrixPrior(name, log_density, "LKJ(1) with lognormal scales", is_improper=False)
 
 
 def matrix_distribution(dist: object) -> Apply | None:

@@ -74,10 +74,11 @@ def _is_symbolic(value: Any) -> bool:
 
 def _packed_if_matrix(likelihood: Likelihood, label: str, value: Any) -> Any:
     """A whole covariance matrix as its lower triangle."""
-    where = likelihood.layout.positions(label, likelihood.labels)
-    if not likelihood.layout.owners[where[0]].traits.symmetric or getattr(value, "ndim", 0) != 2:
+    block = likelihood.layout.owners[likelihood.layout.positions(label, likelihood.labels)[0]]
+    if not block.traits.symmetric or getattr(value, "ndim", 0) != len(block.shape) + 1:
         return value
-    return (value if isinstance(value, Variable) else np.asarray(value)).ravel()[triangle_places(len(where))[1]]
+    matrices = value if isinstance(value, Variable) else np.asarray(value)
+    return matrices.reshape((*block.shape[:-1], -1))[..., triangle_places(block.shape[-1])[1]]
 
 
 def _guarded(source: pm.Model, values: dict[Variable, Variable]) -> dict[Variable, Variable]:

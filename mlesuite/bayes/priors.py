@@ -118,10 +118,11 @@ def _moving(prior: Prior, likelihood: Likelihood) -> list[int]:
 def _given(name: str, dist: Any, quantities: Quantities) -> Prior:
     if (node := matrix_distribution(dist)) is not None:
         entries = quantities.positions(name)
-        size = isqrt(2 * len(entries))
-        if name not in quantities.layout.slices or not quantities.layout.owners[entries[0]].traits.symmetric:
+        block = quantities.layout.owners[entries[0]]
+        if name not in quantities.layout.slices or not block.traits.symmetric:
             raise ValueError(f"`{name}` is no covariance matrix, so its prior cannot be a Wishart or an LKJ.")
-        if size_of(node.default_output()) not in (size**2, len(entries)):
+        size = isqrt(2 * block.shape[-1])
+        if size_of(node.default_output()) not in (size**2, block.shape[-1]):
             raise ValueError(f"`{name}` is {size} by {size}, and its prior is not.")
         dist = of_distribution(name, node, describe(node.default_output()))
     if not callable(dist):

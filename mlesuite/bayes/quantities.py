@@ -32,8 +32,8 @@ class Quantities(Mapping[str, Variable]):
         self.read.update(positions := self.positions(name))
         if name not in self.layout.slices:
             return self.entries(positions)[0]
-        is_matrix = self.layout.owners[positions[0]].traits.symmetric
-        return self._tensors[name][triangle_places(len(positions))[0]] if is_matrix else self._tensors[name]
+        block, tensor = self.layout.owners[positions[0]], self._tensors[name]
+        return tensor[..., triangle_places(block.shape[-1])[0]] if block.traits.symmetric else tensor
 
     def __contains__(self, name: object) -> bool:
         return name in self.layout.slices or name in self.labels

@@ -1,11 +1,12 @@
 """A portfolio's risk by position: Euler contributions, and the expected outcome of a stress."""
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, softmax
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
-from mlesuite.forecast.predictive import PredictiveDistribution
+from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.predictive import NormalMixture, PredictiveDistribution
 from mlesuite.forecast.risk import BAND, REPLICATES, WORK, Risk, aimed_proposal, replicate_paths
 
 MOST_PATHS = 2**15
@@ -21,11 +22,26 @@ def contributions(future: PredictiveDistribution, level: float, total: Risk, see
     if (allocation := future.allocation()) is not None:
         means, shares = allocation
         parts, error = np.outer(totals + means.sum(), shares) - means, total.mc_error * float(abs(shares).max())
+    elif future.origin.horizon == 1 and (mixture := future.next_row_mixture()) is not None:
+        parts, error = _of_mixture(mixture, future.origin, total.var), 0.0
     else:
         parts, error = _simulated(future, 1 - level, totals, np.random.default_rng(seed))
     if not np.isfinite(total.es):
         parts[1] = np.inf
     return parts, float(error)
+
+
+def _of_mixture(mixture: NormalMixture, origin: Origin, var: float) -> Array:
+    """Within a component a position's mean is a line in the outcome. The outcome also changes the components' odds."""
+    assert origin.weights is not None
+    means = origin.by_position(mixture.means[:, None])
+    covariances = (origin.of_portfolio(mixture.covariances) * origin.weights)[:, origin.held]
+    scales = np.sqrt(covariances.sum(axis=1, keepdims=True))
+    z, slopes = (-var - means.sum(axis=1, keepdims=True)) / scales, covariances / scales
+    densities, odds = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi), mixture.probabilities
+    at = odds @ (densities / scales * (means + slopes * z)) / (odds @ (densities / scales))
+    beyond = odds @ (ndtr(z) * means - densities * slopes) / (odds @ ndtr(z))
+    return -np.array([at, beyond])
 
 
 def _simulated(
@@ -72,9 +88,11 @@ def _euler(losses: Array, weights: Array, tail_probability: float, totals: Array
 def expected_given(future: PredictiveDistribution, shocks: Array) -> Array:
     """The next outcome of each column that the origin holds, given `shocks`, which are NaN for the other columns.
 
-    It is the conditional mean of an elliptical row, and the best linear predictor of any other.
+    It is the conditional mean of an elliptical row or of a mixture of normals, and the best linear predictor of any other.
     """
     origin, held = future.origin, future.origin.held
+    if (mixture := future.next_row_mixture()) is not None:
+        return _expected_in_mixture(mixture, origin, shocks[held])
     if (row := future.next_row()) is not None:
         means, matrix = row.means[held], row.scale_matrix[np.ix_(held, held)]
     else:
@@ -90,4 +108,16 @@ def expected_given(future: PredictiveDistribution, shocks: Array) -> Array:
     if (is_missed := abs(expected - shocks)[is_given] > MISSED * scales * (1 + abs(surprises).max())).any():
         names = ", ".join(map(repr, np.array(origin.whole.names)[held][is_given][is_missed].tolist()))
         raise DataError(f"The model ties {names} exactly, so it rules these `shocks` out. Shock fewer of them.")
+    return np.where(is_given, shocks, expected)
+
+
+@np.errstate(divide="ignore")
+def _expected_in_mixture(mixture: NormalMixture, origin: Origin, shocks: Array) -> Array:
+    """Each component's regression on the shocks, weighted by its probability given them."""
+    is_given, means = ~np.isnan(shocks), mixture.means[:, origin.held] - origin.baselines
+    loadings = mixture.covariances[:, origin.held][..., origin.held][..., is_given]
+    surprises, matrices = (shocks - means)[:, is_given], loadings[:, is_given]
+    solved = np.linalg.solve(matrices, surprises[..., None])[..., 0]
+    log_densities = -(np.vecdot(surprises, solved) + np.linalg.slogdet(matrices)[1]) / 2
+    expected = softmax(np.log(mixture.probabilities) + log_densities) @ (means + np.matvec(loadings, solved))
     return np.where(is_given, shocks, expected)

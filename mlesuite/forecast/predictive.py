@@ -47,6 +47,14 @@ class Elliptical(NamedTuple):
         return float(origin.of_portfolio(self.means)) - origin.baseline, max(float(square), 0) ** 0.5
 
 
+class NormalMixture(NamedTuple):
+    """A row that is one of several normals. Each array is by component."""
+
+    probabilities: Array
+    means: Array
+    covariances: Array
+
+
 class Allocation(NamedTuple):
     """Given the portfolio's outcome, each held position expects its mean, and its share of the surprise."""
 
@@ -162,6 +170,10 @@ class PredictiveDistribution(ABC):
 
     def next_row(self) -> Elliptical | None:
         """The next row's distribution over the columns, if it is elliptical."""
+        return None
+
+    def next_row_mixture(self) -> NormalMixture | None:
+        """The same, if it is a mixture of normals."""
         return None
 
     def standardised_residuals(self) -> Array:

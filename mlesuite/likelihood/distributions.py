@@ -267,7 +267,7 @@ class DrivenRV(OwnRV):
         return ()
 
     def driven_by(self, innovation: Variable, uniform: Variable, /, *parameters: Variable) -> Variable:
-        """Its value, given a draw of its `errors` and an independent uniform one."""
+        """Its value, given a draw of its `errors` for each of its entries, and an independent uniform one."""
         raise NotImplementedError
 
 

@@ -39,7 +39,7 @@ class Traits:
     """
 
     symmetric: bool = False
-    """The entries are the lower triangle of a covariance matrix, row by row."""
+    """The entries along the last axis are the lower triangle of a covariance matrix, row by row."""
 
     sorts_labels: bool = False
     """Interchangeable labels, such as regimes, are given in ascending order of its entries."""

@@ -52,10 +52,11 @@ class Simulator:
             rv = in_own_form(dynamics.distribution).owner
         self._parameters = list(rv.inputs[2:])
         varying = descendants([*dynamics.states, *dynamics.regressors.values()], self._parameters)
-        is_driven = isinstance(rv.op, DrivenRV) and not dynamics.y.ndim
+        is_driven = isinstance(rv.op, DrivenRV) and rv.op.ndim_supp == dynamics.y.ndim
         is_driven = is_driven and varying.isdisjoint(rv.op.shape_of_errors(*self._parameters))
         self.driven: DrivenRV | None = rv.op if is_driven else None
         """The kind of distribution, if its innovations are the same at every step and can be drawn beforehand."""
+        self._row_shape = dynamics.y.type.shape if is_driven else ()
 
     @property
     def is_location_scale(self) -> bool:
@@ -97,11 +98,15 @@ class Simulator:
         """
         steps = len(inputs.scored)
         if innovations is None:
-            innovations = self.draw_innovations(inputs.constants, (count, steps), rng)
+            innovations = self.draw_innovations(inputs.constants, (count, steps, *self._row_shape), rng)
         if innovations is None and self._stepwise and steps * max(JOB.get().fits, 1) <= MOST_PYTHON_STEPS:
             return [self._stepwise(inputs, count, rng)]
         function, takes_uniforms = self._paths
-        noise: list[Any] = rng.spawn(len(self.dynamics.generators)) if innovations is None else [innovations.ravel()]
+        noise: list[Any] = (
+            rng.spawn(len(self.dynamics.generators))
+            if innovations is None
+            else [innovations.reshape(-1, *self._row_shape)]
+        )
         if takes_uniforms:
             noise.append(rng.random(count * steps))
         observed, scored, *regressors = (
@@ -137,7 +142,8 @@ class Simulator:
         """One loop over the paths laid end to end, and whether it takes uniform draws."""
         dynamics, inputs = self.dynamics, self._inputs
         rows, states, constants = dynamics.bind(inputs)
-        scored, restart, innovation, uniform = pt.dscalar(), pt.scalar(dtype="bool"), pt.dscalar(), pt.dscalar()
+        scored, restart, uniform = pt.dscalar(), pt.scalar(dtype="bool"), pt.dscalar()
+        innovation = pt.tensor(dtype="float64", shape=self._row_shape)
         draw = self.driven.driven_by(innovation, uniform, *self._parameters) if self.driven else dynamics.distribution
         emitted = [draw, *(self._parameters[:2] if self.is_location_scale else ())]
         updates = clone_replace(
@@ -150,7 +156,7 @@ class Simulator:
         updates, emitted = outputs[: len(states)], outputs[len(states) :]
         takes_uniforms = uniform in ancestors(outputs)
         by_step = [restart, *([innovation] if self.driven else []), *([uniform] if takes_uniforms else [])]
-        noise = {one: pt.vector(dtype=one.dtype) for one in by_step}
+        noise = {one: pt.tensor(dtype=one.dtype, shape=(None, *one.type.shape)) for one in by_step}
         generators = {} if self.driven else {generator: generator.type() for generator in dynamics.generators}
         if generators:
             advanced = collect_default_updates(outputs=outputs, inputs=list(generators), must_be_shared=False)

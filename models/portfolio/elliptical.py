@@ -48,10 +48,11 @@ def _draw(
 
 
 def placeholder_assets(model: Specification, n: int | None, labels: Iterable[str], block: str, **given: Any) -> ms.Data:
-    """Data to simulate into, with a column for each label of the parameter `block`."""
-    names = tuple(label[len(block) + 1 : -1] for label in labels if label.startswith(f"{block}["))
+    """Data to simulate into, with a column for each label of the parameter `block`, or of a row of it: `mu[0,`."""
+    opening = f"{block} " if "[" in block else f"{block}["
+    names = tuple(label[len(opening) : -1] for label in labels if label.startswith(opening))
     if not names:
-        raise ms.DataError(f"Name the assets in the parameters' labels, as in `{block}[a]` and `{block}[b]`.")
+        raise ms.DataError(f"Name the assets in the parameters' labels, as in `{opening}a]` and `{opening}b]`.")
     if n is None and not given:
         raise ms.DataError("Give the number of rows to simulate, `n`.")
     data = model.read_data(np.zeros((n or len(next(iter(given.values()))), len(names))), **given)

@@ -27,13 +27,16 @@ def centred(y: Array) -> tuple[Array, Array]:
     return means, y - means
 
 
-def positive_definite(name: str, dim: str) -> Variable:
-    """A matrix that is flat in its entries. Where it is not positive definite the likelihood is undefined."""
-    size = len(pm.modelcontext(None).coords[dim])
+def positive_definite(name: str, *dims: str) -> Variable:
+    """A matrix that is flat in its entries. Where it is not positive definite the likelihood is undefined.
+
+    The last of the `dims` is that of the triangle, and any before it make a stack of matrices.
+    """
+    size = len(pm.modelcontext(None).coords[dims[-1]])
     identity = triangle(np.eye(isqrt(2 * size)))
     lower = np.where(identity, 0.0, -np.inf)
-    packed = ms.parameter(name, lower, dims=dim, transform=ByCholesky(size), symmetric=True)
-    return packed[triangle_places(size)[0]]
+    packed = ms.parameter(name, lower, dims=dims, transform=ByCholesky(size), symmetric=True)
+    return packed[..., triangle_places(size)[0]]
 
 
 class ByCholesky(Transform):
@@ -44,17 +47,18 @@ class ByCholesky(Transform):
     support = "positive definite"
 
     def __init__(self, size: int) -> None:
-        self.places, self.cells = triangle_places(size)
+        self.places = triangle_places(size)[0]
+        self.cells = np.tril_indices(len(self.places))
         self.diagonal = self.places.diagonal().copy()
 
     def forward(self, value: Variable, *inputs: Variable) -> Variable:
-        factor = pt.linalg.cholesky(value[self.places]).ravel()[self.cells]
-        return factor[self.diagonal].set(pt.log(factor[self.diagonal]))
+        factor = pt.linalg.cholesky(value[..., self.places])[..., *self.cells]
+        return factor[..., self.diagonal].set(pt.log(factor[..., self.diagonal]))
 
     def backward(self, value: Variable, *inputs: Variable) -> Variable:
-        factor = pt.tril(value[self.diagonal].set(pt.exp(value[self.diagonal]))[self.places])
-        return (factor @ factor.T).ravel()[self.cells]
+        factor = pt.tril(value[..., self.diagonal].set(pt.exp(value[..., self.diagonal]))[..., self.places])
+        return (factor @ factor.mT)[..., *self.cells]
 
     def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
         d = len(self.diagonal)
-        return d * np.log(2) + value[self.diagonal] @ (d + 1.0 - np.arange(d))
+        return d * np.log(2) + value[..., self.diagonal] @ (d + 1.0 - np.arange(d))

@@ -1,4 +1,4 @@
-"""A hidden Markov chain: its filter and its one-step distribution, as graphs.
+"""A hidden Markov chain: its stationary distribution and its filter, as graphs.
 
 An observation may depend on several periods' regimes. The hidden state is then a *history*
 `(s(t), s(t-1), ...)`, numbered as the digits of a number in base `k`, with the newest first.
@@ -12,13 +12,10 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 
 import mlesuite as ms
-from mlesuite.likelihood.distributions import DrivenRV, NormalErrors
-
-NORMAL = NormalErrors()
+from mlesuite.models.regimes.mixtures import MIXTURES
 
 
 @cache
@@ -50,21 +47,31 @@ def _trees(k: int) -> np.ndarray:
 
 
 def observe_regimes(
-    y: Variable, seen: Variable, p: Variable, means: Variable, sigmas: Variable, phi: Sequence[Variable]
+    y: Variable,
+    seen: Variable,
+    p: Variable,
+    intercepts: Variable,
+    scales: Sequence[Variable],
+    phi: Sequence[Variable],
+    regression: tuple[Variable, Variable] | None = None,
 ) -> ms.Outputs:
     """Declare `y` as a normal mixture, whose weights Hamilton's filter carries from row to row.
 
-    `means` and `sigmas` are by history, and `phi` adds the last observations. A row that is not `seen` teaches nothing.
+    `intercepts` and `scales` are by history, and `phi` adds the last observations. A `regression` is the regressors,
+    and their coefficients by history. A row that is not `seen` teaches nothing.
     """
-    k, count, lags = p.type.shape[0], sigmas.type.shape[0], len(phi)
+    k, count, lags, kind = p.type.shape[0], intercepts.type.shape[0], len(phi), MIXTURES[y.ndim]
+    X, slopes = regression or (None, None)
 
-    def mixture(state: Sequence[Variable], seen: Variable) -> tuple[Variable, ...]:
+    def mixture(state: Sequence[Variable], seen: Variable, x: Variable | None = None) -> tuple[Variable, ...]:
         predicted, *past = state
-        carried = pt.shape_padright(sum(weight * value for weight, value in zip(phi, past))) if past else 0.0
-        return predicted, means + carried, sigmas, seen
+        means = intercepts if x is None else intercepts + pt.tensordot(x, slopes, [[x.ndim - 1], [y.ndim]])
+        if past:
+            means += pt.expand_dims(sum(weight * value for weight, value in zip(phi, past)), -y.ndim)
+        return predicted, means, *scales, seen
 
-    def update(state: Sequence[Variable], y: Variable, seen: Variable) -> list[Variable]:
-        joint = _joint(y, *mixture(state, seen))[0]
+    def update(state: Sequence[Variable], y: Variable, seen: Variable, x: Variable | None = None) -> list[Variable]:
+        joint = kind.joint(y, *mixture(state, seen, x))[0]
         extended = p.T[:, :, None] * joint.reshape((k, -1))  # a new regime in front
         predicted = extended.reshape((-1, k)).sum(axis=1) * (1 / joint.sum(axis=-1))  # the oldest summed out
         newest_first = [y, *state[1:]]
@@ -73,52 +80,20 @@ def observe_regimes(
     # The regimes and the values before the sample are arbitrary: they are gone by the first row that is seen.
     first = pt.specify_shape(stationary(p)[np.arange(count) // (count // k)] / (count // k), count)
     states = ms.process(
-        lambda state, seen: MIXTURE.dist(*mixture(state, seen)),
+        lambda state, seen, x=None: kind.dist(*mixture(state, seen, x)),
         update,
         initial=[first, *[y[0]] * lags],
         observed=y,
         scored=seen,
         seen=seen,
+        **({} if X is None else {"x": X}),
     )
-    predicted, centres, _, _ = mixture(states, seen)
-    joint, _ = _joint(y, predicted, centres, sigmas, seen)
-    mean = pt.where(seen, (predicted * centres).sum(axis=1), np.nan)
-    variance = (predicted * (sigmas**2 + (centres - mean[:, None]) ** 2)).sum(axis=1)
+    predicted, *components = mixture(states, seen, X)
+    joint, _ = kind.joint(y, predicted, *components)
+    weights, means = pt.shape_padright(predicted, y.ndim - 1), components[0]
+    mean = pt.where(pt.shape_padright(seen, y.ndim - 1), (weights * means).sum(axis=1), np.nan)
+    variance = (weights * (kind.variances(scales[0]) + (means - mean[:, None]) ** 2)).sum(axis=1)
     extra = {"predicted": predicted, "filtered": joint / joint.sum(axis=1, keepdims=True)}
     return ms.Outputs(
-        mean, (y - mean) / pt.sqrt(variance), extra=extra | {"log_densities": _log_densities(y, centres, sigmas, seen)}
+        mean, (y - mean) / pt.sqrt(variance), extra=extra | {"log_densities": kind.log_densities(y, *components)}
     )
-
-
-class NormalMixtureRV(DrivenRV):
-    """Its parameters are the weights, the means, the standard deviations, and whether the value is seen."""
-
-    name, signature, dtype, errors = "normal_mixture", "(h),(h),(h),()->()", "float64", NORMAL
-
-    def logp(self, value: Variable, /, *parameters: Variable) -> Variable:
-        joint, log_factor = _joint(value, *parameters)
-        return pt.log(joint.sum(axis=-1)) + log_factor
-
-    def logcdf(self, value: Variable, /, *parameters: Variable) -> Variable:
-        weights, means, sigmas, _ = parameters
-        return pt.log((weights * NORMAL.cdf((value - means) / sigmas)).sum())
-
-    def driven_by(self, innovation: Variable, uniform: Variable, /, *parameters: Variable) -> Variable:
-        weights, means, sigmas, _ = parameters
-        passed = (uniform * weights.sum() >= weights.cumsum()[:-1]).astype("float64")
-        values = means + sigmas * innovation
-        return values[0] + (passed * (values[1:] - values[:-1])).sum()
-
-
-MIXTURE = NormalMixtureRV()
-
-
-def _log_densities(y: Variable, means: Variable, sigmas: Variable, seen: Variable) -> Variable:
-    return seen[..., None] * NORMAL.logp(y[..., None] - means, sigmas**2)
-
-
-def _joint(y: Variable, weights: Variable, *components: Variable) -> tuple[Variable, Variable]:
-    """Weights times densities, over the largest density so that no outlier can underflow them all, and its log."""
-    logs = _log_densities(y, *components)
-    largest = disconnected_grad(logs.max(axis=-1))
-    return weights * pt.exp(logs - largest[..., None]), largest

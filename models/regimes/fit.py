@@ -8,6 +8,7 @@ import pandas as pd
 
 import mlesuite as ms
 from mlesuite.base.types import Array
+from mlesuite.models.regimes.components import Components, table
 from mlesuite.models.regimes.forecasts import RegimeForecaster
 from mlesuite.models.regimes.paths import smooth, viterbi
 from mlesuite.results.posterior_states import State
@@ -65,10 +66,12 @@ class RegimeFit(ms.Fit):
         layout, heights = [[name] for name in ("data", *range(k))], [3, *[1] * k]
         figure, axes = panels(layout, self.model.title, (10, 3.6 + 1.1 * k), height_ratios=heights, sharex=True)
         time, top = time_axis(axes["data"], self.data.index), axes["data"]
-        top.plot(time, self.data.y, color="black", lw=0.5 if len(time) > 500 else 1)
-        top.set(ylabel=text(self.data.names[0]), xlim=time[[0, -1]])
+        y, components = table(self.data), Components.of(point)
+        top.plot(time, y.mean(axis=1), color="black", lw=0.5 if len(time) > 500 else 1)
+        top.set(ylabel=text(self.data.names[0]) if y.shape[1] == 1 else "mean of the series", xlim=time[[0, -1]])
+        mus, sigmas = components.coefficients[..., 0].mean(axis=1), np.sqrt(components.covariances.mean(axis=(1, 2)))
         edges = np.concatenate([time[:1], time[:-1] + (time[1:] - time[:-1]) / 2, time[-1:]])
-        for regime, colour, mu, sigma in zip(range(k), colours, *np.broadcast_arrays(point["mu"], point["sigma"])):
+        for regime, colour, mu, sigma in zip(range(k), colours, mus, sigmas):
             held = np.repeat(states["viterbi"].to_numpy() == regime, 2)
             label = f"regime {regime}: mu {mu:.3g}, sigma {sigma:.3g}"
             band = {"color": colour, "alpha": 0.22, "lw": 0, "transform": top.get_xaxis_transform(), "label": label}

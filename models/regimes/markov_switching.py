@@ -1,8 +1,9 @@
 """A mean and a variance that switch with a hidden Markov chain, after Hamilton (1989)."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -11,33 +12,39 @@ from pymc.distributions.transforms import simplex
 from pytensor.graph import Variable
 
 import mlesuite as ms
-from mlesuite.base.checks import oddities
+from mlesuite.base.checks import require_independent, require_scored, require_variation
 from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
-from mlesuite.base.units import require_returns
+from mlesuite.base.units import require_no_prices, require_returns
+from mlesuite.bayes.matrix_priors import lkj_with_lognormal_scales
+from mlesuite.likelihood.whitening import Whiteners
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.models.portfolio.elliptical import placeholder_assets
+from mlesuite.models.portfolio.matrices import pairs, positive_definite
+from mlesuite.models.regimes import search
+from mlesuite.models.regimes.components import Components, complete_rows, design, table, with_lags
+from mlesuite.models.regimes.degeneracy import NIL, alike, collapsed
 from mlesuite.models.regimes.filter import histories, observe_regimes, stationary
 from mlesuite.models.regimes.fit import RegimeFit
 from mlesuite.models.regimes.paths import smooth
-from mlesuite.models.regimes.search import better_transitions, sorted_guess, weighted_least_squares
+from mlesuite.optimize.maximise import DENSE
 
 SWITCHES = ("mean", "variance")
 MOST_HISTORIES = 1024
-NIL = 1e-6
-"""A `sigma` below this share of the data's standard deviation has collapsed."""
 
 NEVER = "{label} is zero: no such move is seen, so it has no standard error."
+PARTIAL_ROWS = "A row that lacks any column is skipped whole."
 
 LEAST_UNEXPLAINED = 1e-3  # keeps a start's sigma off zero where the lags explain all of the series
-SAME_REGIME = 1e-4  # regimes whose means and sigmas differ by less than this part of sigma are one
 
 
 @dataclass(frozen=True)
 class MarkovSwitching(ms.Model):
     """Normal observations in `k` regimes, each with its own `"mean"`, `"variance"` or both.
 
-    With `ar`, deviations from the regimes' means follow an autoregression of that order. Regimes stand
-    in rising order of `sigma`, or of `mu` where only it switches.
+    Several series share one chain, and have a covariance matrix `cov` in place of `sigma`. The coefficients `beta` of
+    regressors `X` are part of the mean. With `ar`, deviations from the regimes' means follow an autoregression of that
+    order. Regimes stand in rising order of `sigma` or of the determinant of `cov`, or of `mu` where only it switches.
     """
 
     k: int = 2
@@ -77,67 +84,122 @@ class MarkovSwitching(ms.Model):
         return histories(self.k, 1).repeat(self.ar + 1, axis=1)
 
     def equations(self) -> list[str]:
-        mu = "mu[s({})]" if "mean" in self.switching else "mu"
-        sigma = "sigma[s(t)]" if "variance" in self.switching else "sigma"
+        own = {name: "[s({})]" if name in self.switching else "" for name in SWITCHES}
+        mu, at_mean, at_variance = f"mu{own['mean']}", own["mean"].format("t"), own["variance"].format("t")
         lags = "".join(f"phi[{i}] (y(t-{i}) - {mu.format(f't-{i}')}) + " for i in range(1, self.ar + 1))
         return [
-            f"y(t) = {mu.format('t')} + {lags}{sigma} z(t),  z(t) ~ Normal(0, 1)",
+            f"y(t) = mu{at_mean} + {lags}sigma{at_variance} z(t),  z(t) ~ Normal(0, 1)",
             f"P(s(t) = j | s(t-1) = i) = p[i, j],  s(t) from 0 to {self.k - 1}",
+            f"Regressors add X(t) beta{at_mean} to mu. Several series have cov{at_variance} for sigma^2.",
         ]
 
     # The data
 
-    def prepare(self, y: DataLike) -> ms.Data:
-        return ms.gather({"y": y}, missing="keep")
+    def prepare(self, y: DataLike, X: DataLike = None) -> ms.Data:
+        data = ms.gather({"y": y, "X": X}, frames=["y", "X"], missing="keep")
+        d, columns = len(data.names), design(data).shape[1]
+        means, variances = (self.k if name in self.switching else 1 for name in SWITCHES)
+        if (size := means * d * columns + variances * d * (d + 1) // 2 + self.k**2 + self.ar) > DENSE:
+            raise ms.DataError(
+                f"With {d:,} series and {columns - 1:,} regressors, {self.title} has {size:,} parameters, and the most "
+                f"is {DENSE}. Use fewer columns, such as factors or sectors, or fewer regimes."
+            )
+        if d == 1:
+            return ms.gather({"y": y, "X": X}, frames=["X"], missing="keep")
+        is_partial = np.isnan(data.y).any(axis=1) & ~np.isnan(data.y).all(axis=1)
+        return replace(data, notes=(*data.notes, PARTIAL_ROWS)) if is_partial.any() else data
+
+    def check(self, data: ms.Data) -> None:
+        require_variation(data)
+        y, X = complete_rows(data)
+        if (columns := y.shape[1] + X.shape[1] - 1) > 1:
+            require_scored(data, self.scored(data), self.k * (columns + 1), f"{self.title} on these columns")
+            require_independent(np.hstack([y, X[:, 1:]]), [*data.names, *data.columns.get("X", ())])
 
     def check_units(self, data: ms.Data) -> None:
         require_returns(data)
-
-    def _lagged(self, data: ms.Data) -> Array:
-        """Each row's value and its lags, with NaN before the sample."""
-        padded = np.concatenate([np.full(self.ar, np.nan), data.y])
-        return np.column_stack([padded[self.ar - lag :][: len(data)] for lag in range(self.ar + 1)])
+        require_no_prices(data, "X")
 
     def scored(self, data: ms.Data) -> Mask:
-        return ~np.isnan(self._lagged(data).sum(axis=1))
+        totals = sum(rows.reshape(len(data), -1) @ np.ones((rows[0].size, 1)) for rows in data.arrays.values())
+        return ~np.isnan(with_lags(totals, self.ar).sum(axis=(1, 2)))
 
     def inputs(self, data: ms.Data) -> dict[str, Array]:
         seen = np.ones(len(data)) if data.placeholder else self.scored(data).astype(float)
-        return {"y": np.nan_to_num(data.y), "seen": seen}
+        lagged = {"X": with_lags(data["X"], self.ar).reshape(len(data), -1)} if "X" in data else {}
+        return {name: np.nan_to_num(rows) for name, rows in {"y": data.y, "seen": seen, **lagged}.items()}
 
     def coords(self, data: ms.Data) -> Coords:
         regimes = tuple(range(self.k))
-        return {"regime": regimes, "next_regime": regimes} | ({"lag": tuple(range(1, self.ar + 1))} if self.ar else {})
+        coords = {"regime": regimes, "next_regime": regimes, "lag": tuple(range(1, self.ar + 1))}
+        assets = {"asset": data.names, "pair": pairs(data.names)} if data.y.ndim > 1 else {}
+        return {
+            dim: labels for dim, labels in (coords | assets | {"regressor": data.columns.get("X")}).items() if labels
+        }
+
+    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
+        labels = list(labels)
+        if not any(label.startswith("cov") for label in labels):
+            return super().placeholder_data(n, labels, **given)
+        return placeholder_assets(self, n, labels, "mu[0," if "mean" in self.switching else "mu", **given)
 
     # The model
 
-    def graph(self, y: Variable, seen: Variable) -> ms.Outputs:
-        by_variance = "variance" in self.switching
-        mu = ms.parameter("mu", dims="regime" if "mean" in self.switching else (), sorts_labels=not by_variance)
-        sigma = ms.parameter("sigma", 0.0, dims="regime" if by_variance else (), sorts_labels=by_variance)
+    def graph(self, y: Variable, seen: Variable, X: Variable | None = None) -> ms.Outputs:
+        of_mean, of_variance = (("regime",) if name in self.switching else () for name in SWITCHES)
+        assets = ("asset",) if y.ndim > 1 else ()
+        mu = ms.parameter("mu", dims=(*of_mean, *assets), sorts_labels=not (of_variance or assets))
+        beta = None if X is None else ms.parameter("beta", dims=(*of_mean, *assets, "regressor"))
+        if assets:
+            cov = pt.atleast_Nd(positive_definite("cov", *of_variance, "pair"), n=3)
+            scales = [cov @ Whiteners()(cov).mT, Whiteners()(cov)]
+        else:
+            scales = [pt.atleast_1d(ms.parameter("sigma", 0.0, dims=of_variance, sorts_labels=bool(of_variance)))]
         p = ms.parameter(
             "p", 0.0, 1.0, dims=("regime", "next_regime"), transform=simplex, null=1 / self.k, at_lower=NEVER
         )
         p = p / p.sum(axis=1, keepdims=True)  # or else rounding in a row's sum would count once for every observation
         pm.Deterministic("duration", 1 / (p * (1 - np.eye(self.k))).sum(axis=1), dims="regime")
         pm.Deterministic("share", stationary(p), dims="regime")
-
-        centres, sigmas = pt.full(self.k, mu)[self._histories], pt.full(self.k, sigma)[self._histories[:, 0]]
         phi = list(ms.parameter("phi", dims="lag", unit_root=1.0)) if self.ar else []
-        means = centres[:, 0] - sum(weight * centres[:, lag] for lag, weight in enumerate(phi, 1))
-        count = len(self._histories)
-        return observe_regimes(y, seen, p, pt.specify_shape(means, count), pt.specify_shape(sigmas, count), phi)
 
-    def priors(self, data: ms.Data) -> dict[str, Variable]:
-        centre, sd = np.nanmean(data.y), np.nanstd(data.y)
-        return {"mu": pm.Normal.dist(centre, 2.5 * sd), "sigma": pm.LogNormal.dist(np.log(sd), 1.5)}
+        def by_history(values: Variable, lag: int = 0) -> Variable:
+            """From values by regime, or from a stack of one that they all share."""
+            regimes = self._histories[:, lag] % values.type.shape[0]
+            is_same = np.array_equal(regimes, range(values.type.shape[0]))
+            return values if is_same else pt.specify_shape(values[regimes], (len(regimes), *values.type.shape[1:]))
+
+        def by_lag(values: Variable) -> list[Variable]:
+            first, *earlier = (by_history(values if of_mean else values[None], lag) for lag in range(self.ar + 1))
+            return [first, *(-weight * part for weight, part in zip(phi, earlier))]
+
+        regression = None if X is None else (X, pt.concatenate(by_lag(beta), axis=-1))
+        return observe_regimes(y, seen, p, pt.add(*by_lag(mu)), list(map(by_history, scales)), phi, regression)
+
+    def priors(self, data: ms.Data) -> dict[str, Any]:
+        y, X = complete_rows(data)
+        if data.y.ndim == 1:
+            priors = {"sigma": pm.LogNormal.dist(np.log(np.nanstd(data.y)), 1.5)}
+        else:
+            priors = {"cov": lkj_with_lognormal_scales("cov", np.log(y.std(axis=0)), 1.5)}
+        # A regressor that is far from zero moves the intercept as far as its coefficient's prior allows.
+        spreads = 2.5 * y.std(axis=0)[:, None] / np.r_[1, X[:, 1:].std(axis=0)]
+        spreads[:, 0] = np.linalg.norm(spreads * X.mean(axis=0), axis=1)
+        stacked = Components(np.array([spreads] * self.k), np.array([np.eye(y.shape[1])] * self.k))
+        spreads = stacked.as_point(self.switching)
+        if "beta" in spreads:
+            priors["beta"] = pm.Normal.dist(0.0, spreads["beta"])
+        if data.y.ndim == 1:
+            return {"mu": pm.Normal.dist(y.mean(), spreads["mu"].max())} | priors
+        return {"mu": pm.Normal.dist(y.mean(axis=0), spreads["mu"])} | priors
 
     # The search
 
     def start(self, data: ms.Data) -> Point:
         by_level = "variance" not in self.switching
         shares = np.ones(self.k) if by_level else np.arange(self.k, 0, -1.0)
-        return self._guess(data, shares / shares.sum(), 3 if by_level else min(31, 3 + len(data) // 40), by_level)
+        window = 3 if by_level else min(31, 3 + len(data) // 40)
+        return self._guess(data, self._signal(data, by_level), shares / shares.sum(), window)
 
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         """Regimes of random shares, long or brief, told apart by level and by size in turn."""
@@ -145,82 +207,88 @@ class MarkovSwitching(ms.Model):
         for turn in count():
             by_level = self.switching == ("mean",) or ("mean" in self.switching and turn % 2 == 0)
             window = int(np.exp(rng.uniform(0, np.log(2 + len(data) / 10)))) if turn > 1 else 1
-            yield self._guess(data, rng.dirichlet(np.full(self.k, 1.5)), window, by_level, plain=turn % 4 > 1)
+            signal = self._signal(data, by_level, rng if turn != 1 else None)
+            yield self._guess(data, signal, rng.dirichlet(np.full(self.k, 1.5)), window, plain=turn % 4 > 1)
 
     def _odd_guesses(self, data: ms.Data) -> Iterator[Point]:
         """Maxima that no sorting of the rows leads to: regimes that take turns, and a regime for outliers alone."""
         first, rare = self.start(data), np.r_[1 / len(data), np.full(self.k - 1, (1 - 1 / len(data)) / (self.k - 1))]
         yield first | {"p": 0.999 * np.roll(np.eye(self.k), 1, axis=1) + 0.001 / self.k}
         if "variance" not in self.switching:
-            yield from (self._guess(data, shares, 1, by_level=True) for shares in (rare, rare[::-1]))
+            yield from (self._guess(data, self._signal(data, True), shares, 1) for shares in (rare, rare[::-1]))
 
     def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         """Regimes that are hard to tell apart leave the likelihood many low peaks."""
         return bool(se["p"].max() > 0.04)
 
-    def _guess(self, data: ms.Data, shares: Array, window: int, by_level: bool, plain: bool = False) -> Point:
+    def _signal(self, data: ms.Data, by_level: bool, rng: np.random.Generator | None = None) -> Array:
+        """The level or the size of each row's error. With `rng`, that of a random portfolio, or of a slope."""
+        y, X = complete_rows(data)
+        errors = y - X @ search.least_squares(X, y)
+        errors /= errors.std(axis=0)
+        whitened = np.linalg.svd(errors, full_matrices=False).U if y.shape[1] > 1 else errors
+        if rng is None:
+            return errors.sum(axis=1) if by_level else np.linalg.norm(whitened, axis=1)
+        chosen = errors[:, 0] if y.shape[1] == 1 else (errors, whitened)[rng.integers(2)][:, rng.integers(y.shape[1])]
+        if by_level and X.shape[1] > 1 and (column := rng.integers(X.shape[1])):
+            return chosen * (X[:, column] - X[:, column].mean())
+        return chosen if by_level else abs(chosen)
+
+    def _guess(self, data: ms.Data, signal: Array, shares: Array, window: int, plain: bool = False) -> Point:
         """A `plain` guess leaves all persistence to the regimes, and none to the autoregression."""
-        y = data.y[~np.isnan(data.y)]
-        point = sorted_guess(y, shares, window, by_level) | {"phi": np.zeros(self.ar)}
+        (y, X), phi = complete_rows(data), np.zeros(self.ar)
+        (coefficients, covariances), p = search.guess_given(search.sorted_regimes(signal, shares, window), self.k, y, X)
+        pooled = search.least_squares(X, y)
         if self.ar and not plain:
-            rows = self._lagged(data)[self.scored(data)] - y.mean()
-            point["phi"] = np.linalg.lstsq(rows[:, 1:], rows[:, 0])[0]
-            point["sigma"] *= max(np.std(rows[:, 0] - rows[:, 1:] @ point["phi"]) / y.std(), LEAST_UNEXPLAINED)
+            errors = table(data) - design(data) @ pooled
+            rows = np.vstack(with_lags(errors / np.nanstd(errors, axis=0), self.ar)[self.scored(data)].mT)
+            phi = np.linalg.lstsq(rows[:, 1:], rows[:, 0])[0]
+            covariances *= max(np.std(rows[:, 0] - rows[:, 1:] @ phi), LEAST_UNEXPLAINED) ** 2
         if "mean" not in self.switching:
-            point["mu"] = y.mean()
+            coefficients[:] = pooled.T
         if "variance" not in self.switching:
-            point["sigma"] = np.sqrt(shares @ point["sigma"] ** 2)
-        return self.canonical(point, data)
+            covariances[:] = np.tensordot(shares, covariances, 1)
+        point = Components(coefficients, covariances).as_point(self.switching)
+        return self.canonical(point | {"p": p, "phi": phi}, data)
 
     def em_step(self, point: Point, data: ms.Data, held: set[str]) -> Point:
         """ECM (Meng and Rubin, 1993): given the smoothed histories, each block is maximised in turn."""
         smoothed, transitions = smooth(point["p"], *Likelihood(self, data).output(point, "predicted", "filtered"))
-        scored, new = self.scored(data), dict(point)
-        rows, probabilities = self._lagged(data)[scored], smoothed[scored]
-        member = np.eye(self.k)[self._histories]  # by history, lag and regime
-        precisions = probabilities / np.full(self.k, point["sigma"])[self._histories[:, 0]] ** 2
-        if "mu" not in held:
-            whitener = np.r_[1, -point.get("phi", np.zeros(0))]
-            design = whitener @ member if "mean" in self.switching else np.full(1, whitener.sum())
-            new["mu"] = weighted_least_squares(design, (rows @ whitener)[:, None], precisions).squeeze()
-        deviations = rows[:, None] - member @ np.full(self.k, new["mu"])
+        (coefficients, covariances), phi = Components.of(point), point.get("phi", np.zeros(0))
+        scored, member = self.scored(data), np.eye(self.k)[self._histories]  # by history, lag and regime
+        y, X = (with_lags(rows, self.ar)[scored] for rows in (table(data), design(data)))
+        probabilities, precisions = smoothed[scored].T, np.linalg.pinv(covariances, 0)[self._histories[:, 0]]
+
+        owner = member if "mean" in self.switching else member.sum(axis=2, keepdims=True)
+        blocks, whitener = owner.shape[2], np.r_[1, -phi]
+        designs = np.tensordot(owner * whitener[:, None], X, (1, 1)).swapaxes(1, 2).reshape(len(owner), len(X), -1)
+        is_free = np.tile(["mu" not in held, *["beta" not in held] * (X.shape[2] - 1)], blocks)
+        stacked = np.hstack(coefficients[:blocks])
+        stacked = search.better_coefficients(stacked, is_free, designs, whitener @ y, probabilities, precisions)
+        coefficients[:] = np.hsplit(stacked, blocks)
+
+        deviations = y - (X.swapaxes(0, 1) @ coefficients[self._histories].mT).swapaxes(1, 2)
         if self.ar and "phi" not in held:
-            new["phi"] = weighted_least_squares(deviations[..., 1:], deviations[..., 0], precisions)
-        squares = (probabilities * (deviations @ np.r_[1, -new.get("phi", np.zeros(0))]) ** 2).sum(axis=0)
-        pool = member[:, 0] if "variance" in self.switching else np.ones(len(member))
-        new["sigma"] = np.sqrt(squares @ pool / (probabilities.sum(axis=0) @ pool)).clip(NIL / 10 * np.nanstd(data.y))
-        new["p"] = better_transitions(point["p"], transitions, smoothed[0] @ member[:, 0])
-        return new
+            phi = search.better_autoregression(deviations, probabilities, precisions)
+        errors = np.tensordot(deviations, np.r_[1, -phi], (2, 0))
+        pool = member[:, 0].T if "variance" in self.switching else np.ones((1, len(member)))
+        squares = np.tensordot(pool, (errors * probabilities[..., None]).mT @ errors, 1)
+        floor = np.diag((NIL / 10 * y[:, 0].std(axis=0)) ** 2)
+        covariances = squares / (pool @ probabilities.sum(axis=1))[:, None, None] + floor
+        p = search.better_transitions(point["p"], transitions, smoothed[0] @ member[:, 0])
+        return Components(coefficients, covariances).as_point(self.switching) | {"p": p, "phi": phi}
 
     def canonical(self, point: Point, data: ms.Data) -> Point:
-        order = point["sigma" if "variance" in self.switching else "mu"].argsort(kind="stable")
-        moved = {name: point[name][order] for name in ("mu", "sigma") if np.ndim(point[name])}
+        components = Components.of(point)
+        key = components.sizes if "variance" in self.switching else components.coefficients[..., 0].sum(axis=1)
+        order, names = key.argsort(kind="stable"), {"mean": ("mu", "beta"), "variance": ("sigma", "cov")}
+        moved = {name: point[name][order] for part in self.switching for name in names[part] if name in point}
         return point | moved | {"p": point["p"][order][:, order]}
 
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
-        """A variance has collapsed if it is nil, or if it is tiny and rests on a handful of rows."""
-        mu, sigma = np.full(self.k, point["mu"]), np.full(self.k, point["sigma"])
-        narrowest = sigma.argmin()
-        collapsed = sigma[narrowest] < NIL * np.nanstd(data.y)
-        if not collapsed and sigma[narrowest] < sigma.max() / 5:
+        def rows_by_regime() -> Array:
             filtered = Likelihood(self, data).output(point, "filtered")[self.scored(data)]
-            rows = filtered.sum(axis=0).reshape(self.k, -1).sum(axis=1)
-            typical = np.exp(np.average(np.log(sigma), weights=rows))
-            narrow = (rows < 10) & (sigma < typical / 5)
-            collapsed, narrowest = narrow.any(), narrow.argmax()
-        if collapsed:
-            label = f"sigma[{narrowest}]" if "variance" in self.switching else "sigma"
-            return ms.Diagnosis(
-                "unbounded",
-                f"{label} has collapsed onto a few or equal observations, where the likelihood grows without limit. "
-                f"{oddities(data)} Make stale values and errors missing, or use fewer regimes.".replace("  ", " "),
-            )
-        alike = np.argwhere(np.triu(abs(mu - mu[:, None]) + abs(sigma - sigma[:, None]) < SAME_REGIME * sigma, 1))
-        if len(alike):
-            return ms.Diagnosis(
-                "not_identified",
-                f"Regimes {alike[0, 0]} and {alike[0, 1]} are the same, so the moves between them in p mean nothing. "
-                "Use fewer regimes.",
-                ("p",),
-            )
-        return None
+            return filtered.sum(axis=0).reshape(self.k, -1).sum(axis=1)
+
+        components = Components.of(point)
+        return collapsed(components, data, rows_by_regime, self.switching) or alike(components, data)

@@ -3,32 +3,70 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import Array
+from mlesuite.models.regimes.components import Components
 from mlesuite.models.regimes.filter import stationary
 
 
-def sorted_guess(y: Array, shares: Array, window: int, by_level: bool) -> Point:
-    """Rank the rows by their level or their size over a window, and give each regime its share of them."""
-    k = len(shares)
-    local = uniform_filter1d(y if by_level else abs(y - y.mean()), window)
-    regimes = np.empty(len(y), int)
-    regimes[local.argsort()] = shares.cumsum()[:-1].searchsorted((np.arange(len(y)) + 0.5) / len(y))
-    # Each regime also gets one row that is typical of the whole sample, so none is empty or collapsed.
-    rows = np.bincount(regimes, minlength=k) + 1
-    mu = (np.bincount(regimes, y, k) + y.mean()) / rows
-    squares = np.bincount(regimes, (y - mu[regimes]) ** 2, k) + y.var()
+def sorted_regimes(signal: Array, shares: Array, window: int) -> np.ndarray:
+    """Rank the rows by a signal's mean over a window, and give each regime its share of them."""
+    regimes, ranks = np.empty(len(signal), int), (np.arange(len(signal)) + 0.5) / len(signal)
+    regimes[uniform_filter1d(signal, window).argsort()] = shares.cumsum()[:-1].searchsorted(ranks)
+    return regimes
+
+
+def guess_given(regimes: np.ndarray, k: int, y: Array, design: Array) -> tuple[Components, Array]:
+    """Least squares within each regime, and the transition probabilities.
+
+    Each regime also gets one row that is typical of the whole sample, so none is empty or collapsed.
+    """
+    coefficients, covariances = [], []
+    errors = y - design @ least_squares(design, y)
+    for member in regimes == np.arange(k)[:, None]:
+        roots = np.sqrt(member + 1 / len(y))[:, None]
+        coefficients.append(least_squares(roots * design, roots * y).T)
+        own = y[member] - design[member] @ coefficients[-1].T
+        covariances.append((own.T @ own + errors.T @ errors / len(y)) / (len(own) + 1))
     moves = np.bincount(k * regimes[:-1] + regimes[1:], minlength=k * k).reshape(k, k) + 1
-    return {"mu": mu, "sigma": np.sqrt(squares / rows), "p": moves / moves.sum(axis=1, keepdims=True)}
+    return Components(np.array(coefficients), np.array(covariances)), moves / moves.sum(axis=1, keepdims=True)
 
 
-def weighted_least_squares(X: Array, y: Array, weights: Array) -> Array:
-    """Over rows and histories, the leading axes of `weights`. Missing if there is no single answer."""
-    X = np.broadcast_to(X, (*weights.shape, X.shape[-1])).reshape(weights.size, -1)
-    weighted = X.T * weights.ravel()
+def least_squares(X: Array, y: Array) -> Array:
+    """In any units of the columns."""
+    sizes = np.linalg.norm(X, axis=0).clip(np.finfo(float).tiny)
+    return (np.linalg.lstsq(X / sizes, y)[0].T / sizes).T
+
+
+def better_coefficients(
+    coefficients: Array, is_free: Array, designs: Array, y: Array, probabilities: Array, precisions: Array
+) -> Array:
+    """Generalised least squares for the free columns of a matrix by series and regressor.
+
+    `designs` is by history, row and regressor, `probabilities` by history and row, and `precisions` by history.
+    """
+    weighted = (designs * probabilities[..., None]).mT
+    gradient = (precisions @ (weighted @ y - weighted @ designs @ coefficients.T).mT).sum(axis=0)
+    information = np.einsum("hab,hij->aibj", precisions, (weighted @ designs)[:, is_free][..., is_free])
+    gradient, better = gradient[:, is_free], coefficients.copy()
+    better[:, is_free] += _solved(information.reshape(gradient.size, gradient.size), gradient.ravel()).reshape(
+        gradient.shape
+    )
+    return better
+
+
+def better_autoregression(deviations: Array, probabilities: Array, precisions: Array) -> Array:
+    """Generalised least squares of `deviations`, by history, row, lag and series, on their lags."""
+    weighted = deviations @ precisions[:, None] * probabilities[..., None, None]
+    products = np.tensordot(weighted, deviations, ([0, 1, 3], [0, 1, 3]))
+    return _solved(products[1:, 1:], products[1:, 0])
+
+
+def _solved(matrix: Array, vector: Array) -> Array:
+    """Missing if there is no single answer."""
     try:
-        return np.linalg.solve(weighted @ X, weighted @ np.broadcast_to(y, weights.shape).ravel())
+        return np.linalg.solve(matrix, vector)
     except np.linalg.LinAlgError:
-        return np.full(X.shape[1], np.nan)
+        return np.full(len(vector), np.nan)
 
 
 def better_transitions(p: Array, counts: Array, first: Array) -> Array:
