@@ -77,8 +77,8 @@ def search(
     best, maxima = best_of(solutions), distinct_maxima(solutions) if len(solutions) > 1 else []
     has_close_rival = len(maxima) > 1 and maxima[1].value > best.value - CLOSE_RIVAL
     if starts is None and len(first) <= DENSE and (has_close_rival or may_have_local_optima(likelihood, best)):
-        least = 4 * len(solutions)
-        search_until(lambda: max(least, starts_needed(solutions)))
+        least, most = 4 * len(solutions), likelihood.model.most_starts(likelihood.data)
+        search_until(lambda: max(least, starts_needed(solutions, most)))
     return solutions
 
 

@@ -19,6 +19,7 @@ from mlesuite.base.units import INSIST
 from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.graph import Graph, Outputs
 from mlesuite.optimize.problem import Covariance
+from mlesuite.optimize.search import MOST_STARTS
 
 ANY_LENGTH = 2  # of an open axis while a graph is built: one would be taken to broadcast
 HELD_BACK = "The first {:,} rows were held back from the likelihood."
@@ -171,6 +172,10 @@ class Specification:
         Without this hook, it is if a positive parameter is within three standard errors of zero.
         """
         return False
+
+    def most_starts(self, data: Data) -> int:
+        """Where a search stops that keeps finding new maxima."""
+        return MOST_STARTS
 
     # Simulation and forecasts
 

@@ -32,14 +32,14 @@ def distinct_maxima(solutions: Sequence[Solution]) -> list[Solution]:
     return maxima
 
 
-def starts_needed(solutions: Sequence[Solution]) -> int:
+def starts_needed(solutions: Sequence[Solution], most: int = MOST_STARTS) -> int:
     """How many starts make it unlikely that a maximum is still unseen, given the number that have been found.
 
     With w maxima from n starts, w (n - 1) / (n - w - 2) are expected in all (Boender and Rinnooy Kan, 1987). That is
     within a half of w from n = 2 w^2 + 3 w + 2. Fewer will do while all agree, since the first are set far apart.
     """
     found = len(distinct_maxima(solutions))
-    return PROBES if found == 1 else min(max(2 * found**2 + 3 * found + 2, 2 * PROBES), MOST_STARTS)
+    return PROBES if found == 1 else min(max(2 * found**2 + 3 * found + 2, 2 * PROBES), most)
 
 
 def is_near(maximum: Solution, at: Trial) -> bool:

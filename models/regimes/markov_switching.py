@@ -35,6 +35,10 @@ MOST_HISTORIES = 1024
 NEVER = "{label} is zero: no such move is seen, so it has no standard error."
 PARTIAL_ROWS = "A row that lacks any column is skipped whole."
 
+MOST_STARTS = 200
+"""Several series can have a dozen maxima, of which one start in thirty finds the highest."""
+
+ROWS_PER_PARAMETER = 20  # rival maxima are rare where every regime has more
 LEAST_UNEXPLAINED = 1e-3  # keeps a start's sigma off zero where the lags explain all of the series
 
 
@@ -208,6 +212,8 @@ class MarkovSwitching(ms.Model):
             by_level = self.switching == ("mean",) or ("mean" in self.switching and turn % 2 == 0)
             window = int(np.exp(rng.uniform(0, np.log(2 + len(data) / 10)))) if turn > 1 else 1
             signal = self._signal(data, by_level, rng if turn != 1 else None)
+            if turn % 5 == 3 and _is_wide(data):  # one episode, as after a structural break
+                signal = abs(np.arange(len(signal)) - rng.uniform(0, len(signal)))
             yield self._guess(data, signal, rng.dirichlet(np.full(self.k, 1.5)), window, plain=turn % 4 > 1)
 
     def _odd_guesses(self, data: ms.Data) -> Iterator[Point]:
@@ -218,8 +224,14 @@ class MarkovSwitching(ms.Model):
             yield from (self._guess(data, self._signal(data, True), shares, 1) for shares in (rare, rare[::-1]))
 
     def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
-        """Regimes that are hard to tell apart leave the likelihood many low peaks."""
-        return bool(se["p"].max() > 0.04)
+        """Regimes that are hard to tell apart leave the likelihood many low peaks. So do few rows of many series."""
+        if data.y.ndim == 1:
+            return bool(se["p"].max() > 0.04)
+        each = sum(np.size(point[name]) for name in ("mu", "beta", "cov") if name in point) / self.k
+        return not stationary(point["p"]).min() * len(data) > ROWS_PER_PARAMETER * each
+
+    def most_starts(self, data: ms.Data) -> int:
+        return MOST_STARTS if _is_wide(data) else super().most_starts(data)
 
     def _signal(self, data: ms.Data, by_level: bool, rng: np.random.Generator | None = None) -> Array:
         """The level or the size of each row's error. With `rng`, that of a random portfolio, or of a slope."""
@@ -292,3 +304,7 @@ class MarkovSwitching(ms.Model):
 
         components = Components.of(point)
         return collapsed(components, data, rows_by_regime, self.switching) or alike(components, data)
+
+
+def _is_wide(data: ms.Data) -> bool:
+    return data.y.ndim > 1 or "X" in data
