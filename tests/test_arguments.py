@@ -7,7 +7,7 @@ import pymc as pm
 import pytest
 
 import mlesuite as ms
-from mlesuite.models import GARCH, Heston, MarkovSwitching, Normal
+from mlesuite.models import GARCH, Heston, Normal
 from tests import datasets
 
 SP, NQ = datasets.index_returns()[-1100:], datasets.index_returns("nasdaq")[-1100:]

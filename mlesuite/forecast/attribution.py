@@ -88,7 +88,7 @@ def _euler(losses: Array, weights: Array, tail_probability: float, totals: Array
 def expected_given(future: PredictiveDistribution, shocks: Array) -> Array:
     """The next outcome of each column that the origin holds, given `shocks`, which are NaN for the other columns.
 
-    It is the conditional mean of an elliptical row or of a mixture of normals, and the best linear predictor of any other.
+    It is the conditional mean of an elliptical row or a normal mixture, and the best linear predictor of any other.
     """
     origin, held = future.origin, future.origin.held
     if (mixture := future.next_row_mixture()) is not None:

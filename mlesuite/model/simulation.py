@@ -104,7 +104,12 @@ def _free_running(likelihood: Likelihood, x: Array, rng: np.random.Generator) ->
         early, late = abs(path[: BURN_IN // 20]).max(), abs(path[BURN_IN - BURN_IN // 20 : BURN_IN]).max()
         if late <= EXPLOSIVE * early < np.inf:
             return _ending_in(likelihood, path)
-    return _ending_in(likelihood, graph.simulator.series(inputs, rng))
+    path = graph.simulator.series(inputs, rng)
+    if np.isnan(path).any() and any(np.isnan(part).any() for part in inputs.constants):
+        raise DataError(
+            f"{likelihood.model.title} is undefined at these parameters. Any covariance must be positive definite."
+        )
+    return _ending_in(likelihood, path)
 
 
 def _after_burn_in(inputs: ProcessInputs[Array]) -> ProcessInputs[Array]:

@@ -269,7 +269,7 @@ class MarkovSwitching(ms.Model):
         (coefficients, covariances), phi = Components.of(point), point.get("phi", np.zeros(0))
         scored, member = self.scored(data), np.eye(self.k)[self._histories]  # by history, lag and regime
         y, X = (with_lags(rows, self.ar)[scored] for rows in (table(data), design(data)))
-        probabilities, precisions = smoothed[scored].T, np.linalg.pinv(covariances, 0)[self._histories[:, 0]]
+        probabilities, precisions = smoothed[scored].T, np.linalg.inv(covariances)[self._histories[:, 0]]
 
         owner = member if "mean" in self.switching else member.sum(axis=2, keepdims=True)
         blocks, whitener = owner.shape[2], np.r_[1, -phi]

@@ -60,8 +60,11 @@ class MvNormalMixtureRV(NormalMixtureRV):
         return seen[..., None] * (constants - (whitened**2).sum(axis=-1) / 2)
 
     def _largest(self, logs: Variable, weights: Variable) -> Variable:
-        """Reading the weights keeps the densities in the filter's loop, where they cost a fraction of whole arrays."""
-        return (logs + pt.eq(weights, 0)).max(axis=-1)
+        """Any factor near the largest will do. One that reads the state keeps the densities inside the filter's loop.
+
+        There they cost a fraction of what arrays by row, history and two series would.
+        """
+        return (logs + weights).max(axis=-1)
 
     def logcdf(self, value: Variable, /, *parameters: Variable) -> Variable:
         raise NotImplementedError
