@@ -15,16 +15,8 @@ from mlesuite.results.fit import FOR_AUTHORS
 
 AUTHORS = ("check_model", "gather", "parameter", "process", "require")
 HOOKS = ("prepare", "check", "coords", "graph", "start", "other_starts", "priors", "levels", "independent_rows")
-HOOKS += (
-    "equations",
-    "check_units",
-    "diagnose",
-    "may_have_local_optima",
-    "most_starts",
-    "em_step",
-    "covariance",
-    "draw",
-)
+HOOKS += ("equations", "check_units", "diagnose", "may_have_local_optima", "em_step", "covariance", "draw")
+HOOKS += ("most_starts",)
 
 
 def call(name, function):
