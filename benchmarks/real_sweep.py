@@ -58,7 +58,7 @@ FAMILIES = {
     "Regression": Family([m.Regression("t"), m.DynamicRegression()], real.return_panels, (120, 250), 100, regression),
     "Local level": Family([m.LocalLevel()], real.log_prices, (60, *DAYS)),
     "Regimes": Family([m.MarkovSwitching()], real.returns, DAYS[:3]),
-    "Regimes of several series": Family([m.MarkovSwitching()], real.return_panels, DAYS[:3], 100, at_most_four),
+    "Regimes of several series": Family([m.MarkovSwitching()], real.return_panels, DAYS[:3], 50, at_most_four),
     "Regimes with regressors": Family([m.MarkovSwitching()], real.return_panels, DAYS[:3], 100, regression),
     "Multivariate t": Family([m.MultivariateT()], real.return_panels, (120, 250)),
     "Factor analysis": Family([m.FactorAnalysis(1), m.FactorAnalysis(2)], real.return_panels, (60, 150, 250)),

@@ -1,5 +1,6 @@
 """Each regime's parameters in one form, whatever switches and however many series and regressors there are."""
 
+from collections.abc import Container
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ class Components(NamedTuple):
         coefficients = np.concatenate([mu, np.reshape(point.get("beta", ()), (len(mu), d, -1))], axis=2)
         return cls(coefficients.repeat(k // len(mu), axis=0), np.full((k, d, d), covariances))
 
-    def as_point(self, switching: tuple[str, ...]) -> Point:
+    def as_point(self, switching: Container[str]) -> Point:
         """What does not switch is taken from the first regime."""
         coefficients = self.coefficients if "mean" in switching else self.coefficients[0]
         covariances = self.covariances if "variance" in switching else self.covariances[0]

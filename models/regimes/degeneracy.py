@@ -1,6 +1,6 @@
 """Maxima that are no answer: a regime that has collapsed, and two that are one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import numpy as np
 
@@ -20,7 +20,7 @@ SAME_REGIME = 1e-4  # regimes whose means and sigmas differ by less than this pa
 
 @np.errstate(all="ignore")
 def collapsed(
-    components: Components, data: ms.Data, rows_by_regime: Callable[[], Array], switching: tuple[str, ...]
+    components: Components, data: ms.Data, rows_by_regime: Callable[[], Array], switching: Container[str]
 ) -> ms.Diagnosis | None:
     """A variance has collapsed if it is nil, or if it is tiny and rests on a handful of rows. So may a portfolio's."""
     covariances, (_, d, columns) = components.covariances, components.coefficients.shape

@@ -74,7 +74,13 @@ class RegimeFit(ms.Fit):
         for regime, colour, mu, sigma in zip(range(k), colours, mus, sigmas):
             held = np.repeat(states["viterbi"].to_numpy() == regime, 2)
             label = f"regime {regime}: mu {mu:.3g}, sigma {sigma:.3g}"
-            band = {"color": colour, "alpha": 0.22, "lw": 0, "transform": top.get_xaxis_transform(), "label": label}
+            band: Any = {
+                "color": colour,
+                "alpha": 0.22,
+                "lw": 0,
+                "transform": top.get_xaxis_transform(),
+                "label": label,
+            }
             top.fill_between(np.repeat(edges, 2)[1:-1], 0, 1, where=held, **band)
             ax = axes[regime]
             ax.plot(time, states[f"filtered[{regime}]"], color=GREY, lw=0.5, label="filtered")

@@ -125,8 +125,8 @@ class MarkovSwitching(ms.Model):
         require_no_prices(data, "X")
 
     def scored(self, data: ms.Data) -> Mask:
-        totals = sum(rows.reshape(len(data), -1) @ np.ones((rows[0].size, 1)) for rows in data.arrays.values())
-        return ~np.isnan(with_lags(totals, self.ar).sum(axis=(1, 2)))
+        totals = np.einsum("ij->i", np.column_stack(list(data.arrays.values())))
+        return ~np.isnan(with_lags(totals[:, None], self.ar).sum(axis=(1, 2)))
 
     def inputs(self, data: ms.Data) -> dict[str, Array]:
         seen = np.ones(len(data)) if data.placeholder else self.scored(data).astype(float)
@@ -213,7 +213,7 @@ class MarkovSwitching(ms.Model):
             window = int(np.exp(rng.uniform(0, np.log(2 + len(data) / 10)))) if turn > 1 else 1
             signal = self._signal(data, by_level, rng if turn != 1 else None)
             if turn % 5 == 3 and _is_wide(data):  # one episode, as after a structural break
-                signal = abs(np.arange(len(signal)) - rng.uniform(0, len(signal)))
+                signal = np.abs(np.arange(len(signal)) - rng.uniform(0, len(signal)))
             yield self._guess(data, signal, rng.dirichlet(np.full(self.k, 1.5)), window, plain=turn % 4 > 1)
 
     def _odd_guesses(self, data: ms.Data) -> Iterator[Point]:
@@ -253,7 +253,7 @@ class MarkovSwitching(ms.Model):
         pooled = search.least_squares(X, y)
         if self.ar and not plain:
             errors = table(data) - design(data) @ pooled
-            rows = np.vstack(with_lags(errors / np.nanstd(errors, axis=0), self.ar)[self.scored(data)].mT)
+            rows = with_lags(errors / np.nanstd(errors, axis=0), self.ar)[self.scored(data)].mT.reshape(-1, self.ar + 1)
             phi = np.linalg.lstsq(rows[:, 1:], rows[:, 0])[0]
             covariances *= max(np.std(rows[:, 0] - rows[:, 1:] @ phi), LEAST_UNEXPLAINED) ** 2
         if "mean" not in self.switching:
@@ -275,7 +275,7 @@ class MarkovSwitching(ms.Model):
         blocks, whitener = owner.shape[2], np.r_[1, -phi]
         designs = np.tensordot(owner * whitener[:, None], X, (1, 1)).swapaxes(1, 2).reshape(len(owner), len(X), -1)
         is_free = np.tile(["mu" not in held, *["beta" not in held] * (X.shape[2] - 1)], blocks)
-        stacked = np.hstack(coefficients[:blocks])
+        stacked = np.hstack(list(coefficients[:blocks]))
         stacked = search.better_coefficients(stacked, is_free, designs, whitener @ y, probabilities, precisions)
         coefficients[:] = np.hsplit(stacked, blocks)
 

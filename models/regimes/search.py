@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
 from mlesuite.models.regimes.components import Components
 from mlesuite.models.regimes.filter import stationary
 
@@ -38,7 +38,7 @@ def least_squares(X: Array, y: Array) -> Array:
 
 
 def better_coefficients(
-    coefficients: Array, is_free: Array, designs: Array, y: Array, probabilities: Array, precisions: Array
+    coefficients: Array, is_free: Mask, designs: Array, y: Array, probabilities: Array, precisions: Array
 ) -> Array:
     """Generalised least squares for the free columns of a matrix by series and regressor.
 
