@@ -15,6 +15,8 @@ from .batch.comparison import compare_backtests as compare_backtests
 from .batch.historical import HistoricalSimulation as HistoricalSimulation
 from .batch.monte_carlo import study as study
 from .conformance import check_model as check_model
+from .files.intraday import realized_variance as realized_variance
+from .files.ranges import range_variance as range_variance
 from .files.returns import log_returns as log_returns
 from .files.table import read_table as read_table
 from .likelihood.graph import Outputs as Outputs

@@ -19,6 +19,8 @@ from .portfolio.multivariate_t import MultivariateT as MultivariateT
 from .rates.cir import CIR as CIR
 from .rates.hull_white import HullWhite as HullWhite
 from .rates.vasicek import Vasicek as Vasicek
+from .realized.garch import RealizedGARCH as RealizedGARCH
+from .realized.har import HAR as HAR
 from .regimes.markov_switching import MarkovSwitching as MarkovSwitching
 from .state_space.local_level import DynamicRegression as DynamicRegression
 from .state_space.local_level import LocalLevel as LocalLevel

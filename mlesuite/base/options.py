@@ -11,6 +11,7 @@ import numpy as np
 LIMITS = {
     **dict.fromkeys(["p", "q", "ar", "ma"], 60),  # over a year of weeks
     "k": 200,
+    "each of lags": 1_000,
     "lags": 10_000,
     "starts": 10_000,
     "n": 20_000_000,

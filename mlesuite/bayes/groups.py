@@ -14,6 +14,7 @@ from mlesuite.base.progress import progress
 from mlesuite.base.types import Array
 from mlesuite.likelihood.layout import Layout
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.optimize.problem import Problem
 
 MOST_CELLS = 125_000_000
 """The most numbers in one array by draw and row: a gigabyte."""
@@ -69,7 +70,9 @@ def by_row(likelihood: Likelihood, values: Array, **leading: Any) -> xr.Dataset:
         rows = {
             "row": np.asarray(index) if index.is_unique and index.nlevels == 1 else np.flatnonzero(likelihood.scored)
         }
-    columns = {"column": list(likelihood.data.names)} if values.ndim > len(leading) + 1 else {}
+    columns = {}
+    if values.ndim > len(leading) + 1:
+        columns["column"] = ["observed", "measure"] if likelihood.has_measure else list(likelihood.data.names)
     coords = leading | rows | columns
     return xr.Dataset({"observed": (list(coords), values)}, coords)
 
@@ -90,6 +93,19 @@ def _as_declared(likelihood: Likelihood, values: Array, leading: dict[str, Any])
                 for variable, coords, shape, part in zip(declared, axes, shapes, parts)
             }
     return {}
+
+
+def log_likelihood(likelihood: Likelihood, problem: Problem, x: Array) -> dict[str, xr.Dataset]:
+    """The terms of a realised measure have a column of their own, so that ArviZ ranks no model without one."""
+
+    def terms(x: Array) -> Array:
+        joint = likelihood.terms(x, problem)
+        if not likelihood.has_measure:
+            return joint
+        partial = likelihood.partial_terms(x)
+        return np.column_stack([partial, joint - partial])
+
+    return by_draw_and_row("log_likelihood", likelihood, terms, x, 1 + likelihood.has_measure)
 
 
 def by_draw_and_row(

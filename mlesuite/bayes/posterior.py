@@ -14,7 +14,7 @@ from mlesuite.base.options import require_count, require_option, require_product
 from mlesuite.base.types import Array
 from mlesuite.bayes import comparison, prior_draws, priors
 from mlesuite.bayes.draws import identity, vectors
-from mlesuite.bayes.groups import by_draw_and_row, by_row, of_each_draw, parameter_draws, variable_name
+from mlesuite.bayes.groups import by_draw_and_row, by_row, log_likelihood, of_each_draw, parameter_draws, variable_name
 from mlesuite.bayes.joint_prior import JointPrior
 from mlesuite.bayes.mode import PenalisedLikelihood
 from mlesuite.bayes.nuts import Run, Sampler
@@ -88,7 +88,7 @@ def _tree(fit: Estimates, prior: JointPrior, run: Run, rng: np.random.Generator 
     if fit.model.pointwise:
         groups["observed_data"] = by_row(likelihood, likelihood.scored_rows(likelihood.data.y))
     if rng is not None and fit.model.pointwise:
-        groups |= by_draw_and_row("log_likelihood", likelihood, lambda x: likelihood.terms(x, prior.problem), x, 1)
+        groups |= log_likelihood(likelihood, prior.problem, x)
     if rng is not None:
         with suppress(prior_draws.ImproperPrior):
             from_draw = copy(prior)

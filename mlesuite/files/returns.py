@@ -63,7 +63,7 @@ def _of_one_calendar(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     days = in_days(frame.index)
     returns, has_row, skipped = np.full(frame.shape, np.nan), np.zeros(len(frame), bool), []
     for j, (name, column) in enumerate(frame.items()):
-        values = _checked(name, column)
+        values = checked_prices(name, column)
         (rows,) = np.nonzero(~np.isnan(values))
         gaps = long_gaps(days[rows])
         returns[rows[1:], j] = np.where(gaps, np.nan, np.log(values[rows[1:]] / values[rows[:-1]]))
@@ -79,7 +79,7 @@ def _of_one_calendar(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     return pd.DataFrame(returns, frame.index, frame.columns)[has_row], skipped
 
 
-def _checked(name: object, column: pd.Series) -> Array:
+def checked_prices(name: object, column: pd.Series) -> Array:
     numbers = column if column.dtype.kind in "fiu" else pd.to_numeric(column.astype("str"), errors="coerce")
     values = numbers.to_numpy(float, na_value=np.nan)
     if len(wrong := np.flatnonzero(np.isnan(values) & column.notna().to_numpy())):

@@ -44,7 +44,7 @@ def from_graph(origin: Origin, x: Array) -> PredictiveDistribution:
 def why_no_future(likelihood: Likelihood) -> str:
     """Why the graph does not give the next row, which depends on something that will not be known. Else empty."""
     model, graph, data = likelihood.model, likelihood.graph, likelihood.data
-    unknown = set(list(data.arrays)[1:]) - {*model.regressors(data), "time"}
+    unknown = set(list(data.arrays)[1:]) - {*model.regressors(data), model.measure, "time"}
     is_series = len(graph.observed) == 1 and model.pointwise and not graph.model.potentials
     if unknown or not is_series or not model.takes_new_rows(graph.reads):
         return f"{model.title} makes no forecasts: it does not say what follows its data."
@@ -174,8 +174,9 @@ class Forecaster(PredictiveDistribution):
         return self.errors.from_normal(shocks, *self.shape)
 
     def log_score(self) -> float:
-        """The likelihood's own term would not do where the first state, or a constant, is made from all the rows."""
-        return self.next_step.log_density if self.origin.past.graph.uses_sample_statistics else super().log_score()
+        """The likelihood's term will not do if it has a measure, or its start or a constant is made from all rows."""
+        has_own = self.origin.past.graph.uses_sample_statistics or self.simulator.has_measure
+        return self.next_step.log_density if has_own else super().log_score()
 
     @property
     def _is_location_scale_series(self) -> bool:

@@ -11,7 +11,7 @@ from mlesuite.base.data import Data
 from mlesuite.base.dates.index import is_time
 from mlesuite.base.errors import ArgumentError, DataError
 from mlesuite.base.gather import gather
-from mlesuite.base.tables import is_table
+from mlesuite.base.tables import is_table, to_pandas, with_dates_as_index
 from mlesuite.base.types import ROUNDING, Array, Mask
 from mlesuite.base.wording import row_name, rows_in_words
 from mlesuite.likelihood.dynamics import ProcessInputs
@@ -36,6 +36,8 @@ def with_later_rows(
     first, *others = (name for name in old.arrays if name != "time")
     if not all(map(model.takes, others)):
         raise ValueError(f"{model.title} cannot be continued by later rows. Use `fit.apply` on all the rows.")
+    if model.measure and len(rows) == 1 and not named:
+        rows = _observations_and_measure(rows[0], old.names[0], old.columns[model.measure][0])
     given = dict(zip([first, *others], rows)) | dict(named)
     if given.keys() != {first, *others} or len(rows) + len(named) != len(given):
         raise ArgumentError(f"`update` takes the new observations{''.join(f', and `{name}`' for name in others)}.")
@@ -60,6 +62,16 @@ def with_later_rows(
         arrays, old.columns, old.index.append(index[is_later]).set_names(old.index.name), (), old.given_headers
     )
     return {name: whole.to_pandas(name) for name in tables}
+
+
+def _observations_and_measure(given: Any, *names: str) -> list[Any]:
+    """A table, or a row of one, that has both under their fitted names, as two. Anything else stays as it is."""
+    table = to_pandas(given)
+    table = pd.DataFrame([table]) if isinstance(table, pd.Series) and len(table) == len(names) else table
+    if not isinstance(table, pd.DataFrame):
+        return [given]
+    table = with_dates_as_index(table, "new_rows").rename(columns=str)
+    return [table[name] for name in names] if set(names) <= set(table) else [given]
 
 
 def _as_rows(given: Any, old: Data, name: str) -> Any:

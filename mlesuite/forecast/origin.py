@@ -108,6 +108,8 @@ def with_rows_ahead(likelihood: Likelihood, horizon: int, regressors: Mapping[st
     require_count("horizon", horizon)
     model, data = likelihood.model, likelihood.data
     needed = model.regressors(data)
+    if model.measure and regressors.get(model.measure) is not None:
+        raise ArgumentError(f"{model.title} forecasts `{model.measure}` itself, so leave out its future rows.")
     if unused := [name for name, rows in regressors.items() if rows is not None and name not in needed]:
         raise ArgumentError(f"{model.title} was fitted without `{unused[0]}`, so a forecast cannot use it.")
     ahead = {

@@ -16,6 +16,9 @@ from mlesuite.likelihood.tracing import Bindings, descendants, scan_over
 type Expression = Callable[[Variable, Variable], Variable]
 """A function of a random variable and its value, such as the log-density."""
 
+LOG_MEASURE = "log_measure"
+"""The row of a process's realised measure. It is laid out as a regressor, but has a density and is simulated."""
+
 
 class ProcessInputs[T](NamedTuple):
     """What a process runs on, as graphs or as arrays. All but the first and the last have an entry for each step."""
@@ -43,6 +46,9 @@ class Dynamics:
     updates: list[Variable]
     log_density: Variable | None
     """That of `y`, traced with the updates so that they share their work. None if the distribution `needs_rows`."""
+
+    measurement: Variable | None = None
+    """The normal distribution of the log of a realised measure, given `y`."""
 
     def split[T](self, flat: Sequence[T]) -> ProcessInputs[T]:
         values = iter(flat)
@@ -83,10 +89,13 @@ class Dynamics:
         y, *parameters = self.at_each_step([self.y, *op.dist_params(self.distribution.owner)], inputs, start)
         return expression(op.dist(*parameters), y)
 
-    def log_densities(self, inputs: ProcessInputs[Variable], start: Any = None) -> Variable:
-        """That of each step, given those before it. It is zero for a step that is not scored."""
+    def log_densities(self, inputs: ProcessInputs[Variable], start: Any = None, joint: bool = False) -> Variable:
+        """That of each step's `y` given the steps before, or if `joint` with its measure. Zero if it is not scored."""
         if self.log_density is None:
             terms = self.by_step(log_density, inputs, start)
+        elif joint and self.measurement is not None:
+            of_measure = log_density(self.measurement, self.regressors[LOG_MEASURE])
+            (terms,) = self.at_each_step([self.log_density + of_measure], inputs, start)
         else:
             (terms,) = self.at_each_step([self.log_density], inputs, start)
         scored = inputs.scored if start is None else inputs.scored[start:]

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable, clone_replace
 from pytensor.graph.traversal import graph_inputs
 from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.random.basic import NormalRV
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
@@ -17,8 +18,8 @@ from mlesuite.base.arguments import signature_of
 from mlesuite.base.errors import DataError
 from mlesuite.base.types import Array
 from mlesuite.compiler.lock import LOCK
-from mlesuite.likelihood.distributions import in_own_form, log_density
-from mlesuite.likelihood.dynamics import Dynamics, Expression, ProcessInputs
+from mlesuite.likelihood.distributions import NormalErrors, in_own_form, log_density
+from mlesuite.likelihood.dynamics import LOG_MEASURE, Dynamics, Expression, ProcessInputs
 from mlesuite.likelihood.random import OwnRV, gufunc_axes
 from mlesuite.likelihood.simulator import simulator_of
 from mlesuite.likelihood.tracing import cut_out, placeholder
@@ -35,6 +36,8 @@ def process(
     scored: Any = None,
     name: str = "observed",
     dims: str | Sequence[str] | None = None,
+    measure: Any = None,
+    measurement: Callable[..., Variable] | None = None,
     **regressors: Any,
 ) -> Any:
     """Declare an observed series by one step, and give the state before each row.
@@ -47,10 +50,16 @@ def process(
     of that name. Rows at which `scored` is zero have no term in the likelihood, and a simulation keeps their values.
     A table whose `distribution` is of one number is taken a cell at a time, along each row in turn, and the
     regressors and `scored` then have a value for each cell.
+
+    A `measure`, such as a realised variance, is a positive series that is observed with each row and simulated with
+    it. `measurement(state, y)` gives the `pm.Normal.dist` of its log, which `update` gets as `log_measure`.
     """
+    if (measure is None) != (measurement is None):
+        raise TypeError("A `measure` and its `measurement` go together. Give both, or neither.")
     with LOCK:
         model, observed = pm.modelcontext(None), _rows("observed", observed)
         rows = {key: _rows(key, array) for key, array in regressors.items()}
+        rows |= {} if measure is None else {LOG_MEASURE: pt.log(_rows("measure", measure))}
         is_tuple = isinstance(initial, tuple | list)
         first = [pt.as_tensor(part).astype("float64") for part in (initial if is_tuple else [initial])]
 
@@ -66,14 +75,20 @@ def process(
         updated = _call(update, row, like_initial(states), y)
         updates = _require_like(states, updated if is_tuple else [updated])
 
+        measured = [] if measurement is None else _location_and_scale(_call(measurement, row, like_initial(states), y))
+        if measured and (observed.ndim > 1 or getattr(rv.owner.op, "needs_rows", False)):
+            raise ValueError("A `measure` goes with one observed series, whose density can be stated for one row.")
+
         leaves = graph_inputs([rv], model.basic_RVs)
         shared = [leaf for leaf in leaves if isinstance(leaf.type, RandomType)]
         density = [] if getattr(rv.owner.op, "needs_rows", False) else [log_density(rv, y)]
-        step, constants = cut_out([*updates, rv, *density], [*states, y, *row.values(), *shared])
+        step, constants = cut_out([*updates, rv, *measured, *density], [*states, y, *row.values(), *shared])
         generators = [generator.type() for generator in shared]
         step = clone_replace(step, dict(zip(shared, generators)))
         updates, rv = step[: len(states)], step[len(states)]
-        dynamics = Dynamics(states, y, row, list(constants), generators, rv, updates, step[-1] if density else None)
+        of_measure = NormalErrors().dist(step[-3], step[-2] ** 2) if measured else None
+        of_y = step[-1] if density else None
+        dynamics = Dynamics(states, y, row, list(constants), generators, rv, updates, of_y, of_measure)
 
         values = observed.astype(y.dtype)
         steps = dynamics.count_steps(observed)
@@ -105,7 +120,7 @@ class ProcessRV(OwnRV):
         inputs, steps = self.dynamics.split(parameters), self.dynamics.count_steps(value)
         if inputs.regressors:
             value = MISALIGNED(value, *(pt.eq(rows.shape[0], steps) for rows in inputs.regressors))
-        terms = self.dynamics.log_densities(inputs._replace(observed=value))
+        terms = self.dynamics.log_densities(inputs._replace(observed=value), joint=True)
         return terms.reshape(value.shape).sum(axis=1) if self.dynamics.is_by_cell(value) else terms
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> Array:
@@ -153,6 +168,12 @@ def _require_distribution(rv: Any, observed: Variable) -> Variable:
             "Check for a vector parameter or regressor that should be summed."
         )
     return rv
+
+
+def _location_and_scale(rv: Any) -> list[Variable]:
+    if not isinstance(getattr(getattr(rv, "owner", None), "op", None), NormalRV) or rv.ndim:
+        raise TypeError("`measurement` must return `pm.Normal.dist(mu, sigma)`, for the log of one row's measure.")
+    return [parameter.astype("float64") for parameter in rv.owner.op.dist_params(rv.owner)]
 
 
 def _require_like(states: list[Variable], updated: Any) -> list[Variable]:

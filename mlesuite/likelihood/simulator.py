@@ -17,7 +17,7 @@ from mlesuite.compiler.function import Function, interpreted
 from mlesuite.compiler.lock import LOCK, built_once
 from mlesuite.compiler.planning import JOB
 from mlesuite.likelihood.distributions import DrivenRV, LocationScaleRV, in_own_form
-from mlesuite.likelihood.dynamics import Dynamics, ProcessInputs
+from mlesuite.likelihood.dynamics import LOG_MEASURE, Dynamics, ProcessInputs
 from mlesuite.likelihood.stepwise import Paths, one_step_draws, stepwise_paths
 from mlesuite.likelihood.tracing import descendants, scan_over
 
@@ -74,6 +74,14 @@ class Simulator:
         outputs += [rows[0] for rows in dynamics.at_each_step(first, inputs, start)]
         return interpreted([*inputs.flat(), start], outputs)
 
+    def log_densities(self, inputs: ProcessInputs[Array]) -> Array:
+        """That of each step's observation alone, without any realised measure."""
+        return self._log_densities(*inputs.flat())[0]
+
+    @built_once
+    def _log_densities(self) -> Callable:
+        return interpreted(self._inputs.flat(), [self.dynamics.log_densities(self._inputs)])
+
     def draw_innovations(
         self, constants: Sequence[Array], size: tuple[int, ...], rng: np.random.Generator
     ) -> Array | None:
@@ -95,6 +103,17 @@ class Simulator:
 
         On a step that is not `scored`, the state is fed the observation in place of the draw.
         """
+        outputs = self.run_with_measure(inputs, count, rng, innovations)
+        return outputs[:-1] if self.has_measure else outputs
+
+    @property
+    def has_measure(self) -> bool:
+        return self.dynamics.measurement is not None
+
+    def run_with_measure(
+        self, inputs: ProcessInputs[Array], count: int, rng: np.random.Generator, innovations: Array | None = None
+    ) -> list[Array]:
+        """The same, and last the log of any realised measure."""
         steps = len(inputs.scored)
         if innovations is None:
             innovations = self.draw_innovations(inputs.constants, (count, steps), rng)
@@ -104,6 +123,8 @@ class Simulator:
         noise: list[Any] = rng.spawn(len(self.dynamics.generators)) if innovations is None else [innovations.ravel()]
         if takes_uniforms:
             noise.append(rng.random(count * steps))
+        if self.has_measure:
+            noise.insert(0, rng.standard_normal(count * steps))
         observed, scored, *regressors = (
             np.tile(rows, (count, *[1] * (rows.ndim - 1)))
             for rows in (inputs.observed, inputs.scored, *inputs.regressors)
@@ -115,14 +136,18 @@ class Simulator:
 
     def series(self, inputs: ProcessInputs[Array], rng: np.random.Generator, free_running: bool = True) -> Array:
         """The observations drawn anew where they are scored, given the earlier draws or else the observed past."""
-        if free_running or self.driven or self._one_step is None:
-            fed = inputs if free_running else inputs._replace(scored=np.zeros_like(inputs.scored))
-            draws = self.run(fed, 1, rng)[0][0]
+        if free_running:
+            return self.series_with_measure(inputs, rng)[0]
+        if self.driven or self._one_step is None:
+            draws = self.run(inputs._replace(scored=np.zeros_like(inputs.scored)), 1, rng)[0][0]
         else:
             (draws,) = self._one_step(*inputs.flat(), *rng.spawn(len(self.dynamics.generators)))
-        is_given = inputs.scored == 0
-        draws[is_given] = inputs.observed.reshape(draws.shape)[is_given]
-        return draws.reshape(inputs.observed.shape)
+        return _where_scored(draws, inputs)
+
+    def series_with_measure(self, inputs: ProcessInputs[Array], rng: np.random.Generator) -> list[Array]:
+        """A free-running `series`, and any realised measure that goes with it."""
+        outputs = self.run_with_measure(inputs, 1, rng)
+        return [_where_scored(outputs[0][0], inputs), *([np.exp(outputs[-1][0])] if self.has_measure else [])]
 
     @built_once
     def _one_step(self) -> Callable | None:
@@ -130,7 +155,7 @@ class Simulator:
 
     @built_once
     def _stepwise(self) -> Paths | None:
-        return stepwise_paths(self.dynamics)
+        return None if self.has_measure else stepwise_paths(self.dynamics)
 
     @built_once
     def _paths(self) -> tuple[Callable, bool]:
@@ -140,16 +165,22 @@ class Simulator:
         scored, restart, innovation, uniform = pt.dscalar(), pt.scalar(dtype="bool"), pt.dscalar(), pt.dscalar()
         draw = self.driven.driven_by(innovation, uniform, *self._parameters) if self.driven else dynamics.distribution
         emitted = [draw, *(self._parameters[:2] if self.is_location_scale else ())]
-        updates = clone_replace(
-            dynamics.updates, {dynamics.y: pt.switch(scored, draw, dynamics.y)}, rebuild_strict=False
-        )
+        fed, measure_errors = {dynamics.y: pt.switch(scored, draw, dynamics.y)}, []
+        if dynamics.measurement is not None:
+            node, log_measure = dynamics.measurement.owner, dynamics.regressors[LOG_MEASURE]
+            measure_errors.append(pt.dscalar())
+            drawn = node.op.driven_by(*measure_errors, uniform, *node.inputs[2:])
+            fed[log_measure] = pt.switch(scored, clone_replace(drawn, fed, rebuild_strict=False), log_measure)
+            emitted.append(fed[log_measure])
+        updates = clone_replace(dynamics.updates, fed, rebuild_strict=False)
 
         first = {state.type(): value for state, value in states.items()}
         resumed = {state: pt.switch(restart, start, state) for state, start in zip(states, first)}
         outputs = clone_replace([*updates, *emitted], resumed, rebuild_strict=False)
         updates, emitted = outputs[: len(states)], outputs[len(states) :]
         takes_uniforms = uniform in ancestors(outputs)
-        by_step = [restart, *([innovation] if self.driven else []), *([uniform] if takes_uniforms else [])]
+        by_step = [restart, *measure_errors]
+        by_step += [*([innovation] if self.driven else []), *([uniform] if takes_uniforms else [])]
         noise = {one: pt.vector(dtype=one.dtype) for one in by_step}
         generators = {} if self.driven else {generator: generator.type() for generator in dynamics.generators}
         if generators:
@@ -173,6 +204,13 @@ class Simulator:
         dynamics, values = self.dynamics, pt.dvector("values")
         found = vectorize_graph(pm.logcdf(dynamics.distribution, dynamics.y), {dynamics.y: values})
         return interpreted([values, *dynamics.states, *dynamics.regressors.values(), *dynamics.constants], [found])
+
+
+def _where_scored(draws: Array, inputs: ProcessInputs[Array]) -> Array:
+    """One path's draws in the shape of the observations, which it keeps on the other steps."""
+    is_given = inputs.scored == 0
+    draws[is_given] = inputs.observed.reshape(draws.shape)[is_given]
+    return draws.reshape(inputs.observed.shape)
 
 
 simulator_of = lru_cache(maxsize=256)(Simulator)

@@ -272,6 +272,15 @@ class Likelihood:
         """The log-likelihood of each scored row."""
         return self.scored_rows((problem or self.problem).evaluate(x)[2])
 
+    @property
+    def has_measure(self) -> bool:
+        """Whether the terms are joint densities of the observations and the log of a realised measure."""
+        return self.graph.process is not None and self.graph.process.owner.op.dynamics.measurement is not None
+
+    def partial_terms(self, x: Array) -> Array:
+        """The part of each of those terms that is the density of the observation alone."""
+        return self.scored_rows(self.graph.simulator.log_densities(self.process_inputs(x)))
+
     def scored_rows(self, values: Array) -> Array:
         """The scored rows of an array that ends at the data's last row."""
         return values[self.scored[len(self.scored) - len(values) :]]

@@ -1,5 +1,6 @@
 """New observations from a model at given parameters, in the shape of its data."""
 
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -28,7 +29,13 @@ def simulate(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Data
     if y is None:
         if reason := why_not_generative(likelihood):
             raise ValueError(f"{model.title} cannot simulate, and so has no bootstrap: {reason}")
-        y = one_step(likelihood, x, rng) if graph.process is None else _free_running(likelihood, x, rng)
+        if graph.process is None:
+            y = one_step(likelihood, x, rng)
+        else:
+            path, *measure = _free_running(likelihood, x, rng)
+            y = _ending_in(data.y, path)
+            if measure:
+                data = replace(data, arrays=data.arrays | {model.measure: _ending_in(data[model.measure], *measure)})
     return data.observing(np.where(np.isnan(data.y), np.nan, y))
 
 
@@ -53,6 +60,8 @@ def why_not_generative(likelihood: Likelihood) -> str:
 def _probe(likelihood: Likelihood) -> str:
     """The hook `inputs` is no graph, so it is judged by what it makes of other observations."""
     model, graph, data = likelihood.model, likelihood.graph, likelihood.data
+    if likelihood.has_measure and model.measure not in data.arrays:
+        return "its process has a measure. Write it as a subclass of `ms.Model`, whose `measure` names those data."
     y = np.resize([2.0, 3.0, 5.0], data.y.shape)
     inputs, others = (model.inputs(data.observing(values)) for values in (y, 2 * y))
     if any(name in graph.observations or not np.array_equal(inputs[name], others[name]) for name in graph.regressors):
@@ -68,23 +77,23 @@ def _probe(likelihood: Likelihood) -> str:
 
 def one_step(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Array:
     """A draw of each observation given the observed past. Rows without a term keep their values."""
-    graph = likelihood.graph
+    graph, y = likelihood.graph, likelihood.data.y
     if graph.process is not None:
-        return _ending_in(likelihood, graph.simulator.series(likelihood.process_inputs(x), rng, free_running=False))
+        return _ending_in(y, graph.simulator.series(likelihood.process_inputs(x), rng, free_running=False))
     try:
         parts = graph.draw(rng, *likelihood.arrays, x)
     except NotImplementedError:
         raise ValueError("This distribution has no way to draw from it, so there is no simulation.") from None
-    return _ending_in(likelihood, np.concatenate([np.ravel(part) for part in parts]))
+    return _ending_in(y, np.concatenate([np.ravel(part) for part in parts]))
 
 
-def _ending_in(likelihood: Likelihood, drawn: Array) -> Array:
-    y = likelihood.data.y.copy()
+def _ending_in(observed: Array, drawn: Array) -> Array:
+    y = observed.copy()
     y.reshape(-1)[-drawn.size :] = drawn.ravel()[-y.size :]
     return y
 
 
-def _free_running(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Array:
+def _free_running(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> list[Array]:
     """From the likelihood's own first state. Where that comes from data, and there are none yet, after a burn-in."""
     graph, data, inputs = likelihood.graph, likelihood.data, likelihood.process_inputs(x)
     symbolic = process_inputs(graph.process)
@@ -100,11 +109,11 @@ def _free_running(likelihood: Likelihood, x: Array, rng: np.random.Generator) ->
     if any(np.isnan(part).any() for part in inputs.initial):
         raise DataError(f"At these parameters {likelihood.model.title} has no stationary distribution to start from.")
     if burns_in:
-        path = graph.simulator.series(_after_burn_in(inputs), rng)
+        path, *measure = graph.simulator.series_with_measure(_after_burn_in(inputs), rng)
         early, late = abs(path[: BURN_IN // 20]).max(), abs(path[BURN_IN - BURN_IN // 20 : BURN_IN]).max()
         if late <= EXPLOSIVE * early < np.inf:
-            return _ending_in(likelihood, path)
-    return _ending_in(likelihood, graph.simulator.series(inputs, rng))
+            return [path, *measure]
+    return graph.simulator.series_with_measure(inputs, rng)
 
 
 def _after_burn_in(inputs: ProcessInputs[Array]) -> ProcessInputs[Array]:

@@ -63,6 +63,9 @@ class Specification:
     levels: ClassVar[bool | None] = None
     """Whether the observations are levels, whose risk is that of their change. With None, a process's data decide."""
 
+    measure: ClassVar[str | None] = None
+    """The name of the data that `process` is given as its `measure`. They are simulated, and are no regressor."""
+
     likelihood_class: ClassVar[type | None] = None
     """A subclass of `Likelihood` that binds the model to its data, if it is not estimated in one stage."""
 
@@ -89,7 +92,7 @@ class Specification:
 
     def regressors(self, data: Data) -> list[str]:
         """The data of which a forecast needs the future rows."""
-        return [name for name in list(data.arrays)[1:] if self.takes(name)]
+        return [name for name in list(data.arrays)[1:] if self.takes(name) and name != self.measure]
 
     def takes_new_rows(self, inputs: set[str]) -> bool:
         """Whether later rows of these arguments of `graph` can be made from later data."""

@@ -94,10 +94,12 @@ def lr_test(
 def _simulated_statistic(
     null: Likelihood, solution: Solution, full: Likelihood, rng: np.random.Generator
 ) -> float | None:
-    sample, y = resample(null, solution.x, rng), full.data.y.copy()
-    shared = min(len(y), len(sample.data))
-    y[-shared:] = sample.data.y[-shared:]
-    low, high = best_of(refit(sample, solution)), best_of(search(full.on(full.data.observing(y))))
+    sample, arrays = resample(null, solution.x, rng), dict(full.data.arrays)
+    shared = min(len(full.data), len(sample.data))
+    for ours, theirs in (next(iter(arrays)), next(iter(sample.data.arrays))), (full.model.measure, null.model.measure):
+        if ours and theirs:
+            arrays[ours] = np.concatenate([arrays[ours][:-shared], sample.data[theirs][-shared:]])
+    low, high = best_of(refit(sample, solution)), best_of(search(full.on(replace(full.data, arrays=arrays))))
     return None if low.failed or high.failed else max(2 * (high.value - low.value), 0)
 
 
@@ -208,3 +210,25 @@ def _require_comparable(fits: Mapping[str, Fit]) -> None:
                 if fit.nobs > least
             )
             raise DataError(f"The fits score different numbers of observations. To align them, refit {advice}.")
+    _require_same_measure(observing)
+
+
+def _require_same_measure(fits: Mapping[str, Fit]) -> None:
+    """A joint likelihood ranks only against another of the same measure, since AIC does not hold for a part of one."""
+    measures = {name: _scored_measure(fit) for name, fit in fits.items() if fit.likelihood.has_measure}
+    for name, measure in list(measures.items())[:1]:
+        if others := [other for other in fits if not np.array_equal(measures.get(other, ()), measure)]:
+            parts = ", ".join(f"{_partial_loglik(fit):,.2f} for {key!r}" for key, fit in fits.items())
+            raise DataError(
+                f"The likelihood of {name!r} includes a realised measure, and that of {others[0]!r} none or another, so they "
+                f"cannot be compared. The part that is of the returns alone is {parts}. To rank them, use "
+                "`ms.compare_backtests`, which scores the returns alone."
+            )
+
+
+def _scored_measure(fit: Fit) -> Array:
+    return fit.likelihood.scored_rows(fit.likelihood.process_inputs(fit.solution.x).regressors[-1])
+
+
+def _partial_loglik(fit: Fit) -> float:
+    return fit.likelihood.partial_terms(fit.solution.x).sum() if fit.likelihood.has_measure else fit.loglik

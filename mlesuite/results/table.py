@@ -161,6 +161,8 @@ class Table:
                 yield f"The estimates of {name} are those of a fit to other data."
             if fit.likelihood.priors:
                 yield f"{name} is a posterior mode."
+            if fit.likelihood.has_measure:
+                yield f"The log-likelihood, AIC and BIC of {name} include its measure, and rank no model without it."
             if unseen := [f"{k} = {v:g}" for k, v in fit.likelihood.fixed_derived.items() if k not in self.labels]:
                 yield f"{name} is fitted with {' and '.join(unseen)}."
 

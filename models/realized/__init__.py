@@ -1,0 +1,1 @@
+"""Models of realised measures of variance."""
