@@ -107,7 +107,7 @@ def two_shapes(model, y, named):
         return [(y, named), (y, named | {name: wider})]
     if isinstance(model, ms.models.Heston):
         return [(pd.concat([y.assign(date=day) for day in pd.bdate_range("2024", periods=n)]), {}) for n in (2, 3)]
-    if y.ndim == 2 and not {"strike", "equity", "spread"} & set(y):
+    if y.ndim == 2 and not {"strike", "equity", "spread", "realized"} & set(y):
         return [(y, named), (y.iloc[:, :-1], named)]
     return []
 

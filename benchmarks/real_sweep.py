@@ -50,6 +50,8 @@ FAMILIES = {
     "GARCH": Family([m.GARCH(), m.GARCH(dist="t")], real.returns, DAYS, 300),
     "GJR, EGARCH and APARCH": Family([m.GJR(dist="skewt"), m.EGARCH(dist="t"), m.APARCH()], real.returns, DAYS, 150),
     "Rolling GARCH": Family([m.GARCH(), m.GARCH(dist="t")], real.returns, DAYS[:3], 200, rolling=True),
+    "Realised GARCH": Family([m.RealizedGARCH(), m.RealizedGARCH(dist="t")], real.ranges, DAYS),
+    "HAR": Family([m.HAR()], real.range_measures, DAYS, 50),
     "Student t": Family([m.StudentT()], real.returns, (60, *DAYS)),
     "Regression": Family([m.Regression("t"), m.DynamicRegression()], real.return_panels, (120, 250), 100, regression),
     "Local level": Family([m.LocalLevel()], real.log_prices, (60, *DAYS)),

@@ -56,7 +56,7 @@ def test_a_window_is_fitted_as_it_would_be_alone(name):
 @cases(has_future)
 def test_a_backtest_forecasts_as_a_fit_to_the_day_before_does(name):
     (y, named), model = CASES[name].sample(seed=0), CASES[name].model
-    weights = None if y.ndim == 1 else np.ones(y.shape[1])
+    weights = None if y.ndim == 1 or model.measure else np.ones(y.shape[1])
     fit = model.fit(y[:-1], method="newton", **{name: value[:-1] for name, value in named.items()})
     risk = fit.risk(weights=weights, **{name: value[-1:] for name, value in named.items() if name != "factors"})
     given_today = {"conditional": True} if "X" in named else {}
@@ -64,6 +64,7 @@ def test_a_backtest_forecasts_as_a_fit_to_the_day_before_does(name):
     assert_allclose([forecast["var"], forecast["es"]], risk, rtol=1e-6)
     if "factors" not in named:  # the likelihood is given the day's factors, and a forecast is not
         gain = model.loglik(fit.params, y, **named) - fit.loglik
+        gain = fit.update(y).loglik_returns - fit.loglik_returns if model.measure else gain
         assert forecast["log_score"] == pytest.approx(gain, abs=0.05)
 
 

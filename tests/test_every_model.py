@@ -99,4 +99,4 @@ def test_samples_well_on_its_real_data(name):
     post = sample_well(fit, RARE)
     assert fit.compare(post)["r_hat"].max() < 1.01
     assert set(fit.params.index[fit.likelihood.free]) <= set(az.summary(post, kind="stats").index)
-    assert post["log_likelihood"]["observed"].shape == (4, 1000, fit.nobs)
+    assert post["log_likelihood"]["observed"].shape == (4, 1000, fit.nobs, *[2] * fit.likelihood.has_measure)

@@ -61,9 +61,13 @@ def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
         each = is_book and not takes_several
     if each and beside:
         raise ValueError("Columns that are fitted one by one take their regressors from --join.")
+    unpriced = {name: beside.pop(name) for name in list(beside) if source.prices and name == job.model.measure}
+    if unpriced and (by or symbols):
+        raise ValueError("--prices cannot keep a realised measure beside several groups. Give a column of returns.")
     reading = replace(
         reading,
         observed=observed,
+        unpriced={name: frame.columns.tolist() for name, frame in unpriced.items()},
         beside={name: frame.columns.tolist() for name, frame in beside.items()},
         joined={name: frame.columns.tolist() for name, frame in joined.items()},
         each=each,
@@ -79,6 +83,7 @@ def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
         reading = replace(reading, last_prices={key_name(key): prices.last_of(part) for key, part in series.items()})
         beside = {name: returns[frame.columns] for name, frame in beside.items()}
         y = returns[[name for name in y if name in returns]]
+        beside |= {name: frame[frame.index.isin(y.index)] for name, frame in unpriced.items()}
     return Inputs(y if by or each or y.shape[1] > 1 else y.iloc[:, 0], beside | joined, reading)
 
 

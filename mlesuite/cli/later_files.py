@@ -47,7 +47,8 @@ def reading_of(saved: Fit | Batch, given: Source) -> Reading:
     data = samples.data if isinstance(samples, Windows) else next(s for s in samples if not isinstance(s, str))
     others = {name: list(data.columns[name]) for name in list(data.arrays)[1:] if saved.model.takes(name)}
     beside, joined = ({}, others) if given.join else (others, {})
-    reading = Reading(given.given, list(data.names), beside, joined)
+    unpriced = {name: beside.pop(name) for name in list(beside) if given.prices and name == saved.model.measure}
+    reading = Reading(given.given, list(data.names), beside, joined, unpriced=unpriced)
     if isinstance(saved, Fit) or isinstance(samples, Windows):
         is_joint = len(data.names) > 1 and not beside
         reading = replace(reading, own_dates=is_joint and takes_columns(saved.model, reading.observed, joined)[1])
@@ -129,4 +130,5 @@ def _one_file(reading: Reading, source: Source, path: Path, other: pd.DataFrame,
         )
     others = [name for name in priced_columns(reading) if name not in reading.observed] + groups
     rows = observed.set_axis(names, axis=1).assign(**{name: pick(table, [name]).iloc[:, 0].array for name in others})
-    return LaterRows(rows, groups, _regressors(reading, other), {})
+    unpriced = {name: pick(table, words) for name, words in reading.unpriced.items()}
+    return LaterRows(rows, groups, _regressors(reading, other) | unpriced, {})

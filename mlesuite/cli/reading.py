@@ -41,6 +41,9 @@ class Reading:
     last_prices: dict[str, dict[str, list]] = field(default_factory=dict)
     """By series, the `dates` and the `prices` of its last few rows."""
 
+    unpriced: dict[str, list[str]] = field(default_factory=dict)
+    """Like `beside`, for a realised measure, which `--prices` leaves as it is."""
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 

@@ -29,7 +29,9 @@ def realized_variance(
     require_option("overnight", overnight, (True, False))
     step, prices = _step(every), to_pandas(prices)
     if not isinstance(prices, pd.Series | pd.DataFrame):
-        raise DataError(f"`prices` must be a series or a table that is labelled by time, not {type(prices).__name__!r}.")
+        raise DataError(
+            f"`prices` must be a series or a table that is labelled by time, not {type(prices).__name__!r}."
+        )
     frame = prices.to_frame("prices") if isinstance(prices, pd.Series) else with_dates_as_index(prices, "prices")
     times, symbols = split_index(frame.index, "prices")
     if not is_dated(times):

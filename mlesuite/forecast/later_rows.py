@@ -41,6 +41,8 @@ def with_later_rows(
     given = dict(zip([first, *others], rows)) | dict(named)
     if given.keys() != {first, *others} or len(rows) + len(named) != len(given):
         raise ArgumentError(f"`update` takes the new observations{''.join(f', and `{name}`' for name in others)}.")
+    if model.measure:
+        given[model.measure] = _as_measure(given[model.measure], old.names[0], old.columns[model.measure][0])
     tables = {name: _as_rows(given[name], old, name) for name in old.arrays if name in given}
     new = gather(tables, frames=[name for name in tables if old[name].ndim > 1], missing="ignore").with_columns_of(old)
     for name in tables:
@@ -65,13 +67,25 @@ def with_later_rows(
 
 
 def _observations_and_measure(given: Any, *names: str) -> list[Any]:
-    """A table, or a row of one, that has both under their fitted names, as two. Anything else stays as it is."""
+    """A table of both, or one row of it, as two series: by their fitted names, or else in this order."""
     table = to_pandas(given)
-    table = pd.DataFrame([table]) if isinstance(table, pd.Series) and len(table) == len(names) else table
-    if not isinstance(table, pd.DataFrame):
+    if isinstance(table, pd.Series) and set(map(str, table.index)) == set(names):
+        table = pd.DataFrame([table])
+    if not is_table(table):
         return [given]
-    table = with_dates_as_index(table, "new_rows").rename(columns=str)
-    return [table[name] for name in names] if set(names) <= set(table) else [given]
+    if isinstance(table, np.ndarray | list):
+        return list(np.transpose(table))
+    table = with_dates_as_index(pd.DataFrame(table), "new_rows").rename(columns=str)
+    return [column for _, column in (table[list(names)] if set(names) <= set(table) else table).items()]
+
+
+def _as_measure(given: Any, of: str, name: str) -> Any:
+    """Under its fitted `name`. From a table of several series' measures, it is that `of` this one."""
+    table = to_pandas(given)
+    if isinstance(table, pd.DataFrame):
+        table = with_dates_as_index(table, "measure").rename(columns=str)
+        table = table[of] if of in table else table.squeeze(axis=1)
+    return table.rename(name) if isinstance(table, pd.Series) else table
 
 
 def _as_rows(given: Any, old: Data, name: str) -> Any:

@@ -220,8 +220,8 @@ def _require_same_measure(fits: Mapping[str, Fit]) -> None:
         if others := [other for other in fits if not np.array_equal(measures.get(other, ()), measure)]:
             parts = ", ".join(f"{_partial_loglik(fit):,.2f} for {key!r}" for key, fit in fits.items())
             raise DataError(
-                f"The likelihood of {name!r} includes a realised measure, and that of {others[0]!r} none or another, so they "
-                f"cannot be compared. The part that is of the returns alone is {parts}. To rank them, use "
+                f"The likelihood of {name!r} includes a realised measure, and that of {others[0]!r} none or another, "
+                f"so they cannot be compared. The part that is of the returns alone is {parts}. To rank them, use "
                 "`ms.compare_backtests`, which scores the returns alone."
             )
 

@@ -17,7 +17,7 @@ from mlesuite.base.types import TINY, DataLike, Point
 from mlesuite.base.units import require_returns
 from mlesuite.likelihood.distributions import ErrorDistribution
 from mlesuite.models.common.ties import spike_on_ties
-from mlesuite.models.realized.data import check_measure, returns_and_measure
+from mlesuite.models.realized.data import check_measure, require_same_units_to_the_end, returns_and_measure
 from mlesuite.models.realized.fit import RealizedFit
 from mlesuite.models.volatility.innovations import DISTRIBUTIONS
 from mlesuite.models.volatility.variance import INTEGRATED
@@ -55,8 +55,9 @@ class RealizedGARCH(ms.Model):
         return DISTRIBUTIONS[self.dist]
 
     def equations(self) -> list[str]:
+        mean = "mu + " if self.mean == "constant" else ""
         return [
-            f"y(t) = {'mu + ' if self.mean == 'constant' else ''}sqrt(h(t)) z(t),  z(t) ~ {self.dist}, of unit variance",
+            f"y(t) = {mean}sqrt(h(t)) z(t),  z(t) ~ {self.dist}, of unit variance",
             "log h(t) = omega + gamma log x(t-1) + beta log h(t-1)",
             "log x(t) = xi + phi log h(t) + tau1 z(t) + tau2 (z(t)^2 - 1) + sigma_u u(t),  u(t) ~ normal",
         ]
@@ -73,6 +74,7 @@ class RealizedGARCH(ms.Model):
 
     def check_units(self, data: ms.Data) -> None:
         require_returns(data)
+        require_same_units_to_the_end(data)
 
     def example(self) -> tuple[DataLike, ...]:
         return tuple(np.random.default_rng(0).uniform(0.01, 0.1, (2, 60)))
