@@ -16,6 +16,7 @@ from mlesuite.results.fit import FOR_AUTHORS
 AUTHORS = ("check_model", "gather", "parameter", "process", "require")
 HOOKS = ("prepare", "check", "coords", "graph", "start", "other_starts", "priors", "levels", "independent_rows")
 HOOKS += ("equations", "check_units", "diagnose", "may_have_local_optima", "em_step", "covariance", "draw")
+HOOKS += ("measure",)
 
 
 def call(name, function):

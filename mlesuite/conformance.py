@@ -48,6 +48,8 @@ def check_model(model: Model, params: Params, n: int | None = None, seed: int = 
     named = {name: value for name, value in given.items() if model.takes(name)}
     with warnings_ignored():
         y = model.as_input(simulate(source, x, np.random.default_rng([seed, STREAM])))
+        if model.measure:
+            y, named = y.iloc[:, 0], named | {model.measure: y[model.measure]}
         trial = Trial(model, source, x, y, named, model.fit(y, check_units=False, **named), seed)
         for check in CHECKS:
             try:

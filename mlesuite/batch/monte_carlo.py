@@ -91,7 +91,8 @@ def _sample(
 ) -> Likelihood:
     data = simulate(source, x, rng)
     if model != source.model:
-        data = model.prepare(source.model.as_input(data), **{name: given[name] for name in given if model.takes(name)})
+        y = data.to_pandas() if source.model.measure and not model.measure else source.model.as_input(data)
+        data = model.prepare(y, **{name: given[name] for name in given if model.takes(name)})
     return Likelihood(model, data)
 
 

@@ -56,14 +56,18 @@ def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
             _require_all_to_suit(job, y, beside | joined)
 
     observed, skips_gaps = [str(name) for name in y if name not in groups + symbols], False
+    measure = job.model.measure
+    if measure and measure not in job.columns and len(observed) == 2 and not (by or each or is_book):
+        column = observed.pop(0 if observed[0] == measure else 1)
+        y, beside = y.drop(columns=column), beside | {measure: y[[column]]}
     if len(observed) > 1 and not (by or each) and (is_book or source.prices):
         takes_several, skips_gaps = takes_columns(job.model, observed, job.columns)
         each = is_book and not takes_several
     if each and beside:
         raise ValueError("Columns that are fitted one by one take their regressors from --join.")
-    unpriced = {name: beside.pop(name) for name in list(beside) if source.prices and name == job.model.measure}
-    if unpriced and (by or symbols):
-        raise ValueError("--prices cannot keep a realised measure beside several groups. Give a column of returns.")
+    unpriced = {name: beside.pop(name) for name in list(beside) if source.prices and name == measure}
+    if measure and source.prices and by:
+        raise ValueError("--prices with --by would take returns of the realised measure too. Give a column of returns.")
     reading = replace(
         reading,
         observed=observed,

@@ -53,6 +53,9 @@ def with_later_rows(
 
     index = _labels(new, old, is_labelled=isinstance(tables[first], pd.Series | pd.DataFrame))
     known = old.index.get_indexer(index) if old.index.is_unique else np.full(len(index), -1)
+    if model.measure:  # the rows that the fit has need not bring theirs again
+        is_absent = (known >= 0) & np.isnan(new[model.measure]).ravel()
+        new[model.measure][is_absent] = old[model.measure][known[is_absent]]
     is_later = np.asarray(index > old.index[-1])
     _require_unchanged(likelihood, new, known, ~is_later & np.asarray(index >= old.index[0]))
     if not is_later.any():

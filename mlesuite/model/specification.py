@@ -181,7 +181,10 @@ class Specification:
         """Data of the shape to simulate, with any observations. `labels` are those of the parameters."""
         if n is None and not given:
             raise DataError("Give the number of rows to simulate, `n`.")
-        return self.read_data(np.zeros(len(next(iter(given.values()))) if n is None else n), **given)
+        n = len(next(iter(given.values()))) if n is None else n
+        if self.measure in given:
+            raise ArgumentError(f"{self.title} simulates `{self.measure}` too, so leave it out.")
+        return self.read_data(np.zeros(n), **given, **({self.measure: np.ones(n)} if self.measure else {}))
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array | None:
         """New observations, where the graph does not say how they arise. With None it does."""
@@ -192,7 +195,9 @@ class Specification:
         return ()
 
     def as_input(self, data: Data) -> Any:
-        """Simulated data in the form that `fit` takes."""
+        """Simulated data in the form that `fit` takes. With a `measure`, one table of both."""
+        if self.measure:
+            return data.to_pandas().to_frame().assign(**{self.measure: data[self.measure].ravel()})
         return data.to_pandas()
 
     # What the hooks add up to

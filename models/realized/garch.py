@@ -1,8 +1,8 @@
 """The log-linear realised GARCH(1,1) of Hansen, Huang and Shek (2012)."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -79,13 +79,8 @@ class RealizedGARCH(ms.Model):
     def example(self) -> tuple[DataLike, ...]:
         return tuple(np.random.default_rng(0).uniform(0.01, 0.1, (2, 60)))
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
-        if n is None or given:
-            raise ms.DataError("Give the number of rows to simulate, `n`, and no data: the measure is simulated too.")
-        return self.read_data(pd.Series(np.zeros(n), name="returns"), np.ones(n))
-
     def as_input(self, data: ms.Data) -> pd.DataFrame:
-        return pd.DataFrame({"returns": data.y, "realized": data["realized"][:, 0]}, data.index)
+        return super().as_input(data).set_axis(["returns", "realized"], axis=1)
 
     # The model
 
