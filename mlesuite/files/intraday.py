@@ -43,7 +43,7 @@ def realized_variance(
     for name, column in frame.items():
         logs = pd.Series(np.log(checked_prices(name, column)), frame.index).dropna()
         columns.append(_by_day(name, logs, step, overnight))
-        if lone := logs.index.tz_localize(None).normalize().value_counts().eq(1).sum():
+        if lone := pd.DatetimeIndex(logs.index).tz_localize(None).normalize().value_counts().eq(1).sum():
             skipped.append(f"column {name!r}: {lone:,} day(s) with only one price")
     table = pd.concat(columns, axis=1, sort=True).set_axis(frame.columns, axis=1).rename_axis("date")
     found = table.iloc[:, 0].rename("realized") if isinstance(prices, pd.Series) else table

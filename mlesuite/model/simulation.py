@@ -34,7 +34,7 @@ def simulate(likelihood: Likelihood, x: Array, rng: np.random.Generator) -> Data
         else:
             path, *measure = _free_running(likelihood, x, rng)
             y = _ending_in(data.y, path)
-            if measure:
+            if model.measure:
                 data = replace(data, arrays=data.arrays | {model.measure: _ending_in(data[model.measure], *measure)})
     return data.observing(np.where(np.isnan(data.y), np.nan, y))
 

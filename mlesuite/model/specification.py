@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from pytensor.graph import Variable
 
@@ -197,7 +198,7 @@ class Specification:
     def as_input(self, data: Data) -> Any:
         """Simulated data in the form that `fit` takes. With a `measure`, one table of both."""
         if self.measure:
-            return data.to_pandas().to_frame().assign(**{self.measure: data[self.measure].ravel()})
+            return pd.DataFrame({data.names[0]: data.y, self.measure: data[self.measure].ravel()}, data.index)
         return data.to_pandas()
 
     # What the hooks add up to

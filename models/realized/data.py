@@ -1,6 +1,7 @@
 """Returns and their realised measure, from two series or from one table of both."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ def returns_and_measure(returns: DataLike, realized: DataLike) -> ms.Data:
     return replace(data, arrays=data.arrays | {"realized": data["realized"][:, None].copy()})
 
 
-def _two_columns(given: DataLike) -> tuple[pd.Series, pd.Series]:
+def _two_columns(given: Any) -> tuple[pd.Series, pd.Series]:
     table = with_dates_as_index(pd.DataFrame(given), "returns") if is_table(given) else pd.DataFrame()
     if {"returns", "realized"} <= set(table):
         return table["returns"], table["realized"]
