@@ -4,7 +4,6 @@ import json
 import warnings
 from contextlib import suppress
 from copy import copy
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from mlesuite.bayes.groups import (
     by_draw_and_row,
     by_row,
     latent_draws,
+    log_likelihood,
     of_each_draw,
     parameter_draws,
     variable_name,
@@ -113,10 +113,7 @@ def _tree(fit: Estimates, prior: JointPrior, run: Run, rng: np.random.Generator 
     if fit.model.pointwise:
         groups["observed_data"] = by_row(likelihood, likelihood.scored_rows(likelihood.data.y))
     if rng is not None and fit.model.pointwise:
-        whole = run.draws if likelihood.has_latent else x
-        groups |= by_draw_and_row(
-            "log_likelihood", likelihood, partial(likelihood.terms, problem=prior.problem), whole, 1
-        )
+        groups |= log_likelihood(likelihood, prior.problem, run.draws if likelihood.has_latent else x)
     if rng is not None:
         with suppress(prior_draws.ImproperPrior):
             from_draw = copy(prior)

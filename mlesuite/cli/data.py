@@ -56,14 +56,22 @@ def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
             _require_all_to_suit(job, y, beside | joined)
 
     observed, skips_gaps = [str(name) for name in y if name not in groups + symbols], False
+    measure = job.model.measure
+    if measure and measure not in job.columns and len(observed) == 2 and not (by or each or is_book):
+        column = observed.pop(0 if observed[0] == measure else 1)
+        y, beside = y.drop(columns=column), beside | {measure: y[[column]]}
     if len(observed) > 1 and not (by or each) and (is_book or source.prices):
         takes_several, skips_gaps = takes_columns(job.model, observed, job.columns)
         each = is_book and not takes_several
     if each and beside:
         raise ValueError("Columns that are fitted one by one take their regressors from --join.")
+    unpriced = {name: beside.pop(name) for name in list(beside) if source.prices and name == measure}
+    if measure and source.prices and by:
+        raise ValueError("--prices with --by would take returns of the realised measure too. Give a column of returns.")
     reading = replace(
         reading,
         observed=observed,
+        unpriced={name: frame.columns.tolist() for name, frame in unpriced.items()},
         beside={name: frame.columns.tolist() for name, frame in beside.items()},
         joined={name: frame.columns.tolist() for name, frame in joined.items()},
         each=each,
@@ -79,6 +87,7 @@ def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
         reading = replace(reading, last_prices={key_name(key): prices.last_of(part) for key, part in series.items()})
         beside = {name: returns[frame.columns] for name, frame in beside.items()}
         y = returns[[name for name in y if name in returns]]
+        beside |= {name: frame[frame.index.isin(y.index)] for name, frame in unpriced.items()}
     return Inputs(y if by or each or y.shape[1] > 1 else y.iloc[:, 0], beside | joined, reading)
 
 

@@ -11,7 +11,7 @@ from mlesuite.base.data import Data
 from mlesuite.base.dates.index import is_time
 from mlesuite.base.errors import ArgumentError, DataError
 from mlesuite.base.gather import gather
-from mlesuite.base.tables import is_table
+from mlesuite.base.tables import is_table, to_pandas, with_dates_as_index
 from mlesuite.base.types import ROUNDING, Array, Mask
 from mlesuite.base.wording import row_name, rows_in_words
 from mlesuite.likelihood.dynamics import ProcessInputs
@@ -36,9 +36,13 @@ def with_later_rows(
     first, *others = (name for name in old.arrays if name != "time")
     if not all(map(model.takes, others)):
         raise ValueError(f"{model.title} cannot be continued by later rows. Use `fit.apply` on all the rows.")
+    if model.measure and len(rows) == 1 and not named:
+        rows = _observations_and_measure(rows[0], old.names[0], old.columns[model.measure][0])
     given = dict(zip([first, *others], rows)) | dict(named)
     if given.keys() != {first, *others} or len(rows) + len(named) != len(given):
         raise ArgumentError(f"`update` takes the new observations{''.join(f', and `{name}`' for name in others)}.")
+    if model.measure:
+        given[model.measure] = _as_measure(given[model.measure], old.names[0], old.columns[model.measure][0])
     tables = {name: _as_rows(given[name], old, name) for name in old.arrays if name in given}
     new = gather(tables, frames=[name for name in tables if old[name].ndim > 1], missing="ignore").with_columns_of(old)
     for name in tables:
@@ -49,6 +53,9 @@ def with_later_rows(
 
     index = _labels(new, old, is_labelled=isinstance(tables[first], pd.Series | pd.DataFrame))
     known = old.index.get_indexer(index) if old.index.is_unique else np.full(len(index), -1)
+    if model.measure:  # the rows that the fit has need not bring theirs again
+        is_absent = (known >= 0) & np.isnan(new[model.measure]).ravel()
+        new[model.measure][is_absent] = old[model.measure][known[is_absent]]
     is_later = np.asarray(index > old.index[-1])
     _require_unchanged(likelihood, new, known, ~is_later & np.asarray(index >= old.index[0]))
     if not is_later.any():
@@ -60,6 +67,28 @@ def with_later_rows(
         arrays, old.columns, old.index.append(index[is_later]).set_names(old.index.name), (), old.given_headers
     )
     return {name: whole.to_pandas(name) for name in tables}
+
+
+def _observations_and_measure(given: Any, *names: str) -> list[Any]:
+    """A table of both, or one row of it, as two series: by their fitted names, or else in this order."""
+    table = to_pandas(given)
+    if isinstance(table, pd.Series) and set(map(str, table.index)) == set(names):
+        table = pd.DataFrame([table])
+    if not is_table(table):
+        return [given]
+    if isinstance(table, np.ndarray | list):
+        return list(np.transpose(table))
+    table = with_dates_as_index(pd.DataFrame(table), "new_rows").rename(columns=str)
+    return [column for _, column in (table[list(names)] if set(names) <= set(table) else table).items()]
+
+
+def _as_measure(given: Any, of: str, name: str) -> Any:
+    """Under its fitted `name`. From a table of several series' measures, it is that `of` this one."""
+    table = to_pandas(given)
+    if isinstance(table, pd.DataFrame):
+        table = with_dates_as_index(table, "measure").rename(columns=str)
+        table = table[of] if of in table else table.squeeze(axis=1)
+    return table.rename(name) if isinstance(table, pd.Series) else table
 
 
 def _as_rows(given: Any, old: Data, name: str) -> Any:

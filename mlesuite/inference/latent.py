@@ -1,6 +1,7 @@
 """Estimates of the latent variables, with standard errors that allow for the parameters' (Kass and Steffey, 1989)."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -60,11 +61,10 @@ def _conditional_variance(function: Callable[[Array], Array], mode: Mode, is_ent
     if is_entrywise:
         return square(np.sqrt(mode.factor.inverse_diagonal))
     if size <= MOST_PROBES:
-        return np.asarray(sum(square(mode.factor.root(np.eye(1, size, j)[0])) for j in range(size)))
-    return (
-        np.asarray(sum(square(mode.factor.root(rng.choice([-1.0, 1.0], size))) for _ in range(MOST_PROBES)))
-        / MOST_PROBES
-    )
+        probes = (1.0 * (np.arange(size) == j) for j in range(size))
+    else:
+        probes = (np.sign(rng.normal(size=size)) / np.sqrt(MOST_PROBES) for _ in range(MOST_PROBES))
+    return reduce(np.add, (square(mode.factor.root(probe)) for probe in probes))
 
 
 def _labels(fit: Estimates, block: Block) -> list[str]:

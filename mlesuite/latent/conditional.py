@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from math import inf, isfinite
 from typing import NamedTuple
 
@@ -127,7 +127,7 @@ class Conditional:
             step = damped.solve(slope)
             gain = inner(step, slope)
             if gain < tolerance or before / 2 < gain < ROUNDED:
-                return factor and Mode(x, u, value, slope, factor)
+                return Mode(x, u, value, slope, factor) if factor else None
             before = gain
         return None
 
@@ -169,5 +169,6 @@ class Conditional:
         """From a gradient in the Hessian's entries to those in `x` and in `u`."""
         cotangents = np.zeros(self._seeds.shape)
         cotangents.reshape(-1)[self.structure.places] = -in_entries
-        gradient = sum(self._third(mode.x, mode.u, *seeds, *each)[1] for seeds, each in zip(self._seeds, cotangents))
+        parts = (self._third(mode.x, mode.u, *seeds, *each)[1] for seeds, each in zip(self._seeds, cotangents))
+        gradient = reduce(np.add, parts)
         return gradient[: len(mode.x)], gradient[len(mode.x) :]

@@ -73,8 +73,8 @@ class LatentGraph(Graph):
     @built_once
     def joint(self) -> JointDensity:
         reading = self._reading
-        terms = [_end_to_end(reading.prior_terms), _end_to_end(reading.terms)]
-        return shared("joint", self._inputs, terms, lambda: JointDensity(self._inputs, *terms, self.title))
+        prior, observed = terms = _end_to_end(reading.prior_terms), _end_to_end(reading.terms)
+        return shared("joint", self._inputs, terms, lambda: JointDensity(self._inputs, prior, observed, self.title))
 
     @built_once
     def kernel(self) -> MarginalKernel:  # type: ignore[override]

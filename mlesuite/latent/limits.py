@@ -46,7 +46,7 @@ class WithLimits:
             if not len(numbers):
                 return self.marginal(x)
             if found := self._extrapolated(x, numbers, distances):
-                return np.float64(found[0]), found[1], np.round(found[:1], DIGITS)
+                return np.array(found[0]), found[1], np.array([found[0]]).round(DIGITS)
         return self.marginal(x)
 
     def inside(self, x: Array) -> Array:
@@ -76,7 +76,7 @@ class WithLimits:
         inward, margins = _inward(numbers, len(x)), self._margins[numbers]
         corner = x + (margins - distances) @ inward
         value, gradient, _ = self.marginal(corner)
-        slopes, shortfall = inward @ gradient, max(self._highest - value - RELEVANT, 0)
+        slopes, shortfall = inward @ gradient, max(self._highest - float(value) - RELEVANT, 0)
         flat = FLAT + FAR_BELOW * shortfall
         if not isfinite(value) or (shortfall and (slopes * margins > flat).any()):  # it only falls further
             return self.marginal(x)[:2]

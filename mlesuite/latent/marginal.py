@@ -27,7 +27,7 @@ class Marginal:
     def __call__(self, x: Array) -> tuple[Array, Array, Array]:
         mode = self.conditional.mode(x)
         value, gradient = self.integral(mode, self.nodes) if mode else (-np.inf, np.zeros(len(x)))
-        return np.float64(value), gradient, np.array([value])
+        return np.array(value), gradient, np.array([value])
 
     def integral(self, mode: Mode, nodes: int) -> tuple[float, Array]:
         return self.conditional.laplace(mode) if nodes == 1 else self.groups.integral(mode, nodes)

@@ -62,7 +62,7 @@ class Groups:
         logs = np.array([self.log_weights(mode, point[self._ranks]) for point in points]) + log_masses[:, None]
         logs[np.isnan(logs)] = -np.inf
         integrals = logsumexp(logs, axis=0)
-        total = Cotangents(0.0, 0.0, 0.0)
+        total = Cotangents(*np.zeros((3, 1)))
         for point, shares in zip(points, np.exp(logs - integrals)):
             if (counts := shares > NEGLIGIBLE_SHARE).any():  # far out, a density may overflow
                 part = self._cotangents(mode, point[self._ranks] * counts[self.of_latent], shares * counts)

@@ -307,6 +307,7 @@ class Likelihood:
 
     def conditional(self, compiled: bool) -> Conditional:
         """A new one, with a last mode of its own."""
+        assert isinstance(self.graph, LatentGraph)
         return self.graph.kernel.on([*self.arrays, self.scored.astype(float)], compiled).conditional
 
     def latent_mode(self, x: Array) -> Mode:
@@ -328,6 +329,15 @@ class Likelihood:
         if isinstance(self.graph, LatentGraph):
             return self.scored_rows(self.graph.conditional_terms(*self.arrays, self.with_latent(x))[0])
         return self.scored_rows((problem or self.problem).evaluate(x)[2])
+
+    @property
+    def has_measure(self) -> bool:
+        """Whether the terms are joint densities of the observations and the log of a realised measure."""
+        return self.graph.process is not None and self.graph.process.owner.op.dynamics.measurement is not None
+
+    def partial_terms(self, x: Array) -> Array:
+        """The part of each of those terms that is the density of the observation alone."""
+        return self.scored_rows(self.graph.simulator.log_densities(self.process_inputs(x)))
 
     def scored_rows(self, values: Array) -> Array:
         """The scored rows of an array that ends at the data's last row."""

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from pytensor.graph import Variable
 
@@ -65,6 +66,9 @@ class Specification:
     levels: ClassVar[bool | None] = None
     """Whether the observations are levels, whose risk is that of their change. With None, a process's data decide."""
 
+    measure: ClassVar[str | None] = None
+    """The name of the data that `process` is given as its `measure`. They are simulated, and are no regressor."""
+
     likelihood_class: ClassVar[type | None] = None
     """A subclass of `Likelihood` that binds the model to its data, if it is not estimated in one stage."""
 
@@ -91,7 +95,7 @@ class Specification:
 
     def regressors(self, data: Data) -> list[str]:
         """The data of which a forecast needs the future rows."""
-        return [name for name in list(data.arrays)[1:] if self.takes(name)]
+        return [name for name in list(data.arrays)[1:] if self.takes(name) and name != self.measure]
 
     def takes_new_rows(self, inputs: set[str]) -> bool:
         """Whether later rows of these arguments of `graph` can be made from later data."""
@@ -184,7 +188,10 @@ class Specification:
         """Data of the shape to simulate, with any observations. `labels` are those of the parameters."""
         if n is None and not given:
             raise DataError("Give the number of rows to simulate, `n`.")
-        return self.read_data(np.zeros(len(next(iter(given.values()))) if n is None else n), **given)
+        n = len(next(iter(given.values()))) if n is None else n
+        if self.measure in given:
+            raise ArgumentError(f"{self.title} simulates `{self.measure}` too, so leave it out.")
+        return self.read_data(np.zeros(n), **given, **({self.measure: np.ones(n)} if self.measure else {}))
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array | None:
         """New observations, where the graph does not say how they arise. With None it does."""
@@ -195,7 +202,9 @@ class Specification:
         return ()
 
     def as_input(self, data: Data) -> Any:
-        """Simulated data in the form that `fit` takes."""
+        """Simulated data in the form that `fit` takes. With a `measure`, one table of both."""
+        if self.measure:
+            return pd.DataFrame({data.names[0]: data.y, self.measure: data[self.measure].ravel()}, data.index)
         return data.to_pandas()
 
     # What the hooks add up to

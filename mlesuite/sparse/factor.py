@@ -118,14 +118,14 @@ class TridiagonalFactor(Factor):
         return _bidiagonal(self.lower)
 
     def _forward(self, b: Array) -> Array:
-        return dtbtrs(self._band, b, "L", "N", "U")[0]
+        return dtbtrs(self._band, b, uplo="L", trans="N", diag="U")[0]
 
     def _backward(self, b: Array) -> Array:
-        return dtbtrs(self._band, b, "L", "T", "U")[0]
+        return dtbtrs(self._band, b, uplo="L", trans="T", diag="U")[0]
 
     def _reverse(self, diagonal: Array, below: Array) -> Array:
         diagonal[:-1] -= 2 * self.lower * below
-        diagonal = dtbtrs(_bidiagonal(-(self.lower**2)), diagonal, "L", "T", "U")[0]
+        diagonal = dtbtrs(_bidiagonal(-(self.lower**2)), diagonal, uplo="L", trans="T", diag="U")[0]
         return np.concatenate([diagonal, 2 * (below - self.lower * diagonal[1:])])
 
 
@@ -142,7 +142,7 @@ class Elimination:
     def __init__(self, size: int, rows: np.ndarray, columns: np.ndarray) -> None:
         import qdldl
 
-        places = [np.r_[:size, side] for side in (np.minimum(rows, columns), np.maximum(rows, columns))]
+        places = np.r_[:size, np.minimum(rows, columns)], np.r_[:size, np.maximum(rows, columns)]
         self._upper = sparse.csc_matrix((np.arange(1.0, size + len(rows) + 1), places), (size, size))
         self._sources, self._lock = self._upper.data.astype(int) - 1, Lock()
         self._upper.data = np.where(self._sources < size, size, 1.0)  # any matrix that is positive definite
