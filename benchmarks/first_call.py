@@ -58,7 +58,17 @@ def own_models():
             )
         return model
 
-    return {"ms.fit, t regression": regression, "ms.fit, Laplace GARCH": garch}
+    def random_effects(y):
+        with pm.Model() as model:
+            effect = pm.Normal("effect", pm.Flat("mu"), pm.HalfFlat("sd"), shape=len(y) // 10 + 1)
+            pm.Poisson("y", pt.exp(effect[np.arange(len(y)) // 10]), observed=np.round(4 * np.asarray(y) ** 2))
+        return model
+
+    return {
+        "ms.fit, t regression": regression,
+        "ms.fit, Laplace GARCH": garch,
+        "ms.fit, random effects": random_effects,
+    }
 
 
 def first_calls(unit, folder, only_fits):

@@ -58,7 +58,7 @@ class Function:
     @built_once
     def compiled(self) -> Callable:
         """Machine code. It takes C-ordered, writable arrays of the inputs' types."""
-        announce_once = cache(lambda: self.title and announce_compiling(self.title))
+        announce_once = cache(lambda: announce_compiling(self.title) if self.title else None)
         if not self.is_on_disk:
             announce_once()
         from mlesuite.compiler.numba_function import compile_graph, on_compile

@@ -69,9 +69,9 @@ def remarks(fit: Estimates) -> list[str]:
 def integration(fit: Estimates, found: pd.Series) -> str:
     """How the latent variables were integrated out, and with what error."""
     names = ", ".join(rv.name for rv in fit.likelihood.graph.roles.latent)
-    count = len(fit.likelihood.latent_mode(fit.solution.x).u)
+    what = f"{len(fit.likelihood.latent_mode(fit.solution.x).u):,} latent variables ({names}) were integrated out"
     if found["nodes"] == 1 and abs(found["error"]) + found["mc_error"] < EXACT:
-        return f"{count:,} latent variables ({names}) were integrated out by {LAPLACE}. Importance sampling finds no error."
+        return f"{what} by {LAPLACE}. Importance sampling finds no error."
     if found["nodes"] > 1:
         method = f"adaptive Gauss-Hermite quadrature with {found['nodes']:.0f} nodes, as {LAPLACE} fell short"
         error = f"Its error in the log-likelihood is about {found['error']:.2g}"
@@ -81,7 +81,7 @@ def integration(fit: Estimates, found: pd.Series) -> str:
         is_rough = not found["effective_draws"] >= FEW_EFFECTIVE_DRAWS
         error += " (roughly, from few effective draws)" if is_rough else f" ± {max(found['mc_error'], 0.01):.2f}"
     shift = "" if np.isnan(found["shift"]) else f", which moves the estimates by {found['shift']:.2f} standard errors"
-    return f"{count:,} latent variables ({names}) were integrated out by {method}. {error}{shift}."
+    return f"{what} by {method}. {error}{shift}."
 
 
 def _rivals(fit: Estimates) -> list[str]:

@@ -134,7 +134,8 @@ def _independent_blocks(node: Apply, source: Variable, output: Variable, shapes:
     op, shape = node.op, shapes[output]
     if isinstance(op, Blockwise):
         batch = _numbered(shape[: op.batch_ndim(node)])
-        return tuple(batch.reshape(batch.shape + (1,) * (v.ndim - batch.ndim)) for v in (source, output))
+        of_source, of_output = (batch.reshape(batch.shape + (1,) * (v.ndim - batch.ndim)) for v in (source, output))
+        return of_source, of_output
     axes = getattr(op, "axis", None)
     if axes is None or not (isinstance(op, CAReduce) or shapes[source] == shape):
         return np.zeros((), int), np.zeros((), int)

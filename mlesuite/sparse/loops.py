@@ -46,7 +46,7 @@ def factorisation_cost(starts: np.ndarray, rows: np.ndarray, limit: float) -> fl
                 parents[i] = j if parents[i] < 0 else parents[i]
                 visited[i] = j
                 counts[i] += 1
-                cost += counts[i]
+                cost += float(counts[i])
                 i = parents[i]
         if cost > limit:
             break
