@@ -15,6 +15,7 @@ from scipy import optimize, stats
 from scipy.special import expit, logsumexp
 
 import mlesuite as ms
+from mlesuite.likelihood.roles import roles_in
 from tests import mixed_models
 
 NILE = sm.datasets.nile.load_pandas().data["volume"].to_numpy(float)
@@ -204,6 +205,35 @@ def test_a_named_variable_is_integrated_out():
         ms.fit(model, latent="m")
     with pytest.raises(ValueError, match="a free variable that is not latent"):
         ms.fit(model, latent=["mu", "sigma"])
+
+
+T = np.linspace(0.5, 3, 6)
+ROLES = {
+    "sd * z": (lambda z, k: k * z, True),
+    "a precision": (lambda z, k: z * k**-0.5, True),
+    "a log scale": (lambda z, k: pt.exp(k / 2) * z[[0, 0, 1, 2, 3, 4]] * T, True),
+    "a Gaussian process": (lambda z, k: pt.linalg.cholesky(pt.exp(-k * np.subtract.outer(T, T) ** 2)) @ z, True),
+    "amplitudes of a decay": (lambda z, k: z * pt.exp(-k * T), False),
+    "slopes from a threshold": (lambda z, k: z * (T - k), False),
+    "powers": (lambda z, k: z * k**T, False),
+    "Nelson-Siegel loadings": (lambda z, k: pt.stack([T, pt.exp(-k * T)], axis=1) @ z[:2], False),
+}
+
+
+@pytest.mark.parametrize("name", ROLES)
+def test_an_array_is_an_effect_only_if_its_factor_is_a_scale(name):
+    mean, is_latent = ROLES[name]
+    with pm.Model() as model:
+        pm.Normal("y", mean(pm.Normal("z", shape=6), pm.HalfNormal("k")), observed=T)
+    assert [rv.name for rv in roles_in(model).latent] == ["z"] * is_latent
+
+
+def test_an_effect_that_is_not_found_is_named_in_the_message():
+    with pm.Model() as model:
+        share = pm.Uniform("share", 0, 1)
+        mean = pm.Flat("mu") + pt.sqrt(share) * pm.Normal("z", shape=10)[np.arange(100) // 10]
+        pm.Normal("y", mean, pt.sqrt(1 - share), observed=NILE / NILE.std())
+    assert "latent=['z']" in flagged(model, starts=1).message
 
 
 # Where the approximation is poor

@@ -59,11 +59,15 @@ def test_a_dense_row_does_not_take_a_product_for_each_column():
 
 
 GROUPS = np.array([0, 0, 3, 5, 5, 11, 2])
+MASK = pt.constant(np.array([[50.0, 0], [1, 2], [0, 3], [4, 4], [0, 0], [9, 1]]))
 DENSITIES = {
     "a chain": lambda u: pt.exp(u[1:] - 0.5 * u[:-1]).sum(),
     "crossed effects": lambda u: pt.exp(u[:6][GROUPS % 6] + u[6:][GROUPS // 2]).sum(),
     "rows of a matrix": lambda u: pt.logsumexp(u.reshape((4, 3)), axis=1).sum(),
     "a design matrix": lambda u: pt.exp(pt.dot(np.eye(12)[GROUPS] + np.eye(12)[GROUPS // 2], u)).sum(),
+    "a mask that is also joined": lambda u: pt.exp(
+        pt.concatenate([MASK, u.reshape((6, 2)) * MASK], 1).sum(1) / 50
+    ).sum(),
     "a joined vector": lambda u: pt.exp(pt.diff(pt.concatenate([u[6:], [0.0], u[:6]]))).sum(),
 }
 

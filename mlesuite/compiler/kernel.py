@@ -57,14 +57,14 @@ class Kernel(Density):
     def runs_compiled(self) -> bool:
         return self.is_compiled and forced() is not False
 
-    def is_worth_compiling(self, arrays: Sequence[np.ndarray]) -> bool:
-        """For the next search."""
+    def is_worth_compiling(self, arrays: Sequence[np.ndarray], calls: int = SEARCH_CALLS) -> bool:
+        """For the next search, or another job of so many calls."""
         if (choice := forced()) is not None:
             return choice
         if self.is_compiled or self.must_compile:
             return True
         if (planned := JOB.get().to_compile) is None:
-            return self.repays(SEARCH_CALLS * self._overhead_per_call(arrays))
+            return self.repays(calls * self._overhead_per_call(arrays))
         return (bool(planned) and self.digest in planned) or self._overhead > MAX_OVERRUN * self._seconds(COMPILING)
 
     def is_worth_compiling_to_sample(self, arrays: Sequence[np.ndarray], iterations: int) -> bool:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.types import Array
-from mlesuite.base.wording import row_name
 from mlesuite.inference.covariance import UNMOVED
 from mlesuite.inference.estimates import Estimates
 from mlesuite.latent import error
@@ -71,7 +70,7 @@ def _labels(fit: Estimates, block: Block) -> list[str]:
     """A vector with an entry for each date is labelled by the dates."""
     index = fit.data.index
     if block.dims == (None,) and block.shape == index.shape and isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
-        return [f"{block.name}[{row_name(date)}]" for date in index]
+        return [f"{block.name}[{date}]" for date in index.astype(str)]
     return block.labels(fit.likelihood.coords)
 
 

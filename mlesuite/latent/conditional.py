@@ -15,7 +15,7 @@ from mlesuite.likelihood.distributions import LOG_2PI
 from mlesuite.sparse.factor import Factor, inner
 from mlesuite.sparse.structure import Structure
 
-TOLERANCE = 1e-14
+TOLERANCE = 1e-12
 """Of the squared Newton step, in standard deviations. It leaves differences of the outer gradient smooth."""
 
 ROUNDED = 1e-8  # a squared step that counts as converged once rounding stops it from shrinking

@@ -119,11 +119,8 @@ def importance_sample(marginal: Marginal, mode: Mode) -> ImportanceSample:
 
 
 def has_another_mode(conditional: Conditional, mode: Mode) -> bool:
-    """Whether a search from the prior's centre, or from beyond that, ends at another mode that has some mass."""
-    typical = conditional.typical(mode.x)
-    for start in typical, 2 * typical - mode.u:
-        if other := conditional.search(mode.x, start, ROUGHLY):
-            apart = np.count_nonzero((other.u - mode.u) ** 2 > APART**2 * mode.factor.inverse_diagonal)
-            if apart and other.value + other.log_volume > mode.value + mode.log_volume - SLIGHT * apart:
-                return True
-    return False
+    """Whether a search from the far side of the prior's centre ends at another mode that has some mass."""
+    if (other := conditional.search(mode.x, 2 * conditional.typical(mode.x) - mode.u, ROUGHLY)) is None:
+        return False
+    apart = np.count_nonzero((other.u - mode.u) ** 2 > APART**2 * mode.factor.inverse_diagonal)
+    return bool(apart) and other.value + other.log_volume > mode.value + mode.log_volume - SLIGHT * apart

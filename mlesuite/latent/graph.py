@@ -58,6 +58,7 @@ class LatentGraph(Graph):
         self._own_inputs = dict(zip(self._inputs, [*self.data, self.x, self.x[self.layout.size :]]))
         self.values |= dict(zip(self.latent_names, self._in_own_inputs([each.value for each in reading.latent])))
         self._quantities: dict[str, Callable] = {}
+        self._dependences: dict[str, Dependence] = {}
 
     @property
     def latent_names(self) -> list[str]:
@@ -104,8 +105,10 @@ class LatentGraph(Graph):
         """Whether each entry of such a quantity reads one entry of `u` at most."""
         reading = self._reading
         with LOCK, suppress(TooDense):
-            dependence = Dependence(reading.data, [reading.x], reading.u, *reading.express([self.model[name]]))
-            return bool(np.diff(dependence.pattern(*data, x, u).indptr).max() <= 1)
+            if name not in self._dependences:
+                (value,) = reading.express([self.model[name]])
+                self._dependences[name] = Dependence(reading.data, [reading.x], reading.u, value)
+            return bool(np.diff(self._dependences[name].pattern(*data, x, u).indptr).max() <= 1)
         return False
 
     # Values of `u`

@@ -49,6 +49,11 @@ class WithLimits:
                 return np.array(found[0]), found[1], np.array([found[0]]).round(DIGITS)
         return self.marginal(x)
 
+    def forget(self) -> None:
+        """What one search has learnt, so that the next owes it nothing."""
+        self._highest, self._margins = -np.inf, self._widest.copy()
+        self.marginal.conditional.forget()
+
     def inside(self, x: Array) -> Array:
         """The point itself, or one so near to it that it has the same mode, and a Hessian."""
         if len(self._near(x)[0]):

@@ -12,6 +12,8 @@ from mlesuite.latent.joint import JointDensity
 from mlesuite.latent.quadrature import Groups
 from mlesuite.sparse.structure import Structure
 
+CALLS_PER_DRAW = 8  # of the function that Newton's method calls
+
 
 class Marginal:
     """`x -> (log-likelihood, gradient, [log-likelihood])`. Where there is no mode, it is minus infinity."""
@@ -53,7 +55,7 @@ class MarginalKernel:
         return self._newton(data).is_worth_compiling(data)
 
     def is_worth_compiling_to_sample(self, data: Sequence[np.ndarray], iterations: int) -> bool:
-        return self._newton(data).is_worth_compiling_to_sample(data, iterations)
+        return self._newton(data).is_worth_compiling(data, CALLS_PER_DRAW * iterations)
 
     def _newton(self, data: Sequence[np.ndarray]) -> Kernel:
         return self._joint.derivatives(self._structure(data)).second

@@ -12,8 +12,9 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CumOp
+from pytensor.tensor.linalg import Cholesky
 from pytensor.tensor.shape import Reshape, Shape, SpecifyShape
-from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor, Subtensor
 
 from mlesuite.compiler.operations import is_matrix_product
 from mlesuite.likelihood.parameters import FlatRV
@@ -21,6 +22,9 @@ from mlesuite.likelihood.prior_variable import PriorRV
 
 LINEAR = Subtensor, AdvancedSubtensor, DimShuffle, Reshape, SpecifyShape, CumOp, TypeCastingOp
 """Operations through which a scale factor passes."""
+
+HOMOGENEOUS = ps.Identity, ps.Mul, ps.TrueDiv, ps.Sqrt, ps.Sqr, ps.Abs, ps.Neg, ps.Exp, AdvancedIncSubtensor
+"""Those that keep a scale a scale, or make one of its logarithm. The last unpacks a Cholesky factor."""
 
 FLAT = ("flat", "half_flat")
 
@@ -72,7 +76,7 @@ def _has_parents(model: pm.Model, rv: Variable) -> bool:
 
 def _non_centred(model: pm.Model, likelihood: list[Variable]) -> list[Variable]:
     """The arrays that act only in products with a scale which has no other use. As parameters they have no MLE."""
-    candidates = [rv for rv in model.free_RVs if _may_be_standardised(model, rv)]
+    candidates = [rv for rv in model.free_RVs if may_be_standardised(model, rv)]
     if not candidates:
         return []
     products: dict[Variable, list[Variable]] = {rv: [] for rv in candidates}
@@ -86,17 +90,31 @@ def _non_centred(model: pm.Model, likelihood: list[Variable]) -> list[Variable]:
     used_elsewhere = set(ancestors(likelihood, [*shapes, *(v for each in products.values() for v in each)]))
 
     def is_own_scale(rv: Variable) -> bool:
-        is_positive = model.rvs_to_transforms[rv] is not None
+        is_positive = not isinstance(model.rvs_to_transforms[rv], transforms.SimplexTransform | None)
         return rv not in used_elsewhere and (is_positive or not rv.ndim)
 
-    return [
-        rv
-        for rv in candidates
-        if rv not in used_elsewhere and any(map(is_own_scale, _free_behind(model, products[rv]) - {rv}))
-    ]
+    def scales_of(rv: Variable) -> set[Variable]:
+        return {scale for v in products[rv] for factor in v.owner.inputs for scale in _scales(model, factor)} - {rv}
+
+    return [rv for rv in candidates if rv not in used_elsewhere and any(map(is_own_scale, scales_of(rv)))]
 
 
-def _may_be_standardised(model: pm.Model, rv: Variable) -> bool:
+def _scales(model: pm.Model, factor: Variable, is_exponent: bool = False) -> set[Variable]:
+    """The free variables that change only the size of a factor. A rate of decay, which changes its shape, is none."""
+    if factor in model.free_RVs or not factor.owner:
+        return {factor} & set(model.free_RVs)
+    op, inputs = getattr(factor.owner.op, "scalar_op", factor.owner.op), factor.owner.inputs
+    if isinstance(getattr(op, "core_op", op), Cholesky):
+        return _free_behind(model, inputs)
+    if isinstance(op, ps.Pow) or (is_exponent and isinstance(op, ps.Mul | ps.TrueDiv)):
+        is_one_number = all(all(v.type.broadcastable) for v in inputs if not _free_behind(model, [v]))
+        inputs = (inputs[:1] if isinstance(op, ps.Pow) else inputs) if is_one_number else []
+    elif not isinstance(op, LINEAR + HOMOGENEOUS):
+        inputs = []
+    return {scale for v in inputs for scale in _scales(model, v, is_exponent or isinstance(op, ps.Exp))}
+
+
+def may_be_standardised(model: pm.Model, rv: Variable) -> bool:
     is_unbounded = isinstance(model.rvs_to_transforms[rv], transforms.ZeroSumTransform | None)
     is_array = any(length != 1 for length in rv.type.shape)
     return is_array and is_unbounded and rv.owner.op.name not in FLAT and not isinstance(rv.owner.op, PriorRV)

@@ -26,7 +26,8 @@ def judged(likelihood: Likelihood, solution: Solution) -> Solution:
     """The solution, which is `approximate` if the error of the integral would move it materially."""
     if not likelihood.has_latent or not solution.regular or solution.cov_root is None:
         return solution
-    *moves, distance = shift(likelihood, solution)
+    could_be_finer = likelihood.marginal.groups.finer(likelihood.marginal.nodes)  # and would be, if that mattered
+    *moves, distance = np.zeros(1) if could_be_finer else shift(likelihood, solution)
     remedy = "`fit.sample()` needs no approximation, so report its posterior."
     if error.has_another_mode(likelihood.marginal.conditional, likelihood.latent_mode(solution.x)):
         reason = (

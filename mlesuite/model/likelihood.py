@@ -43,6 +43,7 @@ class Likelihood:
         if hold_back is not None:
             require_count("hold_back", hold_back, 0)
         self.rows_left_out, self._is_compiled = 0, False
+        self._integrals: dict[bool, WithLimits] = {}
         self._process_inputs: tuple[bytes, ProcessInputs[Array]] | None = None
         if hold_back and model.independent_rows:
             data, self.rows_left_out, hold_back = model.without_held_back(data, hold_back), hold_back, None
@@ -119,7 +120,8 @@ class Likelihood:
     def refined(self, x: Array, cov_root: Array | None = None) -> Likelihood:
         """The same likelihood, with numerics that are fine enough at `x`. Most often it is this very one."""
         if self.has_latent and (nodes := nodes_needed(self._with_limits, self.problem, x, cov_root)):
-            return self.on(replace(self.data, nodes=nodes))
+            finer_rule = self.on(replace(self.data, nodes=nodes))
+            return finer_rule.refined(x) if cov_root is None else finer_rule  # or else the search resumes first
         finer = self.model.refined(self.layout.unpack(x), self.data) if self.model.has("refined") else None
         return self if finer is None else self.on(finer)
 
@@ -231,7 +233,7 @@ class Likelihood:
         if not self._is_compiled and self.graph.kernel.is_worth_compiling(self.arrays):
             self.problem, self._is_compiled = self.build_problem(compiled=True), True
         elif self.has_latent:
-            self.marginal.conditional.forget()
+            self._with_limits.forget()
         return self.problem
 
     def build_problem(self, compiled: bool) -> Problem:
@@ -244,7 +246,7 @@ class Likelihood:
             partial(graph.bounds.implementation(compiled), *arrays) if graph.bounds_read else self._constant_bounds()
         )
         if isinstance(evaluate, Marginal):
-            evaluate = self._with_limits = WithLimits(evaluate.with_nodes(self.data.nodes), bounds)
+            evaluate = self._integrals.setdefault(compiled, WithLimits(evaluate.with_nodes(self.data.nodes), bounds))
         problem = Problem(
             evaluate,
             bounds,
@@ -295,11 +297,11 @@ class Likelihood:
         """Whether the problem has a term for each observation, which an integral over latent variables has not."""
         return self.model.pointwise and not self.has_latent
 
-    @cached_property
+    @property
     def _with_limits(self) -> WithLimits:
-        """That of the latest problem."""
-        self.problem  # noqa: B018  (it sets this attribute)
-        return vars(self)["_with_limits"]
+        """The problem's own, which building it makes."""
+        _ = self.problem
+        return self._integrals[self._is_compiled]
 
     @property
     def marginal(self) -> Marginal:

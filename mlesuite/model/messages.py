@@ -3,7 +3,8 @@
 import numpy as np
 
 from mlesuite.base.checks import oddities
-from mlesuite.base.types import ROUNDING, Array
+from mlesuite.base.types import ROUNDING, Array, Mask
+from mlesuite.likelihood.roles import may_be_standardised
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.optimize.problem import ON_BOUND, Solution, runaways
 
@@ -37,7 +38,8 @@ def message(likelihood: Likelihood, solution: Solution, se: Array, advise: bool 
             names = _names([label for label, flat in zip(likelihood.labels, moved) if flat])
             return (
                 f"The data cannot determine {names}: the likelihood is flat, or levels off, in a direction that moves "
-                f"{'it' if moved.sum() == 1 else 'them'}. Hold one with `fixed=`, or simplify the model. {bounds}"
+                f"{'it' if moved.sum() == 1 else 'them'}. Hold one with `fixed=`, or simplify the model. "
+                f"{_random_effects(likelihood, moved)}{bounds}"
             ).strip()
         case "unbounded":
             cause = oddities(likelihood.data) or "The model can fit some observations exactly."
@@ -54,6 +56,13 @@ def message(likelihood: Likelihood, solution: Solution, se: Array, advise: bool 
         f"No maximum could be shown: the {objective} was still changing along {names}. "
         "Try `start=` or more `starts=`, or hold that parameter with `fixed=`."
     )
+
+
+def _random_effects(likelihood: Likelihood, moved: Mask) -> str:
+    """An array with a prior of its own, which the data cannot determine, may have been meant as random effects."""
+    graph, slices = likelihood.graph, likelihood.layout.slices
+    names = [rv.name for rv in graph.free if moved[slices[rv.name]].any() and may_be_standardised(graph.model, rv)]
+    return f"If {_names(names)} holds random effects, integrate them out with `latent={names}`. " if names else ""
 
 
 def _bound(likelihood: Likelihood, solution: Solution, number: int) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from hashlib import sha256
 from typing import Any
 
 import cloudpickle
@@ -235,7 +236,8 @@ class PyMCModel(Model):
 
     @cached_property
     def _initial_point(self) -> Point:
-        return initial_point(self.source)
+        given = [*self.values, *(v for v in self.source.rvs_to_initial_values.values() if v is not None)]
+        return _initial_point_of(self.source, _variables(self.source), sha256(cloudpickle.dumps(given)).digest())
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> None:
         if not self._can_simulate:
@@ -262,6 +264,12 @@ def _graph_of(model: pm.Model, variables: tuple, shapes: tuple, latent: tuple[st
     """Read once for a model, unless it has gained variables or its data have changed shape."""
     with LOCK:
         return read_graph(model, data_of(model), Outputs(), "your PyMC model", named=latent)
+
+
+@lru_cache(maxsize=16)
+def _initial_point_of(model: pm.Model, variables: tuple, digest: bytes) -> Point:
+    """Worked out once, unless the model has gained variables, or has other data or initial values."""
+    return initial_point(model)
 
 
 def _unpickle(source: bytes, values: tuple[np.ndarray, ...], *fields: Any) -> PyMCModel:

@@ -105,7 +105,7 @@ class Dependence:
                 masks = [values[v] != 0 for v in self._consults(node)]
                 yield _gathered(pattern, np.broadcast_to(np.where(masks[0], entries, -1) if masks else entries, shape))
             elif isinstance(op, REARRANGING) and has_fixed_positions:
-                arguments = [values[v] if v in values else np.full(shapes[v], -1.0) for v in node.inputs]
+                arguments = [np.full(shapes[v], -1.0) if _is_real(v) else values[v] for v in node.inputs]
                 arguments[i] = entries.astype(float)
                 yield _gathered(pattern, node_function(node)(*arguments)[output.index].astype(int))
             elif isinstance(op, INCREMENTING) and has_fixed_positions:
