@@ -39,7 +39,7 @@ def with_latent_errors(fit):
 
 def effective_draws(fit):
     return Work(
-        float(az.ess(fit.sample(seed=0), var_names=list(fit.params.index)).to_dataset().to_array().min()) / 1000
+        float(az.ess(fit.sample(seed=0), var_names=list(fit.params.index)).to_dataset().to_dataarray().min()) / 1000
     )
 
 

@@ -289,6 +289,8 @@ def test_a_backtest_forecasts_as_its_fits_do():
 
 def test_bad_input_is_refused():
     y = datasets.eu_stocks()
+    with pytest.raises(TypeError, match="no latent state"):
+        DCC(margin=ms.models.StochasticVolatility())
     with pytest.raises(TypeError, match="must be a volatility model"):
         DCC(Normal())
     with pytest.raises(ValueError, match="`likelihood` must be one of"):

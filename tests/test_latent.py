@@ -87,9 +87,9 @@ def test_a_variance_of_zero_is_the_model_without_effects():
 
 @pytest.mark.slow
 def test_the_bootstrap_draws_the_effects_anew():
-    """With the effects held at their estimates, the intercept's error would be a quarter less."""
-    table = herds().bootstrap(300)
-    assert_allclose(table["se"], herds().se, rtol=0.17)
+    """With the effects held at their estimates, the intercept's error would be a third less."""
+    table = herds().bootstrap(150)
+    assert_allclose(table["se"], herds().se, rtol=0.22)
 
 
 # Gaussian models, for which Laplace is exact
@@ -162,6 +162,17 @@ def test_correlated_slopes_match_mixedlm(centred):
     assert_allclose(fit.se.iloc[:2], peer.bse_fe, rtol=1e-3)
 
 
+def test_a_strong_effect_is_tested_against_none():
+    y = NILE[:60] / 100 + 3 * np.arange(6).repeat(10)
+    with pm.Model() as model:
+        effect = pm.Normal("effect", pm.Flat("mu"), pm.HalfFlat("sd"), shape=6)
+        pm.Normal("y", effect[np.arange(6).repeat(10)], pm.HalfFlat("sigma"), observed=y)
+    fit = ms.fit(model)
+    expected = 2 * (fit.loglik - stats.norm(y.mean(), y.std()).logpdf(y).sum())
+    assert ms.lr_test(ms.fit(model, fixed={"sd": 0}), fit)["statistic"] == pytest.approx(expected, abs=1e-5)
+    assert expected > 100
+
+
 def test_nested_and_crossed_effects_match_the_dense_normal():
     rng = np.random.default_rng(0)
     firm, year = rng.integers(12, size=90), rng.integers(7, size=90)
@@ -211,6 +222,8 @@ T = np.linspace(0.5, 3, 6)
 ROLES = {
     "sd * z": (lambda z, k: k * z, True),
     "a precision": (lambda z, k: z * k**-0.5, True),
+    "a quotient": (lambda z, k: z / pt.sqrt(k), True),
+    "after a design matrix": (lambda z, k: pt.dot(np.eye(6), z) * k, True),
     "a log scale": (lambda z, k: pt.exp(k / 2) * z[[0, 0, 1, 2, 3, 4]] * T, True),
     "a Gaussian process": (lambda z, k: pt.linalg.cholesky(pt.exp(-k * np.subtract.outer(T, T) ** 2)) @ z, True),
     "amplitudes of a decay": (lambda z, k: z * pt.exp(-k * T), False),

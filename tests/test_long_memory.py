@@ -267,3 +267,17 @@ def test_bad_options_are_refused():
             FIGARCH(**options)
     with pytest.raises(ValueError, match=r"rows \* truncation"):
         FIGARCH(in_mean="variance").fit(np.resize(Y, 60_000))
+
+
+def test_the_variance_of_a_premium_under_fat_tails_follows_its_recursion():
+    params = {"mu": 0.0, "risk_premium": 0.3, "omega": 0.05, "alpha": 0.15, "beta": 0.8, "nu": 6.0}
+    forecast = GARCH(dist="t", in_mean="variance").fit(Y, fixed=params).forecast(50)["variance"].to_numpy()
+    mean, square, expected = forecast[0], forecast[0] ** 2, []
+    for _ in forecast:
+        expected.append(mean + 0.3**2 * (square - mean**2))
+        kurtosis = 3 * (6 - 2) / (6 - 4)
+        mean, square = (
+            0.05 + 0.95 * mean,
+            0.05**2 + 2 * 0.05 * 0.95 * mean + (0.95**2 + (kurtosis - 1) * 0.15**2) * square,
+        )
+    assert forecast == pytest.approx(expected, rel=1e-3)

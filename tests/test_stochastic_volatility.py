@@ -155,9 +155,9 @@ def test_the_posterior_matches_stochvol():
     draws = post["posterior"].to_dataset()[["scale", "phi", "sigma"]]
     draws["scale"] = 2 * np.log(draws["scale"])
     means, sds = np.array([[-0.920957341, 0.968329333, 0.192335628], [0.272797899, 0.0148615125, 0.0403106401]])
-    errors = sds * np.sqrt(1 / np.array([8832, 518, 321]) + 1 / az.ess(draws).to_array().to_numpy())
-    assert (abs(draws.mean().to_array() - means) < 4 * errors).all()
-    assert_allclose(draws.std().to_array()[1:], sds[1:], rtol=0.2)
+    errors = sds * np.sqrt(1 / np.array([8832, 518, 321]) + 1 / az.ess(draws).to_dataarray().to_numpy())
+    assert (abs(draws.mean().to_dataarray() - means) < 4 * errors).all()
+    assert_allclose(draws.std().to_dataarray()[1:], sds[1:], rtol=0.2)
 
     bands = fit.posterior_states(post)["volatility"]
     exact = np.quantile(post["posterior"]["volatility"], [0.5, 0.05, 0.95], axis=(0, 1)).T

@@ -61,7 +61,9 @@ class JointPrior:
         def log_density(x: Array) -> float:
             return self.problem.at(x).value + self.natural_log_density(x)
 
-        return list(dict.fromkeys([*self._heavy_tails(log_density, x), *self._level_ridges(log_density, x)]))
+        # So far out, each search for the mode of latent variables would fail, and slowly.
+        ridges = [] if self.likelihood.has_latent else self._level_ridges(log_density, x)
+        return list(dict.fromkeys([*self._heavy_tails(log_density, x), *ridges]))
 
     @np.errstate(all="ignore")
     def _level_ridges(self, log_density: Callable[[Array], float], x: Array) -> list[str]:

@@ -82,8 +82,9 @@ def _non_centred(model: pm.Model, likelihood: list[Variable]) -> list[Variable]:
     products: dict[Variable, list[Variable]] = {rv: [] for rv in candidates}
     everything = list(ancestors(likelihood))
     for v in everything:
-        if v.owner and (is_matrix_product(v.owner.op) or isinstance(getattr(v.owner.op, "scalar_op", None), ps.Mul)):
-            for factor in (_before_linear_steps(factor) for factor in v.owner.inputs):
+        op = v.owner and getattr(v.owner.op, "scalar_op", v.owner.op)
+        if op and (is_matrix_product(op) or isinstance(op, ps.Mul | ps.TrueDiv)):
+            for factor in (_before_linear_steps(model, factor) for factor in v.owner.inputs):
                 if factor in products and _free_behind(model, [v]) != {factor}:
                     products[factor].append(v)
     shapes = [v for v in everything if v.owner and isinstance(v.owner.op, Shape)]
@@ -120,11 +121,14 @@ def may_be_standardised(model: pm.Model, rv: Variable) -> bool:
     return is_array and is_unbounded and rv.owner.op.name not in FLAT and not isinstance(rv.owner.op, PriorRV)
 
 
-def _before_linear_steps(variable: Variable) -> Variable:
-    is_step = variable.owner and (
-        isinstance(variable.owner.op, LINEAR) or isinstance(getattr(variable.owner.op, "scalar_op", None), ps.Identity)
-    )
-    return _before_linear_steps(variable.owner.inputs[0]) if is_step else variable
+def _before_linear_steps(model: pm.Model, variable: Variable) -> Variable:
+    """A product with data, such as a design matrix, is one."""
+    op = variable.owner and getattr(variable.owner.op, "scalar_op", variable.owner.op)
+    if isinstance(op, (*LINEAR, ps.Identity)):
+        return _before_linear_steps(model, variable.owner.inputs[0])
+    is_product = op and (is_matrix_product(op) or isinstance(op, ps.Mul))
+    varying = [v for v in variable.owner.inputs if _free_behind(model, [v])] if is_product else []
+    return _before_linear_steps(model, varying[0]) if len(varying) == 1 else variable
 
 
 def _free_behind(model: pm.Model, expressions: Iterable[Variable]) -> set[Variable]:

@@ -172,7 +172,7 @@ def _embedding(restricted: Fit, full: Fit) -> tuple[Array, Mask]:
         values = [known.get(source, block.traits.null) for source, block in zip(sources, likelihood.layout.owners)]
         x = likelihood.layout.to_internal(np.where(likelihood.free, values, likelihood.held))
         with np.errstate(all="ignore"):
-            loglik = likelihood.problem.evaluate(x)[0]
+            loglik = likelihood.problem_for_new_search().evaluate(x)[0]
         is_same = np.isclose(loglik, restricted.loglik, rtol=SAME_LOGLIK_RELATIVE, atol=SAME_LOGLIK)
         if is_same and _has_fixed_derived(likelihood, x, restricted.likelihood.fixed_derived):
             return x, likelihood.free & np.array([source not in estimated for source in sources])

@@ -37,9 +37,12 @@ class TwoStage(Stages):
     def __post_init__(self) -> None:
         outputs = None
         if isinstance(self.margin, Model) and self.margin.likelihood_class is None:
-            outputs = examples(self)[0].graph.outputs
+            likelihood = examples(self)[0]
+            outputs = None if likelihood.has_latent else likelihood.graph.outputs
         if outputs is None or outputs.residuals is None or "volatility" not in outputs.states:
-            raise TypeError(f"`margin` must be a volatility model such as `GARCH()`, not {self.margin!r:.60}.")
+            raise TypeError(
+                f"`margin` must be a volatility model such as `GARCH()`, with no latent state, not {self.margin!r:.60}."
+            )
 
     def prepare(self, returns: DataLike) -> Data:
         data = without_closed_days(gather({"y": returns}, frames=("y",), missing="keep"))

@@ -36,6 +36,10 @@ class GARCH(GARCHFamily):
     def mean_variances(self, future: Forecaster) -> Array:
         return self.exact_levels(future)
 
+    @property
+    def is_affine(self) -> bool:
+        return self.p == 1 and self.q <= 1
+
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
         return {"omega": variance * (1 - alpha - beta), "alpha": alpha / self.p, "beta": beta}
 
@@ -70,6 +74,10 @@ class GJR(GARCHFamily):
 
     def mean_variances(self, future: Forecaster) -> Array:
         return self.exact_levels(future)
+
+    @property
+    def is_affine(self) -> bool:
+        return self.p == 1 and self.q <= 1
 
     def guess(self, variance: float, alpha: float, beta: float, tilt: float) -> Point:
         omega, alpha = variance * (1 - alpha - beta), alpha / self.p

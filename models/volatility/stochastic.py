@@ -108,6 +108,10 @@ class StochasticVolatility(ms.Model):
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         return (self.start(data) | {"phi": phi, "sigma": sigma} for phi, sigma in OTHER_STARTS)
 
+    def most_starts(self, data: ms.Data) -> int:
+        """Maxima are many only where the volatility hardly moves, and there each search is long."""
+        return 8
+
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         if point["sigma"] == 0:
             return ms.Diagnosis(

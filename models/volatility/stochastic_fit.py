@@ -109,7 +109,7 @@ class StochasticVolatilityFit(VarianceFit):
         axes["V"].plot(time, abs(self.data.y - self.fitted), ".", ms=1.5, color=BLUE, label="size of the return")
         axes["V"].fill_between(time, volatility["lower"], volatility["upper"], color=ORANGE, alpha=0.35, lw=0)
         axes["V"].plot(time, volatility["estimate"], color=ORANGE, lw=1, label="smoothed volatility, with 95% band")
-        axes["V"].set(ylabel=text(self.data.names[0]), ylim=(0, None))
+        axes["V"].set(ylabel=text(self.data.names[0]), ylim=(0, 1.15 * axes["V"].get_ylim()[1]))
         axes["V"].legend(frameon=False, ncols=2, loc="upper left", markerscale=4)
         axes["R"].plot(time_axis(axes["R"], self.data.index), self.residuals, color=GREY, lw=0.5)
         axes["R"].set(title="Standardised residuals")

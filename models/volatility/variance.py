@@ -123,6 +123,11 @@ class VarianceEquation(ABC):
         volatility = pt.sqrt(self.variance(inflow / (1 - persistence), values))
         pm.Deterministic("long_run_volatility", pt.switch(fades, volatility, np.inf))
 
+    @property
+    def is_affine(self) -> bool:
+        """Whether, without regressors, the next variance is `omega + c(z) h`."""
+        return False
+
     def mean_levels(self, future: Forecaster, memory: Array) -> Array:
         """Exact: the levels of a path without shocks, plus the mean feedback of the shocks that it lacks.
 
