@@ -68,6 +68,7 @@ class Origin:
         """Values by column, on the last axis, as the portfolio's. A column that is not held may be missing."""
         return values if self.weights is None else values[..., self.weights != 0] @ self.weights[self.weights != 0]
 
+    @np.errstate(invalid="ignore")  # a variance that is exponential in a t may overflow on a rare path
     def outcomes(self, paths: Array) -> Array:
         return self.of_portfolio(paths) @ self.exposures - self.baseline
 

@@ -30,7 +30,8 @@ class Block:
     def labels(self, coords: Coords) -> list[str]:
         if not self.shape:
             return [self.name]
-        return [f"{self.shown_as or self.name}[{', '.join(map(str, at))}]" for at in product(*self.axes(coords))]
+        name, axes = self.shown_as or self.name, (map(str, axis) for axis in self.axes(coords))
+        return [f"{name}[{entry}]" for entry in map(", ".join, product(*axes))]
 
 
 class Layout:

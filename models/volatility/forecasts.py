@@ -52,7 +52,7 @@ class VolatilityForecaster(Forecaster):
         return mean, variances + spread
 
     def _variances_of_variance(self, means: Array) -> Array:
-        """Where the next variance is `omega + c(z) h`. The moments of `c` come from one step at each quantile of `z`."""
+        """Where the next variance is `omega + c(z) h`. The moments of `c` are by quadrature over one step."""
         if len(means) == 1:
             return np.zeros(1)
         nodes = self.errors.quantile(ndtr(SCORES), *self.shape)
