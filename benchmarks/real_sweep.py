@@ -57,6 +57,7 @@ FAMILIES = {
     "FIGARCH": Family([m.FIGARCH(), m.FIGARCH(dist="t")], real.returns, DAYS),
     "Component GARCH": Family([m.ComponentGARCH(), m.ComponentGARCH(dist="t")], real.returns, DAYS),
     "Beta-t-EGARCH": Family([m.BetaTEGARCH()], real.returns, DAYS),
+    "Stochastic volatility": Family([m.StochasticVolatility(dist="t")], real.returns, DAYS[1:], 50),
     "Rolling GARCH": Family([m.GARCH(), m.GARCH(dist="t")], real.returns, DAYS[:3], 200, rolling=True),
     "Realised GARCH": Family([m.RealizedGARCH(), m.RealizedGARCH(dist="t")], real.ranges, DAYS),
     "HAR": Family([m.HAR()], real.range_measures, DAYS, 50),

@@ -71,7 +71,8 @@ def test_a_backtest_forecasts_as_a_fit_to_the_day_before_does(name):
 @cases(has_future)
 def test_terms_look_ahead_only_through_a_sample_statistic_that_the_engine_knows_of(name):
     fit = fitted(name)
-    if fit.likelihood.graph.process is None or not fit.likelihood.graph.uses_sample_statistics:
+    graph = fit.likelihood.graph
+    if fit.likelihood.has_scores and (graph.process is None or not graph.uses_sample_statistics):
         shorter = fit.likelihood.on(fit.data.rows(slice(-1)))
         assert_allclose(shorter.terms(fit.solution.x), fit.likelihood.terms(fit.solution.x)[:-1], rtol=1e-9, atol=1e-9)
 

@@ -22,6 +22,7 @@ from mlesuite.base.options import LIMITS
 from mlesuite.model.specification import _shared_graph
 from mlesuite.models import GARCH, MultivariateT, Normal, Regression, StudentT
 from mlesuite.optimize.problem import Solution
+from mlesuite.saving.stored_data import pack_data, unpack_data
 from tests.disk import full_after
 from tests.test_every_model import CASES, cases, fitted
 
@@ -45,7 +46,7 @@ def reopened(fit, path, posterior=None):
     for name in "cov", "derived", "starts":
         assert_frame_equal(getattr(copy, name), getattr(fit, name), check_exact=True)
     assert_frame_equal(copy.summary(), fit.summary(), check_exact=True)
-    assert_series_equal(copy.trace, fit.trace, check_exact=True)
+    assert_series_equal(copy.trace, fit.trace, check_exact=not fit.likelihood.has_latent, rtol=1e-12, atol=0)
     assert str(copy) == str(fit)
     return copy
 
@@ -54,15 +55,21 @@ def reopened(fit, path, posterior=None):
 def test_every_model_survives_unchanged(name, path):
     fit = fitted(name)
     copy = reopened(fit, path)
-    assert copy.residuals.equals(fit.residuals)
+    # The mode of latent variables is found again, to its tolerance.
+    assert_allclose(copy.residuals, fit.residuals, rtol=0, atol=1e-5 * fit.likelihood.has_latent)
     assert copy.posterior is None
+
+
+def test_the_quadrature_that_data_called_for_is_kept():
+    data = replace(ms.gather({"y": [1.0, 2.0]}), nodes=11)
+    assert unpack_data(pack_data(data)).nodes == 11
 
 
 def test_nothing_has_been_added_that_the_format_does_not_hold():
     """The format leaves out only what has served once a fit exists: to refuse its data, or to steer its search."""
     spent = {"doubts", "dropped_inside", "placeholder", "sandwich_root", "misspecification", "lowest_term"}
     held = [[field for field in fields(kind) if field.name not in spent] for kind in (Data, Solution, ms.Fit)]
-    assert list(map(len, held)) == [5, 13, 8]
+    assert list(map(len, held)) == [6, 13, 8]
 
 
 FITS = {
