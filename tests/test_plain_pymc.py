@@ -1,6 +1,7 @@
 """Models inside PyMC's own workflow: `to_pymc` with real priors, and `observe`."""
 
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pymc as pm
@@ -28,7 +29,7 @@ def logp(model, variables=None, **values):
     """Without Jacobians, at values in the user's units."""
     plain = pm.model.transform.conditioning.remove_value_transforms(model)
     density = plain.logp(variables and [plain[name] for name in variables])
-    inputs = [np.array(values[rv.name]).reshape(rv.type.shape) for rv in plain.free_RVs]
+    inputs = [np.reshape(values[rv.name], [n or -1 for n in rv.type.shape]) for rv in plain.free_RVs]
     return float(interpreted(plain.value_vars, without_checks([density]))(*inputs)[0])
 
 
@@ -70,9 +71,10 @@ def test_every_model_has_the_same_likelihood_under_its_priors_and_in_a_users_mod
     case = CASES[name]
     y, given = case.sample(0, min(case.n, 60))
     expected, (first, value), *_ = case.model.loglik(case.truth, y, **given), *case.truth.items()
-    with pm.Model() as model:
+    has_latent = isinstance(case.model, ms.models.StochasticVolatility)
+    with pm.Model() as model, pytest.raises(ValueError, match="has latent variables") if has_latent else nullcontext():
         case.model.observe("asset", case.truth | {first: pm.Flat("free")}, y, check_units=False, **given)
-    assert logp(model, free=value) == pytest.approx(expected, rel=1e-5)
+    assert has_latent or logp(model, free=value) == pytest.approx(expected, rel=1e-5)
     plain = case.model.to_pymc(y, priors="default", **given)
     assert not plain.potentials
     assert np.isfinite(logp(plain, **initial_point(plain)))

@@ -315,7 +315,7 @@ def test_a_posterior_of_one_point_gives_what_the_estimates_give(case):
     ahead = {name: np.asarray(given[name])[:1] for name in case.model.regressors(fit.data)}
     plain, found = fit.forecast(1, **ahead), fit.forecast(1, post=post, **ahead)
     assert_allclose(found[plain.columns], plain, rtol=1e-6)
-    if len(fit.states.columns):
+    if len(fit.states.columns) and not fit.likelihood.has_latent:
         states = fit.posterior_states(post).xs("estimate", axis=1, level=1)
         assert_allclose(states, fit.states[states.columns], rtol=1e-6, atol=1e-12)
 

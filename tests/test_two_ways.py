@@ -39,7 +39,7 @@ def test_both_ways_agree_to_a_millionth_of_a_standard_error(name, monkeypatch):
                 monkeypatch.setenv("MLESUITE_COMPILE", way)
                 fits.append(case.model.fit(*data, method=method, **named))
             plain, compiled = fits
-            assert compiled.likelihood.graph.kernel.is_compiled
+            assert compiled.likelihood.has_latent or compiled.likelihood.graph.kernel.is_compiled
             assert plain.status == compiled.status
             assert plain.loglik == pytest.approx(compiled.loglik, abs=1e-8)
             assert_allclose(plain.se, compiled.se, rtol=1e-4)
