@@ -123,4 +123,4 @@ def has_another_mode(conditional: Conditional, mode: Mode) -> bool:
     if (other := conditional.search(mode.x, 2 * conditional.typical(mode.x) - mode.u, ROUGHLY)) is None:
         return False
     apart = np.count_nonzero((other.u - mode.u) ** 2 > APART**2 * mode.factor.inverse_diagonal)
-    return bool(apart) and other.value + other.log_volume > mode.value + mode.log_volume - SLIGHT * apart
+    return bool(apart and other.value + other.log_volume > mode.value + mode.log_volume - SLIGHT * apart)
