@@ -94,7 +94,8 @@ def first_calls(unit, folder, only_fits):
         )
 
     timed("first fit", lambda: fits.append(fit_of(y, **options)) or fits[0].se)
-    has_loop = any(str(node.op) == "Loop" for node in fits[0].likelihood.graph.kernel.source.nodes)
+    likelihood = fits[0].likelihood
+    has_loop = likelihood.has_latent or any(str(node.op) == "Loop" for node in likelihood.graph.kernel.source.nodes)
     timed("second fit", lambda: fit_of(y, **options).se)
     cells["other columns"] = "-"
     for data, keywords in shapes:
