@@ -117,9 +117,8 @@ def _tree(fit: Estimates, prior: JointPrior, run: Run, rng: np.random.Generator 
     if rng is not None:
         with suppress(prior_draws.ImproperPrior):
             from_draw = copy(prior)
-            from_draw.near = run.draws[
-                0, -1, : x.shape[-1]
-            ]  # the MLE may be on a bound, where the prior has no density
+            # The MLE may be on a bound, where the prior has no density.
+            from_draw.near = run.draws[0, -1, : x.shape[-1]]
             groups["prior"] = parameter_draws(likelihood, prior_draws.draw(from_draw, x.shape[1], rng))
     return xr.DataTree.from_dict(groups)
 

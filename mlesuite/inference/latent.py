@@ -85,5 +85,5 @@ def approximation(fit: Estimates) -> pd.Series:
     else:
         found = error.ImportanceSample(error.of_quadrature(marginal, mode), 0.0, np.inf)
     has_errors = fit.solution.cov_root is not None and fit.source is None
-    shift = integration.shift(likelihood, fit.solution)[-1] if has_errors else np.nan
+    shift = integration.shift(likelihood, fit.solution)[1] if has_errors else np.nan
     return pd.Series({"nodes": marginal.nodes, **found._asdict(), "shift": shift}, name="approximation")

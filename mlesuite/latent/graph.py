@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pytensor.graph import Variable, graph_replace
 
 from mlesuite.base.types import Array
@@ -20,7 +19,7 @@ from mlesuite.latent.autoregression import as_recursion
 from mlesuite.latent.joint import JointDensity
 from mlesuite.latent.marginal import MarginalKernel
 from mlesuite.latent.reader import LatentReading
-from mlesuite.likelihood.graph import Graph, Outputs
+from mlesuite.likelihood.graph import Graph, Outputs, end_to_end
 from mlesuite.likelihood.random import random_function
 from mlesuite.likelihood.roles import Roles, roles_in
 from mlesuite.sparse.dependence import Dependence, TooDense
@@ -74,7 +73,7 @@ class LatentGraph(Graph):
     @built_once
     def joint(self) -> JointDensity:
         reading = self._reading
-        prior, observed = terms = _end_to_end(reading.prior_terms), _end_to_end(reading.terms)
+        prior, observed = terms = end_to_end(reading.prior_terms), end_to_end(reading.terms)
         return shared("joint", self._inputs, terms, lambda: JointDensity(self._inputs, prior, observed, self.title))
 
     @built_once
@@ -154,7 +153,3 @@ class LatentGraph(Graph):
         values = [each.value.type() for each in self._reading.latent]
         parts = [each.unconstrained(value) for each, value in zip(self._reading.latent, values)]
         return interpreted([*values, *self._inputs], parts)
-
-
-def _end_to_end(terms: Sequence[Variable]) -> Variable:
-    return pt.concatenate([part.ravel() for part in terms]).astype("float64")

@@ -81,7 +81,7 @@ class Graph(Reading):
 
     @built_once
     def _all_terms(self) -> Variable:
-        return pt.concatenate([part.ravel() for part in self.terms]).astype("float64")
+        return end_to_end(self.terms)
 
     @built_once
     def statistics(self) -> Callable:
@@ -261,6 +261,10 @@ class Graph(Reading):
     def draw(self) -> Callable:
         """`(rng, *data, x) -> [a draw of each observed variable, given the data that its distribution reads]`."""
         return random_function([*self.data, self.x], [rv for rv, _ in self.observed])
+
+
+def end_to_end(terms: Sequence[Variable]) -> Variable:
+    return pt.concatenate([part.ravel() for part in terms]).astype("float64")
 
 
 def _weighted(terms: Variable, weights: Variable) -> Variable:

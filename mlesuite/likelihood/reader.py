@@ -168,8 +168,7 @@ class Reading:
     def deterministics(self) -> tuple[Layout, dict[str, Variable]]:
         """The derived quantities, and the states, which have a value for each row."""
         blocks, states = [], {}
-        known = [v for v in self.model.deterministics if not self._reads(v, self.roles.unread)]
-        for variable, expressed in zip(known, self.express(known)):
+        for variable, expressed in zip(self._computable, self.express(self._computable)):
             shape = static_shape(expressed)
             is_as_long_as_data = len(shape) > 0 and shape[0] == self._row_count
             is_by_row = None in shape or (is_as_long_as_data and self._row_count > FEWEST_ROWS)
@@ -185,8 +184,12 @@ class Reading:
     @built_once
     def latent_quantities(self) -> list[Variable]:
         """The latent variables, and then each `Deterministic` that depends on them."""
-        known = [v for v in self.model.deterministics if not self._reads(v, self.roles.unread)]
-        return self.roles.latent + [v for v in known if self._reads(v, self.roles.latent)]
+        return self.roles.latent + [v for v in self._computable if self._reads(v, self.roles.latent)]
+
+    @cached_property
+    def _computable(self) -> list[Variable]:
+        """The deterministics, but for those that read missing values which were left out."""
+        return [v for v in self.model.deterministics if not self._reads(v, self.roles.unread)]
 
     def _reads(self, variable: Variable, rvs: Sequence[Variable]) -> bool:
         return bool(rvs) and not set(rvs).isdisjoint(ancestors([variable], self.model.free_RVs))

@@ -1,4 +1,4 @@
-"""Whether the latent variables were integrated out well enough: a finer rule if there is one, or else the verdict."""
+"""Whether the latent variables were integrated out well enough, and the verdict if they were not."""
 
 from dataclasses import replace
 
@@ -15,19 +15,21 @@ MATERIAL = 0.5
 NO_MODE = "the search for the mode of the latent variables fails"
 
 
-def shift(likelihood: Likelihood, solution: Solution) -> Array:
-    """How far each entry of the vector is from the exact likelihood's maximum. Then the whole, in standard errors."""
+def shift(likelihood: Likelihood, solution: Solution) -> tuple[Array, float]:
+    """The move from the estimates to the exact likelihood's maximum, and its length in standard errors."""
     assert solution.cov_root is not None
     step = error.shift(likelihood.marginal, likelihood.latent_mode(solution.x), solution.cov_root)
-    return np.append(solution.cov_root @ step, np.linalg.norm(step))
+    return solution.cov_root @ step, float(np.linalg.norm(step))
 
 
 def judged(likelihood: Likelihood, solution: Solution) -> Solution:
     """The solution, which is `approximate` if the error of the integral would move it materially."""
     if not likelihood.has_latent or not solution.regular or solution.cov_root is None:
         return solution
-    could_be_finer = likelihood.marginal.groups.finer(likelihood.marginal.nodes)  # and would be, if that mattered
-    *moves, distance = np.zeros(1) if could_be_finer else shift(likelihood, solution)
+    if likelihood.marginal.groups.finer(likelihood.marginal.nodes):
+        moves, distance = np.zeros(len(solution.x)), 0.0  # or else that finer rule would have been taken
+    else:
+        moves, distance = shift(likelihood, solution)
     remedy = "`fit.sample()` needs no approximation, so report its posterior."
     if error.has_another_mode(likelihood.marginal.conditional, likelihood.latent_mode(solution.x)):
         reason = (
