@@ -1,6 +1,6 @@
 """The reliability sweep on real data: how often is a fit marked `ok` or `boundary` not the highest regular maximum?
 
-    python -m benchmarks.real_sweep [tuning] [words of a family's name ...]
+    python -m benchmarks.real_sweep [tuning] [first seed] [words of a family's name ...]
 
 Each seeded window of a real series is fitted under the defaults, and then searched from 30 random starts by
 SciPy's SLSQP. A rolling window is the last of 30 warm refits. Without `tuning`, the series are the held-out half.
@@ -25,6 +25,7 @@ from benchmarks.independent_search import highest_maximum
 from mlesuite import models as m
 
 STARTS, MISSED, REFITS = 30, 0.01, 30
+UNJUDGED = ("approximate", "not_identified", "unbounded", "not_converged", "refused")
 
 
 class Family(NamedTuple):
@@ -108,16 +109,17 @@ def trial(name, half, seed):
 
 def line(rows):
     counts = rows["status"].value_counts()
-    others = {status: counts.get(status, 0) for status in ("not_identified", "unbounded", "not_converged", "refused")}
+    others = {status: counts.get(status, 0) for status in UNJUDGED}
     judged = counts.get("ok", 0) + counts.get("boundary", 0)
     return {"windows": len(rows), "ok or boundary": judged, "missed": (rows["gap"] > MISSED).sum(), **others}
 
 
 if __name__ == "__main__":
     half = real.TUNING if "tuning" in sys.argv else real.HELD_OUT
-    words = [word for word in sys.argv[1:] if word != "tuning"]
+    first = next((int(word) for word in sys.argv[1:] if word.isdigit()), 0)
+    words = [word for word in sys.argv[1:] if word != "tuning" and not word.isdigit()]
     names = [name for name in FAMILIES if not words or any(word in name for word in words)]
-    tasks = [(name, half, seed) for name in names for seed in range(FAMILIES[name].windows)]
+    tasks = [(name, half, first + seed) for name in names for seed in range(FAMILIES[name].windows)]
     with ProcessPoolExecutor(int(os.environ.get("WORKERS", os.cpu_count()))) as pool:
         rows = pd.DataFrame(pool.map(trial, *zip(*tasks), chunksize=10))
     print(rows[(rows["gap"] > MISSED) | (rows["status"] == "not_converged")].to_string(index=False), file=sys.stderr)

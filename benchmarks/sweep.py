@@ -23,6 +23,7 @@ from benchmarks.independent_search import highest_maximum, nearby_gain
 from tests.cases import all_cases
 
 STARTS = 20
+OUTCOMES = ("ok", "boundary", "approximate", "not_identified", "unbounded", "not_converged", "refused")
 
 
 def awkward_sample(case, seed, most_rows):
@@ -72,9 +73,7 @@ def summary(rows):
             for large in (True, False)
             for part in [group[group["large"] == large]]
         }
-        counts = {
-            s: verdicts.get(s, 0) for s in ("ok", "boundary", "not_identified", "unbounded", "not_converged", "refused")
-        }
+        counts = {outcome: verdicts.get(outcome, 0) for outcome in OUTCOMES}
         return {"fits": len(group), **counts, "false maxima": group["false"].sum(), **missed}
 
     table = pd.DataFrame(
