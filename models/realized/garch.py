@@ -27,6 +27,8 @@ FEWEST_ROWS, ROWS_PER_PARAMETER = 20, 50
 OTHER_STARTS = (0.05, 0.94), (0.5, 0.0), (0.6, 0.35), (0.05, 0.5), (0.01, 0.985)
 """The `gamma` and `beta` of each."""
 
+TREND_BETA, TREND_PHI = 0.97, 4.0
+
 AT_CAP = "beta + phi gamma = 1: the persistence is at its cap, so shocks to the variance never fade."
 
 
@@ -125,7 +127,8 @@ class RealizedGARCH(ms.Model):
         return self._start(data, 0.3, 0.65)
 
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
-        return (self._start(data, *pair) for pair in OTHER_STARTS)
+        yield self._trend(data)
+        yield from (self._start(data, *pair) for pair in OTHER_STARTS)
 
     def _start(self, data: ms.Data, gamma: float, beta: float) -> Point:
         """A measure in proportion to the variance, with both at their sample levels."""
@@ -134,6 +137,14 @@ class RealizedGARCH(ms.Model):
         of_measure = {"xi": logs.mean() - level, "phi": 1.0, "tau1": 0.0, "tau2": 0.0, "sigma_u": logs.std()}
         of_variance = {"omega": (1 - beta) * level - gamma * logs.mean(), "gamma": gamma, "beta": beta}
         return {"mu": mu} | of_variance | of_measure | self.errors.start()
+
+    def _trend(self, data: ms.Data) -> Point:
+        """A variance that only drifts away from its first value, as the measure does. Short samples can favour that."""
+        point, logs = self._start(data, 0.0, TREND_BETA), np.log(data["realized"]).ravel()
+        first = point["omega"] / (1 - TREND_BETA)
+        excess, long_run = np.polyfit(TREND_BETA ** np.arange(len(logs)), logs, 1)
+        last = first - excess / TREND_PHI
+        return point | {"omega": (1 - TREND_BETA) * last, "phi": TREND_PHI, "xi": long_run - TREND_PHI * last}
 
     def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         is_weak = any(point[name] <= 3 * se[name] for name in ("gamma", "beta", "phi"))

@@ -14,13 +14,14 @@ from mlesuite.base.types import Array, Point
 from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.likelihood.distributed_lag import distributed_lag
 from mlesuite.likelihood.tracing import follow
+from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.volatility.lags import Ahead, Named
 from mlesuite.models.volatility.model import Volatility
 from mlesuite.models.volatility.variance import Declared, near_zero
 
 STARTS = (
     (0.1, 0.5, 0.5),
-    (0.0, 0.9, 0.87),
+    (0.0, 0.97, 0.93),
     (0.43, 0.1, 0.42),
     (0.0, 0.15, 0.1),
     (0.35, 0.25, 0.55),
@@ -29,6 +30,9 @@ STARTS = (
     (0.4, 0.1, 0.1),
 )
 """The `phi`, `d` and `beta` of each."""
+
+USUAL_BETAS, CLEAR_LEAD = (0.92, 0.955), 12.0
+"""Integrated GARCH is tried at these. A search from there has been seen to gain up to 8 in log-likelihood."""
 
 
 @dataclass(frozen=True)
@@ -110,4 +114,13 @@ class FIGARCH(Volatility):
             yield {"omega": variance * ((1 - phi) * beyond + 0.02 * (1 - beta)), "phi": phi, "d": d, "beta": beta}
 
     def is_weakly_determined(self, point: Point, se: Point, data: ms.Data) -> bool:
-        return near_zero(point, se, 4, "d") or near_zero(point, se, 3, "beta") or point["d"] > 1 - 3 * se["d"]
+        if near_zero(point, se, 4, "d") or near_zero(point, se, 3, "beta") or point["d"] > 1 - 3 * se["d"]:
+            return True
+        return self._lead_over_integrated(point, data) < CLEAR_LEAD
+
+    def _lead_over_integrated(self, point: Point, data: ms.Data) -> float:
+        """In log-likelihood. Integrated GARCH is often a second maximum, however small the standard error of `d`."""
+        likelihood, floor = Likelihood(self, data), point["omega"] / (1 - point["beta"])
+        rivals = [point | {"omega": floor * (1 - beta), "phi": 0.0, "d": 1.0, "beta": beta} for beta in USUAL_BETAS]
+        own, *others = (likelihood.problem.at(likelihood.layout.pack(each)).value for each in (point, *rivals))
+        return own - max(others)

@@ -22,10 +22,12 @@ def runaway(model: ms.Model, in_mean: str | None, point: Point, data: ms.Data) -
     if not in_mean or "mu" not in point:
         return None
     premium, power = abs(point["risk_premium"]), 2 if in_mean == "variance" else 1
-    if premium * data.y.std() ** (power - 1) < STEEP:
+    steep = STEEP * data.y.std()
+    if premium * data.y.std() ** power < steep and abs(point["mu"] - data.y.mean()) < steep:
         return None
     volatility = Likelihood(model, data).output(point, "volatility")
-    if len(data) * np.var(premium * volatility**power) > NOISE * np.mean(volatility**2):
+    premiums = premium * volatility**power
+    if premiums.mean() < steep or len(data) * premiums.var() > NOISE * np.mean(volatility**2):
         return None
     return ms.Diagnosis(
         "unbounded",
