@@ -138,6 +138,7 @@ def test_a_loss_equal_to_var_is_no_breach():
     assert ms.var_tests(losses_on([5]), 2.0, 0.99).equals(ms.var_tests(losses_on([]), 2.0, 0.99))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("distribution", [stats.norm(), stats.t(4)])
 def test_the_es_test_has_its_size_and_power(distribution):

@@ -100,6 +100,7 @@ def test_a_rolling_regression_keeps_its_exact_errors(frame):
     assert_series_equal(batch.se.iloc[-1], batch[DAYS[-1]].se, check_names=False, check_exact=True)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 @pytest.mark.parametrize(("dist", "window", "rows"), [("normal", 1000, 1999), ("t", 1000, 1400), ("normal", 250, 400)])
@@ -129,6 +130,7 @@ def test_windows_recover_after_a_stale_stretch(frame):
     assert_allclose(batch.params["mu"][-40:], y.rolling(15).mean()[-40:], atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [Normal(), Regression()])
 def test_memory_does_not_grow_with_windows_times_rows(model):
     rng = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from mlesuite.models import SABR, Heston, LocalLevel, MarkovSwitching, Merton, V
 from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.extremes.fit import Extremes
 from tests import datasets
-from tests.test_every_model import CASES, cases, fitted
+from tests.test_every_model import CASES, cases, fitted, long_cases
 
 pytestmark = pytest.mark.filterwarnings("ignore:Uniform.* boundary")
 
@@ -24,7 +24,7 @@ def after_first_row(y, named):
 
 
 @pytest.mark.slow
-@cases()
+@long_cases()
 def test_a_group_is_fitted_as_it_would_be_alone(name):
     (y, named), fit = CASES[name].sample(seed=0), fitted(name)
     groups = pd.concat({"good": y, "bad": y * np.nan if y.ndim == 1 else y[[]]}, names=["desk"])
@@ -38,7 +38,7 @@ def test_a_group_is_fitted_as_it_would_be_alone(name):
 
 
 @pytest.mark.slow
-@cases()
+@long_cases()
 def test_a_window_is_fitted_as_it_would_be_alone(name):
     (y, named), fit = CASES[name].sample(seed=0), fitted(name)
     if not fit.data.index.is_unique:

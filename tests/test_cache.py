@@ -52,6 +52,7 @@ def test_a_damaged_entry_is_compiled_again_and_repaired(name, filled, folder):
     assert [compiles(), compiles()] == [True, False]
 
 
+@pytest.mark.slow
 def test_compiling_needs_no_room_on_the_disk(folder):
     with full_after(0):
         x = pt.dscalar("never_written_as_source")

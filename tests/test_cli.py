@@ -240,6 +240,7 @@ def test_groups_and_columns_of_two_levels(run):
     )
 
 
+@pytest.mark.slow
 def test_exit_status_follows_the_verdict(run):
     pd.Series(np.linspace(-1, 1, 200), name="y").to_csv("light.csv", index=False)
     found = record(run("fit student-t light.csv --json"))

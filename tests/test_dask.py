@@ -36,6 +36,7 @@ class Watched(Executor):
         return self.futures[-1]
 
 
+@pytest.mark.exhaustive
 def test_work_goes_in_chunks_and_each_worker_builds_one_graph(client):
     local, executor = ms.rolling(GARCH(), SP500[:2200], window=1000), Watched(client)
     remote = ms.rolling(GARCH(), SP500[:2200], window=1000, executor=executor)
@@ -79,6 +80,7 @@ def test_results_equal_the_local_ones(client, name):
     assert len(executor.futures) > 1
 
 
+@pytest.mark.exhaustive
 def test_a_worker_killed_midway_changes_no_result(client, tmp_path):
     workers, victim = set(client.run(os.getpid).values()), tmp_path / "victim"
 

@@ -66,6 +66,7 @@ def test_batches_and_backtests_warn_too():
             call()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.* dominates the likelihood")
 def test_fat_tails_are_seldom_taken_for_errors():
     """A tenth of these samples have a draw that is ten times its neighbours."""

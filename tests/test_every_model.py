@@ -19,11 +19,34 @@ from tests.monte_carlo import RARE, sample_well
 CASES = {case.name: case for case in all_cases()}
 pytestmark = pytest.mark.filterwarnings("ignore:Uniform.* is boundary")
 
+REPRESENTATIVE = {
+    "StudentT()",
+    "Regression()",
+    "GARCH(dist='t')",
+    "FIGARCH()",
+    "RealizedGARCH()",
+    "MultivariateT()",
+    "MarkovSwitching()",
+    "LocalLevel()",
+    "Vasicek(dt=1/12) panel",
+    "Heston()",
+}
+"""Between them, these take the main paths through the engine. The other cases run one tier of tests later."""
 
-def cases(keep=lambda case: True):
+
+def cases(keep=lambda case: True, others=(pytest.mark.slow,)):
     """Each model's tests stay in one process, which then compiles it once."""
-    chosen = [pytest.param(name, marks=pytest.mark.xdist_group(name)) for name, case in CASES.items() if keep(case)]
+    chosen = [
+        pytest.param(name, marks=[pytest.mark.xdist_group(name), *(() if name in REPRESENTATIVE else others)])
+        for name, case in CASES.items()
+        if keep(case)
+    ]
     return pytest.mark.parametrize("name", chosen)
+
+
+def long_cases(keep=lambda case: True):
+    """For a test that is `slow` itself."""
+    return cases(keep, [pytest.mark.exhaustive])
 
 
 @cache
@@ -36,6 +59,7 @@ def test_every_public_model_has_a_case():
     public = {getattr(ms.models, name) for name in ms.models.__all__}
     concrete = {cls for cls in public if not getattr(cls, "__abstractmethods__", None)}
     assert concrete <= {type(case.model) for case in [*CASES.values(), *BOOKS]}
+    assert set(CASES) >= REPRESENTATIVE
 
 
 @cases()
@@ -44,7 +68,7 @@ def test_conforms(name):
     ms.check_model(case.model, case.truth, case.n, **case.given(np.random.default_rng([0, 1]), case.n))
 
 
-@cases(lambda case: case.regular)
+@cases(lambda case: case.regular, others=())
 def test_recovers_the_truth(name):
     fit, truth = fitted(name), CASES[name].truth
     assert fit.status == "ok"
@@ -92,7 +116,7 @@ def test_shows_itself(name):
 
 
 @pytest.mark.slow(compile="always")
-@cases(lambda case: case.real is not None)
+@long_cases(lambda case: case.real is not None)
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 def test_samples_well_on_its_real_data(name):
     fit = CASES[name].model.fit(*CASES[name].real())

@@ -70,6 +70,7 @@ def test_errors_are_those_of_the_graphs_hessian(rotation):
     assert_allclose(fit.cov, measured_covariance(fit), rtol=1e-3, atol=2e-6)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("rotation", [None, "varimax"])
 def test_errors_and_the_factor_test_are_calibrated(rotation):

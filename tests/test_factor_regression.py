@@ -69,6 +69,7 @@ def test_grs_is_a_function_of_the_likelihood_ratio():
         restricted.grs()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_grs_has_its_nominal_size():
     rng, model, pvalues = np.random.default_rng(0), FactorRegression(), []

@@ -62,6 +62,7 @@ def test_threads_each_reach_their_own_peak():
             assert_allclose(found, peak, atol=0.01)
 
 
+@pytest.mark.slow
 def test_an_empty_cache_needs_no_compiler(tmp_path):
     """PyTensor is told of a compiler that is not there, so any attempt to use one would show."""
     code = """if True:

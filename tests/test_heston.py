@@ -78,6 +78,7 @@ def test_exact_quotes_give_back_their_parameters_from_twenty_random_starts():
     assert "fitted exactly" in fit.message
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize(("model", "truth"), [(Heston(), HESTON), (Bates(), BATES)], ids=["Heston", "Bates"])
 @pytest.mark.filterwarnings("ignore:.* is boundary. The quotes are fitted exactly")
@@ -152,6 +153,7 @@ def test_plain_find_map_reaches_the_same_optimum():
     assert all(abs(found[name].item() - value) < 0.05 * fit.se[name] for name, value in fit.params.items())
 
 
+@pytest.mark.slow
 def test_a_history_shares_all_but_v0():
     fit = Heston().fit(history().sample(frac=1, random_state=0))
     assert list(fit.params.index) == [f"v0[{date:%Y-%m-%d}]" for date in DATES] + list(HESTON)[1:]
@@ -189,6 +191,7 @@ def test_an_exact_history_ends_on_the_noise_floor():
     assert_allclose(fit.params[:3], V0, rtol=1e-6)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_a_year_of_dates_takes_a_few_passes_over_the_quotes(monkeypatch):
     dates, v0 = pd.bdate_range("2024-01-01", periods=250), np.random.default_rng(0).uniform(0.02, 0.08, 250)
@@ -223,6 +226,7 @@ def test_a_history_survives_a_file(tmp_path):
     pd.testing.assert_frame_equal(loaded.quotes, fit.quotes)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 @pytest.mark.filterwarnings("ignore:.* is boundary. jump_sd")
 def test_bates_without_jumps_leaves_their_sizes_unidentified():

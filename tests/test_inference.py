@@ -62,6 +62,7 @@ def test_wald_intervals_stop_at_the_support_and_no_sooner():
     assert fit.conf_int().loc["beta[1]", "upper"] > 1 - fit.params["alpha[1]"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_the_bootstrap_finds_the_known_bias_and_interval():
     y = rng(1).exponential(2, 10)
@@ -164,6 +165,7 @@ def test_fisher_information_has_its_closed_forms():
         Uniform().information({"upper": 1})
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_a_study_shows_bessels_bias_and_the_cramer_rao_bound():
     table = ms.study(Normal(), {"mu": 1, "sigma": 2}, n=10, reps=2000)
@@ -178,6 +180,7 @@ def test_a_wrong_model_converges_to_its_pseudo_true_value():
     assert table.loc["sigma", "sd"] / table.loc["sigma", "mean_se"] == pytest.approx(1.75**0.5, rel=0.1)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 @pytest.mark.parametrize(
     ("model", "params"),

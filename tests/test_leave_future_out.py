@@ -67,6 +67,7 @@ def test_normal_scores_are_those_of_students_predictive(expanding):
     assert result.sampling["pareto_k"].max() <= 1 - 1 / np.log10(700)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 @pytest.mark.parametrize("expanding", [False, True])
 def test_garch_scores_are_those_of_a_grid(expanding):
@@ -200,6 +201,7 @@ def test_an_executor_changes_nothing(monkeypatch):
     assert found.forecasts.equals(ms.backtest(Normal(), returns(46), 40, **options).forecasts)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 def test_regimes_are_forecast_as_their_fit_would():

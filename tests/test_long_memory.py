@@ -153,6 +153,7 @@ def test_a_constant_scale_is_a_student_t():
     assert BetaTEGARCH().loglik(params, Y) == pytest.approx(expected, abs=1e-8)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("in_mean", [None, "variance"])
 def test_garch_is_nested_with_every_option(in_mean):
@@ -269,6 +270,7 @@ def test_bad_options_are_refused():
         FIGARCH(in_mean="variance").fit(np.resize(Y, 60_000))
 
 
+@pytest.mark.slow
 def test_the_variance_of_a_premium_under_fat_tails_follows_its_recursion():
     params = {"mu": 0.0, "risk_premium": 0.3, "omega": 0.05, "alpha": 0.15, "beta": 0.8, "nu": 6.0}
     forecast = GARCH(dist="t", in_mean="variance").fit(Y, fixed=params).forecast(50)["variance"].to_numpy()

@@ -113,6 +113,7 @@ def test_values_and_gradients_equal_the_stock_scan(name, form):
     assert_equals_the_stock_scan(pt.sin(SCANS[name]()).sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LANES)
 def test_lanes_counted_at_run_time_equal_the_stock_scan(name):
     assert_equals_the_stock_scan(pt.sin(LANES[name]()).sum())
@@ -128,6 +129,7 @@ def test_one_loop_serves_any_number_of_lanes_and_checks_their_lengths():
         sums(np.ones((5, 3)), np.ones(2))
 
 
+@pytest.mark.slow
 def test_a_large_step_is_not_unrolled():
     def total(size):
         transition = pt.as_tensor(np.random.default_rng(0).normal(size=(size, size)) / size) * w[1]
@@ -155,6 +157,7 @@ def test_loops_inside_machine_code_give_the_same():
         assert_allclose(compiled, expected, rtol=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_random_step_equals_the_stock_scan(seed, form):
     """A step may hold values in single precision, whose rounding sets the tolerance."""
@@ -163,6 +166,7 @@ def test_a_random_step_equals_the_stock_scan(seed, form):
     assert_equals_the_stock_scan(sum(pt.sin(output.astype("float64")).sum() for output in outputs), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_step_whose_gradient_cannot_be_unrolled_gets_that_of_the_stock_scan():
     path = scan(lambda row, h, a: pt.gammainc(a + 1, row**2 + h), [y * w[1]], [w[0]], [w[1]])
     with pytest.warns(ms.SlowScanWarning, match="gradient of a step"):

@@ -197,6 +197,7 @@ def test_simulation_keeps_the_given_columns():
         DAILY.simulate({"mu": 0, "sigma": 0.2}, 10, debt=debt)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_plain_pymc_reaches_the_same_maximum(fit):
     options = {"jitter": False, "progressbar": False, "return_inferencedata": True}

@@ -94,6 +94,7 @@ def test_errors_are_those_of_the_graphs_hessian(n, nu, fixed):
     assert_allclose(fit.cov_root @ fit.cov_root.T, measured_covariance(fit), rtol=2e-3, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_expected_information_is_the_variance_of_the_scores():
     likelihood, x = MultivariateT().on_placeholder_data(TRUTH, 10)
     slope = likelihood.layout.jacobian(x)
@@ -104,6 +105,7 @@ def test_expected_information_is_the_variance_of_the_scores():
     assert_allclose((closed @ np.eye(15)).diagonal(), closed.diagonal())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "lags", "fixed"), [("sandwich", None, None), ("hac", 3, {"nu": 7})])
 def test_robust_errors_of_many_assets_are_those_of_the_graphs_scores(kind, lags, fixed):
     fit = MultivariateT().fit(market(300, 40, nu=5)[0], fixed=fixed).with_cov(kind, lags)
@@ -121,6 +123,7 @@ def test_thin_tails_put_nu_at_infinity():
         assert_allclose(fit.se[:4], y.std(axis=0) / np.sqrt(500), rtol=1e-4)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["find_map", "em"])
 def test_mostly_stale_rows_are_unbounded(method):
@@ -246,6 +249,7 @@ def test_bad_input_is_refused():
             MultivariateT().fit(data)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")  # numba warns if it cannot cache the code
 def test_five_hundred_assets():

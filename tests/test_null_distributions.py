@@ -75,6 +75,7 @@ def test_too_few_draws_give_no_interval():
     assert table["se"].notna().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["wald", "profile", "bootstrap"])
 def test_the_interval_of_kappa_is_that_of_an_inverted_test(method):
     """At each end, the estimate should be the 2.5% or 97.5% point of least squares on simulated paths."""

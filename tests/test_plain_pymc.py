@@ -17,12 +17,11 @@ from mlesuite.compiler.rewrites import without_checks
 from mlesuite.likelihood.precision import initial_point
 from mlesuite.models import GARCH, MarkovSwitching, MultivariateT, Normal
 from tests import datasets
-from tests.cases import all_cases
 from tests.monte_carlo import assert_law, assert_mean
+from tests.test_every_model import CASES, long_cases
 
 Y = datasets.index_returns()[:500]
 PRIORS = {"mu": pm.Normal.dist(0, 0.1), "omega": pm.HalfNormal.dist(0.1), "persistence": pm.Beta.dist(20, 1.5)}
-CASES = {case.name: case for case in all_cases()}
 
 
 def logp(model, variables=None, **values):
@@ -33,6 +32,7 @@ def logp(model, variables=None, **values):
     return float(interpreted(plain.value_vars, without_checks([density]))(*inputs)[0])
 
 
+@pytest.mark.slow
 def test_the_priors_are_the_variables_own_and_play_no_part_in_the_mle():
     model, at = GARCH(dist="t"), {"mu": 0.02, "omega": 0.1, "alpha": 0.05, "beta": 0.9, "nu": 9.0}
     plain = model.to_pymc(Y, priors=PRIORS)
@@ -66,7 +66,7 @@ def test_pymc_draws_from_the_joint_prior():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
+@long_cases()
 def test_every_model_has_the_same_likelihood_under_its_priors_and_in_a_users_model(name):
     case = CASES[name]
     y, given = case.sample(0, min(case.n, 60))
@@ -156,6 +156,7 @@ def test_a_posterior_has_a_prior_group_only_where_that_is_proper():
     assert_allclose(density, np.exp(-x) / (np.exp(-x[0]) - np.exp(-x[-1])), rtol=1e-3)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 def test_the_prior_of_regimes_is_in_order_and_flat_in_the_transitions():
     with warnings.catch_warnings(action="ignore"):

@@ -37,6 +37,7 @@ def test_the_normal_posterior_is_exact_in_any_units(unit):
     assert_law(draws["variance"], stats.invgamma(9, scale=squares / 2).cdf)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_the_exponential_posterior_is_exact_under_flat_and_given_priors():
     y = rng(0).exponential(3, 8)
@@ -95,6 +96,7 @@ def test_a_prior_on_beta_keeps_the_cap_on_persistence():
     assert_law(draws["persistence"], cdf_on(sums, integrate.trapezoid(density, axis=0)))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_a_curved_bound_is_sampled_exactly():
     """Flat on the region under the parabola b = 1 - a^2, whose width at the height b goes as sqrt(1 - b)."""
@@ -179,11 +181,13 @@ def test_the_comparison_reads_in_words_and_reports_trouble():
         fit.model.fit(datasets.index_returns()[1:1001]).compare(post)
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_draws():
     fit = Normal().fit(datasets.dem_gbp())
     assert fit.sample(**QUICK, seed=1)["posterior"].equals(fit.sample(**QUICK, seed=1)["posterior"])
 
 
+@pytest.mark.slow
 def test_arrays_by_row_are_thinned_or_left_out_with_a_message(monkeypatch):
     fit = Normal().fit(rng(0).normal(size=100))
     monkeypatch.setattr(groups, "MOST_CELLS", 25_000)
@@ -220,6 +224,7 @@ def test_plain_pm_sample_agrees_with_ours():
         assert_same_law(post["posterior"][name].squeeze(), plain["posterior"][name].squeeze())
 
 
+@pytest.mark.slow
 def test_an_unbounded_likelihood_is_not_sampled():
     with pytest.warns(ms.FitWarning):
         fit = StudentT().fit([0.0] * 80 + list(rng(0).normal(size=20)))

@@ -11,12 +11,11 @@ from scipy import optimize, stats
 import mlesuite as ms
 from mlesuite.models import GARCH, Exponential, MarkovSwitching, Normal, StudentT
 from tests import datasets
-from tests.cases import all_cases
 from tests.monte_carlo import QUICK, assert_law
+from tests.test_every_model import CASES, long_cases
 
 Y = datasets.index_returns()[:600]
 WAITS = np.random.default_rng(0).exponential(2, 30)
-CASES = {case.name: case for case in all_cases()}
 
 
 def test_a_conjugate_mode_is_exact_and_is_shown_as_a_mode(tmp_path):
@@ -81,7 +80,7 @@ def test_a_prior_acts_on_the_regime_that_it_names():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.regular and name != "MertonSpreads()"])
+@long_cases(lambda case: case.regular and case.name != "MertonSpreads()")
 def test_every_model_has_a_mode_between_the_mle_and_a_prior(name):
     """Near the MLE the likelihood is normal, so an equally precise normal prior takes the mode halfway to itself."""
     model, (y, given) = CASES[name].model, CASES[name].sample(0)

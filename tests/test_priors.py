@@ -39,6 +39,7 @@ def reading(fit, post, label):
     return next(line for line in fit.compare(post).reading if line.startswith(f"{label}:"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "given",
     [{"variance": pm.InverseGamma.dist(5, 20)}, lambda q: -6 * pt.log(q["variance"]) - 20 / q["sigma"] ** 2],
@@ -71,6 +72,7 @@ def test_a_prior_on_persistence_equals_a_grid(prior):
     assert_law(draws["alpha"][..., 0], cdf_on(alphas, integrate.trapezoid(density, axis=1)))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 @pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 @pytest.mark.parametrize("columns", [2, 10])
@@ -86,6 +88,7 @@ def test_the_default_gives_each_variance_the_posterior_that_it_would_have_alone(
     assert_law(post["posterior"]["residual_cov"][..., 0], stats.invgamma(58 / 2, scale=squares / 2).cdf)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_a_flat_prior_replaces_the_default_of_a_covariance():
     y = rng(0).normal(size=(25, 2))
@@ -93,6 +96,7 @@ def test_a_flat_prior_replaces_the_default_of_a_covariance():
     assert_law(post["posterior"]["scale"][..., 0], stats.invgamma((24 - 4) / 2, scale=25 * y[:, 0].var() / 2).cdf)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_a_wishart_prior_equals_importance_sampling():
     """The proposal is the inverse Wishart of a flat prior's posterior, so each weight is the prior's density."""
@@ -103,6 +107,7 @@ def test_a_wishart_prior_equals_importance_sampling():
     assert_weighted_law(draws, proposed, stats.wishart(6, V).logpdf(proposed.T))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_an_lkj_prior_equals_importance_sampling():
     """The proposal is the prior, drawn as two scales and a correlation, so each weight is the likelihood."""
@@ -188,6 +193,7 @@ def test_a_prior_acts_on_the_regime_that_it_names():
     assert (draws["sigma"].diff("regime") > 0).all()
 
 
+@pytest.mark.slow
 def test_log_prior_serves_power_scaling():
     y = rng(0).normal(size=30)
     post = (
@@ -198,6 +204,7 @@ def test_log_prior_serves_power_scaling():
     assert sensitivity["mu"] > 0.1 > 0.01 > sensitivity["sigma"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_the_comparison_names_only_the_prior_that_it_measured():
     fit = Normal().fit(rng(0).normal(size=40))
@@ -219,6 +226,7 @@ def test_a_bound_is_named_for_what_follows_the_distance_to_it():
     assert all("bound" in reading(fit, post, label) for label in ("premium", "discount"))
 
 
+@pytest.mark.slow
 def test_a_median_below_the_mle_is_not_put_down_to_an_upper_tail():
     fit = Exponential().fit(rng(0).exponential(size=8))
     post = fit.sample(priors={"rate": pm.Gamma.dist(1, 20)}, seed=1, **QUICK)
@@ -275,6 +283,7 @@ def test_a_poor_run_is_extended_and_keeps_every_divergence(monkeypatch):
         fit.sample(return_raw_trace=True)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_a_prior_on_a_loading_is_not_undone_by_the_sign_rule():
     y = rng(0).normal(size=(200, 1)) * 0.7 + rng(1).normal(size=(200, 3)) * 0.7

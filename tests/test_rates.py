@@ -152,6 +152,7 @@ def test_survival_is_the_mean_over_paths_of_the_intensity(model):
     assert (fit.survival([1, 5], se=True)["se"] > 0).all()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_a_short_sample_is_warned_of_and_the_bootstrap_corrects_it():
     """Ten years, in which the mean estimate of a kappa of 0.2 is about 0.7."""
@@ -165,6 +166,7 @@ def test_a_short_sample_is_warned_of_and_the_bootstrap_corrects_it():
     assert "short for kappa" not in str(model.fit(model.simulate(truth | {"kappa": 2}, 1200, seed=0)))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 @pytest.mark.filterwarnings("ignore:.* is boundary")
 @pytest.mark.parametrize(("bend", "status"), [(0.9, "ok"), (2, "boundary")])
@@ -183,6 +185,7 @@ def test_the_bootstrap_keeps_samples_without_mean_reversion(bend, status):
     assert estimates[estimates > 0].mean() - estimates.clip(0).mean() > margin  # leaving them out would show
 
 
+@pytest.mark.slow
 @BOTH
 @pytest.mark.parametrize("method", ["find_map", "newton"])
 def test_a_sample_that_does_not_revert_is_a_boundary(model, method):

@@ -33,6 +33,7 @@ def test_no_dates(tmp_path, prices, columns):
     pd.testing.assert_frame_equal(ms.read_table(tmp_path / "long.csv"), expected, check_exact=True)
 
 
+@pytest.mark.slow
 def test_a_column_that_starts_late_an_empty_row_and_a_footer(tmp_path, prices):
     late = prices.assign(b=prices["b"].iloc[-5:])
     for frame, below in [(late, ""), (prices, ",,\n"), (prices, "Source: a vendor\n")]:

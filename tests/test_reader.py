@@ -58,6 +58,7 @@ def two_samples(seed):
     return model
 
 
+@pytest.mark.slow
 def test_the_draws_keep_the_models_names_and_dimensions():
     fit = ms.fit(two_samples(0))
     post = fit.predictive(fit.sample(seed=0, **QUICK))
@@ -93,6 +94,7 @@ def test_a_rebuilt_model_is_not_compiled_again(monkeypatch):
 
 
 @cases()
+@pytest.mark.filterwarnings("ignore:Uniform.* is boundary")
 def test_tab_completion_shows_only_what_the_reference_lists(name):
     fit = fitted(name)
     shown = [

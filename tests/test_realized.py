@@ -155,6 +155,7 @@ def test_a_joint_likelihood_ranks_only_against_one_of_the_same_measure(table, fi
     assert ms.rank({"no leverage": RealizedGARCH().fit(table, fixed={"tau1": 0}), "full": fit}).index[0] == "full"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_arviz_compares_the_returns_alone_or_refuses(table, fit):
     joint, garch = (each.sample(300, 300, 2, seed=1) for each in (fit, GARCH().fit(table["sp500"])))
@@ -165,6 +166,7 @@ def test_arviz_compares_the_returns_alone_or_refuses(table, fit):
     assert az.compare({"realized": joint.sel(column="observed"), "garch": garch}).index[0] == "realized"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_a_bootstrap_test_simulates_the_measure_for_both_fits():
     model = RealizedGARCH()

@@ -93,6 +93,7 @@ def test_a_joint_state_too_large_to_unroll_is_still_right():
     assert_allclose(problem.at(x).gradient, differences, rtol=1e-5, atol=1e-7)
 
 
+@pytest.mark.slow
 @each_model
 def test_one_step_risk_and_moments_equal_integrals_of_the_likelihood(model):
     rng = np.random.default_rng(1)

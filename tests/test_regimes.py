@@ -75,6 +75,7 @@ def test_hamilton_gnp_matches_the_reference(method):
     assert_allclose(states["smoothed[0]"], [0.031903, 0.992586, 0.875323, 0.986701, 0.506062, 0.072286], atol=1e-5)
 
 
+@pytest.mark.slow
 @quiet
 @pytest.mark.parametrize(
     ("model", "fixed"),
@@ -114,6 +115,7 @@ def test_regimes_are_put_in_order_from_a_swapped_start(fit):
     assert_allclose(MarkovSwitching().fit(*market(), start=start, starts=1).params, fit.params, rtol=1e-4)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_three_regimes_reach_the_best_known_maximum_on_a_boundary():
     """statsmodels 0.15.0 stops at -3236.54."""
@@ -126,6 +128,7 @@ def test_three_regimes_reach_the_best_known_maximum_on_a_boundary():
     assert_allclose(fit.starts.filter(like="p[1").sum(axis=1), 1, atol=1e-8)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 @quiet
 @pytest.mark.parametrize("method", ["find_map", "em"])
@@ -187,6 +190,7 @@ def test_draws_keep_the_order_of_regimes_that_overlap():
     assert_allclose(posterior["p"].sum("next_regime"), 1)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_plain_pymc_reaches_the_same_maximum():
     y = MarkovSwitching().simulate(TWO, 500, seed=0)

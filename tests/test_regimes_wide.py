@@ -137,6 +137,7 @@ def test_series_with_regressors_and_a_gap_equal_every_path_listed(model):
     assert_allclose(fit.forecast(2, X=X[8:])["mean"], np.tensordot(softmax(logs), (means + deviations)[:, 8:], 1))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [MarkovSwitching(ar=1), MarkovSwitching(2, "mean"), MarkovSwitching(2, "variance")])
 @pytest.mark.parametrize("columns", [["rfood"], ["rfood", "rdur"]], ids=len)

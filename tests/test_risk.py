@@ -68,6 +68,7 @@ def test_egarch_forecast_has_its_closed_form():
     assert second == pytest.approx(np.exp(omega - alpha * np.sqrt(2 / np.pi)) * first**beta * mean_exp, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_aparch_with_a_power_of_two_forecasts_as_gjr_does():
     rise, fall = 0.1 * 0.7**2, 0.1 * 1.3**2
     shared, found = {"mu": 0, "omega": 0.05, "beta": 0.85}, []
@@ -149,6 +150,7 @@ def test_risk_under_a_posterior_is_that_of_the_mixture():
         fit.risk(post=fit)
 
 
+@pytest.mark.slow
 def test_garch_risk_under_a_posterior_filters_with_each_draw():
     fit, later = GARCH().fit(SP500[-750:-500]), SP500.to_numpy()[-100:]
     post = fit.sample(100, 200, 1, seed=1)

@@ -101,6 +101,7 @@ def test_normal_sums_are_exact():
     assert fit.risk(0.99, 10).attrs["mc_error"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("of_levels", [True, False])
 def test_a_state_space_outcome_has_the_covariances_of_its_periods(of_levels):
     class Either(LocalLevel):
@@ -128,6 +129,7 @@ def test_the_risk_of_a_rate_is_its_fall_from_the_last_value():
     assert result.forecasts["var"].between(0.005, 0.03).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("horizon", [2, 6])
 def test_regime_sums_are_the_mixture_over_every_path(horizon):
     p, mu, sigma, phi = np.array([[0.97, 0.03], [0.2, 0.8]]), np.array([0.1, -1]), np.array([0.5, 4]), [0.4, -0.2, 0.1]
@@ -159,6 +161,7 @@ def test_regime_sums_are_the_mixture_over_every_path(horizon):
     assert_allclose(pooled, expected, atol=ERRORS * error)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", [None, {10.0: 1}, {0.25: -1, 10.0: 0.5}], ids=["one rate", "long", "short"])
 def test_cir_losses_are_those_of_its_paths(weights):
     fit = CIR(MONTH).fit(us_yields() if weights else us_yields()[0.25])

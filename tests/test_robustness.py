@@ -47,6 +47,7 @@ def test_threads_give_the_serial_results():
         assert list(pool.map(job, range(90))) == list(map(job, range(90)))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 def test_processes_may_share_an_empty_cache_and_say_that_they_compile(tmp_path):
     code = "from mlesuite.models import Normal; print(Normal().fit([1, 2, 6]).params['mu'])"
@@ -132,6 +133,7 @@ def test_single_precision_in_pytensor_changes_no_result():
     assert_allclose(found, fits(), rtol=1e-6)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 def test_memory_stays_flat():
     def fits(count):
@@ -149,6 +151,7 @@ def test_memory_stays_flat():
     assert after - before < 250_000  # bounded caches fill by about 100 kB, and 400 leaked fits would be 2 MB
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_a_million_observations_fit_in_under_a_gigabyte():

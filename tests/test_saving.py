@@ -24,7 +24,7 @@ from mlesuite.models import GARCH, MultivariateT, Normal, Regression, StudentT
 from mlesuite.optimize.problem import Solution
 from mlesuite.saving.stored_data import pack_data, unpack_data
 from tests.disk import full_after
-from tests.test_every_model import CASES, cases, fitted
+from tests.test_every_model import CASES, cases, fitted, long_cases
 
 pytestmark = pytest.mark.filterwarnings("ignore:Uniform.* is boundary")
 Y = np.random.default_rng(0).standard_t(4, 200)
@@ -84,6 +84,7 @@ FITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:(StudentT|GARCH).* is (boundary|unbounded|not_identified)")
 @pytest.mark.parametrize("kind", FITS)
 def test_every_kind_of_fit_survives_unchanged(kind, path):
@@ -167,7 +168,7 @@ def with_hostile_names(data):
 
 
 @pytest.mark.slow
-@cases()
+@long_cases()
 def test_every_model_shows_hostile_names_as_text(name, path):
     (y, named), model = CASES[name].sample(seed=0), CASES[name].model
     try:

@@ -5,6 +5,7 @@ import pytest
 from benchmarks import sbc
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 @pytest.mark.parametrize("name", sbc.EXPERIMENTS)
 def test_the_truth_has_a_uniform_rank_in_the_posterior(name):

@@ -215,6 +215,7 @@ def test_bad_input(call, message):
         call(*food_and_market())
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 def test_an_exact_regression_is_unbounded():
     _, x = food_and_market()

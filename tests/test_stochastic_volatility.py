@@ -107,6 +107,7 @@ def test_it_ranks_against_garch_on_the_same_rows():
     assert held == pytest.approx(StochasticVolatility().loglik(recent().params, y.iloc[990:]), abs=1e-7)
 
 
+@pytest.mark.slow
 def test_a_backtest_scores_each_day_from_its_past():
     y = sp500().iloc[-1500:-497]
     test = ms.backtest(StochasticVolatility(), y, window=1000, refit=10)

@@ -4,11 +4,11 @@ import pytest
 
 from benchmarks import real_series, real_sweep
 from benchmarks.sweep import trial
-from tests.cases import all_cases
+from tests.test_every_model import long_cases
 
 
 @pytest.mark.slow(compile="always")
-@pytest.mark.parametrize("name", [pytest.param(c.name, marks=pytest.mark.xdist_group(c.name)) for c in all_cases()])
+@long_cases()
 def test_verdicts_survive_an_independent_search(name):
     rows = [trial(name, seed, most_rows=500) for seed in range(3)]
     assert any(row["status"] in ("ok", "boundary") for row in rows), rows

@@ -45,7 +45,7 @@ def test_newest_first_is_put_in_order(spelling):
     assert GJR().fit(y[::-1], method="newton").params["gamma[1]"] == pytest.approx(0.1799, abs=5e-5)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(s, marks=pytest.mark.slow) for s in range(12, 40))])
 @pytest.mark.filterwarnings("ignore:.* is boundary")
 def test_a_fit_is_unchanged_by_order_spelling_zone_and_table_library(seed):
     rng = np.random.default_rng(seed)

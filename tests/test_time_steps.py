@@ -67,6 +67,7 @@ def test_the_bootstrap_simulates_at_the_same_dates(name):
     assert abs(refit.params["sigma"] - truth["sigma"]) < 4 * refit.se["sigma"] < 0.2 * truth["sigma"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Vasicek", "Vasicek panel", "HullWhite", "Merton"])
 def test_seven_day_rows_are_a_calendar_day_apart(name):
     kind, data = CASES[name][0], simulated(name, 1 / 365, pd.date_range("2010-01-01", periods=900))

@@ -22,13 +22,13 @@ from mlesuite.compiler.planning import plan
 from mlesuite.model.simulation import one_step
 from mlesuite.models import GARCH, StudentT
 from tests.datasets import index_returns
-from tests.test_every_model import CASES, cases
+from tests.test_every_model import CASES, long_cases
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlesuite.FitWarning")
 
 
 @pytest.mark.slow
-@cases()
+@long_cases()
 def test_both_ways_agree_to_a_millionth_of_a_standard_error(name, monkeypatch):
     case = CASES[name]
     samples = [((y,), named) for y, named in map(case.sample, range(2))] + ([(case.real(), {})] if case.real else [])
@@ -49,7 +49,7 @@ def test_both_ways_agree_to_a_millionth_of_a_standard_error(name, monkeypatch):
 
 
 @pytest.mark.slow
-@cases()
+@long_cases()
 def test_threads_equal_serial_fits(name):
     case = CASES[name]
 
@@ -97,6 +97,7 @@ def test_repeated_fits_switch_once_and_between_searches(engine, monkeypatch):
     assert len(set(counts)) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [0, 2])
 @pytest.mark.parametrize(("wait", "is_compiled"), [(0.05, True), (50, False)])
 def test_a_job_chooses_before_it_starts(engine, monkeypatch, threads, wait, is_compiled):

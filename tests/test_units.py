@@ -88,6 +88,7 @@ def test_codes_among_returns_in_decimals_are_refused():
         GARCH().fit((SP / 100).mask(SP.index == "1999-05-28", -66))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Vasicek, CIR])
 def test_rates_under_one_percent_are_refused_in_percent(kind):
     rate = CIR(1 / 252).simulate({"kappa": 2, "theta": 0.0018, "sigma": 0.025}, 1500, seed=0)

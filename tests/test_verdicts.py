@@ -47,6 +47,7 @@ def test_persistence_at_its_cap_is_a_boundary_that_names_the_sum():
     assert free.derived.loc["persistence", "estimate"] > 1
 
 
+@pytest.mark.slow
 def test_thin_tails_give_an_infinite_nu():
     y = rng(2).uniform(-1, 1, 500)
     fit = flagged(StudentT(), y)
@@ -65,6 +66,7 @@ def test_white_noise_says_that_beta_means_nothing():
     assert fit.starts["chosen"].sum() == 1
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_many_ties_are_unbounded_and_the_share_is_named():
     y = datasets.index_returns()[:1500].copy()

@@ -34,6 +34,7 @@ def test_aparch_matches_laurent():
         assert (abs(fit.with_cov(kind).se / expected - 1) < [0.02, *[2e-4] * 5]).all()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("name", INDICES)
 @pytest.mark.filterwarnings("ignore:.* is (boundary|not_identified)")
@@ -124,6 +125,7 @@ def test_white_noise_is_not_reported_as_clustering():
     assert "beta means nothing without alpha" in fit.message
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [GARCH(), *FAMILY], ids=repr)
 @pytest.mark.filterwarnings("ignore:.* is (boundary|unbounded)")
@@ -149,6 +151,7 @@ def test_stale_prices_give_no_quiet_forecast(model):
         resumed.forecast(1)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 @pytest.mark.parametrize("model", FAMILY[:2], ids=repr)
 def test_too_many_ties_are_unbounded(model):
@@ -159,6 +162,7 @@ def test_too_many_ties_are_unbounded(model):
     assert "ties at zero" in fit.message
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("model", [EGARCH(), APARCH()], ids=repr)
 def test_plain_find_map_reaches_the_same_maximum(model):

@@ -160,6 +160,7 @@ def test_the_vasicek_panel_is_the_dense_density_of_the_cells_that_exist():
     )
 
 
+@pytest.mark.slow
 @ALL
 def test_fits_real_yields_in_any_order_and_under_any_labels(model):
     fit = model.fit(YIELDS)
@@ -170,6 +171,7 @@ def test_fits_real_yields_in_any_order_and_under_any_labels(model):
     assert max(model.fit(YIELDS, starts=6).starts["loglik"]) == pytest.approx(fit.loglik, abs=1e-6)
 
 
+@pytest.mark.slow
 @ALL
 def test_gaps_leave_the_story_as_it_was(model):
     gappy = YIELDS.mask(np.random.default_rng(0).random(YIELDS.shape) < 0.05)
@@ -189,6 +191,7 @@ def test_paths_have_the_moments_of_the_forecast(model):
     assert fit.forecast(24, weights={10.0: 1}).loc[24, "mean"] == pytest.approx(forecast["mean", 10.0])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="always")
 @ALL
 def test_curves_without_noise_are_unbounded_until_it_is_fixed(model):
