@@ -112,7 +112,9 @@ def with_rows_ahead(likelihood: Likelihood, horizon: int, regressors: Mapping[st
     if model.measure and regressors.get(model.measure) is not None:
         raise ArgumentError(f"{model.title} forecasts `{model.measure}` itself, so leave out its future rows.")
     if unused := [name for name, rows in regressors.items() if rows is not None and name not in needed]:
-        raise ArgumentError(f"{model.title} was fitted without `{unused[0]}`, so a forecast cannot use it.")
+        raise ArgumentError(
+            f"`{unused[0]}` is no option of this call, and {model.title} was fitted without a regressor of that name."
+        )
     ahead = {
         name: np.repeat([data.latest if array is data.y else array[-1]], horizon, 0)
         for name, array in data.arrays.items()

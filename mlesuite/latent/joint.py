@@ -84,7 +84,7 @@ class JointDensity:
             raise DataError(
                 f"The {size:,} latent variables of {self._title} are too closely linked to be integrated out: their "
                 "Hessian is too dense to factorise. Write a walk by its levels, as `pm.GaussianRandomWalk` and `pm.AR` "
-                "do, and not as a cumulative sum. Or use fewer latent variables, or `pm.sample`."
+                "do, or as `cumsum(sigma * z)`. Or use fewer latent variables, or `pm.sample`."
             ) from None
 
     def groups_of_terms(self, data: Sequence[np.ndarray], parameters: int, groups: np.ndarray) -> np.ndarray | None:
