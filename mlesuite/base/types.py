@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
+    import matplotlib.figure
     from pytensor.graph import Variable
 
 ROUNDING = 1e-9
@@ -21,6 +22,9 @@ type Mask = NDArray[np.bool_]
 
 type Numeric = Variable | Array | float
 """A graph variable or numbers, in a formula that serves both."""
+
+type Figure = matplotlib.figure.Figure
+"""An alias is evaluated only on request, so a signature that has it can be inspected without loading Matplotlib."""
 
 type DataLike = object
 """Data as users pass them: a list, an array, or a pandas, polars or Arrow column or table. Reading checks which."""

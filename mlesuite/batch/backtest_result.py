@@ -2,21 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from mlesuite.base.options import require_option
+from mlesuite.base.types import Figure
 from mlesuite.batch.batch import Batch, key_name
 from mlesuite.batch.breaches import coverage_tests, without_overlap
 from mlesuite.batch.days import Forecast, Target, as_tuple
 from mlesuite.batch.traffic_light import YEAR, ZONES, traffic_light
 from mlesuite.batch.verdicts import count_in_words, percent, verdict
 from mlesuite.results.report import Report
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 METHOD_NAMES = {"historical": " by filtered historical simulation", "evt": " with an extreme-value tail"}
 

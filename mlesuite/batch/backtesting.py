@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlesuite.base.arguments import passes_options_to
 from mlesuite.base.data import Data
 from mlesuite.base.errors import ArgumentError, DataError, FitWarning
 from mlesuite.base.gather import gather
@@ -37,6 +38,7 @@ from mlesuite.results.model import Model
 DAYS = 250  # in a chunk of forecasts
 
 
+@passes_options_to(Recipe, Sampling, rest="regressors")
 def backtest(
     model: Model | HistoricalSimulation,
     returns: DataLike,

@@ -6,15 +6,16 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mlesuite.base.arguments import passes_options_to
 from mlesuite.base.dates.index import is_dated
 from mlesuite.base.errors import ArgumentError, DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import DataLike
+from mlesuite.base.types import DataLike, Figure
 from mlesuite.base.wording import key_name
 from mlesuite.batch import forecasts, updating
 from mlesuite.batch.members import Members, run
@@ -24,9 +25,6 @@ from mlesuite.results.fit import Fit
 from mlesuite.results.model import Model
 from mlesuite.results.report import Report
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 WARM_STEPS = 10
 """A window at least this many steps long has 90% of the last one's rows, and starts from its estimates."""
 
@@ -34,6 +32,7 @@ MOST_REFUSALS = 10  # in the display
 MOST_COLUMNS = 8  # of parameters in the display, to fit a terminal
 
 
+@passes_options_to(Recipe, rest="regressors")
 def fit_many(
     model: Model, frame: object, by: object = None, executor: Executor | None = None, **fit_options: object
 ) -> Batch:
@@ -50,6 +49,7 @@ def fit_many(
     return run(Batch(recipe, keys, samples, (), names_in(by)), executor)._some_fitted()._warn()
 
 
+@passes_options_to(Recipe, rest="regressors")
 def rolling(
     model: Model,
     *data: object,
@@ -194,6 +194,7 @@ class Batch(Members, Mapping[Any, Fit]):
             self.index, self._fit, lambda fit: fit.forecast(horizon, weights, **regressors), "forecasts"
         )
 
+    @passes_options_to(Fit.risk, rest="regressors")
     def risk(self, level: Any = 0.99, horizon: Any = 1, weights: DataLike = None, **options: Any) -> pd.DataFrame:
         """Each fit's `var`, `es`, `mc_error` and `as_of`. The arguments are those of `fit.risk`.
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import MISSING, Field, fields
-from inspect import Parameter, cleandoc, isabstract, isclass
+from inspect import Parameter, isabstract, isclass
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Union, get_args, get_origin
 
+from mlesuite.base import docstrings
 from mlesuite.base.arguments import signature_of
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class DataArgument(NamedTuple):
 
 
 class Description(NamedTuple):
-    """A class in `mlesuite.models`, with its docstring and options."""
+    """A class in `mlesuite.models`, with its options, and its docstring as far as the first heading."""
 
     name: str
     doc: str
@@ -52,7 +53,7 @@ def describe(name: str, kind: type[Model]) -> Description | None:
     settings = tuple(_setting(field) for field in fields(kind) if field.init and field.repr)
     arguments = list(signature_of(kind.prepare).parameters.values())[2:]
     data = tuple(DataArgument(argument.name, argument.default is Parameter.empty) for argument in arguments)
-    return Description(name, cleandoc(kind.__doc__ or ""), settings, data)
+    return Description(name, docstrings.split(kind.__doc__)[0], settings, data)
 
 
 def alternatives(annotation: object) -> Iterator[Any]:

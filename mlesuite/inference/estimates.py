@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from xarray import DataTree
 
 from mlesuite.base.data import Data
 from mlesuite.base.options import require_count, require_option
@@ -22,10 +23,6 @@ from mlesuite.model.price_limits import pile_up
 from mlesuite.optimize.curvature import scores
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Solution
-
-if TYPE_CHECKING:
-    from xarray import DataTree
-
 
 NEAR_UNIT_ROOT = 3.5
 """Within so many standard errors of a unit root, a test at 5% rejects over 6.5% of true nulls, and up to 30%."""

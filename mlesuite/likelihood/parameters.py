@@ -15,6 +15,7 @@ from pytensor.tensor.basic import get_underlying_scalar_constant_value
 from pytensor.tensor.exceptions import NotScalarConstantError
 from pytensor.tensor.random.op import RandomVariable
 
+from mlesuite.base.arguments import passes_options_to
 from mlesuite.base.types import Numeric
 from mlesuite.likelihood.prior_variable import PriorRV
 
@@ -50,6 +51,7 @@ class Traits:
     at_upper: str = ""
 
 
+@passes_options_to(Traits)
 def parameter(
     name: str,
     lower: Numeric = -np.inf,

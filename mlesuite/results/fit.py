@@ -6,15 +6,17 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
+from xarray import DataTree
 
+from mlesuite.base.arguments import passes_options_to
 from mlesuite.base.errors import DataError, FitWarning
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, DataLike, Params
+from mlesuite.base.types import Array, DataLike, Figure, Params
 from mlesuite.base.units import require_same_scale
 from mlesuite.bayes import comparison, posterior
 from mlesuite.bayes.priors import Priors, as_given
@@ -29,13 +31,9 @@ from mlesuite.optimize.problem import Solution
 from mlesuite.optimize.search import best_of
 from mlesuite.results import display
 from mlesuite.results.forecasts import Forecasts
+from mlesuite.results.introspection import complete_overrides
 from mlesuite.results.posterior_states import State, posterior_states
 from mlesuite.results.report import Report
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from xarray import DataTree
-
 
 FOR_AUTHORS = {"likelihood", "solution", "solutions", "source", "data", "point", "cov_kind", "lags", "values", "errors"}
 FOR_AUTHORS |= {"robust_errors", "cov_root", "cov_root_of", "delta", "by_row", "output", "require_maximum", "best_of"}
@@ -50,6 +48,7 @@ class Fit(Forecasts):
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False, repr=False)(cls)  # or else a subclass would take new attributes
+        complete_overrides(cls, Fit)
 
     @classmethod
     def best_of(cls, likelihood: Likelihood, solutions: Sequence[Solution]) -> Self:
@@ -78,6 +77,24 @@ class Fit(Forecasts):
         columns |= {"pvalue": 2 * ndtr(-abs(z)), "lower": ends["lower"].to_numpy(), "upper": ends["upper"].to_numpy()}
         return pd.DataFrame(columns, self.likelihood.index)
 
+    def bootstrap(
+        self,
+        draws: int = 1000,
+        seed: int = 0,
+        level: float = 0.95,
+        executor: Executor | None = None,
+        *,
+        names: Sequence[str] | None = None,
+    ) -> pd.DataFrame:
+        """The parametric bootstrap: `bias`, the `corrected` estimate, `se` and a bias-corrected interval.
+
+        Where the draws are too wild to have a mean, quantiles stand in. Under a strong bias or on a bound,
+        the interval is the profile's, corrected for the bias of the draws. It is missing with too few draws
+        for `level`. `attrs["failed"]` counts the simulated samples that had no maximum. `names` picks rows.
+        """
+        return bootstrap(self, level, draws, seed, executor, names)
+
+    @passes_options_to(bootstrap)
     def conf_int(
         self, level: float = 0.95, method: str = "wald", *, names: Sequence[str] | None = None, **options: Any
     ) -> pd.DataFrame:
@@ -98,23 +115,6 @@ class Fit(Forecasts):
             return self.bootstrap(level=level, names=names, **options)[["lower", "upper"]]
         table = pd.DataFrame(intervals.wald(self, level), likelihood.index, ["lower", "upper"])
         return table if names is None else table.loc[rows]
-
-    def bootstrap(
-        self,
-        draws: int = 1000,
-        seed: int = 0,
-        level: float = 0.95,
-        executor: Executor | None = None,
-        *,
-        names: Sequence[str] | None = None,
-    ) -> pd.DataFrame:
-        """The parametric bootstrap: `bias`, the `corrected` estimate, `se` and a bias-corrected interval.
-
-        Where the draws are too wild to have a mean, quantiles stand in. Under a strong bias or on a bound,
-        the interval is the profile's, corrected for the bias of the draws. It is missing with too few draws
-        for `level`. `attrs["failed"]` counts the simulated samples that had no maximum. `names` picks rows.
-        """
-        return bootstrap(self, level, draws, seed, executor, names)
 
     def derive(
         self, fn: Callable[[pd.Series], float], post: DataTree | None = None, level: float | None = None

@@ -2,21 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+from xarray import DataTree
 
-from mlesuite.base.types import Array, DataLike
+from mlesuite.base.arguments import passes_options_to
+from mlesuite.base.types import Array, DataLike, Figure
 from mlesuite.forecast import tables as future
 from mlesuite.forecast.forecaster import from_graph, why_no_future
 from mlesuite.forecast.origin import Origin, Outcome
 from mlesuite.forecast.predictive import Predict, PredictiveDistribution
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.likelihood import Likelihood
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from xarray import DataTree
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,6 +103,7 @@ class Forecasts(Estimates):
             self, self._forecaster(), weights, level, horizon, seed, method, outcome, regressors
         )
 
+    @passes_options_to(contributions, rest="regressors")
     def plot_contributions(self, weights: DataLike, level: float = 0.99, horizon: int = 1, **options: Any) -> Figure:
         """Each position's share of VaR and ES as bars. It takes what `contributions` does."""
         from mlesuite.results import plots

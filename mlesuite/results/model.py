@@ -27,6 +27,7 @@ from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import simulate
 from mlesuite.model.specification import Specification
 from mlesuite.results.fit import Fit
+from mlesuite.results.introspection import complete_overrides, model_call
 from mlesuite.results.report import Report
 
 
@@ -35,8 +36,12 @@ class Model(Specification):
     """An immutable value that holds no data. Subclasses write the hooks of `Specification`."""
 
     fit_class: ClassVar[type[Fit]] = Fit
-    """The `Fit` subclass with what this model's fit adds."""
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        complete_overrides(cls, Model)
+
+    @model_call
     def fit(
         self,
         *data: DataLike,
@@ -65,6 +70,7 @@ class Model(Specification):
         likelihood = objective(likelihood, priors)
         return self.fit_class.best_of(likelihood, estimation.search(likelihood, method, start, starts, seed)).warn()
 
+    @model_call
     def compile(self, *data: DataLike, **named: DataLike) -> None:
         """Compile the likelihood to machine code now, for data of this kind. Nobody needs to call it.
 
@@ -75,6 +81,7 @@ class Model(Specification):
         with suppress(DataError), warnings_ignored():  # a search may call further functions
             self.fit(*data, method="newton", starts=1, check_units=False, **named)  # type: ignore[arg-type]
 
+    @model_call
     def loglik(self, params: Params, *data: DataLike, hold_back: int | None = None, **named: DataLike) -> float:
         """The log-likelihood at given values, constants included. Minus infinity outside the support."""
         likelihood = Likelihood(self, self.read_data(*data, **named), hold_back=hold_back)
@@ -86,11 +93,13 @@ class Model(Specification):
         value = float(likelihood.refined(x).problem.evaluate(x)[0])
         return -np.inf if np.isnan(value) else value
 
+    @model_call
     def simulate(self, params: Params, n: int | None = None, seed: int | None = None, **given: Any) -> Any:
         """Data that `fit` accepts. Regressors or a grid of quotes go in as keywords."""
         likelihood, x = self.on_placeholder_data(params, n, **given)
         return self.as_input(simulate(likelihood, x, np.random.default_rng(seed)))
 
+    @model_call
     def information(self, params: Params, n: int | None = None, **given: Any) -> pd.DataFrame:
         """The Fisher information of one observation.
 
@@ -115,6 +124,7 @@ class Model(Specification):
             require_count("n", n)
         return Likelihood(self, replace(self.placeholder_data(n, labels, **given), placeholder=True))
 
+    @model_call
     def to_pymc(self, *data: DataLike, priors: Priors | str = "flat", **named: DataLike) -> pm.Model:
         """A plain PyMC model in the user's units: `"flat"` for `pm.find_MAP`, or with priors for `pm.sample`.
 
@@ -128,6 +138,7 @@ class Model(Specification):
             return export.with_flat_priors(likelihood)
         return export.with_priors(likelihood, as_given(priors))
 
+    @model_call
     def observe(
         self, name: str, params: Mapping[str, Any], *data: DataLike, check_units: bool = True, **named: DataLike
     ) -> Variable:
@@ -142,6 +153,7 @@ class Model(Specification):
             self.require_plausible(likelihood.data)
         return pooling.observe(likelihood, name, params)
 
+    @model_call
     def prior_predictive(
         self, priors: Priors | str, n: int | None = None, seed: int | None = None, *, draws: int = 500, **given: Any
     ) -> DataTree:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from xarray import DataTree
 
-from mlesuite.base.types import Array, Mask
+from mlesuite.base.types import Array, Figure, Mask
 from mlesuite.base.wording import listed
 from mlesuite.bayes.draws import natural_draws
 from mlesuite.forecast.later_rows import require_start_forgotten
@@ -21,9 +21,6 @@ from mlesuite.optimize.problem import Indices, Solution
 from mlesuite.results.fit import Fit
 from mlesuite.stages.influence import influences
 from mlesuite.stages.likelihood import StagedLikelihood
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_NAMED = 3  # verdicts of margins that a message gives in full
 GIVEN_MARGINS = "These draws are of the second stage, given the margins at their estimates."

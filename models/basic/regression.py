@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from pytensor.graph import Variable
+from xarray import DataTree
 
 import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_rows, require_variation
@@ -18,9 +19,6 @@ from mlesuite.base.units import require_no_prices
 from mlesuite.forecast.draws import credible_level, ends, posterior_vectors, quantiles, stratified_uniforms
 from mlesuite.likelihood.distributions import ErrorDistribution, HuberErrors, NormalErrors, StudentErrors, robust_scale
 from mlesuite.models.common.ties import spike_on_ties
-
-if TYPE_CHECKING:
-    from xarray import DataTree
 
 DISTRIBUTIONS: dict[str, ErrorDistribution] = {"normal": NormalErrors(), "t": StudentErrors(), "huber": HuberErrors()}
 

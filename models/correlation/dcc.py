@@ -113,9 +113,8 @@ class ConditionalCorrelation(TwoStage):
     def seen(self, residuals: ms.Data) -> Mask:
         return panel_of(residuals).seen
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], correlation: Any = None, **given: Any) -> ms.Data:
         """`correlation=` is the long-run matrix, which is no parameter. By default it is the identity."""
-        correlation = given.pop("correlation", None)
         return WithTarget.of(super().placeholder_data(n, labels, **given), correlation)
 
 

@@ -118,9 +118,9 @@ class EWMA(CovarianceRecursion):
         assets = 2 if self.is_composite(data) else len(data.names)
         return {"decay": 1 - 0.06 / assets} | self.errors.start()
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], covariance: Any = None, **given: Any) -> ms.Data:
         """`covariance=` is where a book starts. Without it there is one series, which starts from a variance of one."""
-        first = pd.DataFrame(given.pop("covariance", [[1.0]]))
+        first = pd.DataFrame([[1.0]] if covariance is None else covariance)
         noise = np.random.default_rng(0).normal(size=(n or 0, len(first)))
         return WithTarget.of(self.read_data(pd.DataFrame(noise, columns=first.columns), **given), first)
 

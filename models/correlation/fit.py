@@ -2,13 +2,13 @@
 
 import warnings
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import mlesuite as ms
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Figure
 from mlesuite.base.wording import listed
 from mlesuite.forecast.later_rows import START_TOLERANCE, started_afresh
 from mlesuite.forecast.origin import Origin, with_rows_ahead
@@ -23,9 +23,6 @@ from mlesuite.models.correlation.panel import panel_of
 from mlesuite.results import display
 from mlesuite.results.report import MOST_ROWS, rounded
 from mlesuite.stages.fit import StagedFit
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class BookFit(ms.Fit):

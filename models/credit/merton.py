@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from mlesuite.base.checks import require_scored, require_variation
 from mlesuite.base.clock import steps_since, with_times
 from mlesuite.base.gaps import latest, previous
 from mlesuite.base.options import require_years
-from mlesuite.base.types import Array, DataLike, Mask, Point
+from mlesuite.base.types import Array, DataLike, Figure, Mask, Point
 from mlesuite.base.units import INSIST, require_decimal_rates, require_time_step
 from mlesuite.likelihood.distributions import NormalErrors, normal_cdf
 from mlesuite.likelihood.lowering import recursion
@@ -26,9 +26,6 @@ from mlesuite.models.common.black import black
 from mlesuite.models.common.columns import named_columns
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
 from mlesuite.results.posterior_states import State
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 LEAST_EQUITY, MOST_EQUITY = 1e-4, 1e5
 """As multiples of the debt. Beyond them the two are in different units, such as a share's price against millions."""
@@ -181,20 +178,30 @@ class Merton(ms.Model):
 
     # Simulation
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
+    def placeholder_data(
+        self,
+        n: int | None,
+        labels: Iterable[str],
+        equity: Any = None,
+        debt: Any = 100.0,
+        rate: Any = 0.02,
+        maturity: Any = None,
+        **given: Any,
+    ) -> ms.Data:
         """`debt`, `rate` and `maturity` are numbers or columns, and `equity` is the first row's."""
-        if unknown := given.keys() - {"equity", "debt", "rate", "maturity"}:
-            raise TypeError(f"`simulate` takes `equity`, `debt`, `rate` and `maturity`, and not `{unknown.pop()}`.")
-        if np.ndim(given.get("equity", 0)):
+        if given:
+            raise TypeError(f"`simulate` takes `equity`, `debt`, `rate` and `maturity`, and not `{next(iter(given))}`.")
+        if np.ndim(equity):
             raise ms.DataError("`equity` is one number here: its value in the first row.")
-        lengths = {len(value) for value in given.values() if np.ndim(value)} | (set() if n is None else {n})
+        columns = {"equity": np.ravel(debt)[0] / 2 if equity is None else equity, "debt": debt, "rate": rate}
+        columns |= {} if maturity is None else {"maturity": maturity}
+        lengths = {len(value) for value in columns.values() if np.ndim(value)} | (set() if n is None else {n})
         if len(lengths) != 1:
             raise ms.DataError(
                 "Give the number of rows `n`, or columns of `debt` or `rate`, and let their lengths agree."
             )
-        columns = {"debt": 100.0, "rate": 0.02} | given
-        columns.setdefault("equity", np.ravel(columns["debt"])[0] / 2)
-        return self.prepare(pd.DataFrame(columns, None if any(map(np.ndim, given.values())) else range(lengths.pop())))
+        has_rows = any(map(np.ndim, columns.values()))
+        return self.prepare(pd.DataFrame(columns, None if has_rows else range(lengths.pop())))
 
     def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array:
         likelihood = Likelihood(self, data)

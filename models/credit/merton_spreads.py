@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,13 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 import mlesuite as ms
-from mlesuite.base.types import DataLike, Point
+from mlesuite.base.types import DataLike, Figure, Point
 from mlesuite.base.units import INSIST, require_decimals, require_maturities_in_years
 from mlesuite.likelihood.distributions import normal_cdf
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.common.columns import named_columns
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 EXACT = "The spreads are fitted exactly: noise is at its floor, a ten-thousandth of a basis point."
 SIGMAS = np.geomspace(0.02, 2.5, 24)
@@ -114,9 +111,10 @@ class MertonSpreads(Calibration):
         for i in noises.argsort():
             yield {"leverage": np.exp(-covers[i, 0]), "sigma": SIGMAS[i], "noise": max(noises[i], self.least_noise)}
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], maturity: Any = None, **given: Any) -> ms.Data:
         """The curve is drawn at each `maturity`, or else at `n` of them up to ten years."""
-        maturity = given.pop("maturity", np.linspace(10 / n, 10, n) if n else None)
+        if maturity is None and n:
+            maturity = np.linspace(10 / n, 10, n)
         if given:
             raise TypeError(f"`simulate` takes `maturity`, and not `{next(iter(given))}`.")
         if np.ndim(maturity) != 1 or n not in (None, len(maturity)):

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import hyp1f1
+from xarray import DataTree
 
 import mlesuite as ms
 from mlesuite.base.types import Array, Params
@@ -22,9 +23,6 @@ from mlesuite.inference.profile import Profile
 from mlesuite.likelihood.extreme_value import from_reduced
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.optimize.curvature import rough_hessian_root
-
-if TYPE_CHECKING:
-    from xarray import DataTree
 
 
 class ExtremesFit(ms.Fit):

@@ -2,23 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pytensor.graph import Variable
 from scipy.special import factorial, log_ndtr
 
 import mlesuite as ms
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import Array, Figure, Point
 from mlesuite.forecast.exceedances import diagnose_shape, within_end_point
 from mlesuite.forecast.origin import Origin
 from mlesuite.likelihood.extreme_value import MaximumRV, from_reduced
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Diagnosis
 from mlesuite.models.extremes.fit import Extremes, ExtremesFit, NextLoss
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 TERMS = np.arange(20)
 """Of the exponential series in a tail mean, which is exact to rounding for a tail of up to a half."""

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 import mlesuite as ms
-from mlesuite.base.types import Array, Point
+from mlesuite.base.types import Array, Figure, Point
 from mlesuite.forecast.exceedances import Exceedances
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.residuals import WHOLE, Empirical, ParetoTail
@@ -18,9 +18,6 @@ from mlesuite.likelihood.extreme_value import from_reduced
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.simulation import one_step
 from mlesuite.models.extremes.fit import Extremes, ExtremesFit, NextLoss
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 FEWEST_EXCEEDANCES = 3
 

@@ -4,18 +4,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations, islice
 from math import ceil
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy.special import chdtrc
+from xarray import DataTree
 
 import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_rows, require_variation
 from mlesuite.base.options import require_count, require_option
-from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
+from mlesuite.base.types import Array, Coords, DataLike, Figure, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.forecast.draws import MOST_CHEAP_DRAWS, posterior_vectors
 from mlesuite.forecast.origin import Origin
@@ -38,10 +39,6 @@ from mlesuite.models.portfolio.rotations import ROTATIONS
 from mlesuite.models.portfolio.under_posterior import predictive_moments
 from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from xarray import DataTree
 
 HEYWOOD = (
     "{label} is zero (a Heywood case): the factors reproduce that column exactly, and it has no standard error. "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from scipy.special import fdtrc
 
 import mlesuite as ms
 from mlesuite.base.checks import require_independent, require_variation
-from mlesuite.base.types import Array, Coords, DataLike, Mask, Params, Point
+from mlesuite.base.types import Array, Coords, DataLike, Figure, Mask, Params, Point
 from mlesuite.base.units import require_no_prices, require_returns
 from mlesuite.bayes.matrix_priors import geisser_cornfield
 from mlesuite.forecast.origin import Origin
@@ -30,9 +30,6 @@ from mlesuite.optimize.maximise import DENSE
 from mlesuite.optimize.problem import Covariance
 from mlesuite.results.display import DISAGREE
 from mlesuite.results.influence_fit import InfluenceFit
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 FEWEST_FOR_WHITE = 50
 """With fewer rows, White's standard errors differ from the usual ones by chance."""

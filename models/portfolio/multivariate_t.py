@@ -4,17 +4,18 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import Variable
+from xarray import DataTree
 
 import mlesuite as ms
 from mlesuite.base.checks import oddities, require_independent, require_rows, require_variation
 from mlesuite.base.options import require_option
-from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
+from mlesuite.base.types import Array, Coords, DataLike, Figure, Mask, Point
 from mlesuite.base.units import require_returns
 from mlesuite.bayes.matrix_priors import geisser_cornfield
 from mlesuite.forecast.draws import MOST_CHEAP_DRAWS, credible_level, posterior_vectors
@@ -43,10 +44,6 @@ from mlesuite.optimize.problem import Covariance
 from mlesuite.optimize.search import iterate
 from mlesuite.results import display
 from mlesuite.results.influence_fit import InfluenceFit
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from xarray import DataTree
 
 STUDENT = StudentErrors()
 NO_COVARIANCE = "With nu = {:.3g}, at or below 2, the t has no covariance. `scale` and `risk(weights=)` still apply."

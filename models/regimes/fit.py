@@ -1,20 +1,17 @@
 """What the fit of a regime model adds: when each regime held, and for how long."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import mlesuite as ms
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Figure
 from mlesuite.models.regimes.components import Components, table
 from mlesuite.models.regimes.forecasts import RegimeForecaster
 from mlesuite.models.regimes.paths import smooth, viterbi
 from mlesuite.results.posterior_states import State
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class RegimeFit(ms.Fit):

@@ -1,25 +1,20 @@
 """What a fit of a volatility model adds: the news impact curve, and a guard against stale prices."""
 
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from xarray import DataTree
 
 import mlesuite as ms
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Figure
 from mlesuite.forecast.draws import credible_level, under_posterior
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import Predict, PredictiveDistribution
 from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.forecasts import VolatilityForecaster
 from mlesuite.models.volatility.variance import VarianceEquation
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from xarray import DataTree
-
 
 NEARLY_INTEGRATED = 0.998
 """Beyond this persistence the long-run variance is no typical one, and that of the data stands in."""

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import roots_hermitenorm
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Figure
 from mlesuite.forecast.mixture import Mixture
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
@@ -17,9 +16,6 @@ from mlesuite.likelihood.distributions import ErrorDistribution
 from mlesuite.models.volatility import stale
 from mlesuite.models.volatility.fit import VarianceFit
 from mlesuite.models.volatility.innovations import DISTRIBUTIONS
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 NODES, WEIGHTS = roots_hermitenorm(21)
 WEIGHTS = WEIGHTS / WEIGHTS.sum()
