@@ -35,11 +35,32 @@ STEP = 1e-3
 
 
 def check_model(model: Model, params: Params, n: int | None = None, seed: int = 0, **given: Any) -> None:
-    """Simulate a model at `params`, and raise `AssertionError` at the first conformance check that it fails.
+    """Run the conformance checks that every built-in model passes, on data that the model simulates.
 
-    The checks are of its gradient, its scores, its estimates, its display, pickling and saving, and of any
-    forecasts against its own paths. `params` should lie inside the support, and be well identified by `n` rows,
-    which are 1,000 by default. Regressors and other keywords go in as for `simulate`.
+    They check its gradient, its scores, its estimates, its display, pickling and saving, and any forecasts against its
+    own paths.
+
+    Parameters
+    ----------
+    model : Model
+        The model to check.
+    params : mapping or pandas.Series
+        The parameters by label. They should lie inside the support, and be well identified by `n` rows.
+    n : int, optional
+        The rows to simulate. By default it is the length of the keywords, or else 1,000.
+    seed : int, default 0
+        The seed of the simulation.
+    **given : array_like
+        Regressors and other keywords, as the model's `simulate` takes them.
+
+    Raises
+    ------
+    AssertionError
+        At the first check that fails. If all pass, nothing is returned.
+
+    Examples
+    --------
+    >>> ms.check_model(ms.models.Exponential(), {"rate": 2.0})
     """
     if not isinstance(model, Model):
         raise TypeError(f"The first argument must be a model such as `GARCH()`, not {model!r:.60}.")

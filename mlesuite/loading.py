@@ -19,10 +19,33 @@ from mlesuite.saving.read import DAMAGED, read, require_intact, require_same_lab
 
 
 def load(path: str | PathLike[str]) -> Fit | Batch:
-    """Open a file written by `fit.save` or `batch.save`. Draws saved with the fit are in its `posterior`.
+    """Open a file that `Fit.save` or `Batch.save` wrote, in this release or an earlier one.
 
-    A model of your own must be defined or imported first, since the file holds only its name. It is
-    refused if it no longer gives the saved log-likelihood at the saved estimates.
+    No code in the file is run. A model of your own must be defined or imported first, since the file holds only its
+    name and options.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The netCDF file.
+
+    Returns
+    -------
+    Fit or Batch
+        What was saved, with no new search. Any draws that were saved with a fit are in its `posterior`.
+
+    Raises
+    ------
+    DataError
+        If the file is missing, damaged, foreign or newer than this release, or if a model of your own no longer gives
+        the saved log-likelihood at the saved estimates.
+
+    Examples
+    --------
+    >>> fit = ms.models.Normal().fit([0.5, -1.2, 0.3, 2.1, -0.4, 0.9, -0.7, 1.3])
+    >>> fit.save("fit.nc")
+    >>> ms.load("fit.nc").params.round(3).to_dict()
+    {'mu': 0.35, 'sigma': 1.022}
     """
     try:
         tree = read(Path(path).expanduser())

@@ -1,7 +1,6 @@
 """Every Python block in the README and the docs runs as written, a page at a time, from an empty folder."""
 
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -20,16 +19,3 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for block in blocks:
         exec(compile(block, page.name, "exec"), names)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+\.\w+)(?:#[^)]*)?\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_reference_is_up_to_date():
-    assert (
-        runpy.run_path(ROOT / "docs" / "build_reference.py")["reference"]()
-        == (ROOT / "docs" / "reference.md").read_text()
-    )

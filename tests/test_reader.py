@@ -1,8 +1,6 @@
 """A subclass and `ms.fit` are read by the same rules."""
 
-import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pymc as pm
@@ -11,12 +9,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mlesuite as ms
+from docs.public_names import members
 from mlesuite.models import StudentT
 from tests import datasets
 from tests.monte_carlo import QUICK
 from tests.test_every_model import cases, fitted
-
-REFERENCE = (Path(__file__).parents[1] / "docs" / "reference.md").read_text()
 
 
 @dataclass(frozen=True)
@@ -95,11 +92,6 @@ def test_a_rebuilt_model_is_not_compiled_again(monkeypatch):
 @cases()
 def test_tab_completion_shows_only_what_the_reference_lists(name):
     fit = fitted(name)
-    shown = [
-        f"{kind}.{member}"
-        for kind, it in (("fit", fit), ("model", fit.model))
-        for member in dir(it)
-        if member[0] != "_"
-    ]
-    options = {f"model.{option}" for option in fit.model.__dataclass_fields__}
-    assert [member for member in shown if member not in options and not re.search(rf"`{member}[(`]", REFERENCE)] == []
+    for shown in fit, fit.model:
+        listed = {*members(type(shown)), *fit.model.__dataclass_fields__, "posterior"}
+        assert [member for member in dir(shown) if member[0] != "_" and member not in listed] == []

@@ -23,6 +23,7 @@ def in_place_of_variadics(own: Signature, hidden: Iterable[Parameter]) -> Signat
     """The signature with the parameters that its `*` and `**` stand for. Its own go before others of the same name."""
     named = {name: p for name, p in own.parameters.items() if not is_variadic(p)}
     parameters = [*named.values(), *(p for p in hidden if p.name not in named)]
+    parameters = [p.replace(kind=max(p.kind, p.POSITIONAL_OR_KEYWORD)) for p in parameters]
     return own.replace(parameters=sorted(parameters, key=lambda p: p.kind))
 
 

@@ -18,7 +18,34 @@ INVOLVED = 1e-4
 
 
 def require(data: Data, valid: Mask, column: str, rule: str, remedy: str) -> None:
-    """Refuse the rows where `valid` is false. `rule` completes "must be"."""
+    """Refuse data in which some rows break a rule, with a message that names those rows.
+
+    Parameters
+    ----------
+    data : Data
+        The data, whose index names the rows.
+    valid : numpy.ndarray of bool
+        Whether each row keeps the rule.
+    column : str
+        The name of the column that was checked.
+    rule : str
+        The words that follow "must be", such as `"positive"`.
+    remedy : str
+        A sentence that says what to do.
+
+    Raises
+    ------
+    DataError
+        If any row is not valid.
+
+    Examples
+    --------
+    >>> data = ms.gather({"loss": [1.5, -0.2, 0.3]})
+    >>> ms.require(data, data.y > 0, "loss", "positive", "Drop the gains.")
+    Traceback (most recent call last):
+        ...
+    mlesuite.base.errors.DataError: Column 'loss' must be positive, but is not at row 1. Drop the gains.
+    """
     if not valid.all():
         rows = np.flatnonzero(~valid)
         shown = ", ".join(map(data.where, rows[:3])) + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")

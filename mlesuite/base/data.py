@@ -11,30 +11,48 @@ from mlesuite.base.wording import row_name
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """What a model is fitted to. The first array holds the observations; all have a row per label."""
+    """Checked data, as a model's hooks receive them: named arrays of floats on one index.
+
+    `ms.gather` makes them. `data[name]` is one of the arrays, `name in data` says whether it is there, and `len(data)`
+    is the number of rows.
+
+    Attributes
+    ----------
+    arrays : dict of str to numpy.ndarray
+        The arrays, each with a row for each label. The first holds the observations.
+    columns : dict of str to tuple of str
+        The names of each array's columns. A series has one.
+    index : pandas.Index
+        The dates or other labels of the rows.
+    notes : tuple of str
+        What was done to the user's input, for the display.
+    given_headers : pandas.Index or None
+        The observations' own column labels, which need not be text.
+    doubts : tuple of str
+        Signs that the inputs do not belong together, with the remedy. Each refuses a fit, unless the user insists.
+    dropped_inside : str
+        If rows with missing values were dropped from inside the sample, why a recursion must refuse these data.
+    placeholder : bool
+        Whether the observations only hold the place of ones that are yet to be simulated.
+    nodes : int
+        The nodes of the quadrature over each latent variable that these data call for. One is Laplace's approximation.
+
+    Examples
+    --------
+    >>> data = ms.gather({"y": pd.Series([0.5, -1.2, 0.3], pd.date_range("2024-01-03", periods=3), name="DAX")})
+    >>> data.y, data.names, len(data)
+    (array([ 0.5, -1.2,  0.3]), ('DAX',), 3)
+    """
 
     arrays: dict[str, Array]
     columns: dict[str, tuple[str, ...]]
-    """The names of each array's columns. A series has one."""
-
     index: pd.Index
     notes: tuple[str, ...] = ()
-    """What was done to the user's input, for the display."""
-
     given_headers: pd.Index | None = None
-    """The observations' own column labels, which need not be text."""
-
     doubts: tuple[str, ...] = ()
-    """Signs that the inputs do not belong together, with the remedy. Each refuses a fit, unless the user insists."""
-
     dropped_inside: str = ""
-    """If rows with missing values were dropped from inside the sample, why a recursion must refuse these data."""
-
     placeholder: bool = False
-    """Whether the observations only hold the place of ones that are yet to be simulated."""
-
     nodes: int = 1
-    """Of the quadrature over each latent variable that these data call for. One is Laplace's approximation."""
 
     @property
     def y(self) -> Array:
@@ -67,12 +85,46 @@ class Data:
         return len(self.index)
 
     def rows(self, which: slice | np.ndarray) -> Data:
-        """Some rows. A slice makes no copy."""
+        """Select some rows of every array.
+
+        Parameters
+        ----------
+        which : slice or numpy.ndarray
+            The rows, by position or as a mask. A slice makes no copy.
+
+        Returns
+        -------
+        Data
+            Those rows, without the notes and doubts of the whole.
+
+        Examples
+        --------
+        >>> data = ms.gather({"y": pd.Series([0.5, -1.2, 0.3], pd.date_range("2024-01-03", periods=3), name="DAX")})
+        >>> data.rows(slice(1, None)).y
+        array([-1.2,  0.3])
+        """
         arrays = {name: array[which] for name, array in self.arrays.items()}
         return Data(arrays, self.columns, self.index[which], (), self.given_headers)
 
     def observing(self, y: Array) -> Data:
-        """The same rows and regressors with other observations."""
+        """Put other observations on the same rows and regressors.
+
+        Parameters
+        ----------
+        y : array_like
+            The new observations, of the shape of the old.
+
+        Returns
+        -------
+        Data
+            A copy with those observations.
+
+        Examples
+        --------
+        >>> data = ms.gather({"y": pd.Series([0.5, -1.2, 0.3], pd.date_range("2024-01-03", periods=3), name="DAX")})
+        >>> data.observing(-data.y).y
+        array([-0.5,  1.2, -0.3])
+        """
         arrays = self.arrays | {next(iter(self.arrays)): np.array(y, float, order="C")}
         return replace(self, arrays=arrays, placeholder=False)
 
@@ -83,7 +135,24 @@ class Data:
         return self.y[-1 - unseen] if self.y.ndim == 1 else self.y[-1 - unseen, range(self.y.shape[1])]
 
     def with_columns_of(self, other: Data) -> Data:
-        """The same data with the columns of its tables in another's order, or with its names where they have none."""
+        """Match the columns of each table to those of other data.
+
+        Parameters
+        ----------
+        other : Data
+            The data whose order of columns to follow.
+
+        Returns
+        -------
+        Data
+            The same data with their columns in that order, or with the other's names where they have none.
+
+        Examples
+        --------
+        >>> first, second = (ms.gather({"y": {a: [1.0], b: [2.0]}}, frames=["y"]) for a, b in ("AB", "BA"))
+        >>> second.with_columns_of(first).y
+        array([[2., 1.]])
+        """
         data = self
         for name, array in self.arrays.items():
             ours, theirs = self.columns[name], other.columns.get(name, ())
@@ -97,7 +166,24 @@ class Data:
         return data
 
     def to_pandas(self, name: str | None = None) -> pd.Series | pd.DataFrame:
-        """A labelled copy of one array, by default the observations."""
+        """Copy one array with its labels.
+
+        Parameters
+        ----------
+        name : str, optional
+            The array. By default it is the observations.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            A Series for a vector, and a DataFrame for a matrix.
+
+        Examples
+        --------
+        >>> data = ms.gather({"y": pd.Series([0.5, -1.2, 0.3], pd.date_range("2024-01-03", periods=3), name="DAX")})
+        >>> data.to_pandas().name
+        'DAX'
+        """
         name = name or next(iter(self.arrays))
         array, columns = self.arrays[name], self.columns[name]
         if array.ndim == 1:
@@ -105,5 +191,22 @@ class Data:
         return pd.DataFrame(array, self.index, self.headers if array is self.y else list(columns), copy=True)
 
     def where(self, row: int | np.integer) -> str:
-        """A row as a user knows it, for messages."""
+        """Name a row as the user knows it, for a message.
+
+        Parameters
+        ----------
+        row : int
+            Its position, from 0.
+
+        Returns
+        -------
+        str
+            Its date or other label.
+
+        Examples
+        --------
+        >>> data = ms.gather({"y": pd.Series([0.5, -1.2, 0.3], pd.date_range("2024-01-03", periods=3), name="DAX")})
+        >>> data.where(1)
+        '2024-01-04'
+        """
         return row_name(self.index[int(row)])

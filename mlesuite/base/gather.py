@@ -35,12 +35,37 @@ class Input:
 def gather(
     inputs: Mapping[str, object], *, frames: Collection[str] = (), missing: Missing = "drop", ordered: bool = True
 ) -> Data:
-    """Check and align a model's inputs. The first holds the observations, and `None` is left out.
+    """Check a model's inputs and join them on their dates, as the hook `prepare` must.
 
-    Those named in `frames` may have several columns, and the others are series. Rows with missing
-    values are cut from both ends. Inside the sample they are dropped, kept as NaN or refused, as `missing` says.
-    With `"ignore"`, no row is cut at all.
-    Unless rows are `ordered` in time, dates may repeat and keep their order.
+    Parameters
+    ----------
+    inputs : mapping of str to array_like
+        The user's data, by the names under which `graph` receives them. The first holds the observations, and any other
+        that is None is left out.
+    frames : collection of str, default ()
+        The inputs that may have several columns, which become matrices. The others must be single series.
+    missing : {"drop", "keep", "refuse", "ignore"}, default "drop"
+        What becomes of rows with a missing value inside the sample: they are dropped, kept as NaN or refused. Such rows
+        are cut from both ends, except under `"ignore"`, which cuts no row at all.
+    ordered : bool, default True
+        Whether the rows are a sequence in time, and so are sorted by date. If not, dates may repeat and the rows keep
+        their order.
+
+    Returns
+    -------
+    Data
+        Arrays of floats on one index.
+
+    Raises
+    ------
+    DataError
+        If an input is not numeric, or the inputs cannot be aligned.
+
+    Examples
+    --------
+    >>> data = ms.gather({"y": [0.5, np.nan, 0.3], "X": [1.0, 2.0, 3.0]}, frames=["X"])
+    >>> data.y, data["X"].shape
+    (array([0.5, 0.3]), (2, 1))
     """
     first = next(iter(inputs))
     tables = {

@@ -20,35 +20,57 @@ METHOD_NAMES = {"historical": " by filtered historical simulation", "evt": " wit
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Backtest:
-    """The result of `backtest`. A list of levels gives `forecasts`, `tests` and `traffic_light` an outer index."""
+    """Forecasts of VaR and ES with their outcomes and tests, as `ms.backtest` returns them.
+
+    Printing it shows whether each level passed. With a list of levels, `forecasts`, `tests` and `traffic_light` have
+    the outer index `level`.
+
+    Attributes
+    ----------
+    forecasts : pandas.DataFrame
+        By the last day of each horizon: `var` and `es` as positive losses in the data's units, whether there was a
+        `breach` (`pnl < -var`), and the `log_score`. That is the log of the forecast density at the outcome, so higher
+        is better, and only one step by `method="model"` has one.
+    pnl : pandas.Series
+        What happened over those days, with gains positive: the return of the series or of the portfolio, or the change
+        in its level.
+    level : float or tuple of float
+        The confidence of VaR and ES.
+    horizon : int
+        The days that each forecast covers.
+    method : str
+        Where the innovations came from, as in `Fit.risk`.
+    name : str
+        The title of the model.
+    columns : tuple of str
+        The columns of the data, of which `log_score` is the joint density.
+    conditional : bool
+        Whether each day was forecast given its own regressors.
+    sampling : pandas.DataFrame or None
+        Under the posterior, by day: whether it was `sampled`, its weights' `pareto_k` and `ess`, and any `trouble`.
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> result = ms.backtest(ms.models.GARCH(), returns[-1250:], window=1000, refit=125)
+    >>> result.tests.round(3)
+                          statistic  pvalue
+    kupiec                   10.229   0.001
+    independence              1.006   0.151
+    conditional_coverage     11.235   0.001
+    acerbi_szekely           -3.689   0.000
+    """
 
     forecasts: pd.DataFrame
-    """`var`, `es`, `breach` and `log_score`, labelled by the last day of the horizon."""
-
     pnl: pd.Series
-    """What happened over those days: the return of the series or of the portfolio, or the change in its level."""
-
     level: float | tuple[float, ...]
-    """The confidence of VaR and ES, or several."""
-
     horizon: int = 1
-    """The rows that each forecast covers."""
-
     method: str = "model"
-    """As in `fit.risk`."""
-
     name: str = ""
-    """The title of the model."""
-
     columns: tuple[str, ...] = ()
-    """Those of the data, of which `log_score` is the joint density."""
-
     conditional: bool = False
-    """Whether each day was forecast given its own regressors."""
-
     sampling: pd.DataFrame | None = None
-    """Under the posterior, by day: whether it was `sampled`, its weights' `pareto_k` and `ess`, and any `trouble`."""
-
     _fits: Batch | None = field(default=None, kw_only=True)
 
     @property
@@ -57,7 +79,26 @@ class Backtest:
         return as_tuple(self.level)
 
     def at(self, level: float) -> Backtest:
-        """The backtest of one of the levels."""
+        """Pick one of the levels.
+
+        Parameters
+        ----------
+        level : float
+            One of `levels`.
+
+        Returns
+        -------
+        Backtest
+            The backtest of that level alone, whose tables have no outer index.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> result = ms.backtest(ms.HistoricalSimulation(), returns[-1250:], window=250, level=[0.975, 0.99])
+        >>> result.at(0.99).count
+        '13 breaches in 1,000 forecasts, where 10.0 were expected.'
+        """
         require_option("level", level, self.levels)
         if not isinstance(self.level, tuple):
             return self
@@ -80,7 +121,7 @@ class Backtest:
 
     @property
     def tests(self) -> pd.DataFrame:
-        """Those of `var_tests`, over every `horizon`-th of the days that have both a forecast and an outcome."""
+        """The table of `ms.var_tests`, on every `horizon`-th of the days that have a forecast and an outcome."""
         return self._by_level(Backtest._tests)
 
     @property
@@ -118,7 +159,20 @@ class Backtest:
         return count_in_words(self._judged["breach"].sum(), len(self._judged), self.level)
 
     def plot(self) -> Figure:
-        """The outcomes against VaR, above the running count of breaches at each level. One level also has its ES."""
+        """Draw the outcomes against VaR, above the running count of breaches. A single level also shows its ES.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure, which a notebook shows and `savefig` writes.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> result = ms.backtest(ms.models.GARCH(), returns[-1250:], window=1000, refit=125)
+        >>> figure = result.plot()
+        """
         from mlesuite.batch import plots
 
         singles = {level: self.at(level) for level in self.levels}

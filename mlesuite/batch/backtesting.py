@@ -58,21 +58,81 @@ def backtest(
     posterior: bool = False,
     **fit_options: Any,
 ) -> Backtest:
-    """Forecast VaR and ES on each day from the `window` days before it, refitting every `refit` days.
+    """Forecast VaR and ES on each day from the days before it, and test the forecasts against what happened.
 
-    `level` is one confidence or a list. Each forecast covers the next `horizon` days, and is labelled by the last.
-    `method` is `"model"`, `"historical"` (filtered historical simulation) or `"evt"`, and `outcome` a sum or a
-    change, as in `fit.risk`. `optimizer` is what `fit` calls `method`, and its values are understood there too.
-    In place of a model, `HistoricalSimulation()` gives the plain baseline.
+    No forecast sees a later row. Between refits the parameters stay, while the variance or the state moves on. After a
+    refit that fails, the last good parameters stay in use.
 
-    Several columns need the `weights` of a portfolio. After a refit that fails, the last good
-    parameters stay in use. Regressors must be known the day before, and one that is evidently of the
-    same day is refused. `conditional=True` forecasts each day given its own regressors, as for a hedged
-    book, and `conditional=False` insists that they were known. The other options are those of `rolling`.
+    Parameters
+    ----------
+    model : Model or HistoricalSimulation
+        The model, such as `GARCH()`, or the baseline that has none.
+    returns : array_like
+        The whole history, in any units. A day is one row.
+    window : int
+        The rows from which each forecast is made.
+    level : float or list of float, default 0.99
+        The confidence of VaR and ES.
+    refit : int, default 1
+        The days from one estimation to the next.
+    weights : mapping or array_like, optional
+        The position in each column, by name or in the columns' order. A column that is not named has no position. A
+        model of several columns needs them, and a model of one series takes none.
+    executor : concurrent.futures.Executor, optional
+        Runs the fits on other cores or on a cluster. By default they run in this process.
+    horizon : int, default 1
+        The days that each forecast covers. It is labelled by the last of them.
+    method : {"model", "historical", "evt"}, default "model"
+        Where the innovations come from: the model's own distribution, the standardised residuals (filtered historical
+        simulation), or those residuals with generalised Pareto tails.
+    optimizer : {"newton", "find_map", "em"}, optional
+        What `Model.fit` calls `method`, by default `"newton"`. These values are understood in `method` too.
+    expanding, warm : bool, optional
+        As in `rolling`.
+    conditional : bool, optional
+        By default regressors must be known the day before, and one that is evidently of the same day is refused. True
+        forecasts each day given its own regressors, as for a hedged book. False insists that they were known.
+    outcome : {"sum", "change"}, optional
+        Whether the profit is the sum of the next observations, as for returns, or the change from the last one, as for
+        a rate or another level. By default the model or its data decide.
+    posterior : bool, default False
+        Whether to forecast with each window's posterior predictive, for one day by `method="model"`. Draws are
+        reweighted from day to day, between runs of the sampler (leave-future-out validation).
+    fixed, start, starts, hold_back, check_units : optional
+        As in `Model.fit`.
+    seed : int, default 0
+        The seed of any starting points, simulated paths and sampling.
+    priors : mapping, callable or "default", optional
+        As in `Fit.sample`. Without `posterior=True` they give forecasts at the posterior mode.
+    draws, tune, chains, target_accept : optional
+        The settings of each run of the sampler, which by default has 4 chains of 150 draws after 400 iterations of
+        warm-up. They need `posterior=True`.
+    pareto_k : float, default 0.7
+        The sampler runs again when the Pareto k of the weights passes this. It needs `posterior=True`.
+    **regressors : array_like
+        Any further data that the model's `fit` takes, such as `X` or `realized`.
 
-    `posterior=True` forecasts one day with the posterior predictive of each window. Draws are reweighted from day to
-    day, and the sampler runs again when the weights' Pareto k passes `pareto_k=0.7`. It then also takes
-    `priors`, `draws=150`, `tune=400`, `chains=4` and `target_accept`, and `seed` seeds the sampler.
+    Returns
+    -------
+    Backtest
+        The forecasts as positive losses in the data's units, the outcomes, the tests and the refits.
+
+    See Also
+    --------
+    compare_backtests : Rank the backtests of several models.
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> result = ms.backtest(ms.models.GARCH(), returns[-1250:], window=1000, refit=125)
+    >>> result.count
+    '9 breaches in 250 forecasts, where 2.5 were expected.'
+    >>> result.forecasts.tail(2).round(2)
+                 var    es  breach  log_score
+    Date
+    2018-12-28  5.38  6.18   False      -1.77
+    2018-12-31  4.60  5.28   False      -1.69
     """
     require_option("posterior", posterior, (True, False))
     require_option("conditional", conditional, (None, True, False))

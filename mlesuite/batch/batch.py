@@ -36,12 +36,44 @@ MOST_COLUMNS = 8  # of parameters in the display, to fit a terminal
 def fit_many(
     model: Model, frame: object, by: object = None, executor: Executor | None = None, **fit_options: object
 ) -> Batch:
-    """Fit each column of a table, or with `by` each group of its rows.
+    """Fit one model to each column of a table, or to each group of its rows.
 
-    `by` names one or several columns or index levels, in any letter case, or gives a label for each
-    row. The other options are those of `model.fit`, regressors included, and `method` is `"newton"`
-    by default. A series that cannot be fitted gets the status `error`, and the others finish.
-    After Ctrl-C or a dead worker, the exception's `partial` is a batch of the fits that had finished.
+    A series that cannot be fitted gets the status `error`, and the others finish. After Ctrl-C or a dead worker, the
+    exception's attribute `partial` is a batch of the fits that had finished.
+
+    Parameters
+    ----------
+    model : Model
+        The model, such as `GARCH()`.
+    frame : pandas.DataFrame or table-like
+        The data. Each series is fitted on its own dates.
+    by : str, list of str or array_like, optional
+        The columns or index levels that group the rows, in any letter case, or else a label for each row. By default
+        each column is a series.
+    executor : concurrent.futures.Executor, optional
+        Runs the fits on other cores or on a cluster. By default they run in this process.
+    method : {"newton", "find_map", "em"}, default "newton"
+        The optimiser, as in `Model.fit`.
+    fixed, start, starts, hold_back, seed, check_units, priors : optional
+        As in `Model.fit`. They apply to every fit.
+    **regressors : array_like
+        Any further data that the model's `fit` takes, such as `X`.
+
+    Returns
+    -------
+    Batch
+        The fits, by column or by group.
+
+    Examples
+    --------
+    >>> from arch.data import nasdaq, sp500
+    >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+    >>> returns = 100 * ms.log_returns(prices)
+    >>> batch = ms.fit_many(ms.models.GARCH(), returns)
+    >>> batch.params.round(3)
+               mu  omega  alpha[1]  beta[1]
+    sp500   0.052  0.018     0.102    0.885
+    nasdaq  0.070  0.020     0.086    0.905
     """
     recipe, named = Recipe.read(model, fit_options)
     keys, parts, regressors = split(model, frame, by, named)
@@ -60,12 +92,49 @@ def rolling(
     warm: bool | None = None,
     **fit_options: object,
 ) -> Batch:
-    """Fit the first `window` rows, and again every `step` rows. Each window is labelled by its last date.
+    """Fit one model to each of a sequence of windows through time.
 
-    An `expanding` window keeps its first row. A `warm` refit starts from the window before, and falls
-    back to a full search when in doubt. By default it is used where windows overlap closely and the
-    model takes a single start. The other options are those of `model.fit`. After Ctrl-C or a dead
-    worker, the exception's `partial` is a batch of the fits that had finished.
+    After Ctrl-C or a dead worker, the exception's attribute `partial` is a batch of the fits that had finished.
+
+    Parameters
+    ----------
+    model : Model
+        The model, such as `GARCH()`.
+    *data : array_like
+        The whole history, as the model's `fit` takes it.
+    window : int
+        The rows in a window, counted after the model has dropped missing values.
+    step : int, default 1
+        The rows from the end of one window to the end of the next.
+    expanding : bool, default False
+        Whether every window begins at the first row. `window` is then the length of the first.
+    executor : concurrent.futures.Executor, optional
+        Runs the fits on other cores or on a cluster. By default they run in this process.
+    warm : bool, optional
+        Whether a refit starts from the window before, with a full search only when in doubt. By default it does where
+        windows share nine tenths of their rows and the search has a single start.
+    method : {"newton", "find_map", "em"}, default "newton"
+        The optimiser, as in `Model.fit`.
+    fixed, start, starts, hold_back, seed, check_units, priors : optional
+        As in `Model.fit`. They apply to every fit.
+    **regressors : array_like
+        Any data that the model's `fit` takes by name, such as `X`.
+
+    Returns
+    -------
+    Batch
+        The fits, by the last date of each window.
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> ms.rolling(ms.models.GARCH(), returns, window=3000, step=1000).params.round(3)
+                   mu  omega  alpha[1]  beta[1]
+    Date
+    2010-12-06  0.037  0.012     0.074    0.919
+    2014-11-25  0.059  0.017     0.089    0.895
+    2018-11-14  0.065  0.026     0.131    0.849
     """
     recipe, named = Recipe.read(model, fit_options)
     return roll(recipe, windows(model.read_data(*data, **named), window, step, expanding), warm, executor)._warn()
@@ -86,7 +155,29 @@ def _derived(fit: Fit) -> Iterator[tuple[str, float]]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Batch(Members, Mapping[Any, Fit]):
-    """Many fits of one model, a row each. `batch[key]` is that row's `Fit`, and each table is a fresh copy."""
+    """Many fits of one model, as `ms.fit_many` and `ms.rolling` return them.
+
+    A batch is a read-only mapping: `batch[key]` is that row's whole `Fit`, with no new search, and `keys`, `values`,
+    `items` and `get` work as for a dict. Its tables have a row for each fit, and each is a fresh copy.
+
+    Attributes
+    ----------
+    index : pandas.Index
+        The key of each row: a column's name, a group, or the last date of a window.
+    refused : mapping
+        By key, why the `update` that gave this batch left a series with its earlier rows or estimates.
+
+    Examples
+    --------
+    >>> from arch.data import nasdaq, sp500
+    >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+    >>> returns = 100 * ms.log_returns(prices)
+    >>> batch = ms.fit_many(ms.models.GARCH(), returns)
+    >>> batch.status.to_dict()
+    {'sp500': 'ok', 'nasdaq': 'ok'}
+    >>> batch["nasdaq"].nobs
+    5030
+    """
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # a mapping's would compare every fit
 
@@ -102,12 +193,12 @@ class Batch(Members, Mapping[Any, Fit]):
 
     @property
     def params(self) -> pd.DataFrame:
-        """The estimates. Those of an `error` are missing."""
+        """The estimates, with a row for each fit and a column for each parameter. Those of an `error` are missing."""
         return self._table(zip(row.labels, row.estimates) for row in self.rows)
 
     @property
     def se(self) -> pd.DataFrame:
-        """The standard errors."""
+        """The standard errors, in the rows and columns of `params`."""
         return self._table(zip(row.labels, row.se) for row in self.rows)
 
     @property
@@ -165,10 +256,42 @@ class Batch(Members, Mapping[Any, Fit]):
         executor: Executor | None = None,
         **named: DataLike,
     ) -> Batch:
-        """The batch on its data and these later rows, which come as its own did. `refit=True` estimates again.
+        """Extend the batch with later rows.
 
-        Each series follows `fit.update`. One whose rows are refused, or whose refit fails, keeps what it had and is
-        in `refused`. A new series is fitted, and so is one that had failed. Windows gain those that the rows complete.
+        Each series follows `Fit.update`. One whose rows are refused, or whose refit fails, keeps what it had and is
+        listed in `refused`. A new series is fitted, and so is one that had failed. A batch of windows gains those that
+        the new rows complete.
+
+        Parameters
+        ----------
+        *new_rows : array_like
+            The later rows, in the form in which the batch was given its own.
+        refit : bool, default False
+            Whether to estimate each series again. By default the parameters are kept.
+        by : str, list of str or array_like, optional
+            The groups of the new rows. It is needed only if the batch was given a label for each row.
+        check_units : bool, default True
+            Whether to refuse rows that are evidently in other units, or that seem to skip some dates.
+        executor : concurrent.futures.Executor, optional
+            Runs the fits on other cores or on a cluster. By default they run in this process.
+        **named : array_like
+            The later rows of any regressors, such as `X`.
+
+        Returns
+        -------
+        Batch
+            The batch on the old rows and the new. This batch is unchanged.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> batch = ms.fit_many(ms.models.GARCH(), returns[:"2017"])
+        >>> batch.update(returns["2018":]).risk().round({"var": 2, "es": 2})
+        as of 2018-12-31   var    es  mc_error      as_of
+        sp500             4.28  4.91       0.0 2018-12-31
+        nasdaq            4.90  5.63       0.0 2018-12-31
         """
         require_option("refit", refit, (True, False))
         if isinstance(self.samples, Windows):
@@ -185,9 +308,36 @@ class Batch(Members, Mapping[Any, Fit]):
         )._warn()
 
     def forecast(self, horizon: int, weights: DataLike = None, **regressors: Any) -> pd.DataFrame:
-        """Each fit's `forecast` under its key, with `as_of`, the label of its last row.
+        """Forecast from each fit, as `Fit.forecast` does.
 
-        A fit that gives none has missing values, and the reason is in `attrs["failed"]`.
+        Parameters
+        ----------
+        horizon : int
+            The number of periods ahead.
+        weights : mapping or array_like, optional
+            The positions of a portfolio, where each fit is of several columns.
+        **regressors : array_like
+            The future rows of any regressors, such as `X`, under the names by which `fit` took them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `(key, horizon)`, with the `mean` in the data's units, the `variance` in their square, and
+            the fit's last date `as_of`. A fit that gives none has missing values, and its reason in `attrs["failed"]`.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> batch = ms.fit_many(ms.models.GARCH(), returns)
+        >>> batch.forecast(2).round({"mean": 2, "variance": 2})
+                        mean  variance      as_of
+               horizon
+        sp500  1        0.05      3.54 2018-12-31
+               2        0.05      3.52 2018-12-31
+        nasdaq 1        0.07      4.67 2018-12-31
+               2        0.07      4.65 2018-12-31
         """
         require_count("horizon", horizon)
         return forecasts.stacked(
@@ -196,10 +346,34 @@ class Batch(Members, Mapping[Any, Fit]):
 
     @passes_options_to(Fit.risk, rest="regressors")
     def risk(self, level: Any = 0.99, horizon: Any = 1, weights: DataLike = None, **options: Any) -> pd.DataFrame:
-        """Each fit's `var`, `es`, `mc_error` and `as_of`. The arguments are those of `fit.risk`.
+        """Compute each fit's value at risk and expected shortfall, as `Fit.risk` does.
 
-        The rows are the keys, or for lists `(key, level, horizon)`. A fit that gives no figures has missing
-        values, and the reason is in `attrs["failed"]`.
+        Parameters
+        ----------
+        level : float or list of float, default 0.99
+            The confidence.
+        horizon : int or list of int, default 1
+            The number of periods that the loss covers.
+        weights, seed, post, X, method, outcome, **regressors : optional
+            As in `Fit.risk`. They apply to every fit.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `var` and `es` as positive losses in the data's units, their Monte Carlo standard error `mc_error`, and the
+            fit's last date `as_of`. The rows are the keys, or for lists `(key, level, horizon)`. A fit that gives no
+            figures has missing values, and its reason in `attrs["failed"]`.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> batch = ms.fit_many(ms.models.GARCH(), returns)
+        >>> batch.risk(0.975).round({"var": 2, "es": 2})
+        as of 2018-12-31   var    es  mc_error      as_of
+        sp500             3.64  4.35       0.0 2018-12-31
+        nasdaq            4.17  4.98       0.0 2018-12-31
         """
         lists = np.ravel(level).tolist(), np.ravel(horizon).tolist()
         table = forecasts.stacked(
@@ -208,14 +382,53 @@ class Batch(Members, Mapping[Any, Fit]):
         return table if np.ndim(level) or np.ndim(horizon) else table.set_axis(self.index)
 
     def save(self, path: str | PathLike, *, overwrite: bool = False) -> None:
-        """Write the model, the data and every result to one netCDF file, by the rules of `fit.save`."""
+        """Write the model, the data and every result to one netCDF file, which `ms.load` opens.
+
+        The file is written whole or not at all.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write, by convention with the suffix `.nc`.
+        overwrite : bool, default False
+            Whether to replace a file that is not an earlier saved result. A read-only file is never replaced.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> batch = ms.fit_many(ms.models.GARCH(), returns)
+        >>> batch.save("batch.nc")
+        >>> list(ms.load("batch.nc"))
+        ['sp500', 'nasdaq']
+        """
         from mlesuite.batch.stored import pack
         from mlesuite.saving.write import write_groups
 
         write_groups(pack(self), self.model, path, overwrite)
 
     def plot(self, names: Sequence[str] | None = None) -> Figure:
-        """Each parameter from row to row, with its 95% interval. `names` picks some, derived ones included."""
+        """Draw each parameter from fit to fit, with its 95% interval.
+
+        Parameters
+        ----------
+        names : list of str, optional
+            The parameters or derived quantities to draw, by name or label. By default the free parameters are drawn.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure, which a notebook shows and `savefig` writes.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> batch = ms.fit_many(ms.models.GARCH(), returns)
+        >>> figure = batch.plot(["alpha", "persistence"])
+        """
         from mlesuite.batch import plots
 
         likelihood = self._fit(int(self.status.ne("error").argmax())).likelihood
@@ -246,7 +459,22 @@ class Batch(Members, Mapping[Any, Fit]):
         return ", ".join(["1 fit" if len(self) == 1 else f"{len(self):,} fits", *counts])
 
     def data_errors(self) -> list[str]:
-        """A sentence, if any fits rest on a row that looks like an error in the data."""
+        """Say whether any fits rest on a row that looks like an error in the data.
+
+        Returns
+        -------
+        list of str
+            One sentence that counts those fits and names the first, or no sentence if there is none.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> batch = ms.fit_many(ms.models.GARCH(), returns)
+        >>> batch.data_errors()
+        []
+        """
         dominated = [(key, row.message) for key, row in zip(self, self.rows) if row.dominated]
         if not dominated:
             return []
@@ -266,7 +494,27 @@ class Batch(Members, Mapping[Any, Fit]):
         )
 
     def report(self, most: int = 20) -> Report:
-        """The display, cut to its first and last rows if there are more than `most`."""
+        """Build the batch's display, with more rows than printing it shows.
+
+        Parameters
+        ----------
+        most : int, default 20
+            With more fits than this, only the first five and the last five are shown.
+
+        Returns
+        -------
+        Report
+            The display, whose methods `text()` and `html()` return it as a string.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> batch = ms.fit_many(ms.models.GARCH(), returns)
+        >>> batch.report(most=100).text().splitlines()[0]
+        'GARCH(): 2 fits, 2 ok'
+        """
         shown = np.arange(len(self)) if len(self) <= most else np.r_[:6, -5:0]
         params = self.params.iloc[shown]
         table = params.iloc[:, :MOST_COLUMNS].map("{:.4g}".format)

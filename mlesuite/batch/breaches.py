@@ -24,14 +24,41 @@ MOST_VAR_TO_ES = 1 - 1e-9  # where ES equals VaR, the loss beyond VaR must still
 
 
 def var_tests(pnl: Sized, var: object, level: float, es: object = None, horizon: int | None = None) -> pd.DataFrame:
-    """Test forecasts of VaR, and of ES if given, against the profits and losses of the days forecast.
+    """Test forecasts of VaR and ES from any source against the profits and losses that followed.
 
-    `var` and `es` are positive losses, one for each day or one for all, and a breach is `pnl < -var`.
-    The rows are `kupiec`, Christoffersen's `independence` and `conditional_coverage`, and with `es`
-    the one-sided `acerbi_szekely`. Days with a missing value are left out.
+    Series are joined on their dates, and days with a missing value are left out. A breach is `pnl < -var`.
 
-    Where each row is a sum over `horizon` days, which overlaps the next, every `horizon`-th row is tested.
-    Rows that evidently overlap are refused until `horizon` is given.
+    Parameters
+    ----------
+    pnl : array_like
+        The outcome of each day, with gains positive.
+    var : array_like or float
+        The value at risk that was forecast for each day, or one for all, as a positive loss in the units of `pnl`.
+    level : float
+        The confidence of the forecasts, such as 0.99.
+    es : array_like or float, optional
+        The expected shortfall, in the form of `var`.
+    horizon : int, optional
+        The days that each row sums over, where it overlaps the next. Every `horizon`-th row is then tested. Rows that
+        evidently overlap are refused without it.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The `statistic` and `pvalue` of each test, where a small p-value rejects the forecasts. `kupiec` tests the
+        number of breaches, Christoffersen's `independence` whether they cluster, and `conditional_coverage` both. With
+        `es`, the one-sided `acerbi_szekely` tests whether the losses beyond VaR were too large.
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> var = -returns.rolling(250).quantile(0.01).shift()
+    >>> ms.var_tests(returns, var, 0.99).round(3)
+                          statistic  pvalue
+    kupiec                   19.276   0.000
+    independence              6.009   0.007
+    conditional_coverage     25.286   0.000
     """
     require_level(level)
     if horizon is not None:

@@ -28,16 +28,41 @@ def compare_backtests[K: Hashable](
     reps: int = 10_000,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Rank backtests of the same outcomes, levels and horizon on the days that they share. The best comes first.
+    """Rank backtests by a loss function on the days that they share, and test their differences.
 
-    `loss` is `"log_score"` (its negative) for the whole density, `"quantile"` for VaR, or `"fz"` for VaR and ES
-    together (Fissler and Ziegel's FZ0). With lists of levels, the last two have an outer index `level`.
+    Parameters
+    ----------
+    results : mapping of str to Backtest
+        Two or more backtests of the same outcomes, levels and horizon, by name.
+    loss : {"log_score", "quantile", "fz"}, default "log_score"
+        The negative log score judges the whole density, the quantile loss judges VaR, and Fissler and Ziegel's FZ0
+        judges VaR and ES together.
+    confidence : float, default 0.9
+        The probability with which the model confidence set holds the best model.
+    reps : int, default 10000
+        The number of stationary bootstrap samples for that set.
+    seed : int, default 0
+        The seed of the bootstrap.
 
-    By model, the columns are the mean `loss`, Diebold and Mariano's two-sided `pvalue` against the best, whether it
-    is `in_confidence_set`, which holds the best model with this `confidence`, and its `mcs_pvalue` for that set,
-    from `reps` bootstrap samples. Both tests allow for forecasts that overlap.
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each model, with the lowest mean `loss` first. `pvalue` is that of Diebold and Mariano's two-sided
+        test against the best. `in_confidence_set` and `mcs_pvalue` are those of Hansen, Lunde and Nason's model
+        confidence set. Both allow for forecasts that overlap. With lists of levels, `"quantile"` and `"fz"` have the
+        outer index `level`.
 
-    >>> ms.compare_backtests({"GARCH": garch, "historical": baseline}, loss="quantile")
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> result = ms.backtest(ms.models.GARCH(), returns[-1250:], window=1000, refit=125)
+    >>> baseline = ms.backtest(ms.HistoricalSimulation(), returns[-1250:], window=1000)
+    >>> ms.compare_backtests({"GARCH": result, "historical": baseline}, loss="quantile").round(2)
+                loss  pvalue  in_confidence_set  mcs_pvalue
+    model
+    GARCH       0.05    1.00               True        1.00
+    historical  0.05    0.98               True        0.98
     """
     require_option("loss", loss, LOSSES)
     require_count("reps", reps, least=100)

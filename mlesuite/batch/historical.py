@@ -16,14 +16,24 @@ from mlesuite.forecast.residuals import FEWEST_BEYOND, WHOLE, Empirical
 
 @dataclass(frozen=True)
 class HistoricalSimulation:
-    """A baseline for `backtest`: the next outcome is any one of the window's, each as likely.
+    """Plain historical simulation: a baseline that `backtest` takes in place of a model.
 
-    Of `n` outcomes, ES is the mean of the worst `n (1 - level)`, and VaR is the loss that at most so many exceed,
-    such as the third worst of 250 at 99%. Over a longer horizon the outcomes are the window's overlapping sums,
-    or with `scaling="sqrt"` its single rows times the square root of the horizon.
-    Nothing is estimated and there is no likelihood, so there is no `fit` and no log score.
+    Of a window's `n` outcomes, ES is the mean of the worst `n (1 - level)`, and VaR is the loss that at most so many
+    exceed, such as the third worst of 250 at 99%. Nothing is estimated and there is no likelihood, so there is no `fit`
+    and no log score.
 
-    >>> ms.backtest(ms.HistoricalSimulation(), returns, window=250)
+    Parameters
+    ----------
+    scaling : {"overlap", "sqrt"}, default "overlap"
+        Over a horizon of several days, the outcomes are the window's overlapping sums, or its single rows times the
+        square root of the horizon.
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> ms.backtest(ms.HistoricalSimulation(), returns[-1250:], window=250).count
+    '13 breaches in 1,000 forecasts, where 10.0 were expected.'
     """
 
     scaling: Literal["overlap", "sqrt"] = "overlap"

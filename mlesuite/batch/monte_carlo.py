@@ -38,12 +38,44 @@ def study(
     executor: Executor | None = None,
     **given: Any,
 ) -> pd.DataFrame:
-    """Fit `reps` simulated samples of `n` rows, and sum up the parameters and derived quantities.
+    """Measure the bias, spread and coverage of a model's estimates, by fitting simulated samples.
 
-    The columns are `true`, `mean`, `bias`, `sd`, `mean_se`, `cramer_rao` (a standard deviation) and
-    the `coverage` of the default interval. With `truth`, the data come from that model at `params`,
-    and `true` is the pseudo-true value to which `model`'s estimates converge. Regressors go in as
-    keywords. `attrs` has each replication's `estimates`, and a count of the `verdicts`.
+    Parameters
+    ----------
+    model : Model
+        The model to fit.
+    params : mapping or pandas.Series
+        The true parameters by label, of `truth` if it is given and otherwise of `model`.
+    n : int
+        The rows of each sample.
+    reps : int
+        The number of samples.
+    truth : Model, optional
+        Another model from which the data come, to study a misspecified fit.
+    seed : int, default 0
+        The seed of the simulation.
+    level : float, default 0.95
+        The confidence of the default intervals, whose coverage is measured.
+    executor : concurrent.futures.Executor, optional
+        Runs the fits on other cores or on a cluster. By default they run in this process.
+    **given : array_like
+        Regressors and other keywords, as the model's `simulate` takes them.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each parameter and derived quantity. It has the `true` value, the estimates' `mean`, `bias` and `sd`,
+        their mean standard error `mean_se`, the `cramer_rao` bound as a standard deviation, and the `coverage`. With
+        `truth`, `true` is the pseudo-true value to which the estimates converge. Samples without a maximum are left
+        out. `attrs` has each sample's `estimates`, and a count of the `verdicts`.
+
+    Examples
+    --------
+    >>> ms.study(ms.models.Normal(), {"mu": 0, "sigma": 1}, n=20, reps=100).round(2)
+              true  mean  bias    sd  mean_se  cramer_rao  coverage
+    mu         0.0 -0.01 -0.01  0.24     0.22        0.22      0.91
+    sigma      1.0  0.97 -0.03  0.16     0.15        0.16      0.85
+    variance   1.0  0.96 -0.04  0.31     0.30        0.32      0.83
     """
     require_count("reps", reps, 2)
     source, x = (truth or model).on_placeholder_data(params, n, **given)

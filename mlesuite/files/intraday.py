@@ -17,14 +17,33 @@ from mlesuite.files.returns import checked_prices
 def realized_variance(
     prices: DataLike, every: str | timedelta | None = "5min", *, overnight: bool = False
 ) -> pd.Series | pd.DataFrame:
-    """The sum of each day's squared log returns, in squared decimals: multiply by 10,000 for returns in percent.
+    """Compute each day's realised variance: the sum of its squared intraday log returns.
 
-    `prices` is a series, or a table with a column for each asset, labelled by time. The returns run from a day's
-    first price through the last at or before each multiple of `every` on the clock, or with None through them all.
-    A day is a calendar date in the time zone of the labels. `overnight=True` adds the squared return from the last
-    price of the day before. `attrs["skipped"]` counts the days that have only one price, which are left out.
+    A day is a calendar date in the time zone of the labels. Nothing corrects for the bounce between bid and ask.
 
-    >>> realized = 1e4 * ms.realized_variance(ticks["price"], every="5min")
+    Parameters
+    ----------
+    prices : pandas.Series, pandas.DataFrame or table-like
+        Prices labelled by time, with a column for each asset. They may be irregular, out of order or share a time.
+    every : str, datetime.timedelta or None, default "5min"
+        The sampling interval. Returns run from a day's first price through the last at or before each multiple of it on
+        the clock. None uses every price.
+    overnight : bool, default False
+        Whether to add the squared return from the last price of the day before.
+
+    Returns
+    -------
+    pandas.Series or pandas.DataFrame
+        The variance by `date`, in squared decimals. Multiply by 10,000 to match returns in percent. Days with only one
+        price are left out, and counted in `attrs["skipped"]`.
+
+    Examples
+    --------
+    >>> prices = pd.Series([100.0, 100.5, 99.8, 100.2], pd.date_range("2024-01-05 09:30", periods=4, freq="5min"))
+    >>> (1e4 * ms.realized_variance(prices)).round(3)
+    date
+    2024-01-05    0.897
+    Name: realized, dtype: float64
     """
     require_option("overnight", overnight, (True, False))
     step, prices = _step(every), to_pandas(prices)

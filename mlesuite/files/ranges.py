@@ -27,14 +27,35 @@ def range_variance(
     overnight: bool = False,
     window: int = 1,
 ) -> pd.Series:
-    """The variance of each bar's log return, in squared decimals: multiply by 10,000 for returns in percent.
+    """Estimate the variance of each period's log return from its open, high, low and close.
 
-    `bars` has the columns `open`, `high`, `low` and `close`, in any letter case. `"parkinson"` needs only `high` and
-    `low`. The estimate is of the trading hours, and `overnight=True` adds the squared gap from the last close.
-    `window` averages over that many bars, up to each date. `"yang_zhang"` needs at least two, and includes the gap.
-    `attrs["skipped"]` counts the bars that lack a price, which are left out.
+    Parameters
+    ----------
+    bars : pandas.DataFrame or table-like
+        One asset's prices, in the columns `open`, `high`, `low` and `close`, in any letter case. Parkinson's estimator
+        needs only the high and the low, unless `overnight` is true.
+    method : {"parkinson", "garman_klass", "rogers_satchell", "yang_zhang"}, default "parkinson"
+        The estimator. The first two assume no drift. Yang and Zhang's needs a `window` of at least 2, and always
+        includes the night.
+    overnight : bool, default False
+        Whether to add the squared gap from the last close. By default the estimate is of the trading hours.
+    window : int, default 1
+        The number of bars to average over, up to each date.
 
-    >>> realized = 1e4 * ms.range_variance(bars, "garman_klass", overnight=True)
+    Returns
+    -------
+    pandas.Series
+        The variance of one period, in squared decimals. Multiply by 10,000 to match returns in percent. Bars that lack
+        a price are left out, and counted in `attrs["skipped"]`.
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> (1e4 * ms.range_variance(sp500.load(), "garman_klass")).tail(2).round(2)
+    Date
+    2018-12-28    1.70
+    2018-12-31    0.52
+    Name: garman_klass, dtype: float64
     """
     require_option("method", method, METHODS)
     require_option("overnight", overnight, (True, False))

@@ -12,12 +12,31 @@ from mlesuite.base.wording import row_name, rows_in_words
 
 
 def log_returns(prices: DataLike) -> pd.Series | pd.DataFrame:
-    """Log returns in decimals, in date order, each labelled by the later of its two dates.
+    """Turn prices into log returns, in decimals.
 
-    Each column, and each ticker of a long table, has the returns between its own prices. So a holiday, a
-    halt or a late listing costs the others nothing. A return across a gap of over 20 days, and of
-    over 3.5 times the usual spacing, is missing. `attrs["skipped"]` lists whatever was left out.
-    For rows that span the same days in every column, pass `prices.dropna()`.
+    Each column, and each ticker of a long table, has the returns between its own prices. So a holiday, a halt or a late
+    listing costs the others nothing. For rows that span the same days in every column, pass `prices.dropna()`.
+
+    Parameters
+    ----------
+    prices : array_like
+        Positive prices, in any date order: a series, a table with a column for each asset, or a long table with a
+        ticker on each row.
+
+    Returns
+    -------
+    pandas.Series or pandas.DataFrame
+        `log(price / previous price)` in date order, labelled by the later date. Multiply by 100 for percent. A return
+        across a gap of over 20 days, and of over 3.5 times the usual spacing, is missing. If anything was left out,
+        `attrs["skipped"]` lists it.
+
+    Examples
+    --------
+    >>> prices = pd.Series([100.0, 102.0, 99.0], pd.to_datetime(["2024-01-04", "2024-01-05", "2024-01-08"]))
+    >>> ms.log_returns(prices).round(4)
+    2024-01-05    0.0198
+    2024-01-08   -0.0299
+    dtype: float64
     """
     prices = to_pandas(prices)
     if not isinstance(prices, pd.Series | pd.DataFrame | dict) and np.ndim(prices) not in (1, 2):

@@ -28,23 +28,56 @@ def read_table(
     separator: str | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a text file, workbook or Parquet file of market data.
+    """Read market data from a text file, a workbook or a Parquet file, as a vendor saved them.
 
-    Gives floats under an ascending index named `date`, or under 0, 1, 2... where the file has no dates.
-    Rows of one date keep their order. Titles, notes and columns without numbers are left out, and
-    `attrs["skipped"]` lists them. What can be read in two ways raises a `DataError` that names the
-    line and one of these options.
+    The layout is recognised from the content. Where a file can be read in two ways, the error names the line and the
+    option below that settles it.
 
     Parameters
     ----------
-    dayfirst : Whether 02/01/2020 is in January.
-    date_format : A `strptime` format, for dates in a rare spelling.
-    decimal : The decimal mark.
-    missing : Marks for a missing value, beside the usual ones. A number matches by value, however it is spelled.
-    text : Columns to keep as text, such as a ticker.
-    header : The line that names the columns, counted from 1, or 0 if none does.
-    sheet : A workbook's sheet, by name or by position from 0.
-    separator, encoding : Those of a text file.
+    path : str or path-like
+        The file: delimited text, xlsx, xls, xlsb, ods or Parquet, whatever its suffix.
+    dayfirst : bool, optional
+        Whether 02/01/2020 is in January, when no date in the file tells.
+    date_format : str, optional
+        A `strptime` format, for dates in a rare spelling.
+    decimal : {".", ","}, optional
+        The decimal mark, when no number in the file tells.
+    missing : str or list of str, default ()
+        Marks for a missing value, beside the usual ones. A number matches by value, however it is spelled.
+    text : str or list of str, default ()
+        Columns to keep as text, such as a ticker.
+    header : int, optional
+        The line that names the columns, counted from 1, or 0 if none does.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by position from 0.
+    separator : str, optional
+        The character between the cells of a text file.
+    encoding : str, optional
+        The encoding of a text file, such as `"cp1251"`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Floats under an ascending index named `date`, or under 0, 1, 2 and so on where the file has no dates. Rows of
+        one date keep their order. `1.5%` becomes 0.015, and figures without that sign are not rescaled. Titles, notes
+        and columns without numbers are left out, and `attrs["skipped"]` lists them.
+
+    Raises
+    ------
+    DataError
+        If the file or one of its rows cannot be read, or can be read in two ways.
+
+    Examples
+    --------
+    >>> with open("prices.csv", "w") as file:
+    ...     for line in "Datum;Kurs", "31.01.2024;1.234,5", "30.01.2024;1.229,0":
+    ...         print(line, file=file)
+    >>> ms.read_table("prices.csv")
+                  Kurs
+    date
+    2024-01-30  1229.0
+    2024-01-31  1234.5
     """
     options = Options(
         dayfirst, date_format, decimal, _listed(missing), _listed(text), header, sheet, separator, encoding

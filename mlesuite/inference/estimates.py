@@ -66,19 +66,19 @@ class Estimates(PointEstimate):
 
     @property
     def se(self) -> pd.Series:
-        """Standard errors. They are missing for a parameter that is fixed, on its bound or undetermined."""
+        """The standard errors by label. One is missing if its parameter is fixed, on a bound or undetermined."""
         return pd.Series(self.errors, self.likelihood.index, name="se", copy=True)
 
     @property
     def cov(self) -> pd.DataFrame:
-        """The covariance of the estimates."""
+        """The covariance matrix of the estimates, by label. `with_cov` chooses its estimator."""
         jacobian = np.where(np.isnan(self.errors), nan, self.likelihood.layout.jacobian(self.solution.x))
         cov_root = self.cov_root * jacobian[:, None]
         return pd.DataFrame(cov_root @ cov_root.T, self.likelihood.index, self.likelihood.index)
 
     @property
     def derived(self) -> pd.DataFrame:
-        """The graph's named quantities, with standard errors by the delta method."""
+        """The `estimate` and the delta-method `se` of each quantity that the model derives, such as `half_life`."""
         return pd.DataFrame(self._derived, self.likelihood.derived_labels, ["estimate", "se"], copy=True)
 
     def derive(self, fn: Callable[[pd.Series], float]) -> pd.Series:
@@ -95,9 +95,28 @@ class Estimates(PointEstimate):
         return pd.DataFrame({"estimate": values, "se": errors}, index)
 
     def with_cov(self, kind: Kind, lags: int | None = None) -> Self:
-        """The same fit with standard errors from `"hessian"`, `"opg"`, `"sandwich"` or `"hac"` (Bartlett weights).
+        """Choose the estimator of the covariance, and so of the standard errors.
 
-        By default the `lags` of `"hac"` suit the persistence of the scores.
+        Parameters
+        ----------
+        kind : {"hessian", "opg", "sandwich", "hac"}
+            The inverse Hessian and the outer product of the scores assume that the model is right. The sandwich allows
+            for a wrong distribution, and HAC (Newey and West's, with Bartlett weights) for autocorrelated scores too.
+        lags : int, optional
+            The lags of `"hac"`. The default is `hac_lags`, or `4 (n / 100)^(2/9)` for `n` rows if that is zero.
+
+        Returns
+        -------
+        Fit
+            A fit with the same estimates, whose standard errors, intervals and Wald tests use that covariance.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.GARCH().fit(returns)
+        >>> fit.with_cov("sandwich").se.round(3).to_dict()
+        {'mu': 0.012, 'omega': 0.005, 'alpha[1]': 0.013, 'beta[1]': 0.014}
         """
         require_option("kind", kind, covariance.KINDS)
         if kind != "hessian" and not self.likelihood.has_scores:
@@ -153,7 +172,7 @@ class Estimates(PointEstimate):
 
     @property
     def starts(self) -> pd.DataFrame:
-        """Where each start ended: its log-likelihood, its verdict, whether it won, and its parameters."""
+        """A row for each starting point: the `loglik`, `status` and parameters at its end, and if it was `chosen`."""
         layout, solutions = self.likelihood.layout, self.solutions
         ends = pd.DataFrame([layout.natural(s.x) for s in solutions], columns=self.likelihood.index)
         verdicts = [(s.value, s.status, s is self.solution) for s in solutions]

@@ -36,20 +36,36 @@ JUST_BELOW = 1e-12  # a relative step down that leaves out a value's own mass, a
 
 @dataclass(frozen=True)
 class Outputs:
-    """What a graph offers beyond its likelihood. Arrays by row end at the data's last row."""
+    """What a model's `graph` may return beyond its likelihood. Arrays by row end at the data's last row.
+
+    Parameters
+    ----------
+    fitted : pytensor.tensor.TensorVariable, optional
+        The one-step means. By default they are the mean of the observed variable.
+    residuals : pytensor.tensor.TensorVariable, optional
+        The standardised residuals. By default they are the normal quantiles of the probability integral transform.
+    states : mapping of str to pytensor.tensor.TensorVariable, optional
+        Columns of `fit.states`, beside the graph's `Deterministic` variables that have a value for each row.
+    extra : mapping of str to pytensor.tensor.TensorVariable, optional
+        Anything else, which a subclass of `Fit` evaluates at the estimates with `self.output(name)`.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> def graph(self, y):
+    ...     mu, b = ms.parameter("mu"), ms.parameter("b", lower=0.0)
+    ...     pm.Logistic("observed", mu, b, observed=y)
+    ...     return ms.Outputs(residuals=(y - mu) / (b * np.pi / np.sqrt(3)))
+    """
 
     fitted: Variable | None = None
-    """One-step means. By default, the mean of the observed variable."""
-
     residuals: Variable | None = None
-    """Standardised residuals. By default, the normal quantiles of the predictive distribution function."""
-
     states: Mapping[str, Variable] = field(default_factory=dict)
     extra: Mapping[str, Variable] = field(default_factory=dict)
-    """Anything else, for the model's own use through `Graph.output`."""
 
     @property
     def named(self) -> dict[str, Variable]:
+        """Every output by its name."""
         return {"fitted": self.fitted, "residuals": self.residuals, **self.states, **self.extra}
 
 

@@ -64,11 +64,50 @@ def parameter(
     guess: Numeric = np.nan,
     **traits: Any,
 ) -> Variable:
-    """A parameter that is flat between bounds, which may depend on earlier parameters and the data.
+    """Declare a parameter with a flat prior on its support, in a model's `graph` or in a `pm.Model`.
 
-    With `total`, the entries of a vector also keep `sum(weights * x) <= total`. `transform` serves
-    PyMC's own optimisers and samplers where bounds cannot describe the support, and `guess` is where
-    they start, if the middle of the support will not do. The remaining keywords are those of `Traits`.
+    Parameters
+    ----------
+    name : str
+        Its name, from which its labels are made.
+    lower, upper : float or tensor, optional
+        Its bounds, which may depend on earlier parameters and on the data, as in `upper=1 - alpha`. An estimate may lie
+        exactly on one. By default there are none.
+    dims : str or sequence of str, default ()
+        The dimensions of an array, whose labels come from the hook `coords`. By default it is a number.
+    total : float or tensor, optional
+        A cap on the entries of a vector together: `sum(weights * x) <= total`.
+    weights : float or tensor, default 1.0
+        The weights in that sum.
+    transform : pymc.logprob.transforms.Transform, optional
+        A transform for PyMC's own optimisers and samplers, where bounds cannot describe the support.
+    guess : float or tensor, optional
+        Where those start. By default it is the middle of the support.
+    allow_infinite : bool, default False
+        Whether infinity is a value that can be estimated, as for a t's `nu`. It is reported as 1e10.
+    null : float, default 0.0
+        The value at which the model reduces to the one without this parameter, for `lr_test`.
+    unit_root : float, optional
+        The value of an entry, or of their sum, that is a unit root. Tests near it are refused.
+    symmetric : bool, default False
+        Whether the last axis holds the lower triangle of a covariance matrix, row by row.
+    sorts_labels : bool, default False
+        Whether interchangeable labels, such as regimes, are given in ascending order of its entries.
+    at_lower, at_upper : str, optional
+        What it means to end on that bound and what to do, in place of the general message.
+
+    Returns
+    -------
+    pytensor.tensor.TensorVariable
+        The parameter, as a free variable of the model.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model() as model:
+    ...     waits = pm.Exponential("waits", ms.parameter("rate", lower=0.0), observed=[1.0, 2.0, 4.0, 9.0])
+    >>> ms.fit(model).params.round(3).to_dict()
+    {'rate': 0.25}
     """
     dims = (dims,) if isinstance(dims, str) else tuple(dims)
     model = pm.modelcontext(None)

@@ -40,19 +40,58 @@ def process(
     measurement: Callable[..., Variable] | None = None,
     **regressors: Any,
 ) -> Any:
-    """Declare an observed series by one step, and give the state before each row.
+    """Declare an observed series by one step of its recursion, in a model's `graph` or in a `pm.Model`.
 
-    `distribution(state)` gives that of the next observation, as `pm.Normal.dist(...)` does, and `update(state, y)`
-    the state after it. Fed the data, they are the likelihood. Fed their own draws, they are simulation, the
-    bootstrap, forecasts, risk and backtests. The state is a number, a small array or a tuple of those, like `initial`.
+    Fed the data, the two functions are the likelihood. Fed their own draws, they are simulation, the bootstrap,
+    forecasts, risk and backtests.
 
-    Each further keyword has a value for each row, and either function gets its own row's if it has an argument
-    of that name. Rows at which `scored` is zero have no term in the likelihood, and a simulation keeps their values.
-    A table whose `distribution` is of one number is taken a cell at a time, along each row in turn, and the
-    regressors and `scored` then have a value for each cell.
+    Parameters
+    ----------
+    distribution : callable
+        `distribution(state)` returns the distribution of the next observation, such as `pm.Normal.dist(0, sigma)`.
+    update : callable
+        `update(state, y)` returns the state after the observation `y`.
+    initial : float, tensor or tuple
+        The state before the first row: a number, a small array or a tuple of those. It may use the parameters and the
+        data.
+    observed : tensor or array_like
+        The series, or a table with a row for each period. If the `distribution` of a table is of one number, the table
+        is taken a cell at a time along each row, and `scored` and the regressors have a value for each cell.
+    scored : tensor or array_like, optional
+        Zero at the rows that have no term in the likelihood, whose values a simulation keeps. By default every row has
+        one.
+    name : str, default "observed"
+        The name of the observed variable.
+    dims : str or sequence of str, optional
+        Its dimensions in the PyMC model.
+    measure : tensor or array_like, optional
+        A positive series, such as a realised variance, that is observed with each row and simulated with it. `update`
+        receives its log as `log_measure`.
+    measurement : callable, optional
+        `measurement(state, y)` returns the `pm.Normal.dist` of the log of the `measure`.
+    **regressors : tensor or array_like
+        Series with a value for each row. A function receives its own row's if it has an argument of that name.
 
-    A `measure`, such as a realised variance, is a positive series that is observed with each row and simulated with
-    it. `measurement(state, y)` gives the `pm.Normal.dist` of its log, which `update` gets as `log_measure`.
+    Returns
+    -------
+    tensor or tuple of tensors
+        The state before each row, in the form of `initial` with the rows as a first axis.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> with pm.Model() as model:
+    ...     omega, alpha = ms.parameter("omega", lower=0.0), ms.parameter("alpha", 0.0, 1.0)
+    ...     variance = ms.process(
+    ...         lambda variance: pm.Normal.dist(0, variance**0.5),
+    ...         lambda variance, y: omega + alpha * y**2,
+    ...         initial=returns.var(),
+    ...         observed=returns,
+    ...     )
+    >>> ms.fit(model).params.round(2).to_dict()
+    {'omega': 1.02, 'alpha': 0.32}
     """
     if (measure is None) != (measurement is None):
         raise TypeError("A `measure` and its `measurement` go together. Give both, or neither.")

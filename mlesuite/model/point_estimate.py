@@ -30,7 +30,7 @@ class PointEstimate:
 
     @property
     def title(self) -> str:
-        """The model, and whether these are no maximum likelihood estimates."""
+        """The model's title, followed by "posterior mode" if the fit had priors."""
         return f"{self.model.title}, posterior mode" if self.likelihood.priors else self.model.title
 
     @property
@@ -54,7 +54,7 @@ class PointEstimate:
 
     @property
     def params(self) -> pd.Series:
-        """The estimates, with the fixed parameters."""
+        """The estimates by label, such as `alpha[1]`, in the data's units. Fixed parameters are included."""
         return pd.Series(self.values, self.likelihood.index, name="estimate")
 
     @property
@@ -95,7 +95,7 @@ class PointEstimate:
 
     @property
     def fitted(self) -> pd.Series | pd.DataFrame:
-        """The one-step mean of each observation."""
+        """The mean of each observation given the rows before it and any regressors, in the data's units."""
         graph = self.likelihood.graph
         if graph.outputs.fitted is not None:
             return self.by_row(self.output("fitted"), "fitted")
@@ -117,7 +117,10 @@ class PointEstimate:
 
     @property
     def pit(self) -> pd.Series | None:
-        """Each observation's rank in its one-step distribution: uniform if the model is right. None if unknown."""
+        """Each observation's probability integral transform, which is uniform if the model is right.
+
+        It is None for several series, and where the distribution function is unknown.
+        """
         cdf = self.likelihood.graph.cdf
         if cdf is None or self.data.y.ndim > 1:
             return None
@@ -134,7 +137,7 @@ class PointEstimate:
 
     @property
     def states(self) -> pd.DataFrame:
-        """What the model tracks through time, such as `volatility`."""
+        """What the model tracks through time, such as `volatility`: a column for each, on the data's index."""
         columns = {name: self.by_row(self.output(name), name) for name in self.likelihood.graph.outputs.states}
         return pd.DataFrame(columns, self.data.index)
 

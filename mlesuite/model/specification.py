@@ -28,12 +28,26 @@ HELD_BACK = "The first {:,} rows were held back from the likelihood."
 
 
 class Diagnosis(NamedTuple):
-    """A model's reason why a point that passes the general checks is no answer."""
+    """A model's reason why a point that passes the general checks is no answer. The hook `diagnose` returns it.
+
+    Parameters
+    ----------
+    status : str
+        The verdict to give, such as `"not_identified"` or `"unbounded"`.
+    message : str
+        What was seen and what to try, in the words that the user will read.
+    parameters : tuple of str, default ()
+        The parameters to blame, which lose their standard errors. If any of them is fixed, the diagnosis lapses.
+
+    Examples
+    --------
+    >>> ms.Diagnosis("not_identified", "Without `alpha`, `beta` has no effect.", ("beta",)).status
+    'not_identified'
+    """
 
     status: Status
     message: str
     parameters: tuple[str, ...] = ()
-    """Those to blame, which lose their standard errors. If any of them is fixed, the diagnosis lapses."""
 
 
 class Observed(NamedTuple):
@@ -75,22 +89,84 @@ class Specification:
     # The data
 
     def prepare(self, y: Any) -> Data:
-        """Gather the user's arguments. Its signature is that of `fit`'s data."""
+        """Check and align the user's data. This hook's arguments are the data that `fit` takes.
+
+        `help(model.fit)` shows them, with their entries in this docstring. `graph` receives the arrays under the names
+        that they are given here.
+
+        Parameters
+        ----------
+        y : array_like
+            The observations: one series, in any units.
+
+        Returns
+        -------
+        Data
+            The arrays, with the observations first, as `ms.gather` makes them.
+
+        Examples
+        --------
+        >>> def prepare(self, y, X):
+        ...     return ms.gather({"y": y, "X": X}, frames=["X"])
+        """
         return gather({"y": y})
 
     def check(self, data: Data) -> None:
-        """Refuse data that cannot be fitted. Each rolling window passes through here too."""
+        """Raise `DataError` for data that cannot be fitted. The default refuses a constant column.
+
+        Each rolling window passes through this hook too.
+
+        Parameters
+        ----------
+        data : Data
+            The data, as `prepare` gave them.
+
+        Examples
+        --------
+        >>> def check(self, data):
+        ...     ms.require(data, data.y > 0, data.names[0], "positive", "Leave out the days without a loss.")
+        ...     super().check(data)
+        """
         require_variation(data)
 
     def check_units(self, data: Data) -> None:
-        """Refuse evident prices or percent. Users can turn this off."""
+        """Raise `DataError` for data that are evidently in other units, such as prices or percent.
+
+        Users can skip this hook with `check_units=False`. The default refuses nothing.
+
+        Parameters
+        ----------
+        data : Data
+            The data, as `prepare` gave them.
+
+        Examples
+        --------
+        >>> def check_units(self, data):
+        ...     ms.require(data, data.y < 1, data.names[0], "a rate in decimals", "Divide percent by 100.")
+        """
 
     def inputs(self, data: Data) -> dict[str, Array]:
         """The arguments of `graph`: C-ordered arrays without NaN. Only their first axis may vary freely."""
         return data.arrays
 
     def coords(self, data: Data) -> Coords:
-        """The labels along the dimensions of parameters and derived quantities."""
+        """Label the dimensions of parameters and derived quantities that are arrays.
+
+        Parameters
+        ----------
+        data : Data
+            The data, as `prepare` gave them.
+
+        Returns
+        -------
+        dict
+            A tuple of labels for each dimension that the graph names in `dims=`. The default is empty.
+
+        Examples
+        --------
+        >>> def coords(self, data):
+        ...     return {"regressor": data.columns["X"]}
+        """
         return {}
 
     def regressors(self, data: Data) -> list[str]:
@@ -108,11 +184,45 @@ class Specification:
     # The model
 
     def equations(self) -> list[str]:
-        """The model as plain text, a line each."""
+        """State the model in plain text, for its display.
+
+        Returns
+        -------
+        list of str
+            A line for each equation. The default is the first line of the class's docstring.
+
+        Examples
+        --------
+        >>> ms.models.Normal().equations()
+        ['y ~ Normal(mu, sigma)']
+        """
         return (type(self).__doc__ or "").strip().splitlines()[:1]
 
     def graph(self, *args: Any, **inputs: Any) -> Outputs | None:
-        """Declare the parameters, any derived quantities or states, and one `process` or observed variable."""
+        """Declare the parameters, any derived quantities or states, and one `process` or observed variable.
+
+        This hook is required, and runs inside a `pm.Model`. A `pm.Deterministic` with a value for each row becomes a
+        column of `fit.states`. Any other becomes a row of `fit.derived`, with a standard error.
+
+        Parameters
+        ----------
+        *args, **inputs : pytensor.tensor.TensorVariable
+            The arrays that `prepare` gathered, by name. By default there is one, `y`. They are symbolic, and one graph
+            serves any number of rows.
+
+        Returns
+        -------
+        Outputs or None
+            Fitted values or residuals, where the defaults will not do.
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> def graph(self, y):
+        ...     shape, rate = ms.parameter("shape", lower=0.0), ms.parameter("rate", lower=0.0)
+        ...     pm.Deterministic("mean", shape / rate)
+        ...     pm.Gamma("observed", shape, rate, observed=y)
+        """
         raise NotImplementedError
 
     def is_composite(self, data: Data) -> bool:
@@ -127,17 +237,74 @@ class Specification:
         return {}
 
     def priors(self, data: Data) -> dict[str, Variable]:
-        """Weak defaults for sampling, for parameters along which the likelihood can level off."""
+        """Give weak default priors to the parameters along which the likelihood can level off.
+
+        They keep the posterior proper, and play no part in the MLE.
+
+        Parameters
+        ----------
+        data : Data
+            The data, as `prepare` gave them.
+
+        Returns
+        -------
+        dict
+            A PyMC distribution by parameter name. Any other parameter has a flat prior.
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> def priors(self, data):
+        ...     return {"nu": pm.Gamma.dist(2, 0.1)}
+        """
         return {}
 
     # The search
 
     def start(self, data: Data) -> Point:
-        """A first guess, in the data's units. A closed form belongs here: the graph then certifies it."""
+        """Give a first guess at the parameters. This hook is required.
+
+        An estimator in closed form belongs here, and the engine then confirms it on the graph.
+
+        Parameters
+        ----------
+        data : Data
+            The data, as `prepare` gave them.
+
+        Returns
+        -------
+        dict
+            A number or an array for each parameter by its name in the graph, in the data's units.
+
+        Examples
+        --------
+        >>> def start(self, data):
+        ...     return {"mu": data.y.mean(), "sigma": data.y.std()}
+        """
         raise NotImplementedError
 
     def other_starts(self, data: Data, rng: np.random.Generator) -> Iterable[Point]:
-        """Further guesses, best first. When they run out, points are scattered around the first."""
+        """Give further guesses, for a likelihood that may have several maxima.
+
+        When they run out, the engine scatters points around the first guess.
+
+        Parameters
+        ----------
+        data : Data
+            The data, as `prepare` gave them.
+        rng : numpy.random.Generator
+            The source of any random numbers.
+
+        Returns
+        -------
+        iterable of dict
+            Points like that of `start`, the most promising first. The default has none.
+
+        Examples
+        --------
+        >>> def other_starts(self, data, rng):
+        ...     return [self.start(data) | {"phi": phi} for phi in (0.5, -0.5)]
+        """
         return ()
 
     def presolve(self, likelihood: Any, x: Array) -> Array:
@@ -148,14 +315,51 @@ class Specification:
         return x
 
     def em_step(self, point: Point, data: Data, held: set[str]) -> Point:
-        """One step of EM. `held` names the variables that are fixed. `"settled": True` in the result ends EM."""
+        """Take one step of EM. A model with this hook can be fitted with `method="em"`.
+
+        Parameters
+        ----------
+        point : dict
+            The value of each parameter by its name in the graph, as a number or an array.
+        data : Data
+            The data, as `prepare` gave them.
+        held : set of str
+            The names of the parameters that are fixed.
+
+        Returns
+        -------
+        dict
+            The next point. An entry `"settled": True` ends EM, and Newton steps then finish the search.
+
+        Examples
+        --------
+        >>> def em_step(self, point, data, held):  # the centre of a t with 5 degrees of freedom and a scale of one
+        ...     return {"mu": np.average(data.y, weights=6 / (5 + (data.y - point["mu"]) ** 2))}
+        """
         raise ValueError(f'{self.title} has no EM step. Use method="find_map" or "newton".')
 
     def covariance(self, point: Point, data: Data, held: Mask) -> Covariance | None:
-        """The inverse information in closed form, with zeros for `held` entries, or None to have it measured.
+        """Give the inverse information matrix in closed form. A model of over 500 parameters needs this hook.
 
-        It is that of the engine's vector, which holds the reciprocal of a parameter that may be
-        infinite.
+        Parameters
+        ----------
+        point : dict
+            The value of each parameter by its name in the graph, as a number or an array.
+        data : Data
+            The data, as `prepare` gave them.
+        held : numpy.ndarray of bool
+            Which entries of the parameter vector are held. Their rows and columns must be zero.
+
+        Returns
+        -------
+        numpy.ndarray or None
+            The matrix for the whole sample, or any object with `@` and `diagonal()`. For a parameter with
+            `allow_infinite` it is that of the reciprocal. With None, the default, the engine measures the Hessian.
+
+        Examples
+        --------
+        >>> def covariance(self, point, data, held):  # of a normal's mu and sigma
+        ...     return np.diag(~held * point["sigma"] ** 2 / [len(data), 2 * len(data)])
         """
         return None
 
@@ -168,24 +372,82 @@ class Specification:
         return point
 
     def diagnose(self, point: Point, data: Data) -> Diagnosis | None:
-        """Why a point that passes the general checks is no answer, if it is not."""
+        """Say why a point that passes the engine's general checks is still no answer.
+
+        Parameters
+        ----------
+        point : dict
+            The value of each parameter by its name in the graph, as a number or an array.
+        data : Data
+            The data, as `prepare` gave them.
+
+        Returns
+        -------
+        Diagnosis or None
+            The verdict and its reason, or None, the default, if nothing is wrong.
+
+        Examples
+        --------
+        >>> def diagnose(self, point, data):
+        ...     if point["alpha"] == 0:
+        ...         return ms.Diagnosis("not_identified", "Without `alpha`, `beta` has no effect.", ("beta",))
+        """
         return None
 
     def may_have_local_optima(self, point: Point, se: Point, data: Data) -> bool:
-        """Whether a maximum that looks regular is of a kind that often has rivals, so more starts are tried.
+        """Say whether a maximum that looks regular is of a kind that often has rivals.
 
         Without this hook, it is if a positive parameter is within three standard errors of zero.
+
+        Parameters
+        ----------
+        point : dict
+            The value of each parameter by its name in the graph, as a number or an array.
+        se : dict
+            The standard errors, in the form of `point`.
+        data : Data
+            The data, as `prepare` gave them.
+
+        Returns
+        -------
+        bool
+            Whether to try more starting points.
+
+        Examples
+        --------
+        >>> def may_have_local_optima(self, point, se, data):
+        ...     return point["alpha"] < 3 * se["alpha"]
         """
         return False
 
     def most_starts(self, data: Data) -> int:
-        """Where a search stops that keeps finding new maxima."""
+        """Limit a search that keeps finding new maxima.
+
+        Parameters
+        ----------
+        data : Data
+            The data, as `prepare` gave them.
+
+        Returns
+        -------
+        int
+            The number of starting points at which it stops. The default is 40.
+
+        Examples
+        --------
+        >>> def most_starts(self, data):
+        ...     return 100
+        """
         return MOST_STARTS
 
     # Simulation and forecasts
 
     def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> Data:
-        """Data of the shape to simulate, with any observations. `labels` are those of the parameters."""
+        """Make data of the shape to simulate, with any observations. `labels` are those of the parameters.
+
+        The keywords of this hook are those of `simulate`, and `help` shows them there. `**given` stands for the
+        arguments of `prepare` after the observations.
+        """
         if n is None and not given:
             raise DataError("Give the number of rows to simulate, `n`.")
         n = len(next(iter(given.values()))) if n is None else n
@@ -194,7 +456,29 @@ class Specification:
         return self.read_data(np.zeros(n), **given, **({self.measure: np.ones(n)} if self.measure else {}))
 
     def draw(self, point: Point, data: Data, rng: np.random.Generator) -> Array | None:
-        """New observations, where the graph does not say how they arise. With None it does."""
+        """Simulate observations, for a model whose graph does not say how they arise.
+
+        `simulate` and the bootstrap then work on such a model.
+
+        Parameters
+        ----------
+        point : dict
+            The value of each parameter by its name in the graph, as a number or an array.
+        data : Data
+            The rows to fill, with any regressors.
+        rng : numpy.random.Generator
+            The source of the random numbers.
+
+        Returns
+        -------
+        numpy.ndarray or None
+            New observations of the shape of `data.y`. With None, the default, they are drawn from the graph.
+
+        Examples
+        --------
+        >>> def draw(self, point, data, rng):
+        ...     return rng.laplace(point["mu"], point["scale"], len(data))
+        """
         return None
 
     def observed_variables(self) -> Sequence[Observed]:

@@ -31,7 +31,29 @@ DRAWS, LEAST_DRAWS = 499, 19  # with fewer, no p-value reaches 5%
 
 
 def rank(fits: Mapping[str, Fit]) -> pd.DataFrame:
-    """Fits by AIC, best first, with Akaike weights. They must score the same observations."""
+    """Rank fits of the same observations by Akaike's information criterion.
+
+    Parameters
+    ----------
+    fits : mapping of str to Fit
+        The fits, by the names to show. If one conditions on its first rows, the error gives the `hold_back` that aligns
+        the others.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each fit, with the best first. The columns are `loglik`, the number of free parameters `k`, `aic`,
+        `bic`, and the Akaike `weight`, which sums to one.
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> ms.rank({"normal": ms.models.Normal().fit(returns), "garch": ms.models.GARCH().fit(returns)}).round(1)
+            loglik  k      aic      bic  weight
+    garch  -6941.7  4  13891.5  13917.6     1.0
+    normal -8069.9  2  16143.8  16156.9     0.0
+    """
     if not isinstance(fits, Mapping) or not fits:
         raise TypeError('Pass fits by name, as in `ms.rank({"normal": one, "t": another})`.')
     for name, fit in fits.items():
@@ -53,11 +75,38 @@ def lr_test(
     seed: int | None = None,
     executor: Executor | None = None,
 ) -> pd.Series:
-    """The likelihood-ratio test of a fit against a fuller one that nests it.
+    """Test a fit against a fuller one that nests it, by the likelihood ratio.
 
-    With one tested parameter or derived quantity on a bound, `"asymptotic"` uses the chi-square mixture.
-    It refuses a null with no such distribution, as near a unit root. `"bootstrap"` refits both models to `draws`
-    samples (499 by default) simulated from the restricted fit.
+    Parameters
+    ----------
+    restricted : Fit
+        The fit under the null hypothesis: a simpler model, or the same one with `fixed=`.
+    full : Fit
+        The fit of the fuller model to the same observations.
+    method : {"asymptotic", "bootstrap"}, default "asymptotic"
+        `"asymptotic"` uses the chi-square distribution, or an even mixture of two if the null puts one quantity on a
+        bound. It refuses a null with no such distribution, as near a unit root. `"bootstrap"` refits both models to
+        samples that are simulated from the restricted fit.
+    draws : int, optional
+        The number of bootstrap samples, 499 by default.
+    seed : int, optional
+        The seed of the bootstrap, 0 by default.
+    executor : concurrent.futures.Executor, optional
+        Runs the bootstrap's fits on other cores or on a cluster.
+
+    Returns
+    -------
+    pandas.Series
+        The `statistic`, which is twice the difference in log-likelihood, the number of restrictions `df`, and the
+        `pvalue`.
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> model = ms.models.Normal()
+    >>> ms.lr_test(model.fit(returns, fixed={"mu": 0}), model.fit(returns)).round(3).to_dict()
+    {'statistic': 0.699, 'df': 1.0, 'pvalue': 0.403}
     """
     require_option("method", method, ("asymptotic", "bootstrap"))
     if method == "asymptotic" and (draws, seed, executor) != (None, None, None):

@@ -33,7 +33,41 @@ from mlesuite.results.report import Report
 
 @dataclass(frozen=True)
 class Model(Specification):
-    """An immutable value that holds no data. Subclasses write the hooks of `Specification`."""
+    """The base class of every model: an immutable value that has options and holds no data.
+
+    Printing a model shows its equations, parameters and priors. To write your own, subclass this as a frozen dataclass
+    whose fields are the options, and write the hooks `graph` and `start`. Every other hook has a default.
+
+    Attributes
+    ----------
+    levels : bool or None
+        A class attribute that says whether the observations are levels, whose risk is that of their change. With None,
+        the default, the data of a recursion decide.
+    measure : str or None
+        A class attribute with the name of the data that `process` is given as its `measure`. They are simulated with
+        the observations, and are no regressor.
+    fit_class : type
+        A class attribute with the subclass of `Fit` that `fit` returns.
+
+    See Also
+    --------
+    process : State a recursion by one step.
+    check_model : Run the conformance checks on a model.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> import pymc as pm
+    >>> @dataclass(frozen=True)
+    ... class Waits(ms.Model):
+    ...     def graph(self, y):
+    ...         pm.Exponential("observed", ms.parameter("rate", lower=0.0), observed=y)
+    ...
+    ...     def start(self, data):
+    ...         return {"rate": 1.0}
+    >>> Waits().fit([1.0, 2.0, 4.0, 9.0]).params.round(3).to_dict()
+    {'rate': 0.25}
+    """
 
     fit_class: ClassVar[type[Fit]] = Fit
 
@@ -55,13 +89,55 @@ class Model(Specification):
         priors: Priors | str | None = None,
         **named: DataLike,
     ) -> Fit:
-        """Maximise the likelihood, and judge the result.
+        """Estimate the parameters by maximum likelihood, and judge the optimum.
 
-        `method` is `"find_map"`, `"newton"` (faster, and what refits use) or `"em"`. `fixed` and
-        `start` map labels to values, and `fixed` may hold derived quantities.
-        `starts` is the number of starting points, which `seed` draws.
-        The first `hold_back` rows feed a recursion but are not scored. A model of independent rows drops them.
-        With `priors`, as `Fit.sample` takes them, the result is the posterior mode.
+        Parameters
+        ----------
+        *data, **named : array_like
+            The data, by position or by name. Each model has its own arguments, which its `help` shows here.
+        method : {"find_map", "newton", "em"}, default "find_map"
+            The optimiser. `"find_map"` is `pm.find_MAP` under flat priors, finished by Newton steps. `"newton"` gives
+            the same answer sooner. `"em"` begins with EM, in a model that has such a step.
+        fixed : mapping, optional
+            Values at which to hold parameters or derived quantities, by name or label, as in `{"mu": 0}`.
+        start : mapping, optional
+            Starting values for some or all of the parameters, in the data's units.
+        starts : int, optional
+            The number of starting points. By default the model chooses, and more are tried if the result is doubtful.
+        hold_back : int, optional
+            The number of first rows that feed a recursion but have no term in the likelihood. A model of independent
+            rows drops them.
+        seed : int, default 0
+            The seed of any random starting points.
+        check_units : bool, default True
+            Whether to refuse data that are evidently in other units, such as prices where returns are meant.
+        priors : mapping, callable or "default", optional
+            Priors, as `Fit.sample` takes them. With them the result is the posterior mode, and not the MLE.
+
+        Returns
+        -------
+        Fit
+            The estimates and their standard errors, in the data's units. Read its verdict, `status`, first.
+
+        Raises
+        ------
+        DataError
+            If the data cannot be fitted. The message names the column, the row and the remedy.
+
+        Warns
+        -----
+        FitWarning
+            If the verdict is not `ok`, or a row that looks like an error dominates the likelihood.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.GARCH().fit(returns)
+        >>> fit.status
+        'ok'
+        >>> fit.params.round(3).to_dict()
+        {'mu': 0.052, 'omega': 0.018, 'alpha[1]': 0.102, 'beta[1]': 0.885}
         """
         likelihood = Likelihood(self, self.read_data(*data, **named), fixed, hold_back)
         estimation.check(likelihood)
@@ -72,10 +148,22 @@ class Model(Specification):
 
     @model_call
     def compile(self, *data: DataLike, **named: DataLike) -> None:
-        """Compile the likelihood to machine code now, for data of this kind. Nobody needs to call it.
+        """Compile the likelihood to machine code now, for data of this kind.
 
-        Fits start at once as NumPy calls, and the engine compiles when that pays. This spares the slower fits before
-        then. It takes the data that `fit` takes, and serves any number of rows.
+        This call is never needed. A fit starts at once as NumPy calls, and the engine compiles when that pays.
+        Compiling first spares the slower fits before then. It takes up to 30 seconds, once for each machine, and the
+        code serves any number of rows.
+
+        Parameters
+        ----------
+        *data, **named : array_like
+            The data, by position or by name. Each model has its own arguments, which its `help` shows here.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> ms.models.GARCH().compile(returns)  # doctest: +SKIP
         """
         Likelihood(self, self.read_data(*data, **named)).build_problem(compiled=True)
         with suppress(DataError), warnings_ignored():  # a search may call further functions
@@ -83,7 +171,28 @@ class Model(Specification):
 
     @model_call
     def loglik(self, params: Params, *data: DataLike, hold_back: int | None = None, **named: DataLike) -> float:
-        """The log-likelihood at given values, constants included. Minus infinity outside the support."""
+        """Evaluate the log-likelihood at given values of the parameters.
+
+        Parameters
+        ----------
+        params : mapping or pandas.Series
+            A value for every parameter, by label (`"alpha[1]"`) or for a whole array by name, in the data's units. A
+            fit's `params` will do.
+        *data, **named : array_like
+            The data, by position or by name. Each model has its own arguments, which its `help` shows here.
+        hold_back : int, optional
+            The number of first rows that have no term in the likelihood, as in `fit`.
+
+        Returns
+        -------
+        float
+            The log-likelihood, constants included. It is minus infinity outside the parameters' support.
+
+        Examples
+        --------
+        >>> round(ms.models.Normal().loglik({"mu": 0, "sigma": 1}, [0.5, -1.2, 0.3]), 4)
+        -3.6468
+        """
         likelihood = Likelihood(self, self.read_data(*data, **named), hold_back=hold_back)
         x = likelihood.vector(params)
         try:
@@ -95,17 +204,67 @@ class Model(Specification):
 
     @model_call
     def simulate(self, params: Params, n: int | None = None, seed: int | None = None, **given: Any) -> Any:
-        """Data that `fit` accepts. Regressors or a grid of quotes go in as keywords."""
+        """Draw a sample from the model at given values of the parameters.
+
+        A recursion starts from its stationary distribution where it has one. To continue from the end of fitted data,
+        use `Fit.paths`.
+
+        Parameters
+        ----------
+        params : mapping or pandas.Series
+            A value for every parameter, by label (`"alpha[1]"`) or for a whole array by name, in the data's units. A
+            fit's `params` will do.
+        n : int, optional
+            The number of rows. It may be left out where regressors or other keywords give the length.
+        seed : int, optional
+            The seed of the random numbers. By default each call gives another sample.
+        **given : array_like
+            What the sample is conditioned on, such as regressors or a grid of quotes. Each model has its own keywords,
+            which its `help` shows here.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            The sample in the units of `params`, and in the form that `fit` takes.
+
+        Examples
+        --------
+        >>> sample = ms.models.Normal().simulate({"mu": 5, "sigma": 2}, 10_000, seed=1)
+        >>> sample.agg(["mean", "std"]).round(1).to_dict()
+        {'mean': 5.0, 'std': 2.0}
+        """
         likelihood, x = self.on_placeholder_data(params, n, **given)
         return self.as_input(simulate(likelihood, x, np.random.default_rng(seed)))
 
     @model_call
     def information(self, params: Params, n: int | None = None, **given: Any) -> pd.DataFrame:
-        """The Fisher information of one observation.
+        """Compute the Fisher information of one observation.
 
-        By quadrature for one series of independent rows. Otherwise it is averaged over simulated
-        samples of `n` rows (1,000 by default), or of the keywords' length, and is good to about a percent. Where
-        parameters sum to one it is taken along that constraint, so it is singular: invert it with `pinv`.
+        For one series of independent rows it is found by quadrature. Otherwise it is averaged over simulated samples,
+        and is good to about a percent.
+
+        Parameters
+        ----------
+        params : mapping or pandas.Series
+            A value for every parameter, by label (`"alpha[1]"`) or for a whole array by name, in the data's units. A
+            fit's `params` will do.
+        n : int, optional
+            The rows of each simulated sample. By default it is the length of the keywords, or else 1,000.
+        **given : array_like
+            What the sample is conditioned on, such as regressors or a grid of quotes. Each model has its own keywords,
+            which its `help` shows here.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The matrix, labelled by the free parameters. Its inverse over the number of rows is the asymptotic
+            covariance of the MLE. Where parameters sum to one it is singular, so invert it with `np.linalg.pinv`.
+
+        Examples
+        --------
+        >>> ms.models.Exponential().information({"rate": 2}).round(3)
+              rate
+        rate  0.25
         """
         likelihood, x = self.on_placeholder_data(params, 1000 if n is None and not given else n, **given)
         jacobian, free = likelihood.layout.jacobian(x), likelihood.free
@@ -126,9 +285,26 @@ class Model(Specification):
 
     @model_call
     def to_pymc(self, *data: DataLike, priors: Priors | str = "flat", **named: DataLike) -> pm.Model:
-        """A plain PyMC model in the user's units: `"flat"` for `pm.find_MAP`, or with priors for `pm.sample`.
+        """Build the model on these data as a plain PyMC model, in the data's units.
 
-        `"default"` gives the model's priors, and a dict overrides them by name.
+        Parameters
+        ----------
+        *data, **named : array_like
+            The data, by position or by name. Each model has its own arguments, which its `help` shows here.
+        priors : {"flat", "default"}, mapping or callable, default "flat"
+            `"flat"` suits `pm.find_MAP`, whose result is then the MLE. `"default"` gives the model's own priors, for
+            `pm.sample`. A mapping or a function overrides those, as in `Fit.sample`.
+
+        Returns
+        -------
+        pymc.Model
+            A new model, whose free variables are the parameters.
+
+        Examples
+        --------
+        >>> plain = ms.models.Normal().to_pymc([0.5, -1.2, 0.3, 2.1])
+        >>> [variable.name for variable in plain.free_RVs]
+        ['mu', 'sigma']
         """
         if isinstance(priors, str):
             require_option("priors", priors, ("flat", "default"))
@@ -142,10 +318,35 @@ class Model(Specification):
     def observe(
         self, name: str, params: Mapping[str, Any], *data: DataLike, check_units: bool = True, **named: DataLike
     ) -> Variable:
-        """Inside your own `pm.Model`: this model's likelihood of the data, as an observed variable of that `name`.
+        """Add this model's likelihood of the data to the PyMC model that you are building.
 
-        `params` maps names or labels to numbers or to your variables. Outside the support the log-density is minus
-        infinity. Calls that share variables pool their series.
+        Call it inside `with pm.Model():`. Calls that share variables pool their series.
+
+        Parameters
+        ----------
+        name : str
+            The name of the new observed variable.
+        params : mapping
+            A number or one of your variables for every parameter, by name or label.
+        *data, **named : array_like
+            The data, by position or by name. Each model has its own arguments, which its `help` shows here.
+        check_units : bool, default True
+            Whether to refuse data that are evidently in other units, such as prices where returns are meant.
+
+        Returns
+        -------
+        pytensor.tensor.TensorVariable
+            The observed variable. Its log-density is minus infinity outside the parameters' support.
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> with pm.Model() as pooled:
+        ...     sigma = pm.HalfNormal("sigma")
+        ...     for name, y in {"early": [0.5, -1.2, 0.3], "late": [2.1, -0.4, 0.9]}.items():
+        ...         observed = ms.models.Normal().observe(name, {"mu": 0, "sigma": sigma}, y)
+        >>> [variable.name for variable in pooled.observed_RVs]
+        ['early', 'late']
         """
         likelihood = Likelihood(self, self.read_data(*data, **named))
         self.check(likelihood.data)
@@ -157,9 +358,35 @@ class Model(Specification):
     def prior_predictive(
         self, priors: Priors | str, n: int | None = None, seed: int | None = None, *, draws: int = 500, **given: Any
     ) -> DataTree:
-        """Draws of the parameters from proper `priors`, and a sample of `n` rows for each, as `simulate` gives it.
+        """Draw parameters from their priors, and simulate a sample for each draw.
 
-        The groups are `prior` and `prior_predictive`. Regressors or a grid of quotes go in as keywords.
+        Parameters
+        ----------
+        priors : mapping, callable or "default"
+            Priors, as `Fit.sample` takes them. Together with the model's defaults they must be proper. A default that
+            is scaled to the data must be replaced, since there are no data.
+        n : int, optional
+            The rows of each sample, as in `simulate`.
+        seed : int, optional
+            The seed of the random numbers. By default each call gives other draws.
+        draws : int, default 500
+            The number of draws.
+        **given : array_like
+            What the sample is conditioned on, such as regressors or a grid of quotes. Each model has its own keywords,
+            which its `help` shows here.
+
+        Returns
+        -------
+        xarray.DataTree
+            ArviZ's groups `prior` and `prior_predictive`.
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> priors = {"mu": pm.Normal.dist(0, 1), "sigma": pm.HalfNormal.dist(1)}
+        >>> implied = ms.models.Normal().prior_predictive(priors, n=20, seed=1, draws=100)
+        >>> implied["prior_predictive"]["observed"].shape
+        (1, 100, 20)
         """
         labels = list(priors) if isinstance(priors, Mapping) else []
         return prior_predictive(self._on_placeholder(labels, n, **given), as_given(priors), draws, seed)

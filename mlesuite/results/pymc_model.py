@@ -46,12 +46,49 @@ def fit(
     seed: int = 0,
     priors: Priors | str | None = None,
 ) -> Fit:
-    """Maximise the likelihood of a PyMC model: its observed variables and potentials.
+    """Estimate any PyMC model by maximum likelihood, with its latent variables integrated out.
 
-    A free variable is latent, and is integrated out, if its prior depends on another, if it is a non-centred effect,
-    or if it is named in `latent`. The others are parameters, and range over their supports. Their priors play no
-    part, except in `fit.sample()`. The remaining options are those of `Model.fit`, so `priors="default"` gives the
-    posterior mode under the model's priors.
+    The likelihood is that of the observed variables and the potentials. A free variable is latent if its prior depends
+    on another free variable, if it is a non-centred effect, or if `latent` names it. Its prior is then part of the
+    likelihood. The other free variables are parameters, which range over their supports, and whose priors play a part
+    only in `fit.sample()`.
+
+    Parameters
+    ----------
+    model : pymc.Model
+        The model, with its data. Its free variables must be continuous.
+    latent : str or list of str, optional
+        Further free variables to integrate out.
+    method : {"find_map", "newton", "em"}, default "find_map"
+        The optimiser. `"find_map"` is `pm.find_MAP` under flat priors, finished by Newton steps. `"newton"` gives the
+        same answer sooner. `"em"` begins with EM, in a model that has such a step.
+    fixed : mapping, optional
+        Values at which to hold parameters or derived quantities, by name or label, as in `{"mu": 0}`.
+    start : mapping, optional
+        Starting values for some or all of the parameters, in the data's units.
+    starts : int, optional
+        The number of starting points. By default the model chooses, and more are tried if the result is doubtful.
+    hold_back : int, optional
+        The number of first rows that feed a recursion but have no term in the likelihood. A model of independent rows
+        drops them.
+    seed : int, default 0
+        The seed of any random starting points.
+    priors : mapping, callable or "default", optional
+        Priors for the posterior mode, in place of the MLE. `"default"` takes those of the PyMC model.
+
+    Returns
+    -------
+    Fit
+        The estimates, labelled by the model's own names and coordinates. It can be pickled, but not saved.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> with pm.Model() as model:
+    ...     defaults = pm.Binomial("defaults", 20, pm.Beta("p", 1, 1), observed=2)
+    >>> ms.fit(model).conf_int(method="profile").round(3)
+       lower  upper
+    p  0.017  0.278
     """
     if not isinstance(model, pm.Model):
         raise TypeError(f"`ms.fit` takes a `pm.Model`, not {type(model).__name__}. Ours have their own `.fit(data)`.")

@@ -33,11 +33,47 @@ def table(
     stars: bool = False,
     digits: int = 3,
 ) -> Table:
-    """Fits side by side, by name: estimates over standard errors, and then the log-likelihood, AIC and BIC.
+    """Set fits side by side as a paper does, with each estimate over its standard error.
 
-    It has every parameter, and with `derived` every derived quantity. `names` picks and orders rows of either kind.
-    `stars` marks the z-tests of `summary()` at 10%, 5% and 1%. An estimate is shown to the last of its standard
-    error's `digits`. Each fit's standard errors are its own, so they follow `with_cov`.
+    Each fit's standard errors are its own, so they follow `with_cov`. The log-likelihood, AIC, BIC and number of
+    observations come last. The fits may be of different data.
+
+    Parameters
+    ----------
+    fits : mapping of str to Fit
+        The fits, by the headings of their columns.
+    names : list of str, optional
+        The parameters or derived quantities to show, in this order. By default every parameter is shown.
+    derived : bool, default False
+        Whether to add every derived quantity.
+    stars : bool, default False
+        Whether to mark p-values below 10%, 5% and 1%, where `Fit.summary` has a z-test.
+    digits : int, default 3
+        The significant digits of a standard error. Its estimate ends at the same place.
+
+    Returns
+    -------
+    Table
+        The table, which prints itself and has `to_latex` and `to_markdown`.
+
+    Examples
+    --------
+    >>> y, model = [0.5, -1.2, 0.3, 2.1, -0.4, 0.9, -0.7, 1.3], ms.models.Normal()
+    >>> table = ms.table({"free": model.fit(y), "centred": model.fit(y, fixed={"mu": 0})})
+    >>> table
+                      free   centred
+    --------------------------------
+    mu               0.350      0
+                    (0.361)  (fixed)
+    sigma            1.022    1.081
+                    (0.256)  (0.270)
+    --------------------------------
+    Log-likelihood   -11.53   -11.97
+    AIC              27.06    25.94
+    BIC              27.21    26.02
+    Observations       8        8
+    --------------------------------
+    Standard errors in parentheses, from the Hessian.
     """
     if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise TypeError('Pass fits by name, as in `ms.table({"normal": one, "t": another})`.')
@@ -56,7 +92,28 @@ def table(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """What `ms.table` gives. It shows itself in a notebook and in a terminal."""
+    """Several fits side by side, as `ms.table` returns them. It shows itself in a notebook and in a terminal.
+
+    Attributes
+    ----------
+    fits : mapping of str to Fit
+        The fits, by the headings of their columns.
+    labels : tuple of str
+        The parameters and derived quantities in its rows.
+    stars : bool
+        Whether it marks p-values.
+    digits : int
+        The significant digits of a standard error.
+
+    Examples
+    --------
+    >>> y, model = [0.5, -1.2, 0.3, 2.1, -0.4, 0.9, -0.7, 1.3], ms.models.Normal()
+    >>> table = ms.table({"free": model.fit(y), "centred": model.fit(y, fixed={"mu": 0})})
+    >>> table.estimates.round(3)
+            free  centred
+    mu     0.350    0.000
+    sigma  1.022    1.081
+    """
 
     fits: Mapping[str, Fit]
     labels: tuple[str, ...]
@@ -70,7 +127,7 @@ class Table:
 
     @property
     def se(self) -> pd.DataFrame:
-        """The standard errors, likewise."""
+        """The standard errors, in the rows and columns of `estimates`."""
         return self._by_fit(self._column(fit)["se"] for fit in self.fits.values())
 
     @property
@@ -79,11 +136,54 @@ class Table:
         return self._by_fit(_statistics(fit) for fit in self.fits.values())
 
     def to_latex(self, caption: str | None = None, label: str | None = None) -> str:
-        """A `tabular` with the rules of `booktabs`. With a `caption` or a `label`, which are LaTeX, it floats."""
+        """Write the table as LaTeX, for a document that loads the package `booktabs`.
+
+        Parameters
+        ----------
+        caption, label : str, optional
+            With either, the table floats in a `table` environment. Both are LaTeX, and are not escaped.
+
+        Returns
+        -------
+        str
+            A `tabular` with every row, and the notes. Names are escaped.
+
+        Examples
+        --------
+        >>> y, model = [0.5, -1.2, 0.3, 2.1, -0.4, 0.9, -0.7, 1.3], ms.models.Normal()
+        >>> table = ms.table({"free": model.fit(y), "centred": model.fit(y, fixed={"mu": 0})})
+        >>> "toprule" in table.to_latex(caption="Daily returns", label="tab:returns")
+        True
+        """
         return self._sheet().latex(caption, label)
 
     def to_markdown(self) -> str:
-        """A pipe table, with its notes below."""
+        """Write the table as Markdown.
+
+        Returns
+        -------
+        str
+            A pipe table with every row, and its notes below. Names are escaped.
+
+        Examples
+        --------
+        >>> y, model = [0.5, -1.2, 0.3, 2.1, -0.4, 0.9, -0.7, 1.3], ms.models.Normal()
+        >>> table = ms.table({"free": model.fit(y), "centred": model.fit(y, fixed={"mu": 0})})
+        >>> print(table.to_markdown())
+        |                |   free  | centred |
+        | :-- | :-: | :-: |
+        | mu             |  0.350  |    0    |
+        |                | (0.361) | (fixed) |
+        | sigma          |  1.022  |  1.081  |
+        |                | (0.256) | (0.270) |
+        | Log-likelihood |  -11.53 |  -11.97 |
+        | AIC            |  27.06  |  25.94  |
+        | BIC            |  27.21  |  26.02  |
+        | Observations   |    8    |    8    |
+        <BLANKLINE>
+        Standard errors in parentheses, from the Hessian.
+        <BLANKLINE>
+        """
         return self._sheet().markdown()
 
     def __repr__(self) -> str:

@@ -88,7 +88,14 @@ class StagedFit(Fit):
     # Standard errors
 
     def with_cov(self, kind: Kind, lags: int | None = None) -> Self:
-        """`"sandwich"` and `"hac"` allow for the first stage. `"hessian"` takes each stage as if it were alone."""
+        """Choose the estimator of the covariance, and so of the standard errors.
+
+        Parameters
+        ----------
+        kind : {"sandwich", "hac", "hessian"}
+            `"sandwich"`, which the fit starts with, and `"hac"` allow for the estimation of the first stage.
+            `"hessian"` takes each stage as if it were alone, which makes the second stage's errors too small.
+        """
         if kind == "opg":
             raise ValueError('A fit in two stages has no "opg" errors. Use "sandwich" or "hac".')
         return super().with_cov(kind, lags)
@@ -153,44 +160,44 @@ class StagedFit(Fit):
 
     @property
     def states(self) -> pd.DataFrame:
-        """Those of the second stage. Each margin has its own."""
+        """The states of the second stage, such as `mean_correlation`. Each of `margins` has its own."""
         return self.dependence.states
 
     @property
     def pit(self) -> None:
-        """Each margin has its own."""
+        """None, since the probability integral transform is of one series. Each of `margins` has its own."""
 
     def _table(self, output: str) -> pd.DataFrame:
         return pd.DataFrame(self.likelihood.by_asset(self.solution.x, output), self.data.index, self.data.headers)
 
     def diagnostics(self, lags: int | None = None) -> pd.DataFrame:
-        """Those of each margin."""
+        """Test each margin's residuals. The table has a block of rows for each asset."""
         return pd.concat({name: fit.diagnostics(lags) for name, fit in self.margins.items() if not fit.solution.failed})
 
     def plot_profile(self, names: Sequence[str] | None = None) -> Figure:
-        """The second stage's profiles, given the margins."""
+        """Draw the profile likelihoods of the second stage, given the margins."""
         return self.dependence.plot_profile(names)
 
     # The posterior
 
     def sample(self, *arguments: Any, **options: Any) -> DataTree:
-        """The posterior of the second stage, given the margins at their estimates. It takes what any `sample` does."""
+        """Draw from the posterior of the second stage, given the margins at their estimates."""
         post = self.dependence.sample(*arguments, **options)
         post["posterior"].attrs["given"] = GIVEN_MARGINS
         return post
 
     def predictive(self, post: DataTree, kind: str = "paths", seed: int | None = None) -> DataTree:
-        """Draws of the standardised residuals."""
+        """Simulate the standardised residuals, which are the second stage's data, under each posterior draw."""
         return self.dependence.predictive(post, kind, seed)
 
     def compare(self, post: DataTree) -> pd.DataFrame:
-        """The second stage's MLE beside its posterior, both given the margins."""
+        """Set the second stage's MLE beside its posterior, both given the margins."""
         comparison: Any = self.dependence.compare(post)
         comparison.reading = [GIVEN_MARGINS, *comparison.reading]
         return comparison
 
     def plot_compare(self, post: DataTree, names: Sequence[str] | None = None) -> Figure:
-        """That of the second stage, given the margins."""
+        """Draw the second stage's posterior beside its MLE and profile likelihood, all given the margins."""
         return self.dependence.plot_compare(post, names)
 
 

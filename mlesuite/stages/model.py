@@ -45,6 +45,14 @@ class TwoStage(Stages):
             )
 
     def prepare(self, returns: DataLike) -> Data:
+        """Gather the returns, and drop the rows on which no asset has one.
+
+        Parameters
+        ----------
+        returns : pandas.DataFrame or array_like
+            The returns of two or more assets, a column each, in any units. Holidays and the dates before a listing are
+            left as NaN.
+        """
         data = without_closed_days(gather({"y": returns}, frames=("y",), missing="keep"))
         if len(data.names) < 2:
             raise DataError(f"{self.title} needs a table of two columns or more. For one series, fit its `margin`.")
@@ -100,9 +108,25 @@ class TwoStage(Stages):
         priors: Priors | str | None = None,
         executor: Executor | None = None,
     ) -> Fit:
-        """Fit each asset's margin to its own history, on the `executor` if there is one, and then the second stage.
+        """Fit each asset's margin to its own history, and then the correlations of their standardised residuals.
 
-        The other options are those of any model's `fit`. `method` is that of the second stage.
+        Parameters
+        ----------
+        method : {"find_map", "newton"}, default "find_map"
+            The optimiser of the second stage. The margins take Newton steps.
+        priors : None
+            A model of two stages has no posterior mode, so any priors are refused.
+        executor : concurrent.futures.Executor, optional
+            Fits the margins on other cores or on a cluster. By default they are fitted in this process.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> fit = ms.models.DCC().fit(returns)
+        >>> fit.params[["a", "b"]].round(3).to_dict()
+        {'a': 0.042, 'b': 0.951}
         """
         likelihood: Any = objective(Likelihood(self, self.read_data(returns), fixed, hold_back), priors)
         self.check(likelihood.data)
@@ -112,25 +136,30 @@ class TwoStage(Stages):
         return self.fit_class.best_of(likelihood, solutions).warn()
 
     def compile(self, *data: DataLike, **named: DataLike) -> None:
-        """Compile both stages to machine code now. Nobody needs to call it."""
+        """Compile both stages to machine code now. This call is never needed."""
         likelihood = StagedLikelihood(self, self.read_data(*data, **named))
         for stage, _ in likelihood.stages(estimation.search(likelihood)[0].x)[-2:]:
             stage.build_problem(compiled=True)
 
     def to_pymc(self, *data: DataLike, priors: Priors | str = "flat", **named: DataLike) -> pm.Model:
-        """Both stages as one PyMC model with flat priors, in which `DAX::omega` is the `omega` of the column DAX.
+        """Build both stages as one PyMC model, in which `DAX::omega` is the `omega` of the column DAX.
 
         It needs complete rows and the full likelihood.
+
+        Parameters
+        ----------
+        priors : "flat", default "flat"
+            The priors are flat, and any others are refused.
         """
         likelihood: Any = objective(Likelihood(self, self.read_data(*data, **named)), priors)
         return joint_model(likelihood, estimation.search(likelihood)[0].x)
 
     def observe(self, *arguments: Any, **named: Any) -> Variable:
-        """Each `margin` can be observed."""
+        """Raise `ValueError`, since a model of two stages cannot be observed. Its `margin` can, as below."""
         raise ValueError(f"{self.title} is estimated in two stages, and cannot be observed. Its `margin` can.")
 
     def information(self, *arguments: Any, **named: Any) -> pd.DataFrame:
-        """Each `margin` has its own."""
+        """Raise `ValueError`, since no information matrix gives the errors of two stages. The `margin` has one."""
         raise ValueError(f"{self.title} is estimated in two stages, so no information matrix gives its errors.")
 
     def _report(self) -> Report:

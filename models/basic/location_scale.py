@@ -32,7 +32,20 @@ class LocationScale(ms.Model):
 
 @dataclass(frozen=True)
 class Normal(LocationScale):
-    """Independent normal observations. For a known variance, fit with `fixed={"sigma": ...}`."""
+    """Independent normal observations. For a known variance, fit with `fixed={"sigma": ...}`.
+
+    Notes
+    -----
+    The model is `y ~ Normal(mu, sigma)`. The mean `mu` and the standard deviation `sigma` are in the data's units, and
+    `variance` is derived. The estimate of the variance divides by the number of rows, so it is too low in a small
+    sample.
+
+    Examples
+    --------
+    >>> fit = ms.models.Normal().fit([0.5, -1.2, 0.3, 2.1, -0.4, 0.9, -0.7, 1.3])
+    >>> fit.params.round(3).to_dict()
+    {'mu': 0.35, 'sigma': 1.022}
+    """
 
     distribution = NormalErrors()
 
@@ -45,7 +58,24 @@ class Normal(LocationScale):
 
 @dataclass(frozen=True)
 class StudentT(LocationScale):
-    """Independent Student-t observations. `sigma` is the scale, which is below the standard deviation."""
+    """Independent Student-t observations. `sigma` is the scale, which is below the standard deviation.
+
+    Notes
+    -----
+    The model is::
+
+        y = mu + sigma z,   z ~ t(nu)
+
+    `mu` and `sigma` are in the data's units. The degrees of freedom `nu` may be infinite, which is the normal and a
+    `boundary`. The derived `variance` is `sigma^2 nu / (nu - 2)`.
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> ms.models.StudentT().fit(returns).params.round(2).to_dict()
+    {'mu': 0.05, 'sigma': 0.71, 'nu': 2.7}
+    """
 
     distribution = StudentErrors()
 

@@ -24,7 +24,17 @@ class Positive(ms.Model):
 
 @dataclass(frozen=True)
 class Exponential(Positive):
-    """Waiting times with density rate * exp(-rate * y)."""
+    """Waiting times with density rate * exp(-rate * y).
+
+    Notes
+    -----
+    The one parameter, `rate`, is in the inverse of the data's units. The derived `mean` is `1 / rate`.
+
+    Examples
+    --------
+    >>> ms.models.Exponential().fit([1.0, 2.0, 4.0, 9.0]).params.round(3).to_dict()
+    {'rate': 0.25}
+    """
 
     def graph(self, y: Variable) -> None:
         rate = ms.parameter("rate", 0.0)
@@ -41,7 +51,14 @@ class UniformFit(ms.Fit):
     def conf_int(
         self, level: float = 0.95, method: str = "wald", *, names: Sequence[str] | None = None, **options: Any
     ) -> pd.DataFrame:
-        """By default the exact interval, from the maximum to `max / (1 - level)^(1/n)`."""
+        """Compute the interval of `upper`. By default it is the exact one, from `max` to `max / (1 - level)^(1/n)`.
+
+        Parameters
+        ----------
+        method : {"wald", "profile"}, default "wald"
+            The default gives the exact interval. The bootstrap is refused, since none of its samples exceeds the
+            maximum.
+        """
         if method == "bootstrap":
             raise ValueError("No bootstrap sample exceeds the maximum, so its interval is wrong. The default is exact.")
         table = super().conf_int(level, method, names=names, **options)
@@ -52,7 +69,22 @@ class UniformFit(ms.Fit):
 
 @dataclass(frozen=True)
 class Uniform(Positive):
-    """Observations that are uniform between 0 and `upper`."""
+    """Observations that are uniform between 0 and `upper`.
+
+    Notes
+    -----
+    The one parameter, `upper`, is in the data's units. Its estimate is the sample's maximum, so the verdict is always
+    `boundary` and there is no standard error. The default interval is exact.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=ms.FitWarning):
+    ...     fit = ms.models.Uniform().fit([1.0, 2.0, 4.0, 9.0])
+    >>> fit.conf_int().round(2)
+           lower  upper
+    upper    9.0  19.03
+    """
 
     fit_class = UniformFit
 

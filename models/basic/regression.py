@@ -28,13 +28,37 @@ POOLED_ERRORS = 50_000  # over all the draws, behind a predictive interval
 
 
 class RegressionFit(ms.Fit):
+    """The fit of `Regression`, which also predicts at new regressors."""
+
     def predict(
         self, X: DataLike, post: DataTree | None = None, level: float | None = None
     ) -> pd.Series | pd.DataFrame:
-        """The mean at new regressors. A DataFrame's columns are matched by name, and its rows stay as they are.
+        """Predict the mean of the response at new values of the regressors.
 
-        With `post` it is a table. A new observation falls between `lower` and `upper` with probability `level`, by
-        default 0.9, and `mean_lower` and `mean_upper` are a credible interval for the `mean`.
+        Parameters
+        ----------
+        X : array_like
+            The new regressors. A table's columns are matched by name, and its rows stay as they are.
+        post : xarray.DataTree, optional
+            Draws from `sample`, to predict with intervals under the posterior.
+        level : float, optional
+            The probability of the credible intervals, 0.9 by default. It applies only with `post`.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            The mean for each row, in the units of `y`. With `post` it is a table, in which a new observation falls
+            between `lower` and `upper` with probability `level`, and `mean_lower` and `mean_upper` are a credible
+            interval for the `mean`.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> fit = ms.models.Regression().fit(returns["nasdaq"], returns["sp500"])
+        >>> fit.predict({"sp500": [-2.0, 2.0]}).round(2).tolist()
+        [-2.34, 2.35]
         """
         level = credible_level(post, level)
         names = self.data.columns["X"]
@@ -62,7 +86,37 @@ class RegressionFit(ms.Fit):
 
 @dataclass(frozen=True)
 class Regression(ms.Model):
-    """A linear mean with independent errors: `"normal"` (least squares), `"t"` or `"huber"`."""
+    """A linear mean with independent errors: `"normal"` (least squares), `"t"` or `"huber"`.
+
+    Parameters
+    ----------
+    errors : {"normal", "t", "huber"}, default "normal"
+        The distribution of `z`. The last two resist outliers in `y`, but not in `X`. `"huber"` is Huber's least
+        favourable density, with a threshold of 1.345.
+    intercept : bool, default True
+        Whether the mean has a constant.
+
+    Notes
+    -----
+    The model is::
+
+        y = intercept + X beta + sigma z
+
+    `intercept` and the scale `sigma` are in the units of `y`, and `beta[column]` is in those units per unit of its
+    regressor. With t errors there are also the degrees of freedom `nu`.
+
+    References
+    ----------
+    Huber (1964), for the robust errors.
+
+    Examples
+    --------
+    >>> from arch.data import nasdaq, sp500
+    >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+    >>> returns = 100 * ms.log_returns(prices)
+    >>> ms.models.Regression().fit(returns["nasdaq"], returns["sp500"]).params.round(3).to_dict()
+    {'intercept': 0.005, 'beta[sp500]': 1.174, 'sigma': 0.735}
+    """
 
     errors: Literal["normal", "t", "huber"] = "normal"
     intercept: bool = True
@@ -83,6 +137,15 @@ class Regression(ms.Model):
         return [f"y = {mean} + sigma z,  z ~ {distribution}"]
 
     def prepare(self, y: DataLike, X: DataLike = None) -> ms.Data:
+        """Join the response and the regressors.
+
+        Parameters
+        ----------
+        y : array_like
+            The response: one series. Rows with a missing value are dropped.
+        X : array_like
+            The regressors, a column each and no constant. They are required, and are joined to `y` on their index.
+        """
         if X is None:
             raise ms.DataError("A regression needs regressors: pass `X` as well.")
         return ms.gather({"y": y, "X": X}, frames=["X"])

@@ -114,7 +114,13 @@ class ConditionalCorrelation(TwoStage):
         return panel_of(residuals).seen
 
     def placeholder_data(self, n: int | None, labels: Iterable[str], correlation: Any = None, **given: Any) -> ms.Data:
-        """`correlation=` is the long-run matrix, which is no parameter. By default it is the identity."""
+        """Make a book to simulate into.
+
+        Parameters
+        ----------
+        correlation : array_like, optional
+            The long-run correlation matrix, which is no parameter. By default it is the identity.
+        """
         return WithTarget.of(super().placeholder_data(n, labels, **given), correlation)
 
 
@@ -124,6 +130,47 @@ class DCC(ConditionalCorrelation):
 
     If `asymmetric`, joint falls raise them more than joint rises. `likelihood="auto"` is `"full"` up to 50 columns, and
     beyond that the `"composite"` of pairs.
+
+    Parameters
+    ----------
+    margin : Model, default GARCH()
+        The volatility model of each asset. It can have no latent state and no regressors.
+    dist : {"normal", "t"}, default "normal"
+        The joint distribution of the standardised residuals, which risk follows. The t has `nu` degrees of freedom. The
+        margin's own `dist` serves only its estimates.
+    asymmetric : bool, default False
+        Whether the recursion has the term in `g`.
+    likelihood : {"auto", "full", "composite"}, default "auto"
+        The likelihood of all the assets together, or the composite of pairs, which has no AIC and no posterior.
+        `"auto"` takes the composite beyond 50 columns, or with no more rows than columns.
+
+    Notes
+    -----
+    With `z` for the residuals over their volatilities and `n = min(z, 0)`, the correlations are those of::
+
+        Q(t+1) = (1 - a - b) mean(z z') + a z z' + b Q(t) + g (n n' - mean(n n'))
+
+    `a`, `b` and `g` have no unit. The margins' parameters follow with the asset first, as in `omega[DAX]` and
+    `alpha[DAX, 1]`. The derived `persistence` is `a + b + g / 2`, with its `half_life` in periods.
+
+    Each margin is fitted to its own history, and then the recursion to their residuals. The standard errors allow for
+    both stages.
+
+    References
+    ----------
+    Engle (2002), with the asymmetry of Cappiello, Engle and Sheppard (2006), the standard errors of Engle and Sheppard
+    (2001), and the composite likelihood of Pakel et al. (2021).
+
+    Examples
+    --------
+    >>> from arch.data import nasdaq, sp500
+    >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+    >>> returns = 100 * ms.log_returns(prices)
+    >>> fit = ms.models.DCC().fit(returns)
+    >>> fit.params[["a", "b"]].round(3).to_dict()
+    {'a': 0.042, 'b': 0.951}
+    >>> fit.risk(weights={"sp500": 0.5, "nasdaq": 0.5}).round(2).to_dict()
+    {'var': 4.6, 'es': 5.28}
     """
 
     asymmetric: bool = False
@@ -140,7 +187,42 @@ class DCC(ConditionalCorrelation):
 
 @dataclass(frozen=True)
 class CCC(ConditionalCorrelation):
-    """A book whose assets each follow a `margin`, with constant correlations."""
+    """A book whose assets each follow a `margin`, with constant correlations.
+
+    Parameters
+    ----------
+    margin : Model, default GARCH()
+        The volatility model of each asset. It can have no latent state and no regressors.
+    dist : {"normal", "t"}, default "normal"
+        The joint distribution of the standardised residuals, which risk follows. The t has `nu` degrees of freedom. The
+        margin's own `dist` serves only its estimates.
+    likelihood : {"auto", "full", "composite"}, default "auto"
+        The likelihood of all the assets together, or the composite of pairs, which has no AIC and no posterior.
+        `"auto"` takes the composite beyond 50 columns, or with no more rows than columns.
+
+    Notes
+    -----
+    With `z` for the residuals over their volatilities, the correlations are those of::
+
+        Q = mean(z z')
+
+    That is `DCC` with `a = b = 0`. The parameters are any `nu`, and then the margins' with the asset first, as in
+    `omega[DAX]` and `alpha[DAX, 1]`. The correlations are not listed among them, but AIC and BIC count them.
+
+    References
+    ----------
+    Bollerslev (1990).
+
+    Examples
+    --------
+    >>> from arch.data import nasdaq, sp500
+    >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+    >>> returns = 100 * ms.log_returns(prices)
+    >>> ms.models.CCC().fit(returns).covariance().round(2)
+            sp500  nasdaq
+    sp500    3.54    3.74
+    nasdaq   3.74    4.67
+    """
 
     likelihood: Literal["auto", "full", "composite"] = "auto"
 

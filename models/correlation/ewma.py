@@ -27,7 +27,7 @@ NO_DECAY = "decay is one, so the covariance is constant. There is no sign of vol
 
 
 class EWMAFit(BookFit):
-    """That of one series is an ordinary fit."""
+    """The fit of `EWMA` to several assets, with their covariances. Its fit to one series is an ordinary `Fit`."""
 
     def __new__(cls, likelihood: Any = None, *others: Any, **named: Any) -> Any:
         if likelihood is not None and likelihood.data.y.ndim == 1:
@@ -44,6 +44,38 @@ class EWMA(CovarianceRecursion):
     """Returns of mean zero, whose variance or covariance is a moving average of their past squares and products.
 
     `decay` is estimated unless it is given. RiskMetrics takes 0.94 for daily returns.
+
+    Parameters
+    ----------
+    decay : float, optional
+        The weight of the last covariance, above 0 and at most 1. By default it is estimated.
+    dist : {"normal", "t"}, default "normal"
+        The distribution of the returns given their covariance. The t has `nu` degrees of freedom.
+    likelihood : {"auto", "full", "composite"}, default "auto"
+        The likelihood of all the assets together, or the composite of pairs, which has no AIC and no posterior.
+        `"auto"` takes the composite beyond 50 columns, or with no more rows than columns.
+
+    Notes
+    -----
+    The returns `y(t)` have the covariance `Q(t)`, which starts from their mean products::
+
+        Q(t+1) = decay Q(t) + (1 - decay) y(t) y(t)'
+
+    `decay` has no unit, and the derived `half_life` is in periods. The forecast is the same at every horizon.
+
+    References
+    ----------
+    RiskMetrics (1996).
+
+    Examples
+    --------
+    >>> from arch.data import nasdaq, sp500
+    >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+    >>> returns = 100 * ms.log_returns(prices)
+    >>> ms.models.EWMA(decay=0.94).fit(returns).covariance().round(2)
+            sp500  nasdaq
+    sp500    3.11    3.63
+    nasdaq   3.63    4.42
     """
 
     decay: float | None = None
@@ -62,6 +94,14 @@ class EWMA(CovarianceRecursion):
     # The data
 
     def prepare(self, returns: DataLike) -> ms.Data:
+        """Gather one series or a book.
+
+        Parameters
+        ----------
+        returns : array_like
+            One series of returns, or a table with a column for each asset, in any units. Only a table may have missing
+            values inside the sample.
+        """
         table = super().prepare(returns)
         return table if len(table.names) > 1 else ms.gather({"y": returns}, missing="refuse")
 
@@ -119,7 +159,14 @@ class EWMA(CovarianceRecursion):
         return {"decay": 1 - 0.06 / assets} | self.errors.start()
 
     def placeholder_data(self, n: int | None, labels: Iterable[str], covariance: Any = None, **given: Any) -> ms.Data:
-        """`covariance=` is where a book starts. Without it there is one series, which starts from a variance of one."""
+        """Make one series or a book to simulate into.
+
+        Parameters
+        ----------
+        covariance : array_like, optional
+            The covariance matrix from which a book starts, in the returns' units squared. By default there is one
+            series, which starts from a variance of one.
+        """
         first = pd.DataFrame([[1.0]] if covariance is None else covariance)
         noise = np.random.default_rng(0).normal(size=(n or 0, len(first)))
         return WithTarget.of(self.read_data(pd.DataFrame(noise, columns=first.columns), **given), first)

@@ -38,19 +38,66 @@ class BookFit(ms.Fit):
 
     @property
     def volatilities(self) -> pd.DataFrame:
-        """Each asset's volatility, given the rows before."""
+        """Each asset's volatility on each date given the rows before, in the returns' units."""
         panel = panel_of(self.data)
         values = self.output("volatilities")[:, panel.originals] * abs(panel.multiples)
         return pd.DataFrame(values, self.data.index, self.data.headers).mask(np.isnan(self.data.y))
 
     def covariance(self, horizon: int = 1) -> pd.DataFrame:
-        """The forecast of the assets' covariance in that one period ahead, in the data's units squared."""
+        """Forecast the covariance matrix of the assets' returns in one future period.
+
+        One step is exact. Beyond it, DCC's forecast is the approximation of Engle and Sheppard (2001).
+
+        Parameters
+        ----------
+        horizon : int, default 1
+            How many periods ahead that one lies. The matrix is of that period alone, and not of the sum up to it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The matrix by asset, in the returns' units squared.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> fit = ms.models.DCC().fit(returns)
+        >>> fit.covariance().round(2)
+                sp500  nasdaq
+        sp500    3.54    3.94
+        nasdaq   3.94    4.67
+        """
         future = self._forecaster()(origin_of(self, horizon, {}), self.solution.x)
         assert isinstance(future, BookForecaster)
         return pd.DataFrame(future.covariance(horizon), self.data.headers, self.data.headers)
 
     def correlations(self, a: Any, b: Any) -> pd.Series:
-        """The correlation of two assets on each date, given the rows before. It is missing until both have traded."""
+        """Give the correlation of two assets through time.
+
+        Parameters
+        ----------
+        a, b : str
+            The two columns.
+
+        Returns
+        -------
+        pandas.Series
+            Their correlation on each date, given the rows before. It is missing until both have traded.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> fit = ms.models.DCC().fit(returns)
+        >>> fit.correlations("sp500", "nasdaq").tail(2).round(3)
+        Date
+        2018-12-28    0.968
+        2018-12-31    0.968
+        Name: sp500, nasdaq, dtype: float64
+        """
         if unknown := [name for name in (a, b) if str(name) not in self.data.names]:
             raise ms.DataError(f"{unknown[0]!r} is not among the assets: {listed(list(self.data.names))}.")
         filtered = Recursion.of(*self._recursion, np.array([self.data.names.index(str(name)) for name in (a, b)]))
@@ -59,13 +106,32 @@ class BookFit(ms.Fit):
         return values.where(np.logical_or.accumulate(filtered.seen).all(axis=1))
 
     def plot(self) -> Figure:
-        """The volatilities and the average correlation through time, and the next period's correlations."""
+        """Draw the volatilities and the average correlation through time, and the next period's correlations."""
         from mlesuite.models.correlation import plots
 
         return plots.overview(self.title, self.volatilities, self.states["mean_correlation"], self._next_covariance)
 
     def plot_correlations(self, *pairs: tuple[Any, Any]) -> Figure:
-        """The correlation of each pair of assets through time. By default, the first asset with the next few."""
+        """Draw the correlations of some pairs of assets through time.
+
+        Parameters
+        ----------
+        *pairs : tuple of str
+            The pairs of columns. By default the first asset is paired with each of the next seven.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure, which a notebook shows and `savefig` writes.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> fit = ms.models.DCC().fit(returns)
+        >>> figure = fit.plot_correlations(("sp500", "nasdaq"))
+        """
         from mlesuite.models.correlation import plots
 
         first, *others = self.data.headers[:MOST_CORRELATIONS]
@@ -125,6 +191,8 @@ class BookFit(ms.Fit):
 
 
 class DCCFit(BookFit, StagedFit):
+    """The fit of `DCC` or `CCC`, with the assets' covariances and each stage's own fit."""
+
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
         return MarginsForecaster(origin, x)
@@ -135,7 +203,7 @@ class DCCFit(BookFit, StagedFit):
 
     @property
     def volatilities(self) -> pd.DataFrame:
-        """Each asset's volatility, given the rows before."""
+        """Each asset's volatility on each date given the rows before, in the returns' units."""
         return self._table("volatility")
 
     @cached_property

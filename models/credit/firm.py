@@ -38,15 +38,67 @@ class CreditFit(ms.Fit):
     """The graph has the outputs `spreads` and `distances`, and perhaps `neutral_distances`, by `years`."""
 
     def distance_to_default(self, horizon: ArrayLike = 1.0, se: bool = False, risk_neutral: bool | None = None) -> Any:
-        """How many standard deviations the assets are expected to stand above the debt in `horizon` years."""
+        """Compute how many standard deviations the log assets are expected to stand above the log debt.
+
+        Parameters
+        ----------
+        horizon : float or array_like, default 1.0
+            The years from the last row until the debt is due.
+        se : bool, default False
+            Whether to add standard errors, by the delta method.
+        risk_neutral : bool, optional
+            Whether the assets drift at the safe rate, and not at `mu`. By default `Merton` gives real-world figures.
+            `MertonSpreads` has only risk-neutral ones.
+
+        Returns
+        -------
+        float, pandas.Series or pandas.DataFrame
+            The distance, which is larger for a safer firm: a number, or a Series by `horizon`. With `se`, each has an
+            `estimate` and an `se`.
+
+        Examples
+        --------
+        >>> curve = {"maturity": [1, 2, 3, 5, 7, 10], "spread": [0.0024, 0.0061, 0.0092, 0.0131, 0.0149, 0.0163]}
+        >>> fit = ms.models.MertonSpreads().fit(curve)
+        >>> fit.distance_to_default([1, 5], se=True).round(2)
+                 estimate    se
+        horizon
+        1            2.08  0.04
+        5            0.70  0.01
+        """
         return self._by_years(self._distances(risk_neutral), "distance_to_default", "horizon", horizon, se)
 
     def default_probability(self, horizon: ArrayLike = 1.0, se: bool = False, risk_neutral: bool | None = None) -> Any:
-        """The chance that the assets fall short of the debt, were it due in `horizon` years.
+        """Compute the probability that the assets fall short of the debt when it is due.
 
-        A number, or a Series for several horizons. With `se` there are `estimate`, `se` and a 95% interval,
-        taken on the distance to default, since the error in a small probability is far from symmetric.
-        It is real-world where the data tell the assets' drift, unless `risk_neutral`.
+        Default can happen only at the horizon, so the probability is not cumulative, and may fall as the horizon grows.
+
+        Parameters
+        ----------
+        horizon : float or array_like, default 1.0
+            The years from the last row until the debt is due.
+        se : bool, default False
+            Whether to add standard errors, by the delta method.
+        risk_neutral : bool, optional
+            Whether the assets drift at the safe rate, and not at `mu`. By default `Merton` gives real-world figures.
+            `MertonSpreads` has only risk-neutral ones.
+
+        Returns
+        -------
+        float, pandas.Series or pandas.DataFrame
+            The probability as a decimal: a number, or a Series by `horizon`. With `se`, each has an `estimate`, an
+            `se`, and the `lower` and `upper` ends of a 95% interval. That is taken on the distance to default, since
+            the error in a small probability is far from symmetric.
+
+        Examples
+        --------
+        >>> curve = {"maturity": [1, 2, 3, 5, 7, 10], "spread": [0.0024, 0.0061, 0.0092, 0.0131, 0.0149, 0.0163]}
+        >>> fit = ms.models.MertonSpreads().fit(curve)
+        >>> fit.default_probability([1, 5], se=True).round(3)
+                 estimate     se  lower  upper
+        horizon
+        1           0.019  0.002  0.016  0.023
+        5           0.243  0.004  0.235  0.251
         """
         found = self.distance_to_default(horizon, se, risk_neutral)
         if not se:
@@ -57,7 +109,28 @@ class CreditFit(ms.Fit):
         return type(found)(table | {"lower": ndtr(-z - reach), "upper": ndtr(-z + reach)})
 
     def spread(self, maturities: ArrayLike = MATURITIES, se: bool = False) -> Any:
-        """The continuously compounded credit spread of the debt, were it due at each maturity, in years."""
+        """Compute the credit spread of the debt, were all of it due at each maturity.
+
+        Parameters
+        ----------
+        maturities : float or array_like, default (0.5, 1, 2, 3, 5, 7, 10)
+            The maturities in years.
+        se : bool, default False
+            Whether to add standard errors, by the delta method.
+
+        Returns
+        -------
+        float, pandas.Series or pandas.DataFrame
+            The annual yield over the safe rate, as a continuously compounded decimal, so 0.01 is 100 basis points. It
+            is a number, or a Series by `maturity`. With `se`, each has an `estimate` and an `se`.
+
+        Examples
+        --------
+        >>> curve = {"maturity": [1, 2, 3, 5, 7, 10], "spread": [0.0024, 0.0061, 0.0092, 0.0131, 0.0149, 0.0163]}
+        >>> fit = ms.models.MertonSpreads().fit(curve)
+        >>> fit.spread([4, 15]).round(4).to_dict()
+        {4: 0.0117, 15: 0.0166}
+        """
         return self._by_years("spreads", "spread", "maturity", maturities, se)
 
     def _distances(self, risk_neutral: bool | None) -> str:

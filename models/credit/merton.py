@@ -35,6 +35,8 @@ STATES = ("asset_value", "distance_to_default", "default_probability")
 
 
 class MertonFit(CreditFit):
+    """The fit of `Merton`, with the firm's implied assets and its chances of default."""
+
     @property
     def states(self) -> pd.DataFrame:
         """The `asset_value`, `distance_to_default` and `default_probability` of each row, and their standard errors."""
@@ -49,7 +51,7 @@ class MertonFit(CreditFit):
         return dict(zip(STATES, map(State, values)))
 
     def plot(self) -> Figure:
-        """The implied assets against the debt, the distance to default, the spread curve and the residuals."""
+        """Draw the implied assets against the debt, the distance to default, the spread curve and the residuals."""
         from mlesuite.models.credit import plots
 
         return plots.firm(self)
@@ -61,6 +63,40 @@ class Merton(ms.Model):
 
     The debt is always due in `maturity` years. A column of that name, which may vary, replaces the default.
     Debt that is issued or repaid, at its market price, adds to the assets or takes from them, and is no return.
+
+    Parameters
+    ----------
+    dt : float
+        The years from one row to the next, such as `1 / 252` for trading days. Where the rows have dates, each step
+        follows them on this clock.
+    maturity : float, default 1.0
+        The years until the debt is due.
+
+    Notes
+    -----
+    With `V` for the value of the assets and `T` for the maturity, the model is::
+
+        dV = mu V dt + sigma V dW + net borrowing
+        equity = V N(d1) - debt exp(-rate T) N(d1 - sigma sqrt(T))
+        d1 = (log(V / debt) + (rate + sigma^2 / 2) T) / (sigma sqrt(T))
+
+    The drift `mu` and the volatility `sigma` of the assets are annual, in decimals. The derived `distance_to_default`
+    and `default_probability` are those of the last row, at the debt's maturity. The likelihood is the density of the
+    equity, with the Jacobian that the iteration of KMV leaves out.
+
+    References
+    ----------
+    Merton (1974), with the likelihood of Duan (1994).
+
+    Examples
+    --------
+    >>> model = ms.models.Merton(dt=1 / 252)
+    >>> firm = model.simulate({"mu": 0.05, "sigma": 0.2}, 756, seed=1, equity=35, debt=80, rate=0.02)
+    >>> fit = model.fit(firm)
+    >>> fit.summary()[["estimate", "se"]].round(2)  # three years of prices say little about the drift
+           estimate    se
+    mu        -0.14  0.11
+    sigma      0.19  0.01
     """
 
     dt: float
@@ -82,6 +118,15 @@ class Merton(ms.Model):
     # The data
 
     def prepare(self, frame: DataLike) -> ms.Data:
+        """Gather the firm's columns.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame or table-like
+            A row for each date, with the market value of the `equity`, the `debt` that is due in the same units, the
+            safe `rate` as a continuously compounded decimal, and optionally the `maturity` in years. A row with a
+            missing value is skipped, so carry a quarterly `debt` forward.
+        """
         columns, notes = named_columns(frame, ("equity", "debt", "rate"), ("maturity",), dated=True), []
         if "maturity" in columns and self.maturity != 1 and (columns.pop("maturity") != self.maturity).any():
             notes.append(f"The maturity is {self.maturity:g} years as asked, and not that of the column 'maturity'.")
@@ -188,7 +233,19 @@ class Merton(ms.Model):
         maturity: Any = None,
         **given: Any,
     ) -> ms.Data:
-        """`debt`, `rate` and `maturity` are numbers or columns, and `equity` is the first row's."""
+        """Make a firm's rows to simulate into.
+
+        Parameters
+        ----------
+        equity : float, optional
+            The value of the equity in the first row. By default it is half the debt.
+        debt : float or array_like, default 100.0
+            The amount that is due, in the units of `equity`.
+        rate : float or array_like, default 0.02
+            The safe rate, as a continuously compounded decimal.
+        maturity : float or array_like, optional
+            The years until the debt is due. By default it is the model's.
+        """
         if given:
             raise TypeError(f"`simulate` takes `equity`, `debt`, `rate` and `maturity`, and not `{next(iter(given))}`.")
         if np.ndim(equity):

@@ -25,8 +25,10 @@ SIGMAS = np.geomspace(0.02, 2.5, 24)
 
 
 class SpreadsFit(CreditFit):
+    """The fit of `MertonSpreads`, with the risk-neutral chances of default that the curve implies."""
+
     def plot(self) -> Figure:
-        """The fitted against the observed curve, and the chances of default that it implies."""
+        """Draw the fitted against the observed curve, and the chances of default that it implies."""
         from mlesuite.models.credit import plots
 
         return plots.curve(self)
@@ -37,6 +39,27 @@ class MertonSpreads(Calibration):
     """Credit `spread` by `maturity`, with normal errors, for a firm of given `leverage` and asset volatility.
 
     `leverage` is Merton's: the debt, discounted at the safe rate, over the value of the assets.
+
+    Notes
+    -----
+    At each maturity `T`, the model is::
+
+        spread = -log(N(d2) + N(-d1) / leverage) / T + noise z,   z ~ Normal(0, 1)
+        d1 = -log(leverage) / (sigma sqrt(T)) + sigma sqrt(T) / 2,   d2 = d1 - sigma sqrt(T)
+
+    `leverage` has no unit, `sigma` is the annual volatility of the assets, and `noise` is in the spreads' decimals. The
+    derived `distance_to_default` and `default_probability` are risk-neutral, at one year.
+
+    References
+    ----------
+    Merton (1974).
+
+    Examples
+    --------
+    >>> curve = {"maturity": [1, 2, 3, 5, 7, 10], "spread": [0.0024, 0.0061, 0.0092, 0.0131, 0.0149, 0.0163]}
+    >>> fit = ms.models.MertonSpreads().fit(curve)
+    >>> fit.params[["leverage", "sigma"]].round(2).to_dict()
+    {'leverage': 0.57, 'sigma': 0.26}
     """
 
     fit_class = SpreadsFit
@@ -49,6 +72,14 @@ class MertonSpreads(Calibration):
         ]
 
     def prepare(self, frame: DataLike) -> ms.Data:
+        """Gather the curve.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame or table-like
+            A row for each bond, with its `maturity` in years and its `spread` over the safe rate as a continuously
+            compounded decimal. It needs three quotes, at two or more maturities.
+        """
         data = ms.gather(named_columns(frame, ("spread", "maturity")), ordered=False)
         ms.require(data, data["maturity"] > 0, "maturity", "positive", "It is the time to maturity in years.")
         return data
@@ -112,7 +143,13 @@ class MertonSpreads(Calibration):
             yield {"leverage": np.exp(-covers[i, 0]), "sigma": SIGMAS[i], "noise": max(noises[i], self.least_noise)}
 
     def placeholder_data(self, n: int | None, labels: Iterable[str], maturity: Any = None, **given: Any) -> ms.Data:
-        """The curve is drawn at each `maturity`, or else at `n` of them up to ten years."""
+        """Make a curve to simulate into.
+
+        Parameters
+        ----------
+        maturity : array_like, optional
+            The maturities in years. By default there are `n` of them, evenly spaced up to ten years.
+        """
         if maturity is None and n:
             maturity = np.linspace(10 / n, 10, n)
         if given:

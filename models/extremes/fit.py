@@ -29,9 +29,34 @@ class ExtremesFit(ms.Fit):
     """The last two parameters are the scale and the shape, and any before them is the location."""
 
     def return_level(self, period: ArrayLike, level: float = 0.95, *, post: DataTree | None = None) -> Any:
-        """The value that is exceeded once in `period` rows on average: `estimate`, `se`, `lower` and `upper`.
+        """Estimate the loss that is exceeded once in so many rows, on average.
 
-        The interval is the profile likelihood's, or with `post` the posterior's. A list of periods gives a row each.
+        Parameters
+        ----------
+        period : float or list of float
+            The return period in rows of the data: days for daily losses, and blocks for maxima.
+        level : float, default 0.95
+            The confidence of the interval.
+        post : xarray.DataTree, optional
+            Draws from `sample`, for the posterior's median and interval.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            The `estimate` as a positive loss in the data's units, its `se`, and the `lower` and `upper` ends of the
+            profile likelihood's interval. That reaches much further up than down, so do not build one from `se`. A list
+            gives a row for each `period`.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> losses = -100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.GeneralizedPareto(threshold=2.0).fit(losses)
+        >>> fit.return_level([252, 2520]).round(1)
+                estimate   se  lower  upper
+        period
+        252          4.6  0.2    4.2    5.1
+        2520         8.4  1.1    6.9   11.8
         """
         self.require_maximum("return levels", applied=True)
         periods, depth = np.atleast_1d(period), critical(level)
@@ -90,7 +115,26 @@ class ExtremesFit(ms.Fit):
         outcome: Outcome | None = None,
         **regressors: Any,
     ) -> Any:
-        """`var` and `es` of the next row. The data are losses already, so these are of their upper tail."""
+        """Compute value at risk and expected shortfall of the next row, as positive losses in the data's units.
+
+        The data are losses already, so the figures are those of their upper tail. They are unconditional. For
+        tomorrow's risk, use `method="evt"` on a volatility model.
+
+        Parameters
+        ----------
+        level : float or list of float, default 0.99
+            The confidence. Under `GeneralizedPareto` its VaR must lie above the threshold.
+        horizon, weights, X, method, outcome, **regressors : optional
+            Leave these at their defaults, since the model describes one row of one series by its own tail.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> losses = -100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.GeneralizedPareto(threshold=2.0).fit(losses)
+        >>> fit.risk(0.999).round(2).to_dict()
+        {'var': 6.68, 'es': 8.84}
+        """
         if method in ("historical", "evt") or outcome == "change" or np.any(np.ravel(horizon) != 1):
             raise ValueError(
                 f"{self.model.title} gives the risk of one row, from its own tail. For other horizons or methods, fit "

@@ -22,6 +22,8 @@ TERMS = np.arange(20)
 
 
 class GEVFit(ExtremesFit):
+    """The fit of `GEV`, with its return levels."""
+
     def _reduced(self, periods: Array) -> Array:
         if periods.min() <= 1:
             raise ValueError(f"`period` is in blocks, and must be above 1, not {periods.min():g}.")
@@ -34,7 +36,7 @@ class GEVFit(ExtremesFit):
         return NextMaximum(origin, x)
 
     def plot(self) -> Figure:
-        """The return levels and the maxima against them, beside a Q-Q plot."""
+        """Draw the return levels and the maxima against them, beside a Q-Q plot."""
         from mlesuite.models.extremes import plots
 
         return plots.return_levels(self, self.data.y, lambda p: self._level(self.solution.x, -np.log(-np.log(p))))
@@ -59,6 +61,26 @@ class GEV(Extremes):
     """The largest losses of equal blocks, such as years, as generalised extreme values.
 
     A positive `shape` is a heavy tail. SciPy's `c` is minus the shape.
+
+    Notes
+    -----
+    The largest loss `y` of a block has the distribution::
+
+        P(y <= v) = exp(-(1 + shape (v - loc) / scale)^(-1 / shape))
+
+    `loc` and `scale` are in the losses' units, and `shape` has none. `fixed={"shape": 0}` gives the Gumbel. At a shape
+    of -0.5 or below there are no standard errors. The fit has return levels and `risk`, and no forecasts.
+
+    References
+    ----------
+    Jenkinson (1955). Coles (2001) has the likelihood and its profile intervals.
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> losses = -100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> ms.models.GEV().fit(losses.resample("QE").max()).params.round(2).to_dict()
+    {'loc': 2.01, 'scale': 0.93, 'shape': 0.16}
     """
 
     fit_class = GEVFit

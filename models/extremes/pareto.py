@@ -23,6 +23,8 @@ FEWEST_EXCEEDANCES = 3
 
 
 class GeneralizedParetoFit(ExtremesFit):
+    """The fit of `GeneralizedPareto`, with its return levels and a plot for choosing the threshold."""
+
     @property
     def exceedance_rate(self) -> float:
         """The share of the rows that are above the threshold. Return levels take it as known."""
@@ -52,16 +54,33 @@ class GeneralizedParetoFit(ExtremesFit):
         return [*super().remarks(), rate]
 
     def plot(self) -> Figure:
-        """The return levels and the exceedances against them, beside a Q-Q plot."""
+        """Draw the return levels and the exceedances against them, beside a Q-Q plot."""
         from mlesuite.models.extremes import plots
 
         peaks = self.data.y[self.likelihood.scored]
         return plots.return_levels(self, peaks, lambda p: self._level(self.solution.x, -np.log1p(-p)))
 
     def plot_threshold(self, thresholds: ArrayLike | None = None) -> Figure:
-        """The mean excess, the shape and the modified scale over a range of thresholds, with this fit's marked.
+        """Draw the mean excess, the shape and the modified scale over a range of thresholds, with this fit's marked.
 
         Above a threshold that is high enough the first is a straight line, and the other two are constant.
+
+        Parameters
+        ----------
+        thresholds : array_like, optional
+            The thresholds to try, in the losses' units. By default they are chosen from the data.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure, which a notebook shows and `savefig` writes.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> losses = -100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.GeneralizedPareto(threshold=2.0).fit(losses)
+        >>> figure = fit.plot_threshold([1.5, 2.0, 2.5, 3.0])
         """
         from mlesuite.models.extremes import plots
 
@@ -92,6 +111,33 @@ class GeneralizedPareto(Exceedances, Extremes):
     """Losses whose excesses over a `threshold` are generalised Pareto. A positive `shape` is a heavy tail.
 
     Pass all the losses, as positive numbers. Those at or below the threshold count only in the rate of exceedances.
+
+    Parameters
+    ----------
+    threshold : float
+        The loss `u` above which the tail begins, in the losses' units.
+
+    Notes
+    -----
+    The excess `e` of a loss `y` over the threshold has the distribution::
+
+        P(y > u + e | y > u) = (1 + shape e / scale)^(-1 / shape)
+
+    `scale` is in the losses' units, and `shape` has none. From a shape of 1 the tail has no mean, and at -0.5 or below
+    there are no standard errors. `nobs` counts the losses above the threshold. The fit has return levels and `risk`,
+    which take the rows as independent, and no forecasts.
+
+    References
+    ----------
+    Pickands (1975), and Davison and Smith (1990).
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> losses = -100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> fit = ms.models.GeneralizedPareto(threshold=2.0).fit(losses)
+    >>> fit.params.round(2).to_dict()
+    {'scale': 0.83, 'shape': 0.19}
     """
 
     fit_class = GeneralizedParetoFit

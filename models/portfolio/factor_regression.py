@@ -36,10 +36,27 @@ FEWEST_FOR_WHITE = 50
 
 
 class FactorRegressionFit(InfluenceFit):
-    def grs(self) -> pd.Series:
-        """The F test that every alpha is zero (Gibbons, Ross and Shanken, 1989), exact for normal errors.
+    """The fit of `FactorRegression`, with tests of the alphas."""
 
-        `df` is the number of assets. The denominator has `nobs` less the assets and the factors.
+    def grs(self) -> pd.Series:
+        """Test that every alpha is zero, by the F test of Gibbons, Ross and Shanken (1989).
+
+        It is exact for independent normal errors. For errors whose variance changes, use
+        `fit.with_cov("sandwich").wald_test({"alpha": 0})`.
+
+        Returns
+        -------
+        pandas.Series
+            The F `statistic`, its `pvalue`, and `df`, which is the number of assets. The denominator's degrees of
+            freedom are `nobs` less the assets and the factors.
+
+        Examples
+        --------
+        >>> from arch.data import frenchdata
+        >>> months = frenchdata.load()["1963":"2017"]
+        >>> fit = ms.models.FactorRegression().fit(months[["SMB", "HML"]], months["Mkt-RF"])
+        >>> fit.grs().round(3).to_dict()
+        {'statistic': 9.913, 'df': 2.0, 'pvalue': 0.0}
         """
         if not self.likelihood.free.all() or self.source:
             raise ValueError("The GRS test needs the unrestricted fit to these data. Use `ms.lr_test` with `fixed=`.")
@@ -133,7 +150,7 @@ class FactorRegressionFit(InfluenceFit):
         return WithUnknownFactors.of(origin, x, point["alpha"] + beta @ premia, covariance)
 
     def plot(self) -> Figure:
-        """The alphas with their intervals, and each mean return against the one that the factors explain."""
+        """Draw the alphas with their intervals, and each mean return against the one that the factors explain."""
         from mlesuite.models.portfolio import plots
 
         return plots.alphas(self)
@@ -141,7 +158,30 @@ class FactorRegressionFit(InfluenceFit):
 
 @dataclass(frozen=True)
 class FactorRegression(ms.Model):
-    """Excess returns of one asset or many, linear in observed factors, with correlated normal errors."""
+    """Excess returns of one asset or many, linear in observed factors, with correlated normal errors.
+
+    Notes
+    -----
+    The model is the time-series regression of the CAPM, of Fama and French, and of their kin::
+
+        excess_returns = alpha + beta factors + e,   e ~ Normal(0, residual_cov)
+
+    `alpha[asset]` is in the returns' units for one period, and `beta[asset, factor]` in those units over the factor's.
+    The lower triangle `residual_cov[a, b]` is in the returns' units squared. Forecasts and risk take future factors as
+    normal, with their sample moments.
+
+    References
+    ----------
+    Gibbons, Ross and Shanken (1989).
+
+    Examples
+    --------
+    >>> from arch.data import frenchdata
+    >>> months = frenchdata.load()["1963":"2017"]
+    >>> fit = ms.models.FactorRegression().fit(months[["SMB", "HML"]], months["Mkt-RF"])
+    >>> fit.params.filter(like="alpha").round(2).to_dict()
+    {'alpha[SMB]': 0.1, 'alpha[HML]': 0.45}
+    """
 
     fit_class = FactorRegressionFit
 
@@ -151,6 +191,16 @@ class FactorRegression(ms.Model):
         return ["excess_returns = alpha + beta factors + e,  e ~ Normal(0, residual_cov)"]
 
     def prepare(self, excess_returns: DataLike, factors: DataLike = None) -> ms.Data:
+        """Join the returns and the factors.
+
+        Parameters
+        ----------
+        excess_returns : array_like
+            The returns less the risk-free rate: one series, or a column for each asset. A row with any missing value is
+            dropped.
+        factors : array_like
+            The factors' returns, a column each, in the same units. They are required, and are joined on their dates.
+        """
         if factors is None:
             raise ms.DataError("A factor regression needs the factors' returns: pass `factors` as well.")
         return ms.gather({"excess_returns": excess_returns, "factors": factors}, frames=["excess_returns", "factors"])

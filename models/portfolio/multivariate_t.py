@@ -66,10 +66,39 @@ SETTLED = 1e-8
 
 
 class MultivariateTFit(InfluenceFit):
-    def moments(self, post: DataTree | None = None) -> tuple[pd.Series, pd.DataFrame]:
-        """The mean and the covariance, which is the scale matrix times nu / (nu - 2).
+    """The fit of `MultivariateT`, with the assets' moments and portfolios of them."""
 
-        With `post` they are those of the posterior predictive.
+    def moments(self, post: DataTree | None = None) -> tuple[pd.Series, pd.DataFrame]:
+        """Give the mean and the covariance of one period's returns, as portfolio optimisers take them.
+
+        Parameters
+        ----------
+        post : xarray.DataTree, optional
+            Draws from `sample`, for the moments of the posterior predictive.
+
+        Returns
+        -------
+        mean : pandas.Series
+            The mean by asset, in the returns' units.
+        covariance : pandas.DataFrame
+            The scale matrix times `nu / (nu - 2)`, in those units squared.
+
+        Raises
+        ------
+        ValueError
+            If `nu` is 2 or less, so that there is no covariance.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> fit = ms.models.MultivariateT().fit(returns)
+        >>> mean, covariance = fit.moments()
+        >>> covariance.round(1)
+                sp500  nasdaq
+        sp500     3.9     4.5
+        nasdaq    4.5     6.3
         """
         if post is not None:
             return labelled_moments(self, *predictive_moments(self._moments_by_draw(post)))
@@ -100,13 +129,36 @@ class MultivariateTFit(InfluenceFit):
         post: DataTree | None = None,
         level: float | None = None,
     ) -> pd.DataFrame:
-        """Weights that sum to one, short sales allowed: columns `estimate` and `se`, by the delta method.
+        """Compute mean-variance portfolio weights, with short sales allowed, and their standard errors.
 
-        `"tangency"` has the highest Sharpe ratio, over a `risk_free` return in the data's units. Its `se` is missing,
-        with a warning, unless the minimum-variance portfolio beats `risk_free` by four standard errors.
+        Parameters
+        ----------
+        kind : {"min_variance", "tangency"}, default "min_variance"
+            The portfolio of least variance, or that of the highest Sharpe ratio.
+        risk_free : float, default 0.0
+            The safe return of one period, in the data's units. It applies only to `"tangency"`.
+        post : xarray.DataTree, optional
+            Draws from `sample`, for the weights that are best under the posterior predictive.
+        level : float, optional
+            The probability of the credible intervals, 0.9 by default. It applies only with `post`.
 
-        With `post`, the `estimate` is best for the moments of the posterior predictive. `se`, `lower` and `upper`
-        describe each draw's own best weights, as in `derive`.
+        Returns
+        -------
+        pandas.DataFrame
+            By asset, the `estimate` of its weight and its `se` by the delta method. The weights sum to one. A tangency
+            portfolio's `se` is missing, with a warning, unless the minimum-variance portfolio beats `risk_free` by four
+            standard errors. With `post`, `se`, `lower` and `upper` describe each draw's own best weights.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> fit = ms.models.MultivariateT().fit(returns)
+        >>> fit.portfolio().round(2)
+                estimate    se
+        sp500       1.51  0.03
+        nasdaq     -0.51  0.03
         """
         require_option("kind", kind, ("min_variance", "tangency"))
         if not np.isfinite(risk_free) or (risk_free and kind != "tangency"):
@@ -197,7 +249,7 @@ class MultivariateTFit(InfluenceFit):
         return EllipticalRows.of(origin, x, point["mu"], symmetric(point["scale"]), point["nu"])
 
     def plot(self) -> Figure:
-        """Each row's weight, and its distance from the centre against the t's distribution and the normal's."""
+        """Draw each row's weight, and its distance from the centre against the t's distribution and the normal's."""
         from mlesuite.models.portfolio import plots
 
         return plots.distances(self)
@@ -205,7 +257,35 @@ class MultivariateTFit(InfluenceFit):
 
 @dataclass(frozen=True)
 class MultivariateT(ms.Model):
-    """Independent rows from a multivariate t. Give `nu` to fix the degrees of freedom."""
+    """Independent rows from a multivariate t. Give `nu` to fix the degrees of freedom.
+
+    Parameters
+    ----------
+    nu : float, optional
+        The degrees of freedom. By default they are estimated.
+
+    Notes
+    -----
+    The model is::
+
+        y ~ multivariate t(nu, mu, scale),   covariance = scale nu / (nu - 2)
+
+    `mu[a]` is in the returns' units, and the lower triangle `scale[a, b]` in their square. An infinite `nu` is the
+    normal, and a `boundary`. `method="em"` is the fastest way to fit it.
+
+    References
+    ----------
+    Liu and Rubin (1995), for the EM step.
+
+    Examples
+    --------
+    >>> from arch.data import nasdaq, sp500
+    >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+    >>> returns = 100 * ms.log_returns(prices)
+    >>> fit = ms.models.MultivariateT().fit(returns)
+    >>> fit.params[["mu[sp500]", "mu[nasdaq]", "nu"]].round(2).to_dict()
+    {'mu[sp500]': 0.07, 'mu[nasdaq]': 0.1, 'nu': 2.27}
+    """
 
     nu: float | None = None
 
@@ -221,6 +301,13 @@ class MultivariateT(ms.Model):
         return ["y ~ multivariate t(nu, mu, scale)", "covariance = scale nu / (nu - 2)"]
 
     def prepare(self, y: DataLike) -> ms.Data:
+        """Gather the returns.
+
+        Parameters
+        ----------
+        y : pandas.DataFrame or array_like
+            The returns, with a column for each asset, in any units. A row with any missing value is dropped.
+        """
         return ms.gather({"y": y}, frames=["y"])
 
     def check(self, data: ms.Data) -> None:

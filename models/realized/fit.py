@@ -60,6 +60,8 @@ class RealizedForecaster(Forecaster):
 
 
 class RealizedFit(VarianceFit):
+    """The fit of `RealizedGARCH`, which also forecasts the measure."""
+
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> RealizedForecaster:
         return RealizedForecaster(origin, x)
@@ -70,7 +72,31 @@ class RealizedFit(VarianceFit):
         return float(self.likelihood.partial_terms(self.solution.x).sum())
 
     def forecast_realized(self, horizon: int) -> pd.DataFrame:
-        """The `mean` of the measure in each of the next periods, in its own units, and the mean of its log."""
+        """Forecast the realised measure in each of the next periods.
+
+        Parameters
+        ----------
+        horizon : int
+            The number of periods ahead.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `horizon` from 1, with the `mean` of the measure in its own units, and the mean of its log,
+            `mean_log`. Under a t with a positive `tau2`, the first is infinite.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> bars = sp500.load()
+        >>> returns, realized = 100 * ms.log_returns(bars["Adj Close"]), 1e4 * ms.range_variance(bars)
+        >>> fit = ms.models.RealizedGARCH().fit(returns, realized)
+        >>> fit.forecast_realized(2).round(2)
+                 mean  mean_log
+        horizon
+        1        2.13      0.39
+        2        2.09      0.36
+        """
         future, point = RealizedForecaster(origin_of(self, horizon, {}), self.solution.x), self.point
         mean = np.exp(point["xi"] + future.log_moments(point["phi"]) + future.cumulant_function(np.ones(1)))
         mean_log = point["xi"] + point["phi"] * future.mean_log_variances()

@@ -36,6 +36,39 @@ class RealizedGARCH(ms.Model):
 
     `realized` is any positive measure of each period's variance, in any units. The likelihood is that of the
     returns and the log of the measure together.
+
+    Parameters
+    ----------
+    mean : {"constant", "zero"}, default "constant"
+        Whether the mean has the intercept `mu`.
+    dist : {"normal", "t", "skewt"}, default "normal"
+        The distribution of `z`, which has unit variance. The t has `nu` degrees of freedom, and Hansen's skewed t has
+        `skew` too.
+
+    Notes
+    -----
+    For returns `y` and a measure `x`, the model is::
+
+        y(t) = mu + sqrt(h(t)) z(t)
+        log h(t) = omega + gamma log x(t-1) + beta log h(t-1)
+        log x(t) = xi + phi log h(t) + tau1 z(t) + tau2 (z(t)^2 - 1) + sigma_u u(t),   u(t) ~ Normal(0, 1)
+
+    `mu` is in the returns' units, `omega` and `xi` absorb the scales of both series, and the rest have no unit. The
+    `persistence` is `beta + phi gamma`, with its `half_life` in periods and its `long_run_volatility`. Forecasts
+    simulate the measure too, so they need no future rows of it.
+
+    References
+    ----------
+    Hansen, Huang and Shek (2012).
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> bars = sp500.load()
+    >>> returns, realized = 100 * ms.log_returns(bars["Adj Close"]), 1e4 * ms.range_variance(bars)
+    >>> fit = ms.models.RealizedGARCH().fit(returns, realized)
+    >>> fit.params[["gamma", "beta", "phi"]].round(2).to_dict()
+    {'gamma': 0.21, 'beta': 0.74, 'phi': 1.11}
     """
 
     mean: Literal["constant", "zero"] = "constant"
@@ -65,6 +98,16 @@ class RealizedGARCH(ms.Model):
     # The data
 
     def prepare(self, returns: DataLike, realized: DataLike = None) -> ms.Data:
+        """Join the returns and their measure.
+
+        Parameters
+        ----------
+        returns : array_like
+            One series of returns, in any units, or a table of the returns and then the measure.
+        realized : array_like, optional
+            A positive measure of each period's variance, in any units, such as `ms.realized_variance` and
+            `ms.range_variance` give. It is required unless `returns` holds it.
+        """
         return returns_and_measure(returns, realized)
 
     def check(self, data: ms.Data) -> None:

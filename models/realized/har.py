@@ -40,12 +40,28 @@ class HARForecaster(Forecaster):
 
 
 class HARFit(ms.Fit):
+    """The fit of `HAR`, whose forecasts are of the measure."""
+
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> HARForecaster:
         return HARForecaster(origin, x)
 
     def forecast(self, *arguments: Any, **options: Any) -> pd.DataFrame:
-        """The `mean` of the measure in each of the next periods, and the `variance` of that forecast's error."""
+        """Forecast the `mean` of the measure in each of the next periods, and the `variance` of that forecast's error.
+
+        For a fit to logs, the measure's own mean is `exp(mean + variance / 2)`. For a fit to its level, a forecast that
+        is not positive is refused.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> fit = ms.models.HAR().fit(np.log(1e4 * ms.range_variance(sp500.load())))
+        >>> fit.forecast(2).round(2)
+                 mean  variance
+        horizon
+        1        0.44      0.72
+        2        0.51      0.75
+        """
         table = super().forecast(*arguments, **options)
         if self.data.y.min() >= 0 and table["mean"].min() <= 0:
             raise ms.DataError(
@@ -57,7 +73,36 @@ class HARFit(ms.Fit):
 
 @dataclass(frozen=True)
 class HAR(ms.Model):
-    """A realised measure, or its log, on its own means over the last day, week and month, or other `lags`."""
+    """A realised measure, or its log, on its own means over the last day, week and month, or other `lags`.
+
+    Parameters
+    ----------
+    lags : tuple of int, default (1, 5, 22)
+        The lengths of the averages, in rows and in ascending order. The first rows, as many as the longest, are
+        conditioned on.
+
+    Notes
+    -----
+    The heterogeneous autoregression is::
+
+        y(t) = intercept + beta[1] y(t-1) + beta[5] mean(y(t-1), ..., y(t-5))
+               + beta[22] mean(y(t-1), ..., y(t-22)) + sigma z(t),   z(t) ~ Normal(0, 1)
+
+    So the estimates are those of least squares. `intercept` and `sigma` are in the data's units. The derived quantities
+    are the `persistence`, which is the sum of the `beta`, and the `long_run_mean`. `fit.risk` is on a fall of the
+    measure, and not on returns.
+
+    References
+    ----------
+    Corsi (2009).
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> fit = ms.models.HAR().fit(np.log(1e4 * ms.range_variance(sp500.load())))
+    >>> fit.params.round(2).to_dict()
+    {'intercept': -0.06, 'beta[1]': 0.09, 'beta[5]': 0.53, 'beta[22]': 0.31, 'sigma': 0.85}
+    """
 
     lags: tuple[int, ...] = (1, 5, 22)
 
@@ -83,6 +128,13 @@ class HAR(ms.Model):
         return [f"y(t) = intercept + {' + '.join(terms)} + sigma z(t)", "z(t) ~ normal"]
 
     def prepare(self, y: DataLike) -> ms.Data:
+        """Gather the measure.
+
+        Parameters
+        ----------
+        y : array_like
+            A realised measure in any units or, better, its log. A missing value inside the sample is refused.
+        """
         data = ms.gather({"y": y}, missing="refuse")
         require_rows(data, self.lags[-1] + 1)
         return data

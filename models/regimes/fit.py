@@ -15,6 +15,8 @@ from mlesuite.results.posterior_states import State
 
 
 class RegimeFit(ms.Fit):
+    """The fit of `MarkovSwitching`, with the regimes' probabilities, transitions and durations."""
+
     predictive_distribution = RegimeForecaster
 
     @property
@@ -55,7 +57,7 @@ class RegimeFit(ms.Fit):
         return pd.DataFrame(columns, rows[lags:]).reindex(rows).set_axis(self.data.index)
 
     def plot(self) -> Figure:
-        """The data, shaded by the likeliest path of regimes, above each regime's probability."""
+        """Draw the data, shaded by the likeliest path of regimes, above each regime's probability."""
         from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, RED, panels, text, time_axis
 
         point, states, k = self.point, self.states, len(self.point["p"])

@@ -49,6 +49,46 @@ class MarkovSwitching(ms.Model):
     Several series share one chain, and have a covariance matrix `cov` in place of `sigma`. The coefficients `beta` of
     regressors `X` are part of the mean. With `ar`, deviations from the regimes' means follow an autoregression of that
     order. Regimes stand in rising order of `sigma` or of the determinant of `cov`, or of `mu` where only it switches.
+
+    Parameters
+    ----------
+    k : {2, 3, 4}, default 2
+        The number of regimes.
+    switching : str or tuple of str, default ("mean", "variance")
+        What differs between the regimes. What does not has a bare label, `mu` or `sigma`.
+    ar : int, default 0
+        The order of the autoregression, whose coefficients `phi` are common to all regimes.
+
+    Notes
+    -----
+    With the hidden regime `s`, the model of one series is::
+
+        y(t) = mu[s(t)] + sum of phi[i] (y(t-i) - mu[s(t-i)]) + sigma[s(t)] z(t),   z(t) ~ Normal(0, 1)
+        P(s(t) = j | s(t-1) = i) = p[i, j]
+
+    `mu[0]` and `sigma[0]` are in the data's units, and regimes count from zero. Several series have `mu[0, DAX]` and
+    `cov[0, SMI, DAX]`, which is in those units squared. The derived quantities are each regime's expected `duration` in
+    periods, and its long-run `share` of the time.
+
+    The first regime is drawn from the stationary distribution. The likelihood has several peaks, so a fit takes ten or
+    more starts.
+
+    References
+    ----------
+    Hamilton (1989), with the smoother of Kim (1994).
+
+    Examples
+    --------
+    >>> from arch.data import frenchdata
+    >>> months = frenchdata.load()["1963":"2017"]
+    >>> fit = ms.models.MarkovSwitching().fit(months["Mkt-RF"])
+    >>> fit.params[["sigma[0]", "sigma[1]"]].round(1).to_dict()
+    {'sigma[0]': 2.4, 'sigma[1]': 5.1}
+    >>> fit.transitions.round(2)
+    to       0     1
+    from
+    0     0.97  0.03
+    1     0.02  0.98
     """
 
     k: int = 2
@@ -100,6 +140,16 @@ class MarkovSwitching(ms.Model):
     # The data
 
     def prepare(self, y: DataLike, X: DataLike = None) -> ms.Data:
+        """Join the series and any regressors.
+
+        Parameters
+        ----------
+        y : array_like
+            One series, or a table of several that share the regimes, in any units. A row with a missing value is
+            skipped, while the chain moves on.
+        X : array_like, optional
+            Regressors of the mean, a column each and no constant. Their coefficients are `beta[regime, column]`.
+        """
         data = ms.gather({"y": y, "X": X}, frames=["y", "X"], missing="keep")
         d, columns = len(data.names), design(data).shape[1]
         means, variances = (self.k if name in self.switching else 1 for name in SWITCHES)

@@ -25,6 +25,44 @@ class APARCH(GARCHFamily):
 
     That is `|e|^delta` times `(1 - gamma)^delta` for a rise and `(1 + gamma)^delta` for a fall, which
     is how it is computed. `stationary=False` lifts the cap of one on persistence.
+
+    Parameters
+    ----------
+    p, q : int, default 1
+        The lags of the shocks and of the variance. `q` may be 0.
+    mean : {"constant", "zero"}, default "constant"
+        Whether the mean has the intercept `mu`.
+    ar, ma : int, default 0
+        The lags of the returns and of the shocks in the mean.
+    dist : {"normal", "t", "skewt", "ged"}, default "normal"
+        The distribution of `z`, which has unit variance: the normal, Student's t with `nu` degrees of freedom, Hansen's
+        skewed t with `nu` and `skew`, or the generalised error distribution with the shape `nu`.
+    stationary : bool, default True
+        Whether to cap the persistence at one.
+    in_mean : {"volatility", "variance"}, optional
+        Adds `risk_premium` times that quantity to the mean.
+
+    Notes
+    -----
+    With the default options, the model is::
+
+        y(t) = mu + e(t),   e(t) = s(t) z(t)
+        s(t)^delta = omega + alpha[1] (|e(t-1)| - gamma[1] e(t-1))^delta + beta[1] s(t-1)^delta
+
+    `mu` is in the returns' units, and `omega` in those units to the power `delta`, which lies from 0.5 to 4. `gamma`
+    lies from -1 to 1, and is positive when falls raise the variance more than rises. The `persistence` is
+    `alpha E(|z| - gamma z)^delta + beta`. The mean, the regressors and the other derived quantities are as in `GARCH`.
+
+    References
+    ----------
+    Ding, Granger and Engle (1993).
+
+    Examples
+    --------
+    >>> from arch.data import nasdaq
+    >>> returns = 100 * ms.log_returns(nasdaq.load()["Adj Close"])
+    >>> ms.models.APARCH().fit(returns).params[["gamma[1]", "delta"]].round(2).to_dict()
+    {'gamma[1]': 0.6, 'delta': 1.3}
     """
 
     spelling = "h({t})^(delta/2)", "alpha[{i}] (|e({t})| - gamma[{i}] e({t}))^delta"

@@ -34,6 +34,39 @@ class BetaTEGARCH(Volatility):
     """Student t returns whose log scale follows its own score, which is bounded, so that an outlier moves it little.
 
     `omega` is the mean log scale, at which the recursion starts. With a positive `kappa_star`, falls weigh more.
+
+    Parameters
+    ----------
+    mean : {"constant", "zero"}, default "constant"
+        Whether the mean has the intercept `mu`.
+    ar, ma : int, default 0
+        The lags of the returns and of the shocks in the mean.
+    in_mean : {"volatility", "variance"}, optional
+        Adds `risk_premium` times that quantity to the mean.
+
+    Notes
+    -----
+    With the log scale `l` and its score `u`, the model is::
+
+        y(t) = mu + e(t),   e(t) = exp(l(t)) z(t),   z(t) ~ t(nu)
+        l(t) = omega + phi (l(t-1) - omega) + kappa u(t-1) + kappa_star sign(-e(t-1)) (u(t-1) + 1)
+        u(t) = (nu + 1) e(t)^2 / (nu exp(2 l(t)) + e(t)^2) - 1
+
+    `mu` is in the returns' units, `omega` is the log of a scale in those units, and the rest have no unit.
+    `fixed={"kappa_star": 0}` gives the symmetric model. `fit.states["volatility"]` is the standard deviation,
+    `exp(l) sqrt(nu / (nu - 2))`. The mean, the regressors and the derived quantities are as in `GARCH`, with AR terms
+    labelled `ar[i]`.
+
+    References
+    ----------
+    Harvey and Chakravarty (2008), with the leverage term of Harvey and Sucarrat (2014).
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> ms.models.BetaTEGARCH().fit(returns).params[["phi", "kappa", "kappa_star"]].round(3).to_dict()
+    {'phi': 0.981, 'kappa': 0.04, 'kappa_star': 0.048}
     """
 
     mean: Literal["constant", "zero"] = "constant"

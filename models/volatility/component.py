@@ -37,6 +37,44 @@ class ComponentGARCH(Volatility):
     """Returns whose variance reverts quickly (`alpha + beta`) to a trend, which itself reverts slowly (`rho`).
 
     The support, `alpha + beta <= rho <= 1` and `phi <= beta`, keeps both the variance and its trend positive.
+
+    Parameters
+    ----------
+    mean : {"constant", "zero"}, default "constant"
+        Whether the mean has the intercept `mu`.
+    ar, ma : int, default 0
+        The lags of the returns and of the shocks in the mean.
+    dist : {"normal", "t", "skewt", "ged"}, default "normal"
+        The distribution of `z`, which has unit variance: the normal, Student's t with `nu` degrees of freedom, Hansen's
+        skewed t with `nu` and `skew`, or the generalised error distribution with the shape `nu`.
+    in_mean : {"volatility", "variance"}, optional
+        Adds `risk_premium` times that quantity to the mean.
+
+    Notes
+    -----
+    With the trend `q`, the model is::
+
+        y(t) = mu + e(t),   e(t) = sqrt(h(t)) z(t)
+        h(t) = q(t) + alpha (e(t-1)^2 - q(t-1)) + beta (h(t-1) - q(t-1))
+        q(t) = omega + rho q(t-1) + phi (e(t-1)^2 - h(t-1))
+
+    `mu` is in the returns' units, `omega` is in their square, and the rest have no unit. The `persistence` is `rho`,
+    with its `half_life` in periods and its `long_run_volatility`. The `transitory_persistence` is `alpha + beta`, with
+    its `transitory_half_life`. `fit.states["trend_volatility"]` is `sqrt(q)`. The mean and the regressors are as in
+    `GARCH`, with AR terms labelled `ar[i]`.
+
+    On a few years of data one component is often absent, and the fit is then `not_identified`.
+
+    References
+    ----------
+    Engle and Lee (1999).
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> ms.models.ComponentGARCH().fit(returns).params[["alpha", "beta", "rho"]].round(3).to_dict()
+    {'alpha': 0.076, 'beta': 0.87, 'rho': 0.996}
     """
 
     mean: Literal["constant", "zero"] = "constant"

@@ -24,6 +24,47 @@ class EGARCH(GARCHFamily):
 
     `alpha` and `beta` are never negative: beyond that the filter is not invertible, and short samples
     have no regular maximum. `stationary=False` lifts the cap of one on the sum of the `beta`.
+
+    Parameters
+    ----------
+    p, q : int, default 1
+        The lags of the shocks and of the variance. `q` may be 0.
+    mean : {"constant", "zero"}, default "constant"
+        Whether the mean has the intercept `mu`.
+    ar, ma : int, default 0
+        The lags of the returns and of the shocks in the mean.
+    dist : {"normal", "t", "skewt", "ged"}, default "normal"
+        The distribution of `z`, which has unit variance: the normal, Student's t with `nu` degrees of freedom, Hansen's
+        skewed t with `nu` and `skew`, or the generalised error distribution with the shape `nu`.
+    stationary : bool, default True
+        Whether to cap the persistence at one.
+    in_mean : {"volatility", "variance"}, optional
+        Adds `risk_premium` times that quantity to the mean.
+
+    Notes
+    -----
+    With the default options, the model is::
+
+        y(t) = mu + sqrt(h(t)) z(t)
+        log h(t) = omega + alpha[1] (|z(t-1)| - sqrt(2/pi)) + gamma[1] z(t-1) + beta[1] log h(t-1)
+
+    `mu` is in the returns' units, `omega` shifts with their log, and the rest have no unit. `gamma` is negative when
+    falls raise the variance more than rises. The `persistence` is `beta`. The mean, the regressors and the other
+    derived quantities are as in `GARCH`.
+
+    Under a t or a skewed t, the variance forecast and expected shortfall are infinite beyond one step. `dist="ged"`
+    gives fat tails with finite moments.
+
+    References
+    ----------
+    Nelson (1991).
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> ms.models.EGARCH().fit(returns).params[["alpha[1]", "gamma[1]", "beta[1]"]].round(3).to_dict()
+    {'alpha[1]': 0.134, 'gamma[1]': -0.151, 'beta[1]': 0.974}
     """
 
     spelling = "log h({t})", "alpha[{i}] (|z({t})| - sqrt(2/pi)) + gamma[{i}] z({t})"

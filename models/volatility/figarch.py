@@ -36,6 +36,42 @@ class FIGARCH(Volatility):
     """Returns whose variance has long memory: the weight of a squared shock falls as its lag to the power `-1 - d`.
 
     The weights are cut off after `truncation` lags. The support is that of `arch`, within which none is negative.
+
+    Parameters
+    ----------
+    truncation : int, default 1000
+        The number of past squared shocks that enter the variance.
+    mean : {"constant", "zero"}, default "constant"
+        Whether the mean has the intercept `mu`.
+    ar, ma : int, default 0
+        The lags of the returns and of the shocks in the mean.
+    dist : {"normal", "t", "skewt", "ged"}, default "normal"
+        The distribution of `z`, which has unit variance: the normal, Student's t with `nu` degrees of freedom, Hansen's
+        skewed t with `nu` and `skew`, or the generalised error distribution with the shape `nu`.
+    in_mean : {"volatility", "variance"}, optional
+        Adds `risk_premium` times that quantity to the mean.
+
+    Notes
+    -----
+    With the lag operator `L`, the model is FIGARCH(1, d, 1)::
+
+        y(t) = mu + e(t),   e(t) = sqrt(h(t)) z(t)
+        h(t) = omega / (1 - beta) + [1 - (1 - phi L) (1 - L)^d / (1 - beta L)] e(t)^2
+
+    `mu` is in the returns' units and `omega` in their square. The rest have no unit, and keep `0 <= d <= 1`,
+    `0 <= phi <= (1 - d) / 2` and `0 <= beta <= d + phi`. There is no `persistence` or `long_run_volatility`. The mean
+    and the regressors are as in `GARCH`, with AR terms labelled `ar[i]`.
+
+    References
+    ----------
+    Baillie, Bollerslev and Mikkelsen (1996).
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> ms.models.FIGARCH().fit(returns).params.round(2).to_dict()
+    {'mu': 0.05, 'omega': 0.04, 'phi': 0.09, 'd': 0.55, 'beta': 0.56}
     """
 
     truncation: int = 1000

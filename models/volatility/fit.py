@@ -24,7 +24,7 @@ class VarianceFit(ms.Fit):
     """The fit of any model of one series that has the state `volatility`."""
 
     def plot(self) -> Figure:
-        """The returns within two volatilities of their mean, and the residuals."""
+        """Draw the returns within two volatilities of their mean, and the residuals."""
         from mlesuite.results import plots
 
         return plots.through_time(self, 2 * self.states["volatility"], "mean ± 2 volatilities")
@@ -52,6 +52,8 @@ class VarianceFit(ms.Fit):
 
 
 class VolatilityFit(VarianceFit):
+    """The fit of a model of the GARCH kind, which also has a news impact curve."""
+
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
         equation = origin.past.model
@@ -68,9 +70,38 @@ class VolatilityFit(VarianceFit):
         post: DataTree | None = None,
         level: float | None = None,
     ) -> pd.Series | pd.DataFrame:
-        """The next variance after each shock, from a past at the long-run level. With `se`, also its error.
+        """Compute the news impact curve: the next period's variance after each shock.
 
-        With `post`, each row is as `derive` gives it.
+        The past is at the long-run variance, or at the sample's if there is none or the persistence is 0.998 or more.
+
+        Parameters
+        ----------
+        shocks : array_like, optional
+            Returns less their mean, in the data's units. By default they span four standard deviations on each side.
+        se : bool, default False
+            Whether to add standard errors, by the delta method.
+        post : xarray.DataTree, optional
+            Draws from `sample`, over which the curve is then summarised.
+        level : float, optional
+            The probability of the credible intervals, 0.9 by default. It applies only with `post`.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            The variance by `shock`, in the data's units squared. With `se` it is a table of `estimate` and `se`. With
+            `post` it also has `lower` and `upper`, as in `derive`.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.GARCH().fit(returns)
+        >>> fit.news_impact([-3, 0, 3], se=True).round(2)
+               estimate    se
+        shock
+        -3.0       2.16  0.31
+         0.0       1.25  0.27
+         3.0       2.16  0.31
         """
         level = credible_level(post, level)
         if shocks is None:
@@ -90,7 +121,25 @@ class VolatilityFit(VarianceFit):
         return self.delta(curve, index) if se else pd.Series(curve(self.solution.x), index, name="variance")
 
     def plot_news_impact(self, shocks: ArrayLike | None = None) -> Figure:
-        """The news impact curve, with a 95% band."""
+        """Draw the news impact curve, with a 95% band.
+
+        Parameters
+        ----------
+        shocks : array_like, optional
+            Returns less their mean, in the data's units. By default they span four standard deviations on each side.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A new figure, which a notebook shows and `savefig` writes.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.GARCH().fit(returns)
+        >>> figure = fit.plot_news_impact()
+        """
         from mlesuite.results.figures import BLUE, GREY, band, panels, text
 
         curve = self.news_impact(shocks, se=True).sort_index()

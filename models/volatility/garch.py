@@ -18,6 +18,49 @@ class GARCH(GARCHFamily):
     """Returns whose variance follows `p` past squared shocks and `q` past variances.
 
     `stationary=False` lifts the cap of one on persistence.
+
+    Parameters
+    ----------
+    p, q : int, default 1
+        The lags of the shocks and of the variance. `q` may be 0.
+    mean : {"constant", "zero"}, default "constant"
+        Whether the mean has the intercept `mu`.
+    ar, ma : int, default 0
+        The lags of the returns and of the shocks in the mean.
+    dist : {"normal", "t", "skewt", "ged"}, default "normal"
+        The distribution of `z`, which has unit variance: the normal, Student's t with `nu` degrees of freedom, Hansen's
+        skewed t with `nu` and `skew`, or the generalised error distribution with the shape `nu`.
+    stationary : bool, default True
+        Whether to cap the persistence at one.
+    in_mean : {"volatility", "variance"}, optional
+        Adds `risk_premium` times that quantity to the mean.
+
+    Notes
+    -----
+    With the default options, the model is::
+
+        y(t) = mu + e(t),   e(t) = sqrt(h(t)) z(t)
+        h(t) = omega + alpha[1] e(t-1)^2 + beta[1] h(t-1)
+
+    `mu` is in the returns' units and `omega` in their square. `alpha` and `beta` have no unit, and none of the three is
+    negative. AR and MA terms add `phi[i] y(t-i)` and `theta[j] e(t-j)` to the mean.
+
+    The derived quantities are the `persistence`, `alpha + beta`, the `half_life` of a shock in periods, and the
+    `long_run_volatility` of one period in the returns' units. `fit.states["volatility"]` is `sqrt(h)`.
+
+    The recursion starts from the mean squared residual. `arch` starts from a backcast, so its log-likelihood differs.
+
+    References
+    ----------
+    Bollerslev (1986).
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> fit = ms.models.GARCH().fit(returns)
+    >>> fit.params.round(3).to_dict()
+    {'mu': 0.052, 'omega': 0.018, 'alpha[1]': 0.102, 'beta[1]': 0.885}
     """
 
     spelling = "h({t})", "alpha[{i}] e({t})^2"
@@ -49,6 +92,46 @@ class GJR(GARCHFamily):
     """GARCH in which a fall weighs `alpha + gamma`, and a rise `alpha`.
 
     `stationary=False` lifts the cap of one on persistence.
+
+    Parameters
+    ----------
+    p, q : int, default 1
+        The lags of the shocks and of the variance. `q` may be 0.
+    mean : {"constant", "zero"}, default "constant"
+        Whether the mean has the intercept `mu`.
+    ar, ma : int, default 0
+        The lags of the returns and of the shocks in the mean.
+    dist : {"normal", "t", "skewt", "ged"}, default "normal"
+        The distribution of `z`, which has unit variance: the normal, Student's t with `nu` degrees of freedom, Hansen's
+        skewed t with `nu` and `skew`, or the generalised error distribution with the shape `nu`.
+    stationary : bool, default True
+        Whether to cap the persistence at one.
+    in_mean : {"volatility", "variance"}, optional
+        Adds `risk_premium` times that quantity to the mean.
+
+    Notes
+    -----
+    With the default options, the model is::
+
+        y(t) = mu + e(t),   e(t) = sqrt(h(t)) z(t)
+        h(t) = omega + (alpha[1] + gamma[1] [e(t-1) < 0]) e(t-1)^2 + beta[1] h(t-1)
+
+    `mu` is in the returns' units, `omega` is in their square, and the rest have no unit. `gamma` is positive when falls
+    raise the variance more than rises. An equity index often ends at `alpha = 0`, which is a `boundary`.
+
+    The `persistence` is `alpha + gamma E[z^2; z < 0] + beta`, where that mean is one half unless `z` is skewed. The
+    mean, the regressors and the other derived quantities are as in `GARCH`.
+
+    References
+    ----------
+    Glosten, Jagannathan and Runkle (1993).
+
+    Examples
+    --------
+    >>> from arch.data import nasdaq
+    >>> returns = 100 * ms.log_returns(nasdaq.load()["Adj Close"])
+    >>> ms.models.GJR().fit(returns).params.round(3).to_dict()
+    {'mu': 0.033, 'omega': 0.022, 'alpha[1]': 0.016, 'gamma[1]': 0.122, 'beta[1]': 0.91}
     """
 
     spelling = "h({t})", "(alpha[{i}] + gamma[{i}] [e({t}) < 0]) e({t})^2"

@@ -76,6 +76,20 @@ class Volatility(VarianceEquation, ms.Model):
     # The data
 
     def prepare(self, returns: DataLike, X: DataLike = None, variance_x: DataLike = None) -> ms.Data:
+        """Join the returns and any regressors.
+
+        Parameters
+        ----------
+        returns : array_like
+            One series of returns, in any units, such as percent or decimals. A missing value inside the sample is
+            refused.
+        X : array_like, optional
+            Regressors of the mean, a column each, whose coefficients are `slope[column]`. A row acts on its own date.
+        variance_x : array_like, optional
+            Regressors of the variance equation, whose coefficients are `variance_slope[column]`. A row acts on its own
+            date, so lag whatever was not known the day before. They must not be negative, unless the equation is in
+            logs.
+        """
         data = ms.gather({"y": returns, "X": X, "variance_x": variance_x}, frames=("X", "variance_x"), missing="refuse")
         require_rows(data, self.ar + 1)
         if variance_x is not None:

@@ -34,7 +34,40 @@ MANY_TIES, SIGMA_OF_TIES = 0.1, 1.0
 
 @dataclass(frozen=True)
 class StochasticVolatility(ms.Model):
-    """Returns whose log-variance is an autoregression with shocks of its own. It is integrated out."""
+    """Returns whose log-variance is an autoregression with shocks of its own. It is integrated out.
+
+    Parameters
+    ----------
+    mean : {"constant", "zero"}, default "constant"
+        Whether the mean has the intercept `mu`.
+    dist : {"normal", "t"}, default "normal"
+        The distribution of `z`, which has unit variance. The t has `nu` degrees of freedom.
+    leverage : bool, default False
+        Whether `z(t)` has a correlation `rho` with `e(t)`. It is negative when volatility rises after a fall.
+
+    Notes
+    -----
+    The model is::
+
+        y(t) = mu + scale exp(h(t) / 2) z(t)
+        h(t+1) = phi h(t) + sigma e(t),   e(t) ~ Normal(0, 1)
+
+    `mu` and `scale` are in the returns' units, and the rest have no unit. The derived quantities are the `half_life` in
+    periods and the `long_run_volatility`. `h` starts from its stationary distribution, and is integrated out by
+    Laplace's approximation, whose error is in `fit.approximation`.
+
+    References
+    ----------
+    Taylor (1982), with the leverage of Harvey and Shephard (1996).
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+    >>> fit = ms.models.StochasticVolatility().fit(returns[-1000:])
+    >>> fit.params.round(2).to_dict()
+    {'mu': 0.06, 'scale': 0.64, 'phi': 0.94, 'sigma': 0.36}
+    """
 
     mean: Literal["constant", "zero"] = "constant"
     dist: Literal["normal", "t"] = "normal"
@@ -60,6 +93,13 @@ class StochasticVolatility(ms.Model):
         ]
 
     def prepare(self, returns: DataLike) -> ms.Data:
+        """Gather the returns.
+
+        Parameters
+        ----------
+        returns : array_like
+            One series of returns, in any units. Zeros need no offset. A missing value inside the sample is refused.
+        """
         return ms.gather({"y": returns}, missing="refuse")
 
     def check(self, data: ms.Data) -> None:

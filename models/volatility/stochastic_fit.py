@@ -76,6 +76,8 @@ class StochasticVolatilityForecaster(PredictiveDistribution):
 
 
 class StochasticVolatilityFit(VarianceFit):
+    """The fit of `StochasticVolatility`, which also has the smoothed volatility."""
+
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
         return StochasticVolatilityForecaster(origin, x)
@@ -88,7 +90,32 @@ class StochasticVolatilityFit(VarianceFit):
         return ""
 
     def volatility(self, level: float = 0.95) -> pd.DataFrame:
-        """Each day's volatility given all the returns: its `estimate`, and a band that allows for the parameters'."""
+        """Estimate each period's volatility given all the returns.
+
+        It uses later returns, unlike the volatility of GARCH, so it is no forecast.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The probability of the band.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By date, the `estimate` of one period's standard deviation in the returns' units, and the `lower` and
+            `upper` ends of a band that includes the uncertainty of the parameters.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.StochasticVolatility().fit(returns[-1000:])
+        >>> fit.volatility().tail(2).round(2)
+                    estimate  lower  upper
+        Date
+        2018-12-28      1.55   0.84   2.86
+        2018-12-31      1.44   0.74   2.83
+        """
         estimate, se = self.derive_latent("volatility").to_numpy().T
         factor = np.exp(critical(level) * se / estimate)
         return pd.DataFrame(
@@ -96,7 +123,7 @@ class StochasticVolatilityFit(VarianceFit):
         )
 
     def plot(self) -> Figure:
-        """The smoothed volatility with its 95% band over the sizes of the returns, and the residuals."""
+        """Draw the smoothed volatility with its 95% band over the sizes of the returns, and the residuals."""
         from mlesuite.results.figures import BLUE, GREY, ORANGE, panels, text, time_axis
         from mlesuite.results.plots import residual_quantiles
 
