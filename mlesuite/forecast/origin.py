@@ -113,7 +113,7 @@ def with_rows_ahead(likelihood: Likelihood, horizon: int, regressors: Mapping[st
         raise ArgumentError(f"{model.title} forecasts `{model.measure}` itself, so leave out its future rows.")
     if unused := [name for name, rows in regressors.items() if rows is not None and name not in needed]:
         raise ArgumentError(
-            f"`{unused[0]}` is no option of this call, and {model.title} was fitted without a regressor of that name."
+            f"{model.title} was fitted without `{unused[0]}` as a regressor, and this call has no option of that name."
         )
     ahead = {
         name: np.repeat([data.latest if array is data.y else array[-1]], horizon, 0)

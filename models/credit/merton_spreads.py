@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 import mlesuite as ms
-from mlesuite.base.types import DataLike, Point
+from mlesuite.base.types import DataLike, Figure, Point
 from mlesuite.base.units import INSIST, require_decimals, require_maturities_in_years
 from mlesuite.likelihood.distributions import normal_cdf
 from mlesuite.model.likelihood import Likelihood
@@ -20,16 +20,15 @@ from mlesuite.models.common.calibration import Calibration
 from mlesuite.models.common.columns import named_columns
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 EXACT = "The spreads are fitted exactly: noise is at its floor, a ten-thousandth of a basis point."
 SIGMAS = np.geomspace(0.02, 2.5, 24)
 
 
 class SpreadsFit(CreditFit):
+    """The fit of `MertonSpreads`, with the risk-neutral chances of default that the curve implies."""
+
     def plot(self) -> Figure:
-        """The fitted against the observed curve, and the chances of default that it implies."""
+        """Draw the fitted against the observed curve, and the chances of default that it implies."""
         from mlesuite.models.credit import plots
 
         return plots.curve(self)
@@ -40,6 +39,27 @@ class MertonSpreads(Calibration):
     """Credit `spread` by `maturity`, with normal errors, for a firm of given `leverage` and asset volatility.
 
     `leverage` is Merton's: the debt, discounted at the safe rate, over the value of the assets.
+
+    Notes
+    -----
+    At each maturity `T`, the model is::
+
+        spread = -log(N(d2) + N(-d1) / leverage) / T + noise z,   z ~ Normal(0, 1)
+        d1 = -log(leverage) / (sigma sqrt(T)) + sigma sqrt(T) / 2,   d2 = d1 - sigma sqrt(T)
+
+    `leverage` has no unit, `sigma` is the annual volatility of the assets, and `noise` is in the spreads' decimals. The
+    derived `distance_to_default` and `default_probability` are risk-neutral, at one year.
+
+    References
+    ----------
+    Merton (1974).
+
+    Examples
+    --------
+    >>> curve = {"maturity": [1, 2, 3, 5, 7, 10], "spread": [0.0024, 0.0061, 0.0092, 0.0131, 0.0149, 0.0163]}
+    >>> fit = ms.models.MertonSpreads().fit(curve)
+    >>> fit.params[["leverage", "sigma"]].round(2).to_dict()
+    {'leverage': 0.57, 'sigma': 0.26}
     """
 
     fit_class = SpreadsFit
@@ -52,6 +72,14 @@ class MertonSpreads(Calibration):
         ]
 
     def prepare(self, frame: DataLike) -> ms.Data:
+        """Gather the curve.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame or table-like
+            A row for each bond, with its `maturity` in years and its `spread` over the safe rate as a continuously
+            compounded decimal. It needs three quotes, at two or more maturities.
+        """
         data = ms.gather(named_columns(frame, ("spread", "maturity")), ordered=False)
         ms.require(data, data["maturity"] > 0, "maturity", "positive", "It is the time to maturity in years.")
         return data
@@ -114,9 +142,16 @@ class MertonSpreads(Calibration):
         for i in noises.argsort():
             yield {"leverage": np.exp(-covers[i, 0]), "sigma": SIGMAS[i], "noise": max(noises[i], self.least_noise)}
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
-        """The curve is drawn at each `maturity`, or else at `n` of them up to ten years."""
-        maturity = given.pop("maturity", np.linspace(10 / n, 10, n) if n else None)
+    def placeholder_data(self, n: int | None, labels: Iterable[str], maturity: Any = None, **given: Any) -> ms.Data:
+        """Make a curve to simulate into.
+
+        Parameters
+        ----------
+        maturity : array_like, optional
+            The maturities in years. By default there are `n` of them, evenly spaced up to ten years.
+        """
+        if maturity is None and n:
+            maturity = np.linspace(10 / n, 10, n)
         if given:
             raise TypeError(f"`simulate` takes `maturity`, and not `{next(iter(given))}`.")
         if np.ndim(maturity) != 1 or n not in (None, len(maturity)):

@@ -1,23 +1,22 @@
 """What the fit of a regime model adds: when each regime held, and for how long."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import mlesuite as ms
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Figure
 from mlesuite.models.regimes.components import Components, table
 from mlesuite.models.regimes.forecasts import RegimeForecaster
 from mlesuite.models.regimes.paths import smooth, viterbi
 from mlesuite.results.posterior_states import State
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 class RegimeFit(ms.Fit):
+    """The fit of `MarkovSwitching`, with the regimes' probabilities, transitions and durations."""
+
     predictive_distribution = RegimeForecaster
 
     @property
@@ -58,7 +57,7 @@ class RegimeFit(ms.Fit):
         return pd.DataFrame(columns, rows[lags:]).reindex(rows).set_axis(self.data.index)
 
     def plot(self) -> Figure:
-        """The data, shaded by the likeliest path of regimes, above each regime's probability."""
+        """Draw the data, shaded by the likeliest path of regimes, above each regime's probability."""
         from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, RED, panels, text, time_axis
 
         point, states, k = self.point, self.states, len(self.point["p"])
