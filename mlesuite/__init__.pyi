@@ -24,6 +24,7 @@ from .likelihood.parameters import parameter as parameter
 from .likelihood.process import process as process
 from .loading import load as load
 from .model.specification import Diagnosis as Diagnosis
+from .models.options.chain.option_quotes import option_quotes as option_quotes
 from .results.comparison import lr_test as lr_test
 from .results.comparison import rank as rank
 from .results.fit import Fit as Fit

@@ -10,9 +10,11 @@ from mlesuite.base.dates.parsing import COMPACT_DATE, DATE, YEAR, matches, refus
 from mlesuite.base.dates.recognition import names_dates
 from mlesuite.base.errors import DataError, OnlyHolidays
 from mlesuite.files.cells import NUMBER, Kind, classify, stripped
+from mlesuite.files.chain_names import is_side_by_side
 from mlesuite.files.options import Options
 
 HEAD_ROWS = 300  # enough to get past any title and notes, to the rows of data
+TITLE_ROWS = 12  # CBOE writes three, and people add their own
 LONGEST_MATURITY = 50  # years, as of the longest government bonds that curves quote
 MONTH_TOLERANCE = 0.005  # in months: one month written as 0.083 years is 0.004 off
 SUMMARY = r"(?:grand )?(?:totals?|sum|average|mean|count|rows|highest|lowest)\b.*"
@@ -32,6 +34,8 @@ class Table(NamedTuple):
     key: int
     skipped: list[str]
     separator: str | None = None
+    titles: tuple[tuple[str, ...], ...] = ()
+    """The cells of the lines above the header."""
 
 
 def find_table(grid: pd.DataFrame, options: Options, separator: str | None = None) -> Table:
@@ -40,6 +44,7 @@ def find_table(grid: pd.DataFrame, options: Options, separator: str | None = Non
     if separator in (",", " ") and not options.separator and _is_one_column(grid.head(HEAD_ROWS), separator, options):
         grid = _rejoined(grid, separator).to_frame(0)
     grid = grid.apply(stripped)
+    header = _chain_header(grid) if header is None else header
     head = grid.loc[header or 1 :].head(HEAD_ROWS).fillna("")
     kinds = classify(head)
     figures = kinds[kinds.index != header].loc[lambda rows: rows.eq(Kind.NUMBER).any(axis=1)]
@@ -63,7 +68,16 @@ def find_table(grid: pd.DataFrame, options: Options, separator: str | None = Non
     cells = _data_rows(grid.loc[first:], key, key_kind, header_rows)
     others = grid.index.difference(cells.index).difference(headers)
     skipped = _describe(grid.loc[others].fillna("")) if len(others) else []
-    return Table(cells, _names(header_rows, key), key, skipped, separator)
+    titles = grid.loc[: min(headers, default=1) - 1].tail(TITLE_ROWS).fillna("").to_numpy()
+    return Table(cells, _names(header_rows, key), key, skipped, separator, tuple(map(tuple, titles)))
+
+
+def _chain_header(grid: pd.DataFrame) -> int | None:
+    """The line of CBOE's header, whose repeated names would pass for the second of two levels."""
+    for line, row in enumerate(grid.head(TITLE_ROWS).fillna("").to_numpy().tolist(), 1):
+        if "puts" in map(str.lower, row) and is_side_by_side(row):
+            return line
+    return None
 
 
 def _rejoined(grid: pd.DataFrame, separator: str) -> pd.Series:

@@ -1,6 +1,6 @@
 """`read_table`: from a file as it was saved to numbers under dates."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from mlesuite.base.errors import DataError, OnlyHolidays
+from mlesuite.files.chains import holds_options, read_options
 from mlesuite.files.columns import read_columns
 from mlesuite.files.formats import read_cells
 from mlesuite.files.layout import Table
@@ -50,7 +51,7 @@ def read_table(
         dayfirst, date_format, decimal, _listed(missing), _listed(text), header, sheet, separator, encoding
     )
     with naming(path):
-        return read_columns(cells_of(path, options), options)[0]
+        return _read(path, options)[0]
 
 
 def read_with_conventions(
@@ -59,8 +60,15 @@ def read_with_conventions(
     """`read_table` with these options, and the options that the content settled, which one row often cannot."""
     options = Options(**given)
     with naming(path):
-        table, conventions = read_columns(cells_of(path, options), options, keep_empty)
+        table, conventions = _read(path, options, keep_empty)
         return table, conventions()
+
+
+def _read(
+    path: str | PathLike[str], options: Options, keep_empty: bool = False
+) -> tuple[pd.DataFrame, Callable[[], dict[str, Any]]]:
+    table = cells_of(path, options)
+    return (read_options if holds_options(table) else read_columns)(table, options, keep_empty)
 
 
 def cells_of(path: str | PathLike[str], options: Options) -> Table:

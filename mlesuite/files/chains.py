@@ -1,0 +1,86 @@
+"""A file of option quotes. Unlike other tables it needs its text: the contracts' symbols, types and expiries."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from mlesuite.base.dates.parsing import parse_dates
+from mlesuite.base.dates.recognition import holds_dates
+from mlesuite.base.errors import DataError
+from mlesuite.files import chain_names
+from mlesuite.files.cells import MISSING_MARKS
+from mlesuite.files.columns import read_columns
+from mlesuite.files.layout import Table
+from mlesuite.files.numbers import holds_numbers
+from mlesuite.files.options import Options
+
+UNCHANGED = ("pc", "unch")
+"""What exchanges write for a net change of zero."""
+
+_TITLE_DATE = re.compile(r"\b([a-z]{3,9}\.? \d\d?,? \d{4}|\d\d? [a-z]{3,9},? \d{4}|\d{4}[-/年]\d\d?[-/月]\d\d?)", re.I)
+_TITLE_SPOT = re.compile(r"(?:last: *)?(\d[\d,]*(?:\.\d+)?|\d+,\d+)", re.I)
+
+
+def holds_options(table: Table) -> bool:
+    with_expiries = chain_names.has_volatilities(table.names) and "expiry" in map(chain_names.role_of, table.names)
+    return with_expiries or chain_names.is_chain(table.names)
+
+
+def read_options(
+    table: Table, options: Options, keep_empty: bool = False
+) -> tuple[pd.DataFrame, Callable[[], dict[str, Any]]]:
+    """As `read_columns`. Only the date of the quotes becomes the index, and CBOE's title gives that and the spot."""
+    is_cboe, is_chain = chain_names.is_side_by_side(table.names), chain_names.is_chain(table.names)
+    table = table._replace(names=chain_names.with_sides(table.names))
+    roles = {name: chain_names.role_of(name) for name in table.names}
+    text, dates = [], {}
+    for at, name in enumerate(table.names):
+        cells = table.cells[at].rename(name).dropna()
+        cells, role = cells[~cells.isin(["", *MISSING_MARKS, *options.missing])], roles[name]
+        if not isinstance(name, str) or not name or cells.empty or role == "date" or name in options.text:
+            continue
+        if (role == "expiry" or is_chain) and holds_dates(cells, "date" if role == "expiry" else name):
+            text.append(name)
+            if role in ("expiry", "last_trade"):
+                dates[name] = cells
+        elif role in ("type", "symbol", "root", "expiry", "spot") and not holds_numbers(cells):
+            text.append(name)
+
+    own_format = options.date_format if "date" in roles.values() or not dates else None
+    wider = replace(
+        options, text=[*options.text, *text], missing=[*options.missing, *UNCHANGED], date_format=own_format
+    )
+    frame, conventions = read_columns(table, wider, keep_empty)
+    for name, cells in dates.items():
+        try:
+            frame[name] = _parsed(frame[name], cells, False if is_cboe and options.dayfirst is None else None, options)
+        except DataError:  # it stays text, where a symbol or a maturity can stand in for it
+            if is_chain and roles[name] == "expiry" and "symbol" not in roles.values():
+                raise
+    if is_cboe:
+        _add_title(frame, table.titles)
+    return frame, conventions
+
+
+def _parsed(column: pd.Series, cells: pd.Series, dayfirst: bool | None, options: Options) -> pd.DatetimeIndex:
+    """A column of the frame as dates. `cells` has the same text by line, for messages."""
+    distinct = cells.drop_duplicates()
+    dates = parse_dates(distinct, options.dayfirst if dayfirst is None else dayfirst, options.date_format)
+    return dates.take(pd.Index(distinct).get_indexer(pd.Index(column)), allow_fill=True, fill_value=pd.NaT)
+
+
+def _add_title(frame: pd.DataFrame, titles: tuple[tuple[str, ...], ...]) -> None:
+    """The last price follows the underlying's name. A download at the weekend has Friday's quotes."""
+    for cells in titles:
+        if stated := _TITLE_DATE.search(" ".join(cells)):
+            with suppress(DataError):
+                day = pd.offsets.BDay().rollback(parse_dates(pd.Series([stated[1]]))[0])
+                frame.index = pd.DatetimeIndex([day], name="date").repeat(len(frame))
+        elif "spot" not in frame and (prices := [m[1] for cell in cells[1:3] if (m := _TITLE_SPOT.fullmatch(cell))]):
+            # A lone comma is a decimal mark, unless it may separate thousands.
+            if not re.fullmatch(r"\d{1,3},\d{3}", price := prices[0]):
+                frame["spot"] = float(price.replace(",", "" if "." in price or price.count(",") > 1 else "."))

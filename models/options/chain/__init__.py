@@ -1,0 +1,1 @@
+"""From an option chain, as markets quote it, to what the models take."""

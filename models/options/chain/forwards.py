@@ -1,0 +1,114 @@
+"""Each quote's forward and rate, from the parity and from whatever the user gave."""
+
+import numpy as np
+import pandas as pd
+
+from mlesuite.base.errors import DataError
+from mlesuite.base.types import Array
+from mlesuite.models.options.chain import early_exercise, inversion, parity
+from mlesuite.models.options.chain.early_exercise import Smiles
+
+VAGUE_RATE = 0.02
+"""A standard error beyond which the user is told that the rate is little more than a guess."""
+
+PREMIUM_ERROR = 0.5
+"""The share of an early exercise premium by which its approximation may be off."""
+
+
+def with_forwards(quotes: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, bool]:
+    """The quotes with `forward`, `rate` and `premium`, and whether early exercise shows.
+
+    A quote in a pair also gets the `gap` by which it alone would have to be too high to explain the pair's miss of
+    the parity, and the `leeway` that spreads and noise allow that.
+    """
+    first = quotes.drop_duplicates("smile")
+    smile, count = quotes["smile"].to_numpy(), len(first)
+    maturity, day = first["maturity"].to_numpy(), pd.factorize(first["date"])[0]
+    given = {name: parity.medians(quotes[name].to_numpy(), smile, count) for name in ("forward", "rate", "dividend")}
+    spot = parity.medians(quotes["spot"].to_numpy(), day[smile], day.max() + 1)[day]
+
+    pairs, puts = parity.pairs_in(quotes)
+    free = parity.fit_lines(pairs, count)
+    _require_parity(free)
+    rate, rate_se = parity.smooth_rates(free, maturity, day)
+    rate = np.where(np.isnan(given["rate"]), rate, given["rate"])
+    lines = parity.fit_lines(pairs, count, np.exp(-rate * maturity))
+
+    smiles = Smiles(maturity, day, lines.forward, early_exercise.spots(maturity, day, lines.forward, spot))
+    is_american, european = bool(len(puts)) and early_exercise.shows(pairs, smiles), pairs
+    if is_american:
+        rate = early_exercise.rates(pairs, smiles) if np.isnan(given["rate"]).any() else rate
+        rate = np.where(np.isnan(given["rate"]), rate, given["rate"])
+        european = early_exercise.european_pairs(pairs, smiles, np.exp(-rate * maturity))
+        lines, free = parity.fit_lines(european, count, np.exp(-rate * maturity)), parity.fit_lines(european, count)
+    elif len(puts) and (np.isnan(given["rate"]) & (rate_se[day] > VAGUE_RATE)).any():
+        notes.append("The parity says little of the rate, which is therefore near zero. Give it if you know it.")
+
+    forward = np.where(np.isnan(given["forward"]), lines.forward, given["forward"])
+    forward, source = _completed(forward, maturity, day, spot, given["rate"], given["dividend"])
+    _require_forwards(forward, maturity, spot)
+    source[~np.isnan(given["forward"])] = "given"
+
+    gap, leeway = np.full((2, len(quotes)), np.nan)
+    premiums = pairs.call - european.call + pairs.put - european.put
+    gap[puts], gap[puts + 1] = -free.residual, free.residual
+    leeway[puts] = leeway[puts + 1] = np.maximum(pairs.width, 4 * free.sd) + PREMIUM_ERROR * premiums
+    by_smile = {"forward": forward, "rate": rate, "spot": spot, "source": source}
+    quotes = quotes.assign(**{name: array[smile] for name, array in by_smile.items()}, gap=gap, leeway=leeway)
+    quotes["noise"] = np.nan_to_num(parity.medians(free.sd, pairs.smile, count))[smile]
+    quotes["discount"] = np.exp(-quotes["rate"] * quotes["maturity"])
+    now = early_exercise.spots_or_no_dividend(smiles, forward, np.exp(-rate * maturity))[smile]
+    return quotes.assign(premium=_premiums(quotes, now) if is_american else 0.0), is_american
+
+
+def _completed(
+    forward: Array, maturity: Array, day: parity.Codes, spot: Array, rate: Array, dividend: Array
+) -> tuple[Array, np.ndarray]:
+    """Forwards for the smiles that have no pair, and where each forward came from.
+
+    A dividend of zero is assumed only on a day without any pair. On other days the pairs know better.
+    """
+    known = forward > 0
+    by_day = pd.DataFrame({"log": np.log(forward), "maturity": np.where(known, maturity, np.nan)}).groupby(day)
+    (log_before, before), (log_after, after) = by_day.ffill().to_numpy().T, by_day.bfill().to_numpy().T
+    log_before, before = np.where(np.isnan(before), np.log(spot), log_before), np.nan_to_num(before)
+    between = np.exp(log_before + (log_after - log_before) * (maturity - before) / (after - before))
+    assumed = np.where(np.isnan(dividend) & (np.bincount(day, known) == 0)[day], 0, dividend)
+    carried = spot * np.exp((rate - assumed) * maturity)
+    cases = [known, between > 0, carried > 0]
+    source = np.select(cases, ["parity", "interpolated", "spot"], "").astype(object)
+    return np.select(cases, [forward, between, carried], np.nan), source
+
+
+def _premiums(quotes: pd.DataFrame, spot: Array) -> Array:
+    side, strike, forward, discount = (quotes[name].to_numpy() for name in ("side", "strike", "forward", "discount"))
+    mid, premium = (quotes["low"] + quotes["high"]).to_numpy() / 2, np.zeros(len(quotes))
+    for _ in range(early_exercise.ROUNDS):
+        value = (mid - premium) / discount - np.maximum(side * (forward - strike), 0)
+        deviation = inversion.implied_deviation(value, forward, strike)
+        premium = np.where(
+            deviation > 0, early_exercise.premium(side, strike, deviation, forward, spot, discount), premium
+        )
+    return premium
+
+
+def _require_parity(lines: parity.Lines) -> None:
+    slopes = lines.discount[lines.discount_se < 0.05]
+    if len(slopes) and not 0.2 < np.median(slopes) < 1.5:
+        raise DataError(
+            f"Calls less puts should fall by about 1 for each unit of strike, and fall by {np.median(slopes):.3g}. "
+            "Check that prices and strikes are in the same units, and that calls and puts are not swapped."
+        )
+
+
+def _require_forwards(forward: Array, maturity: Array, spot: Array) -> None:
+    if np.isnan(forward).all():
+        raise DataError(
+            "No strike has both a call and a put, so put-call parity gives no forward. Add the other side of the "
+            "chain, or give spot= and rate=, and dividend= if there is one."
+        )
+    if np.nanmin(np.append(abs(np.log(forward / spot)) / (1 + maturity), np.inf)) > np.log(2) and (spot > 0).any():
+        at = np.nanargmax(forward / spot)
+        raise DataError(
+            f"The spot is {spot[at]:g}, far from the forward of {forward[at]:g}. Correct it, in the units of the strikes."
+        )
