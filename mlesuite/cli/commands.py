@@ -51,6 +51,10 @@ def fit(
     overwrite: Overwrite = False,
     by: Annotated[Words, Option(metavar="NAME", help="Fit each group of rows, such as each date.")] = None,
     each: Annotated[bool, Option("--each", help="Fit each column on its own.")] = False,
+    date: Annotated[str | None, Option(metavar="DAY", help="Of an option chain that does not state it.")] = None,
+    spot: Annotated[float | None, Option(metavar="NUMBER", help="The price of a chain's underlying.")] = None,
+    rate: Annotated[float | None, Option(metavar="NUMBER", help="For a chain: 0.05, in place of the parity's.")] = None,
+    dividend: Annotated[float | None, Option(metavar="NUMBER", help="The yield, for a chain without parity.")] = None,
     fixed: Fixed = None,
     start: Annotated[Words, Option(metavar="NAME=VALUE", help="Start a parameter here.")] = None,
     starts: Annotated[int | None, Option(metavar="N", help="The number of starting points.")] = None,
@@ -67,8 +71,8 @@ def fit(
     """
     if sample and (by or each):
         raise ValueError(ONE_FIT)
-    if by and (each or len(job.source.files) > 1):
-        raise ValueError("--by groups the rows of one file, and cannot be combined with --each or with several files.")
+    if by and each:
+        raise ValueError("--by groups the rows of one file, and cannot be combined with --each.")
     if by and job.columns:
         raise ValueError("--by cannot be combined with regressors.")
     options: dict[str, Any] = {"fixed": pairs("--fixed", fixed), "start": pairs("--start", start), "starts": starts}
@@ -80,9 +84,9 @@ def fit(
     require_counts(starts=starts)
     require_counts(hold_back=hold_back, least=0)
 
-    from mlesuite.cli.data import read
+    from mlesuite.cli.chains import read
 
-    y, named, reading = read(job, by or (), each)
+    y, named, reading = read(job, by or (), each, {"date": date, "spot": spot, "rate": rate, "dividend": dividend})
     options |= named
     how_read = replace(reading, check_units=check_units).to_json()
     if by or reading.each:

@@ -34,10 +34,13 @@ class Inputs(NamedTuple):
     reading: Reading
 
 
-def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
+def read(
+    job: Job, by: Sequence[str] = (), each: bool = False, opened: tuple[pd.DataFrame, Conventions] | None = None
+) -> Inputs:
+    """`opened` is the table of a lone file that has been read already. A pipe cannot be read twice."""
     source = job.source
     is_book = len(source.files) > 1
-    table, reading = _book(source) if is_book else _one_file(source, by)
+    table, reading = _book(source) if is_book else _one_file(source, by, opened)
     other, join_conventions = joined_table(source)
     divide_percent(source, None if is_book else table, other)
 
@@ -96,8 +99,10 @@ def priced_columns(reading: Reading) -> list[str]:
     return list(dict.fromkeys([*reading.observed, *(name for names in reading.beside.values() for name in names)]))
 
 
-def _one_file(source: Source, by: Sequence[str]) -> tuple[pd.DataFrame, Reading]:
-    table, conventions = table_of(source.files[0], source.reader_options)
+def _one_file(
+    source: Source, by: Sequence[str], opened: tuple[pd.DataFrame, Conventions] | None
+) -> tuple[pd.DataFrame, Reading]:
+    table, conventions = opened or table_of(source.files[0], source.reader_options)
     if absent := [word for word in by if not find(table, word) and word.lower() != "date"]:
         raise DataError(
             f"There is no column {absent[0]!r} among {listed(table)}. If it holds text, add --text {absent[0]}."

@@ -10,7 +10,7 @@ import pandas as pd
 from mlesuite.base.errors import DataError, OnlyHolidays
 from mlesuite.batch.batch import Batch
 from mlesuite.batch.samples import Windows
-from mlesuite.cli import book
+from mlesuite.cli import book, chains
 from mlesuite.cli.columns import find, flat, name_of, pick, table_of
 from mlesuite.cli.data import divide_percent, joined_table, priced_columns, takes_columns
 from mlesuite.cli.options import Source
@@ -73,6 +73,8 @@ def read(reading: Reading, given: Source) -> list[LaterRows]:
             if reading.joined
             else "The fit has no regressors from a second file, so --join does not apply."
         )
+    if reading.chain is not None:
+        return [LaterRows(chains.later_quotes(source, reading.chain), [], {}, {})]
     other, _ = joined_table(source, reading.conventions.get(JOIN, {}))
     is_renamed, found = "column" in given.given, []
     if reading.book:

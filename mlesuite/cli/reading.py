@@ -44,6 +44,9 @@ class Reading:
     unpriced: dict[str, list[str]] = field(default_factory=dict)
     """Like `beside`, for a realised measure, which `--prices` leaves as it is."""
 
+    chain: dict[str, float | None] | None = None
+    """If the files were an option chain, the `rate` and the `dividend` that were given."""
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 

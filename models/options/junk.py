@@ -82,9 +82,9 @@ def _one_quote(fit: Estimates, linearised: Array) -> str:
     best = min((_refit_without(likelihood, row) for row in suspects), key=lambda deletion: deletion.sum_of_squares)
     if not best.evidence > 1:
         return ""
-    maturity, strike, vol = (data[name][best.row] for name in ("maturity", "strike", "implied_vol"))
+    term, strike, vol = quotes.term(data, best.row), data["strike"][best.row], data.y[best.row]
     return (
-        f"The quote at {data.where(best.row)} (maturity {maturity:.3g}, strike {strike:g}) has an implied volatility "
+        f"The quote at {data.where(best.row)} ({term}, strike {strike:g}) has an implied volatility "
         f"of {vol:.4g} where the others imply {best.implied_vol:.3g}, and dominates the likelihood. Correct or drop it."
     )
 

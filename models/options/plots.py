@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 import mlesuite as ms
+from mlesuite.base.wording import row_name
 from mlesuite.models.options import quotes
 from mlesuite.results.figures import BLUE, GREY, ORANGE, Figure, dots, grid, text
 
@@ -29,7 +30,8 @@ def smiles(fit: ms.Fit, table: pd.DataFrame, implied_vol: Pricer, date: object) 
     figure, axes = grid(len(shown) + (2 if dates else 1), title)
     for ax, (maturity, smile) in zip(axes, shown):
         _smile(ax, implied_vol, smile)
-        ax.set(title=f"{maturity:.3g} years", xlabel="strike")
+        title = row_name(smile["expiry"].iloc[0]) if "expiry" in smile else _tenor(maturity)
+        ax.set(title=title, xlabel="strike")
     axes[0].set(ylabel="implied volatility, %")
     axes[0].legend(frameon=False, fontsize="small")
 
@@ -42,6 +44,14 @@ def smiles(fit: ms.Fit, table: pd.DataFrame, implied_vol: Pricer, date: object) 
         axes[-1].set(title="Spot volatility, sqrt(v0)", ylabel="%")
         axes[-1].set_xticks([0, len(dates) - 1], [text(dates[0]), text(dates[-1])])
     return figure
+
+
+def _tenor(years: float) -> str:
+    """A maturity in the largest unit of which it is a whole number, and a short one in days in any case."""
+    for unit, count in ("year", years), ("month", 12 * years), ("day", quotes.DAYS_A_YEAR * years):
+        if count > 0.99 and (abs(count - round(count)) < 0.005 or (unit == "day" and years < 1)):
+            return f"{round(count)} {unit}{'s' if round(count) > 1 else ''}"
+    return f"{years:.3g} years" if years > 1 else f"{24 * quotes.DAYS_A_YEAR * years:.2g} hours"
 
 
 def _smile(ax: Axes, implied_vol: Pricer, smile: pd.DataFrame) -> None:

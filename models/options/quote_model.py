@@ -131,7 +131,8 @@ class QuoteModel(Calibration):
         """A flat smile is no fault."""
 
     def example(self) -> tuple[object, ...]:
-        return ({"maturity": 1.0, "strike": [0.9, 1.0, 1.1], "forward": 1.0, "implied_vol": [0.22, 0.2, 0.19]},)
+        smile = {"maturity": 1.0, "strike": [0.9, 1.0, 1.1], "forward": 1.0, "implied_vol": [0.22, 0.2, 0.19]}
+        return (smile | {"expiry": "2030-01-18"},)
 
     def observe_quotes(
         self, y: Variable, weight: Variable, vol: Variable, blur: Variable | int = 0, **extra: Variable

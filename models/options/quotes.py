@@ -1,10 +1,12 @@
 """Frames of option quotes as checked data, and back.
 
 The arrays keep the columns' names. A history's `date` holds codes, whose labels are `columns["date"]`. `type` is 1
-for a call, -1 for a put, and 0 for anything else. `columns["unused"]` names the columns that played no part.
+for a call, -1 for a put, and 0 for anything else. `expiry` counts days from 1970. `columns["unused"]` names the
+columns that played no part.
 """
 
 from collections.abc import Hashable
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
@@ -14,20 +16,26 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import mlesuite as ms
-from mlesuite.base.dates.index import as_dates
+from mlesuite.base.dates.index import as_dates, as_timestamps, is_dated
 from mlesuite.base.tables import to_pandas
 from mlesuite.base.types import Array
 from mlesuite.base.units import INSIST, require_decimals
 from mlesuite.base.wording import row_name
+from mlesuite.files.chain_names import is_chain
 from mlesuite.inference.grouped import Grouped
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models.common.columns import named_columns, plain_name
 
 CONTRACT = ("maturity", "strike")
 MARKET = ("forward", "spot", "rate", "dividend")
-OPTIONAL = (*MARKET, "weight", "date", "type")
+OPTIONAL = (*MARKET, "weight", "date", "expiry", "type")
 RESULTS = ("implied_vol", "fitted", "error", "residual")
 """What `fit.quotes` has beside the contracts, so that it too can be priced."""
+
+OF_A_CHAIN = ("bid", "ask", "price", "spot")
+"""What `option_quotes` gives beside the columns that a calibration uses."""
+
+DAYS_A_YEAR, EPOCH = 365, pd.Timestamp("1970-01-01")
 
 SAME_MATURITY = 1e-9
 """In years: two ways of computing one maturity differ by less."""
@@ -39,26 +47,36 @@ SIDES = dict.fromkeys(["call", "calls", "c", "ce"], 1.0) | dict.fromkeys(["put",
 def read_quotes(frame: object) -> ms.Data:
     """Quotes with their implied volatilities. Rows with a missing value are dropped."""
     frame = to_pandas(frame)
-    columns = _columns(frame, ("implied_vol", *CONTRACT))
-    data = _gathered(columns)
+    if (
+        isinstance(frame, pd.DataFrame)
+        and is_chain(frame.columns.tolist())
+        and "implied_vol" not in map(plain_name, frame)
+    ):
+        raise ms.DataError(
+            "Column 'implied_vol' is missing: this is a chain of prices. Pass `ms.option_quotes(chain)`."
+        )
+    columns = _columns(frame, ("implied_vol", "strike"))
+    if "maturity" not in columns:
+        columns["maturity"] = _maturities(frame, columns)
+    data = _gathered({"implied_vol": columns["implied_vol"], "maturity": columns["maturity"]} | columns)
     ms.require(data, data.y > 0, "implied_vol", "positive", "Drop those quotes.")
-    unused = _unused(frame, columns)
-    notes = [f"Columns that the model does not use: {', '.join(map(repr, unused))}."] if unused else []
+    unused, notes = _unused(frame, columns), list(getattr(frame, "attrs", {}).get("notes", ()))
+    if odd := [label for label in unused if "expiry" not in data or plain_name(label) not in OF_A_CHAIN]:
+        notes.append(f"Columns that the model does not use: {', '.join(map(repr, odd))}.")
     return replace(data, notes=(*data.notes, *notes), columns=data.columns | {"unused": tuple(map(plain_name, unused))})
 
 
 def read_grid(frame: object, like: ms.Data | None = None) -> ms.Data:
     """Contracts to price, with ones for volatilities. The quotes `like` lend their dates and their market."""
     frame = to_pandas(frame)
-    only_maturity = like["maturity"][0] if like is not None and not np.ptp(like["maturity"]) else None
-    columns = _columns(frame, ("strike",) if only_maturity else CONTRACT)
+    columns = _columns(frame, ("strike",))
+    if "maturity" not in columns:
+        columns["maturity"] = _maturities(frame, columns, like)
     if like is not None:
         columns.pop("weight", None)
     _refuse_unused(frame, columns, like)
     ones = pd.Series(1.0, columns["strike"].index)
-    if only_maturity:
-        columns.setdefault("maturity", only_maturity * ones)
-    data = _gathered({"implied_vol": ones} | columns, like)
+    data = _gathered({"implied_vol": ones, "maturity": columns["maturity"]} | columns, like)
     if len(data) < len(ones):
         name, column = next((name, column) for name, column in columns.items() if column.isna().any())
         raise ms.DataError(
@@ -73,9 +91,20 @@ def as_frame(data: ms.Data) -> pd.DataFrame:
     frame = pd.DataFrame({name: data[name] for name in names}, data.index)
     if "type" in data:
         frame["type"] = pd.Series(data["type"]).map({1: "call", -1: "put"}).to_numpy()
+    if "expiry" in data:
+        frame.insert(0, "expiry", expiries(data))
     if "date" in data and "date" not in map(plain_name, data.index.names):
-        frame.insert(0, "date", as_dates(pd.Index(dates(data)), "date")[date_codes(data)])
+        frame.insert(0, "date", as_dates(pd.Index(data.columns["date"]), "date")[date_codes(data)])
     return frame
+
+
+def expiries(data: ms.Data) -> pd.DatetimeIndex:
+    return (EPOCH + pd.to_timedelta(data["expiry"], "D")).as_unit("us")
+
+
+def term(data: ms.Data, row: int | np.integer) -> str:
+    """A quote's expiry as the user gave it."""
+    return f"expiry {row_name(expiries(data)[row])}" if "expiry" in data else f"maturity {data['maturity'][row]:.3g}"
 
 
 def forwards(data: ms.Data) -> Array:
@@ -161,8 +190,12 @@ def require_units(data: ms.Data, highest_vol: float) -> None:
 
 
 def _columns(frame: Any, required: tuple[str, ...]) -> dict[str, pd.Series]:
-    columns = named_columns(frame, required, ("maturity", *MARKET, "weight", "date"))
+    columns = named_columns(frame, required, ("maturity", *MARKET, "weight", "date", "expiry"))
     index = columns["strike"].index
+    if "expiry" in columns:  # beside a maturity it may be any label, such as "3M"
+        expiry, needed = columns.pop("expiry"), "maturity" not in columns
+        with nullcontext() if needed else suppress(ms.DataError):
+            columns["expiry"] = _day_numbers(expiry)
     for level, name in enumerate(index.names):
         if plain_name(name) == "date":
             columns.setdefault("date", pd.Series(index.get_level_values(level), index))
@@ -171,6 +204,42 @@ def _columns(frame: Any, required: tuple[str, ...]) -> dict[str, pd.Series]:
         if (side := flag.map(plain_name).map(SIDES)).notna().any():  # or else it is another type, such as "european"
             return columns | {"type": side.astype(float).fillna(0).rename("type")}
     return columns
+
+
+def _day_numbers(column: pd.Series) -> pd.Series:
+    codes, distinct = pd.factorize(column)
+    found = as_dates(pd.Index(distinct, name="date"), str(column.name))
+    if (codes < 0).any() or not is_dated(found):
+        raise ms.DataError(f"Column {column.name!r} must have a date in every row. For years, use 'maturity'.")
+    days = (as_timestamps(found).tz_localize(None).normalize() - EPOCH).days
+    return pd.Series(days.to_numpy(float)[codes], column.index, name=column.name)
+
+
+def _maturities(frame: Any, columns: dict[str, pd.Series], like: ms.Data | None = None) -> pd.Series:
+    """Years to each `expiry`, or else the one maturity of the quotes `like`.
+
+    An expiry that those have keeps its maturity, whatever their day count. Otherwise it is Actual/365.
+    """
+    index = columns["strike"].index
+    if "expiry" not in columns:
+        if like is None or np.ptp(like["maturity"]):
+            named_columns(frame, (*columns.keys() & {"implied_vol"}, *CONTRACT))  # which refuses it
+        assert like is not None
+        return pd.Series(like["maturity"][0], index, name="maturity")
+    expiry = columns["expiry"].to_numpy()
+    if "date" in columns:
+        today = _day_numbers(columns["date"]).to_numpy()
+    elif like is not None and "date" in like:
+        today = _day_numbers(pd.Series(like.columns["date"][-1], index, name="date")).to_numpy()
+    elif like is not None and "expiry" in like:
+        today = np.round(like["expiry"][0] - DAYS_A_YEAR * like["maturity"][0])
+    else:
+        raise ms.DataError("Column 'expiry' needs the 'date' of the quotes. Add that, or give 'maturity' in years.")
+    maturity = pd.Series((expiry - today) / DAYS_A_YEAR, index, name="maturity")
+    if like is None or "expiry" not in like or dates(like):
+        return maturity
+    quoted = pd.Series(like["maturity"]).groupby(like["expiry"]).first().reindex(expiry).to_numpy()
+    return maturity.where(np.isnan(quoted), quoted)
 
 
 def _unused(frame: Any, columns: dict[str, pd.Series]) -> list[Hashable]:
@@ -194,7 +263,7 @@ def _refuse_unused(frame: Any, columns: dict[str, pd.Series], like: ms.Data | No
         elif name in MARKET:
             remedy = "The grid's 'forward' allows for it already. Drop one of the two."
         else:
-            known = (*CONTRACT, *MARKET, "date", "type")
+            known = (*CONTRACT, *MARKET, "date", "expiry", "type")
             meant = "".join(f"Did you mean {match!r}? " for match in get_close_matches(name, known, 1))
             remedy = f"{meant}A grid takes {', '.join(map(repr, known))}. Rename or drop it."
         raise ms.DataError(f"Column {label!r} would have no effect. {remedy}")
@@ -250,6 +319,9 @@ def _require_usable_market(grid: ms.Data, like: ms.Data) -> None:
 def _with_market(grid: ms.Data, like: ms.Data) -> ms.Data:
     """A grid with the market columns that it lacks, interpolated in maturity from the quotes of its date."""
     borrowed = ("rate", "dividend") if "forward" in grid or "spot" in grid else MARKET
+    if "spot" in grid and "forward" not in grid and {"forward", "spot", "rate"} <= like.arrays.keys():
+        carry = np.log(like["forward"] / like["spot"]) / like["maturity"]
+        like = replace(like, arrays=like.arrays | {"dividend": like["rate"] - carry})
     lacking = [name for name in borrowed if name in like and name not in grid]
     filled = {name: np.empty(len(grid)) for name in lacking}
     smile, ours, theirs = smiles(like), date_codes(grid), date_codes(like)

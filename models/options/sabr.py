@@ -64,7 +64,8 @@ class SABR(QuoteModel):
 
     def prepare(self, frame: object) -> ms.Data:
         data = super().prepare(frame)
-        by = '["date", "maturity"]' if quotes.dates(data) else '"maturity"'
+        term = '"expiry"' if "expiry" in data else '"maturity"'
+        by = f'["date", {term}]' if quotes.dates(data) else term
         remedy = f"SABR takes one smile: for several, use `ms.fit_many(model, frame, by={by})`."
         for name in "date", "maturity":
             if name in data:

@@ -45,39 +45,43 @@ def with_forwards(quotes: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame,
         notes.append("The parity says little of the rate, which is therefore near zero. Give it if you know it.")
 
     forward = np.where(np.isnan(given["forward"]), lines.forward, given["forward"])
-    forward, source = _completed(forward, maturity, day, spot, given["rate"], given["dividend"])
+    disputed = parity.disputed(european, lines) & np.isnan(given["forward"])
+    anchor = np.where(np.isnan(spot), smiles.spot, spot)
+    between = _interpolated(np.where(disputed, np.nan, forward), maturity, day, anchor)
+    # A dividend of zero is assumed only on a day without any pair. On other days the pairs know better.
+    unpaired = np.bincount(day, forward > 0)[day] == 0
+    dividend = np.where(np.isnan(given["dividend"]) & unpaired, 0, given["dividend"])
+    sources = {
+        "given": given["forward"],
+        "parity": np.where(disputed & (between > 0), np.nan, forward),
+        "interpolated": between,
+        "spot": spot * np.exp((np.where(unpaired, given["rate"], rate) - dividend) * maturity),
+    }
+    available = [values > 0 for values in sources.values()]
+    forward, source = np.select(available, list(sources.values()), np.nan), np.select(available, list(sources), "")
     _require_forwards(forward, maturity, spot)
-    source[~np.isnan(given["forward"])] = "given"
 
     gap, leeway = np.full((2, len(quotes)), np.nan)
+    moved = (lines.forward - forward) * lines.discount
+    miss = np.where(disputed[pairs.smile], lines.residual + moved[pairs.smile], free.residual)
+    sd = np.where(disputed[pairs.smile], 0, free.sd)
     premiums = pairs.call - european.call + pairs.put - european.put
-    gap[puts], gap[puts + 1] = -free.residual, free.residual
-    leeway[puts] = leeway[puts + 1] = np.maximum(pairs.width, 4 * free.sd) + PREMIUM_ERROR * premiums
+    gap[puts], gap[puts + 1] = -miss, miss
+    leeway[puts] = leeway[puts + 1] = np.maximum(pairs.width, 4 * sd) + PREMIUM_ERROR * premiums
     by_smile = {"forward": forward, "rate": rate, "spot": spot, "source": source}
     quotes = quotes.assign(**{name: array[smile] for name, array in by_smile.items()}, gap=gap, leeway=leeway)
-    quotes["noise"] = np.nan_to_num(parity.medians(free.sd, pairs.smile, count))[smile]
+    quotes["noise"] = np.nan_to_num(parity.medians(sd, pairs.smile, count))[smile]
     quotes["discount"] = np.exp(-quotes["rate"] * quotes["maturity"])
     now = early_exercise.spots_or_no_dividend(smiles, forward, np.exp(-rate * maturity))[smile]
     return quotes.assign(premium=_premiums(quotes, now) if is_american else 0.0), is_american
 
 
-def _completed(
-    forward: Array, maturity: Array, day: parity.Codes, spot: Array, rate: Array, dividend: Array
-) -> tuple[Array, np.ndarray]:
-    """Forwards for the smiles that have no pair, and where each forward came from.
-
-    A dividend of zero is assumed only on a day without any pair. On other days the pairs know better.
-    """
-    known = forward > 0
-    by_day = pd.DataFrame({"log": np.log(forward), "maturity": np.where(known, maturity, np.nan)}).groupby(day)
-    (log_before, before), (log_after, after) = by_day.ffill().to_numpy().T, by_day.bfill().to_numpy().T
+def _interpolated(forward: Array, maturity: Array, day: parity.Codes, spot: Array) -> Array:
+    """For the smiles that have no forward, one between those of the day's others, and before the first, its spot."""
+    known = pd.DataFrame({"log": np.log(forward), "maturity": np.where(forward > 0, maturity, np.nan)}).groupby(day)
+    (log_before, before), (log_after, after) = known.ffill().to_numpy().T, known.bfill().to_numpy().T
     log_before, before = np.where(np.isnan(before), np.log(spot), log_before), np.nan_to_num(before)
-    between = np.exp(log_before + (log_after - log_before) * (maturity - before) / (after - before))
-    assumed = np.where(np.isnan(dividend) & (np.bincount(day, known) == 0)[day], 0, dividend)
-    carried = spot * np.exp((rate - assumed) * maturity)
-    cases = [known, between > 0, carried > 0]
-    source = np.select(cases, ["parity", "interpolated", "spot"], "").astype(object)
-    return np.select(cases, [forward, between, carried], np.nan), source
+    return np.exp(log_before + (log_after - log_before) * (maturity - before) / (after - before))
 
 
 def _premiums(quotes: pd.DataFrame, spot: Array) -> Array:

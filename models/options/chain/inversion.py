@@ -7,8 +7,8 @@ import numpy as np
 import pytensor.tensor as pt
 
 from mlesuite.base.types import Array
+from mlesuite.compiler.function import interpreted
 from mlesuite.compiler.lock import LOCK
-from mlesuite.compiler.numpy_source import NumPySource
 from mlesuite.models.common import black
 
 HALLEY_STEPS = 4
@@ -21,8 +21,8 @@ def _functions() -> tuple[Callable, Callable]:
         deviation = black.first_deviation(distance, given)
         for _ in range(HALLEY_STEPS):
             deviation = black.better_deviation(distance, given, deviation)
-        forwards = NumPySource([distance, given], [black.black(-distance, given), black.vega(-distance, given)])
-        return forwards.function(), NumPySource([distance, given], [deviation]).function()
+        priced = [black.black(-distance, given), black.vega(-distance, given)]
+        return interpreted([distance, given], priced), interpreted([distance, given], [deviation])
 
 
 def time_value(deviation: Array, forward: Array, strike: Array) -> tuple[Array, Array]:

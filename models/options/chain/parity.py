@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.linalg import solve_banded
 
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
 
 type Codes = NDArray[np.intp]
 
 BIWEIGHT, MAD_TO_SD = 4.685, 1.4826
-ROUNDS = 8
+ROUNDS, FEW_PAIRS = 8, 4
 
 USUAL_ERROR = 0.5
 """Of a pair's midpoint, in half-spreads, where there are too few pairs to measure it."""
@@ -111,6 +111,14 @@ def _error_scale(errors: Array, smile: Codes, sizes: Codes) -> Array:
     measured = sizes[smile] > 3
     overall = MAD_TO_SD * np.median(errors[measured]) if measured.any() else USUAL_ERROR
     return np.maximum(MAD_TO_SD * medians(errors, smile, len(sizes)), overall)[smile]
+
+
+def disputed(pairs: Pairs, lines: Lines) -> Mask:
+    """The smiles whose few pairs have no majority for the forward, so that junk cannot be outvoted."""
+    sizes = np.bincount(pairs.smile, minlength=len(lines.forward))
+    usual = np.median(lines.sd / pairs.width) if (sizes > FEW_PAIRS).any() else 0
+    agreeing = np.bincount(pairs.smile, abs(lines.residual) <= pairs.width * max(1, 4 * usual), len(sizes))
+    return (sizes <= FEW_PAIRS) & (2 * agreeing <= sizes)
 
 
 def smooth_rates(lines: Lines, maturity: Array, day: Codes) -> tuple[Array, Array]:

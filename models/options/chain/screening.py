@@ -25,7 +25,7 @@ def leave_out(quotes: pd.DataFrame, which: pd.Series | np.ndarray, reason: str) 
 
 
 def kept(quotes: pd.DataFrame) -> pd.Series:
-    return quotes["reason"] == ""
+    return pd.Series(quotes["reason"].to_numpy() == "", quotes.index)
 
 
 def screen(quotes: pd.DataFrame, date: pd.Timestamp | None, notes: list[str]) -> pd.DataFrame:
@@ -109,9 +109,6 @@ def _keep_one_root(quotes: pd.DataFrame) -> None:
 def _tick(quotes: pd.DataFrame) -> float:
     """The last digit of the prices. Round figures in a few quotes do not make it more than a cent or a basis point."""
     prices, level = quotes[["low", "high"]].to_numpy(), quotes["strike"].median()
-    for tick in 10.0 ** -np.arange(9):
-        if tick <= max(0.01, 1e-4 * level) and (abs(prices / tick - np.round(prices / tick)) < 0.01).sum() >= (
-            0.8 * prices.size
-        ):
-            return max(tick, FINEST_TICK * level)
-    return FINEST_TICK * level
+    ticks = [tick for tick in 10.0 ** -np.arange(9) if FINEST_TICK * level < tick <= max(0.01, 1e-4 * level)]
+    dividing = (tick for tick in ticks if np.mean(abs(prices / tick - np.round(prices / tick)) < 0.01) > 0.8)
+    return next(dividing, FINEST_TICK * level)

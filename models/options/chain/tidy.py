@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from mlesuite.base.dates.parsing import SERIAL, UnreadableCell, matches, parse_dates
 from mlesuite.base.errors import DataError
@@ -25,7 +27,7 @@ DATES = ("date", "expiry", "last_trade")
 LAST_TRADE_PRICES = ("lastprice", "lastsale", "last", "ltp")
 
 _OCC = r"^(?:O:)?(?P<root>[A-Z0-9.^]{1,6}?) *(?P<year>\d\d)(?P<month>\d\d)(?P<day>\d\d)(?P<side>[CP])(?P<strike>\d{8})$"
-_CBOE = r"\((?P<root>[A-Z]+\d?)(?P<year>\d\d)(?P<day>\d\d)(?P<month>[A-X])(?P<strike>[\d.]+)(?:-\w+)?\)$"
+_CBOE = r"\((?P<root>[A-Z]+\d?)(?P<year>\d\d)(?P<day>\d\d)(?P<month>[A-X])(?P<strike>\d+(?:\.\d+)?)(?:-\w+)?\)$"
 _WHOLE_DAY = rf"\d{{8}}.*|{SERIAL}|.*?(?:\d+|[a-z]+)[^a-z\d]+[a-z\d]+[^a-z\d]+\d+.*|\d+[a-z]+\d+"
 
 
@@ -128,10 +130,10 @@ def _require_columns(found: Mapping[str, object], labels: list[Hashable]) -> Non
 def _from_symbols(column: pd.Series) -> dict[str, pd.Series]:
     """The contract that each symbol names: OCC's `SPXW240621C05000000`, or CBOE's older `(SPXW2421F5000-E)`."""
     text = column.astype("str").str.strip().str.upper()
-    pattern = next((p for p in (_OCC, _CBOE) if text.dropna().head(50).str.contains(_plain(p)).mean() > 0.5), None)
+    pattern = next((p for p in (_OCC, _CBOE) if _parts(text.dropna().head(50), p)["root"].notna().mean() > 0.5), None)
     if pattern is None:
         return {}
-    parts = text.str.extract(pattern)
+    parts = _parts(text, pattern)
     strike, year, day = (parts[name].astype(float) for name in ("strike", "year", "day"))
     if pattern == _OCC:
         strike, month, side = strike / 1000, parts["month"].astype(float), parts["side"].map({"C": 1.0, "P": -1.0})
@@ -143,9 +145,10 @@ def _from_symbols(column: pd.Series) -> dict[str, pd.Series]:
     return {"root": parts["root"], "expiry": pd.Series(expiry[codes]), "strike": strike, "side": side.fillna(0.0)}
 
 
-def _plain(pattern: str) -> str:
-    """Without its groups, of which `str.contains` would warn."""
-    return pd.Series([pattern]).str.replace(r"\?P<\w+>", "?:", regex=True)[0]
+def _parts(text: pd.Series, pattern: str) -> pd.DataFrame:
+    """As `str.extract`, which loops in Python."""
+    found = pc.extract_regex(pa.array(text, pa.large_string()), pattern)
+    return pd.DataFrame({field.name: part.to_pandas() for field, part in zip(found.type, found.flatten())})
 
 
 def _sides(column: pd.Series) -> pd.Series:
