@@ -102,7 +102,7 @@ def yahoo(chain):
 CBOE_TITLES = {
     2013: "ABC (EXAMPLE INDEX),100.00,-0.27,\nMar 01 2024 @ 16:06 ET,Bid,99.9,Ask,100.1,Size,1x2,Vol,3382117,\n",
     2019: "^ABC (Example Index),100,0.1\nMar 01 2024 @ 16:47 ET,Bid,99.9,Ask,100.1,Size,1x1,Vol,\n",
-    2022: '\nExample 500 Index,Last: 100.0,Change:  0.1\n"Date: March 1, 2024 at 4:09 PM EST",Bid: 99.9,Ask: 100.1,Size: 1*1\n',
+    2022: '\nIndex,Last: 100.0,Change:  0.1\n"Date: March 1, 2024 at 4:09 PM EST",Bid: 99.9,Ask: 100.1\n',
 }
 
 

@@ -18,10 +18,11 @@ from mlesuite.files.layout import Table
 from mlesuite.files.numbers import holds_numbers
 from mlesuite.files.options import Options
 
-UNCHANGED = ("pc", "unch")
+UNCHANGED = ("pc", "PC", "unch", "UNCH")
 """What exchanges write for a net change of zero."""
 
 _TITLE_DATE = re.compile(r"\b([a-z]{3,9}\.? \d\d?,? \d{4}|\d\d? [a-z]{3,9},? \d{4}|\d{4}[-/年]\d\d?[-/月]\d\d?)", re.I)
+_TITLE_MOMENT = re.compile(r"@ *\d\d?:|\bbid:? +\d", re.I)
 _TITLE_SPOT = re.compile(r"(?:last: *)?(\d[\d,]*(?:\.\d+)?|\d+,\d+)", re.I)
 
 
@@ -74,13 +75,17 @@ def _parsed(column: pd.Series, cells: pd.Series, dayfirst: bool | None, options:
 
 
 def _add_title(frame: pd.DataFrame, titles: tuple[tuple[str, ...], ...]) -> None:
-    """The last price follows the underlying's name. A download at the weekend has Friday's quotes."""
-    for cells in titles:
-        if stated := _TITLE_DATE.search(" ".join(cells)):
-            with suppress(DataError):
-                day = pd.offsets.BDay().rollback(parse_dates(pd.Series([stated[1]]))[0])
-                frame.index = pd.DatetimeIndex([day], name="date").repeat(len(frame))
-        elif "spot" not in frame and (prices := [m[1] for cell in cells[1:3] if (m := _TITLE_SPOT.fullmatch(cell))]):
-            # A lone comma is a decimal mark, unless it may separate thousands.
-            if not re.fullmatch(r"\d{1,3},\d{3}", price := prices[0]):
-                frame["spot"] = float(price.replace(",", "" if "." in price or price.count(",") > 1 else "."))
+    """One line has the date and the underlying's bid, and the one above it the underlying's name and last price."""
+    lines = [(), *(cells for cells in titles if any(cells))]
+    found_at = (at for at, cells in enumerate(lines) if _TITLE_MOMENT.search(" ".join(cells)))
+    if (at := next(found_at, None)) is None:
+        return
+    underlying, moment = lines[at - 1], lines[at]
+    if stated := _TITLE_DATE.search(" ".join(moment)):
+        with suppress(DataError):
+            day = pd.offsets.BDay().rollback(parse_dates(pd.Series([stated[1]]))[0])  # a weekend has Friday's quotes
+            frame.index = pd.DatetimeIndex([day], name="date").repeat(len(frame))
+    prices = [found[1] for cell in underlying[1:3] if (found := _TITLE_SPOT.fullmatch(cell))]
+    # A lone comma is a decimal mark, unless it may separate thousands.
+    if prices and "spot" not in frame and not re.fullmatch(r"\d{1,3},\d{3}", prices[0]):
+        frame["spot"] = float(prices[0].replace(",", "" if "." in prices[0] or prices[0].count(",") > 1 else "."))

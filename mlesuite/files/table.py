@@ -34,7 +34,7 @@ def read_table(
     Gives floats under an ascending index named `date`, or under 0, 1, 2... where the file has no dates.
     Rows of one date keep their order. Titles, notes and columns without numbers are left out, and
     `attrs["skipped"]` lists them. What can be read in two ways raises a `DataError` that names the
-    line and one of these options.
+    line and one of these options. An option chain keeps its symbols, types and expiries, for `option_quotes`.
 
     Parameters
     ----------

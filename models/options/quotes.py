@@ -60,7 +60,8 @@ def read_quotes(frame: object) -> ms.Data:
         columns["maturity"] = _maturities(frame, columns)
     data = _gathered({"implied_vol": columns["implied_vol"], "maturity": columns["maturity"]} | columns)
     ms.require(data, data.y > 0, "implied_vol", "positive", "Drop those quotes.")
-    unused, notes = _unused(frame, columns), list(getattr(frame, "attrs", {}).get("notes", ()))
+    unused, notes = _unused(frame, columns), getattr(frame, "attrs", {}).get("notes")
+    notes = list(map(str, notes)) if isinstance(notes, list) and "expiry" in data else []  # those of `option_quotes`
     if odd := [label for label in unused if "expiry" not in data or plain_name(label) not in OF_A_CHAIN]:
         notes.append(f"Columns that the model does not use: {', '.join(map(repr, odd))}.")
     return replace(data, notes=(*data.notes, *notes), columns=data.columns | {"unused": tuple(map(plain_name, unused))})

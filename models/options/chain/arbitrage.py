@@ -4,7 +4,7 @@ A contradiction always takes two or three quotes. The blame goes to the one that
 The quotes are in order, one for each strike, with their time values `low`, `mid` and `high` undiscounted.
 """
 
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
@@ -67,7 +67,7 @@ def _offenders(quotes: pd.DataFrame) -> pd.Series:
     bid, ask = quotes["low"].to_numpy() + intrinsic, quotes["high"].to_numpy() + intrinsic
     edges = np.flatnonzero(np.diff(smile, prepend=-1, append=-1))
     triples = []
-    for start, end in zip(edges[:-1], edges[1:]):
+    for start, end in pairwise(edges):
         # A call of strike zero is worth the forward, and one far beyond all the strikes no more than the cheapest.
         x, y = np.r_[0, strike[start:end], 1e6 * strike[end - 1]], np.r_[forward[start], ask[start:end], 0]
         corners = isotonic_regression(np.diff(y) / np.diff(x), weights=np.diff(x)).blocks

@@ -81,7 +81,7 @@ def spots_or_no_dividend(smiles: Smiles, forward: Array, discount: Array) -> Arr
 
 
 def european_pairs(pairs: Pairs, smiles: Smiles, discount: Array) -> Pairs:
-    """The pairs without their premiums. Those need the forward and the volatilities, which are found along with them."""
+    """The pairs without their premiums. Those need the forward and the volatilities, so all are found in turns."""
     smile, strike, count = pairs.smile, pairs.strike, len(discount)
     straddle = pairs.call + pairs.put
     near = straddle <= medians(straddle, smile, count)[smile]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from mlesuite.base.errors import DataError
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Mask
 from mlesuite.models.options.chain import early_exercise, inversion, parity
 from mlesuite.models.options.chain.early_exercise import Smiles
 
@@ -30,7 +30,7 @@ def with_forwards(quotes: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame,
     pairs, puts = parity.pairs_in(quotes)
     free = parity.fit_lines(pairs, count)
     _require_parity(free)
-    rate, rate_se = parity.smooth_rates(free, maturity, day)
+    rate, rate_se = parity.smooth_rates(free, np.bincount(pairs.smile, minlength=count), maturity, day)
     rate = np.where(np.isnan(given["rate"]), rate, given["rate"])
     lines = parity.fit_lines(pairs, count, np.exp(-rate * maturity))
 
@@ -44,27 +44,16 @@ def with_forwards(quotes: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame,
     elif len(puts) and (np.isnan(given["rate"]) & (rate_se[day] > VAGUE_RATE)).any():
         notes.append("The parity says little of the rate, which is therefore near zero. Give it if you know it.")
 
-    forward = np.where(np.isnan(given["forward"]), lines.forward, given["forward"])
-    disputed = parity.disputed(european, lines) & np.isnan(given["forward"])
-    anchor = np.where(np.isnan(spot), smiles.spot, spot)
-    between = _interpolated(np.where(disputed, np.nan, forward), maturity, day, anchor)
-    # A dividend of zero is assumed only on a day without any pair. On other days the pairs know better.
-    unpaired = np.bincount(day, forward > 0)[day] == 0
-    dividend = np.where(np.isnan(given["dividend"]) & unpaired, 0, given["dividend"])
-    sources = {
-        "given": given["forward"],
-        "parity": np.where(disputed & (between > 0), np.nan, forward),
-        "interpolated": between,
-        "spot": spot * np.exp((np.where(unpaired, given["rate"], rate) - dividend) * maturity),
-    }
-    available = [values > 0 for values in sources.values()]
-    forward, source = np.select(available, list(sources.values()), np.nan), np.select(available, list(sources), "")
+    forward, source = _forwards(
+        lines.forward, parity.disputed(european, lines), smiles._replace(spot=spot), rate, given
+    )
     _require_forwards(forward, maturity, spot)
 
+    # Where the forward is not the pairs' own, their misses are measured from it, and they say nothing of the noise.
+    overruled, moved = (source == "interpolated")[pairs.smile], (lines.forward - forward) * lines.discount
+    miss = np.where(overruled, lines.residual + moved[pairs.smile], free.residual)
+    sd = np.where(overruled, 0, free.sd)
     gap, leeway = np.full((2, len(quotes)), np.nan)
-    moved = (lines.forward - forward) * lines.discount
-    miss = np.where(disputed[pairs.smile], lines.residual + moved[pairs.smile], free.residual)
-    sd = np.where(disputed[pairs.smile], 0, free.sd)
     premiums = pairs.call - european.call + pairs.put - european.put
     gap[puts], gap[puts + 1] = -miss, miss
     leeway[puts] = leeway[puts + 1] = np.maximum(pairs.width, 4 * sd) + PREMIUM_ERROR * premiums
@@ -74,6 +63,27 @@ def with_forwards(quotes: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame,
     quotes["discount"] = np.exp(-quotes["rate"] * quotes["maturity"])
     now = early_exercise.spots_or_no_dividend(smiles, forward, np.exp(-rate * maturity))[smile]
     return quotes.assign(premium=_premiums(quotes, now) if is_american else 0.0), is_american
+
+
+def _forwards(
+    own: Array, disputed: Mask, smiles: Smiles, rate: Array, given: dict[str, Array]
+) -> tuple[Array, np.ndarray]:
+    """Each smile's forward, from the first source that has one, and the name of that source."""
+    maturity, day, _, spot = smiles
+    trusted = np.where(np.isnan(given["forward"]), np.where(disputed, np.nan, own), given["forward"])
+    anchor = np.where(np.isnan(spot), early_exercise.spots(maturity, day, trusted, spot), spot)
+    between = _interpolated(trusted, maturity, day, anchor)
+    # A dividend of zero is assumed only on a day without any pair. On other days the pairs know better.
+    unpaired = np.bincount(day, own > 0)[day] == 0
+    dividend = np.where(np.isnan(given["dividend"]) & unpaired, 0, given["dividend"])
+    sources = {
+        "given": given["forward"],
+        "parity": np.where(disputed & (between > 0), np.nan, own),
+        "interpolated": between,
+        "spot": spot * np.exp((np.where(unpaired, given["rate"], rate) - dividend) * maturity),
+    }
+    available = [values > 0 for values in sources.values()]
+    return np.select(available, list(sources.values()), np.nan), np.select(available, list(sources), "")
 
 
 def _interpolated(forward: Array, maturity: Array, day: parity.Codes, spot: Array) -> Array:
@@ -111,8 +121,8 @@ def _require_forwards(forward: Array, maturity: Array, spot: Array) -> None:
             "No strike has both a call and a put, so put-call parity gives no forward. Add the other side of the "
             "chain, or give spot= and rate=, and dividend= if there is one."
         )
-    if np.nanmin(np.append(abs(np.log(forward / spot)) / (1 + maturity), np.inf)) > np.log(2) and (spot > 0).any():
+    if np.fmin.reduce(abs(np.log(forward / spot)) / (1 + maturity)) > np.log(2):
         at = np.nanargmax(forward / spot)
         raise DataError(
-            f"The spot is {spot[at]:g}, far from the forward of {forward[at]:g}. Correct it, in the units of the strikes."
+            f"The spot is {spot[at]:g}, far from the forward of {forward[at]:g}. Give it in the strikes' units."
         )

@@ -121,11 +121,11 @@ def disputed(pairs: Pairs, lines: Lines) -> Mask:
     return (sizes <= FEW_PAIRS) & (2 * agreeing <= sizes)
 
 
-def smooth_rates(lines: Lines, maturity: Array, day: Codes) -> tuple[Array, Array]:
+def smooth_rates(lines: Lines, sizes: Codes, maturity: Array, day: Codes) -> tuple[Array, Array]:
     """Each smile's zero rate, and for each day the standard error of its level.
 
     A short expiry says next to nothing of the rate. So a day's rates are taken to be a random walk in maturity,
-    which each smile's slope measures with a heavy-tailed error.
+    which each smile's slope measures with a heavy-tailed error. `sizes` counts their pairs.
     """
     usable = (lines.discount > 0) & np.isfinite(lines.discount_se)
     own = np.where(usable, -np.log(lines.discount) / maturity, 0)
@@ -133,8 +133,8 @@ def smooth_rates(lines: Lines, maturity: Array, day: Codes) -> tuple[Array, Arra
     coupling = np.where(np.diff(day) == 0, 1 / (RATE_DRIFT**2 * np.diff(maturity)), 0)
     above, below = np.append(0, coupling), np.append(coupling, 0)
     prior = 1 / (RATE_RANGE**2 * np.bincount(day)[day])
-    weight = precision
-    for _ in range(4):
-        rate = solve_banded((1, 1), np.array([-above, weight + prior + above + below, -below]), weight * own)
+    rate = np.where(sizes > FEW_PAIRS, own, 0)  # a few pairs may be exact and yet junk, so they must earn their weight
+    for _ in range(ROUNDS):
         weight = precision / np.maximum(1, precision * (own - rate) ** 2 / 4)
+        rate = solve_banded((1, 1), np.array([-above, weight + prior + above + below, -below]), weight * own)
     return rate, 1 / np.sqrt(np.bincount(day, weight + prior))

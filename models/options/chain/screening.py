@@ -20,8 +20,8 @@ FINEST_TICK = 1e-7
 
 def leave_out(quotes: pd.DataFrame, which: pd.Series | np.ndarray, reason: str) -> None:
     """A quote keeps the first reason that it was given."""
-    if which.any():
-        quotes.loc[which & kept(quotes), "reason"] = reason
+    if (newly := np.asarray(which) & (quotes["reason"].to_numpy() == "")).any():
+        quotes["reason"] = pd.Series(np.where(newly, reason, quotes["reason"].to_numpy()), quotes.index, object)
 
 
 def kept(quotes: pd.DataFrame) -> pd.Series:

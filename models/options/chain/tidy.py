@@ -39,8 +39,8 @@ def tidy(chain: object) -> pd.DataFrame:
     return pd.concat([leg for part in parts for leg in _legs(_frame(part))], ignore_index=True)
 
 
-def days(column: pd.Series) -> pd.Series:
-    """The wall-clock times in a column of any type, each distinct value parsed once."""
+def days(column: pd.Series, zone: str | None = None) -> pd.Series:
+    """The times in a column of any type, by the clock of `zone` or their own. Each distinct value is parsed once."""
     codes, distinct = pd.factorize(column)
     if not isinstance(distinct, pd.DatetimeIndex):
         text = pd.Series(list(map(str, distinct)), dtype="str", name=column.name).str.strip()
@@ -48,10 +48,11 @@ def days(column: pd.Series) -> pd.Series:
         if len(vague := text[~matches(text, _WHOLE_DAY)]):
             raise DataError(f"`{column.name}` holds {vague.iloc[0]!r}, which is not a day. Write it as 2024-06-21.")
         try:
-            parsed = parse_dates(text).tz_localize(None) if len(text) else pd.DatetimeIndex([])
+            parsed = parse_dates(text) if len(text) else pd.DatetimeIndex([])
         except UnreadableCell as error:
             raise DataError(f"In `{column.name}`, {error.problem} Write the dates as 2024-06-21.") from None
         distinct = pd.DatetimeIndex(pd.Series(parsed, text.index).reindex(range(len(distinct))))
+    distinct = distinct.tz_convert(zone) if zone and distinct.tz else distinct
     times = np.append(distinct.tz_localize(None).as_unit("us").to_numpy(), np.datetime64("NaT", "us"))
     return pd.Series(times[codes], column.index)
 
@@ -98,7 +99,7 @@ def _quotes(columns: dict[str, pd.Series], side: int, labels: list[Hashable]) ->
     if "expiry" in by_role and ("expiry" not in found or found["expiry"].hasnans):
         found["expiry"] = days(by_role["expiry"][0]).dt.normalize()
     for role in {"date", "last_trade"} & by_role.keys():
-        found[role] = days(by_role[role][0])
+        found[role] = days(by_role[role][0], "America/New_York" if role == "last_trade" and "root" in found else None)
     stated_sides = [sides for sides in map(_sides, by_role.get("type", [])) if sides.any()]
     if side or stated_sides:
         found["side"] = side or stated_sides[0]
@@ -152,7 +153,7 @@ def _parts(text: pd.Series, pattern: str) -> pd.DataFrame:
 
 
 def _sides(column: pd.Series) -> pd.Series:
-    return column.astype("str").str.strip().str.lower().map(SIDES).astype(float).fillna(0.0)
+    return column.astype("str").str.strip(" .").str.lower().map(SIDES).astype(float).fillna(0.0)
 
 
 def _holds_numbers(column: pd.Series) -> bool:
