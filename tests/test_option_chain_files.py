@@ -52,18 +52,21 @@ def test_cboes_layouts_state_the_date_and_the_spot(chain, expected, write, layou
     pd.testing.assert_frame_equal(ms.option_quotes(write(cboe(chain, layout))), expected)
 
 
+@pytest.mark.slow
 def test_cboes_file_read_beforehand(chain, expected, write):
     path = write("Saved on 2024-10-22\n" + cboe(chain, 2019).replace("Mar 01", "Mar 02"))  # a Saturday
     pd.testing.assert_frame_equal(ms.option_quotes(ms.read_table(path)), expected)
     pd.testing.assert_frame_equal(ms.option_quotes(pd.read_csv(path, skiprows=3), DATE, SPOT), expected)
 
 
+@pytest.mark.slow
 def test_a_title_in_another_language_gives_no_date(chain, write):
     path = write(cboe(chain).replace("March 1, 2024 at", "1 de marzo de 2024,"))
     with pytest.raises(ms.DataError, match="does not say on which day"):
         ms.option_quotes(path)
 
 
+@pytest.mark.slow
 def test_each_expiry_keeps_one_root(chain, expected, write):
     first, last = chain[chain["expiry"] == chain["expiry"].min()], chain[chain["expiry"] == chain["expiry"].max()]
     others = [first.assign(root="SPX", ask=first["ask"] + 1), last[:4].assign(root="SPXW"), first.assign(root="SPX1")]
@@ -88,6 +91,7 @@ def test_yahoos_layouts(chain, expected, write):
         ms.option_quotes(table[:3])
 
 
+@pytest.mark.slow
 def test_an_old_trade_is_stale_only_without_a_live_quote(chain, expected):
     table, old = yahoo(chain), chain.index % 3 == 0
     table.loc[old, "lastTradeDate"] -= pd.Timedelta(days=20)

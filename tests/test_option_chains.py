@@ -17,6 +17,10 @@ FAULTS = ["outside bounds", "breaks parity", "not monotone", "not convex"]
 DAYS, STRIKES = [30, 91, 365], np.arange(80, 121, 2.5)
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def forward(maturity, rate=0.04, dividend=0.015):
     return SPOT * np.exp((rate - dividend) * maturity)
 
@@ -62,7 +66,7 @@ def test_each_expiry_keeps_its_own_rate():
     np.testing.assert_allclose(found["rate"], curve(found["maturity"]), atol=1e-6)
 
 
-@pytest.mark.parametrize(("share", "seed"), [(0, 0), (0.05, 1), (0.2, 2)])
+@pytest.mark.parametrize(("share", "seed"), [(0.05, 1), slow(0, 0), slow(0.2, 2)])
 def test_junk_moves_no_forward_and_costs_no_good_quote(share, seed):
     chain, junk = spoilt(quoted(priced(), seed), share, seed)
     found = ms.option_quotes(chain, DATE)
@@ -158,6 +162,7 @@ def test_calls_alone(chain):
     np.testing.assert_allclose(found["implied_vol"], skew(found["strike"]), atol=1e-7)
 
 
+@pytest.mark.slow
 def test_an_expiry_without_pairs(chain):
     days = (chain["expiry"] - DATE).dt.days
     found = ms.option_quotes(chain[(days != 91) | (chain["type"] == "call")], DATE)
@@ -166,7 +171,7 @@ def test_an_expiry_without_pairs(chain):
     assert list(faults(found).values()) == ["no forward"] * len(STRIKES)
 
 
-@pytest.mark.parametrize(("rate", "dividend"), [(0.05, 0), (0.01, 0.05), (0.08, 0.02)])
+@pytest.mark.parametrize(("rate", "dividend"), [(0.05, 0), slow(0.01, 0.05), slow(0.08, 0.02)])
 def test_early_exercise_shows_and_is_taken_out(rate, dividend):
     with pytest.warns(ms.FitWarning, match="Early exercise"):
         found = ms.option_quotes(quoted(priced(True, rate, dividend), seed=1), DATE)
@@ -180,7 +185,7 @@ def test_early_exercise_shows_and_is_taken_out(rate, dividend):
     assert errors.max() < 0.01
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, *map(slow, range(2, 8))])
 def test_european_options_raise_no_alarm(seed):
     rng = np.random.default_rng(seed)
     rate, dividend, days = rng.uniform(0, 0.08), rng.uniform(0, 0.05), np.unique(rng.integers(1, 900, 4))
@@ -192,6 +197,7 @@ def test_european_options_raise_no_alarm(seed):
     assert set(faults(found).values()) <= {"zero bid"}
 
 
+@pytest.mark.slow
 def test_other_spellings_give_the_same(chain):
     expected = ms.option_quotes(chain, DATE)
     shuffled = chain.sample(frac=1, random_state=0).rename(columns=str.upper)
@@ -208,6 +214,7 @@ def test_other_spellings_give_the_same(chain):
         pd.testing.assert_frame_equal(ms.option_quotes(other, date), expected)
 
 
+@pytest.mark.slow
 def test_several_dates_make_a_history(chain):
     later = chain.assign(date=DATE + pd.Timedelta(days=3), expiry=chain["expiry"] + pd.Timedelta(days=3))
     later[["strike", "bid", "ask"]] *= 1.1

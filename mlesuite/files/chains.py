@@ -71,7 +71,7 @@ def _parsed(column: pd.Series, cells: pd.Series, dayfirst: bool | None, options:
     """A column of the frame as dates. `cells` has the same text by line, for messages."""
     distinct = cells.drop_duplicates()
     dates = parse_dates(distinct, options.dayfirst if dayfirst is None else dayfirst, options.date_format)
-    return dates.take(pd.Index(distinct).get_indexer(pd.Index(column)), allow_fill=True, fill_value=pd.NaT)
+    return pd.DatetimeIndex(pd.Series(dates, distinct).reindex(pd.Index(column)))
 
 
 def _add_title(frame: pd.DataFrame, titles: tuple[tuple[str, ...], ...]) -> None:

@@ -47,7 +47,7 @@ def breaking_parity(quotes: pd.DataFrame) -> Mask:
     in_vol = abs(excess) / quotes["vega"].to_numpy()
     inside = (smile == np.roll(smile, 1)) & (smile == np.roll(smile, -1))
     clear = inside & (in_vol > OUT_OF_LINE * medians(in_vol, smile, smile.max() + 1)[smile])
-    clear &= (abs(excess) > quotes["high"] - quotes["low"]).to_numpy() & (excess * gap > 0)
+    clear &= (abs(excess) > (quotes["high"] - quotes["low"]).to_numpy()) & (excess * gap > 0)
     return (quotes["gap"].abs() > quotes["leeway"]).to_numpy() & (clear | (abs(excess - gap) < abs(excess) / 2))
 
 
@@ -73,7 +73,7 @@ def _offenders(quotes: pd.DataFrame) -> pd.Series:
         corners = isotonic_regression(np.diff(y) / np.diff(x), weights=np.diff(x)).blocks
         above = np.flatnonzero(bid[start:end] > np.interp(x[1:-1], x[corners], y[corners])) + 1
         if len(above):
-            left, right = corners[np.searchsorted(corners, above) - [[1], [0]]]
+            left, right = (corners[np.searchsorted(corners, above) - back] for back in (1, 0))
             share = (x[right] - x[above]) / (x[right] - x[left])
             rows = np.array([above, left, right]) + start - 1
             triples.append((np.where((rows >= start) & (rows < end), rows, -1), share))

@@ -128,7 +128,7 @@ def _best_rates(pairs: Pairs, smiles: Smiles, candidates: Array) -> tuple[Array,
     cell = trial * days + smiles.day[copies.smile]
     copies = copies._replace(smile=trial * count + copies.smile)
     discount = np.exp(-candidates[:, smiles.day] * smiles.maturity).ravel()
-    european = european_pairs(copies, Smiles(*(np.tile(array, tries) for array in smiles)), discount)
+    european = european_pairs(copies, Smiles._make(np.tile(array, tries) for array in smiles), discount)
     lines = fit_lines(european, tries * count, discount)
     sd = np.tile(np.fmin.reduce(lines.sd.reshape(tries, -1)), tries)
     best = np.bincount(cell, _misfits(lines, sd), tries * days).reshape(tries, days).argmin(axis=0)

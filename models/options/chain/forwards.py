@@ -25,7 +25,7 @@ def with_forwards(quotes: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame,
     smile, count = quotes["smile"].to_numpy(), len(first)
     maturity, day = first["maturity"].to_numpy(), pd.factorize(first["date"])[0]
     given = {name: parity.medians(quotes[name].to_numpy(), smile, count) for name in ("forward", "rate", "dividend")}
-    spot = parity.medians(quotes["spot"].to_numpy(), day[smile], day.max() + 1)[day]
+    spot = parity.medians(quotes["spot"].to_numpy(), day[smile], count)[day]
 
     pairs, puts = parity.pairs_in(quotes)
     free = parity.fit_lines(pairs, count)

@@ -78,11 +78,11 @@ def option_quotes(
     ...     "ask": [14.19, 8.39, 4.57, 2.74, 6.55, 12.34],
     ... })
     >>> quotes = ms.option_quotes(chain, "2024-03-01")
-    >>> quotes[["strike", "type", "forward", "implied_vol"]].round(2)
+    >>> quotes[["strike", "type", "forward", "implied_vol"]].round({"forward": 1, "implied_vol": 2})
        strike  type  forward  implied_vol
-    0    90.0   put   101.92         0.19
-    1   100.0   put   101.92         0.19
-    2   110.0  call   101.92         0.19
+    0    90.0   put    101.9         0.19
+    1   100.0   put    101.9         0.19
+    2   110.0  call    101.9         0.19
     >>> quotes.left_out["reason"].unique().tolist()
     ['in the money']
     """

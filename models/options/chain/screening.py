@@ -75,7 +75,7 @@ def _add_prices(quotes: pd.DataFrame, notes: list[str]) -> None:
     bid, ask, price = quotes["bid"], quotes["ask"], quotes["price"]
     unquoted = ~(bid > 0) & ~(ask > 0)
     closed = unquoted.groupby(quotes["date"]).transform("mean") >= CLOSED
-    priced = (closed & price.notna().any()) | (bid.isna() & ask.isna() & price.notna() & ~quotes["is_last_trade"])
+    priced = (closed & bool(price.notna().any())) | (bid.isna() & ask.isna() & price.notna() & ~quotes["is_last_trade"])
     if (priced & bid.notna()).any():
         notes.append("Bids and asks are zero, as outside trading hours, so the prices are those of the day's trades.")
     untraded = quotes["old"] | (quotes["last_trade"].isna() & quotes["is_last_trade"] & (quotes["volume"] == 0))
