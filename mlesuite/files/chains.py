@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from mlesuite.base.dates.parsing import parse_dates
-from mlesuite.base.dates.recognition import holds_dates
+from mlesuite.base.dates.recognition import holds_dates, names_time
 from mlesuite.base.errors import DataError
 from mlesuite.files import chain_names
 from mlesuite.files.cells import MISSING_MARKS
@@ -40,15 +40,17 @@ def read_options(
     roles = {name: chain_names.role_of(name) for name in table.names}
     text, dates = [], {}
     for at, name in enumerate(table.names):
-        cells = table.cells[at].rename(name).dropna()
-        cells, role = cells[~cells.isin(["", *MISSING_MARKS, *options.missing])], roles[name]
-        if not isinstance(name, str) or not name or cells.empty or role == "date" or name in options.text:
+        role = roles[name]
+        if not isinstance(name, str) or not name or role == "date" or name in options.text:
             continue
-        if (role == "expiry" or is_chain) and holds_dates(cells, "date" if role == "expiry" else name):
+        cells = table.cells[at].rename(name)
+        cells = cells[~cells.isin(["", None, *MISSING_MARKS, *options.missing])]
+        is_text, is_dates = not holds_numbers(cells), role in ("expiry", "last_trade")
+        may_be_dates = role == "expiry" or (is_chain and (is_text or is_dates or names_time(name)))
+        if len(cells) and may_be_dates and holds_dates(cells, "date" if is_dates else name):
             text.append(name)
-            if role in ("expiry", "last_trade"):
-                dates[name] = cells
-        elif role in ("type", "symbol", "root", "expiry", "spot") and not holds_numbers(cells):
+            dates |= {name: cells} if is_dates else {}
+        elif len(cells) and is_text and role in ("type", "symbol", "root", "expiry", "spot"):
             text.append(name)
 
     own_format = options.date_format if "date" in roles.values() or not dates else None

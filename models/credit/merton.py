@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from mlesuite.base.checks import require_scored, require_variation
 from mlesuite.base.clock import steps_since, with_times
 from mlesuite.base.gaps import latest, previous
 from mlesuite.base.options import require_years
-from mlesuite.base.types import Array, DataLike, Mask, Point
+from mlesuite.base.types import Array, DataLike, Figure, Mask, Point
 from mlesuite.base.units import INSIST, require_decimal_rates, require_time_step
 from mlesuite.likelihood.distributions import NormalErrors, normal_cdf
 from mlesuite.likelihood.lowering import recursion
@@ -27,9 +27,6 @@ from mlesuite.models.common.columns import named_columns
 from mlesuite.models.credit.firm import CreditFit, credit_spread, distance
 from mlesuite.results.posterior_states import State
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 LEAST_EQUITY, MOST_EQUITY = 1e-4, 1e5
 """As multiples of the debt. Beyond them the two are in different units, such as a share's price against millions."""
 
@@ -38,6 +35,8 @@ STATES = ("asset_value", "distance_to_default", "default_probability")
 
 
 class MertonFit(CreditFit):
+    """The fit of `Merton`, with the firm's implied assets and its chances of default."""
+
     @property
     def states(self) -> pd.DataFrame:
         """The `asset_value`, `distance_to_default` and `default_probability` of each row, and their standard errors."""
@@ -52,7 +51,7 @@ class MertonFit(CreditFit):
         return dict(zip(STATES, map(State, values)))
 
     def plot(self) -> Figure:
-        """The implied assets against the debt, the distance to default, the spread curve and the residuals."""
+        """Draw the implied assets against the debt, the distance to default, the spread curve and the residuals."""
         from mlesuite.models.credit import plots
 
         return plots.firm(self)
@@ -64,6 +63,40 @@ class Merton(ms.Model):
 
     The debt is always due in `maturity` years. A column of that name, which may vary, replaces the default.
     Debt that is issued or repaid, at its market price, adds to the assets or takes from them, and is no return.
+
+    Parameters
+    ----------
+    dt : float
+        The years from one row to the next, such as `1 / 252` for trading days. Where the rows have dates, each step
+        follows them on this clock.
+    maturity : float, default 1.0
+        The years until the debt is due.
+
+    Notes
+    -----
+    With `V` for the value of the assets and `T` for the maturity, the model is::
+
+        dV = mu V dt + sigma V dW + net borrowing
+        equity = V N(d1) - debt exp(-rate T) N(d1 - sigma sqrt(T))
+        d1 = (log(V / debt) + (rate + sigma^2 / 2) T) / (sigma sqrt(T))
+
+    The drift `mu` and the volatility `sigma` of the assets are annual, in decimals. The derived `distance_to_default`
+    and `default_probability` are those of the last row, at the debt's maturity. The likelihood is the density of the
+    equity, with the Jacobian that the iteration of KMV leaves out.
+
+    References
+    ----------
+    Merton (1974), with the likelihood of Duan (1994).
+
+    Examples
+    --------
+    >>> model = ms.models.Merton(dt=1 / 252)
+    >>> firm = model.simulate({"mu": 0.05, "sigma": 0.2}, 756, seed=1, equity=35, debt=80, rate=0.02)
+    >>> fit = model.fit(firm)
+    >>> fit.summary()[["estimate", "se"]].round(2)  # three years of prices say little about the drift
+           estimate    se
+    mu        -0.14  0.11
+    sigma      0.19  0.01
     """
 
     dt: float
@@ -85,6 +118,15 @@ class Merton(ms.Model):
     # The data
 
     def prepare(self, frame: DataLike) -> ms.Data:
+        """Gather the firm's columns.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame or table-like
+            A row for each date, with the market value of the `equity`, the `debt` that is due in the same units, the
+            safe `rate` as a continuously compounded decimal, and optionally the `maturity` in years. A row with a
+            missing value is skipped, so carry a quarterly `debt` forward.
+        """
         columns, notes = named_columns(frame, ("equity", "debt", "rate"), ("maturity",), dated=True), []
         if "maturity" in columns and self.maturity != 1 and (columns.pop("maturity") != self.maturity).any():
             notes.append(f"The maturity is {self.maturity:g} years as asked, and not that of the column 'maturity'.")
@@ -181,20 +223,42 @@ class Merton(ms.Model):
 
     # Simulation
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
-        """`debt`, `rate` and `maturity` are numbers or columns, and `equity` is the first row's."""
-        if unknown := given.keys() - {"equity", "debt", "rate", "maturity"}:
-            raise TypeError(f"`simulate` takes `equity`, `debt`, `rate` and `maturity`, and not `{unknown.pop()}`.")
-        if np.ndim(given.get("equity", 0)):
+    def placeholder_data(
+        self,
+        n: int | None,
+        labels: Iterable[str],
+        equity: Any = None,
+        debt: Any = 100.0,
+        rate: Any = 0.02,
+        maturity: Any = None,
+        **given: Any,
+    ) -> ms.Data:
+        """Make a firm's rows to simulate into.
+
+        Parameters
+        ----------
+        equity : float, optional
+            The value of the equity in the first row. By default it is half the debt.
+        debt : float or array_like, default 100.0
+            The amount that is due, in the units of `equity`.
+        rate : float or array_like, default 0.02
+            The safe rate, as a continuously compounded decimal.
+        maturity : float or array_like, optional
+            The years until the debt is due. By default it is the model's.
+        """
+        if given:
+            raise TypeError(f"`simulate` takes `equity`, `debt`, `rate` and `maturity`, and not `{next(iter(given))}`.")
+        if np.ndim(equity):
             raise ms.DataError("`equity` is one number here: its value in the first row.")
-        lengths = {len(value) for value in given.values() if np.ndim(value)} | (set() if n is None else {n})
+        columns = {"equity": np.ravel(debt)[0] / 2 if equity is None else equity, "debt": debt, "rate": rate}
+        columns |= {} if maturity is None else {"maturity": maturity}
+        lengths = {len(value) for value in columns.values() if np.ndim(value)} | (set() if n is None else {n})
         if len(lengths) != 1:
             raise ms.DataError(
                 "Give the number of rows `n`, or columns of `debt` or `rate`, and let their lengths agree."
             )
-        columns = {"debt": 100.0, "rate": 0.02} | given
-        columns.setdefault("equity", np.ravel(columns["debt"])[0] / 2)
-        return self.prepare(pd.DataFrame(columns, None if any(map(np.ndim, given.values())) else range(lengths.pop())))
+        has_rows = any(map(np.ndim, columns.values()))
+        return self.prepare(pd.DataFrame(columns, None if has_rows else range(lengths.pop())))
 
     def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array:
         likelihood = Likelihood(self, data)

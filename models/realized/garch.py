@@ -27,6 +27,8 @@ FEWEST_ROWS, ROWS_PER_PARAMETER = 20, 50
 OTHER_STARTS = (0.05, 0.94), (0.5, 0.0), (0.6, 0.35), (0.05, 0.5), (0.01, 0.985)
 """The `gamma` and `beta` of each."""
 
+TREND_BETA, TREND_PHI = 0.97, 4.0
+
 AT_CAP = "beta + phi gamma = 1: the persistence is at its cap, so shocks to the variance never fade."
 
 
@@ -36,6 +38,39 @@ class RealizedGARCH(ms.Model):
 
     `realized` is any positive measure of each period's variance, in any units. The likelihood is that of the
     returns and the log of the measure together.
+
+    Parameters
+    ----------
+    mean : {"constant", "zero"}, default "constant"
+        Whether the mean has the intercept `mu`.
+    dist : {"normal", "t", "skewt"}, default "normal"
+        The distribution of `z`, which has unit variance. The t has `nu` degrees of freedom, and Hansen's skewed t has
+        `skew` too.
+
+    Notes
+    -----
+    For returns `y` and a measure `x`, the model is::
+
+        y(t) = mu + sqrt(h(t)) z(t)
+        log h(t) = omega + gamma log x(t-1) + beta log h(t-1)
+        log x(t) = xi + phi log h(t) + tau1 z(t) + tau2 (z(t)^2 - 1) + sigma_u u(t),   u(t) ~ Normal(0, 1)
+
+    `mu` is in the returns' units, `omega` and `xi` absorb the scales of both series, and the rest have no unit. The
+    `persistence` is `beta + phi gamma`, with its `half_life` in periods and its `long_run_volatility`. Forecasts
+    simulate the measure too, so they need no future rows of it.
+
+    References
+    ----------
+    Hansen, Huang and Shek (2012).
+
+    Examples
+    --------
+    >>> from arch.data import sp500
+    >>> bars = sp500.load()
+    >>> returns, realized = 100 * ms.log_returns(bars["Adj Close"]), 1e4 * ms.range_variance(bars)
+    >>> fit = ms.models.RealizedGARCH().fit(returns, realized)
+    >>> fit.params[["gamma", "beta", "phi"]].round(2).to_dict()
+    {'gamma': 0.21, 'beta': 0.74, 'phi': 1.11}
     """
 
     mean: Literal["constant", "zero"] = "constant"
@@ -65,6 +100,16 @@ class RealizedGARCH(ms.Model):
     # The data
 
     def prepare(self, returns: DataLike, realized: DataLike = None) -> ms.Data:
+        """Join the returns and their measure.
+
+        Parameters
+        ----------
+        returns : array_like
+            One series of returns, in any units, or a table of the returns and then the measure.
+        realized : array_like, optional
+            A positive measure of each period's variance, in any units, such as `ms.realized_variance` and
+            `ms.range_variance` give. It is required unless `returns` holds it.
+        """
         return returns_and_measure(returns, realized)
 
     def check(self, data: ms.Data) -> None:
@@ -125,7 +170,8 @@ class RealizedGARCH(ms.Model):
         return self._start(data, 0.3, 0.65)
 
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
-        return (self._start(data, *pair) for pair in OTHER_STARTS)
+        yield self._trend(data)
+        yield from (self._start(data, *pair) for pair in OTHER_STARTS)
 
     def _start(self, data: ms.Data, gamma: float, beta: float) -> Point:
         """A measure in proportion to the variance, with both at their sample levels."""
@@ -134,6 +180,14 @@ class RealizedGARCH(ms.Model):
         of_measure = {"xi": logs.mean() - level, "phi": 1.0, "tau1": 0.0, "tau2": 0.0, "sigma_u": logs.std()}
         of_variance = {"omega": (1 - beta) * level - gamma * logs.mean(), "gamma": gamma, "beta": beta}
         return {"mu": mu} | of_variance | of_measure | self.errors.start()
+
+    def _trend(self, data: ms.Data) -> Point:
+        """A variance that only drifts away from its first value, as the measure does. Short samples can favour that."""
+        point, logs = self._start(data, 0.0, TREND_BETA), np.log(data["realized"]).ravel()
+        first = point["omega"] / (1 - TREND_BETA)
+        excess, long_run = np.polyfit(TREND_BETA ** np.arange(len(logs)), logs, 1)
+        last = first - excess / TREND_PHI
+        return point | {"omega": (1 - TREND_BETA) * last, "phi": TREND_PHI, "xi": long_run - TREND_PHI * last}
 
     def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         is_weak = any(point[name] <= 3 * se[name] for name in ("gamma", "beta", "phi"))
