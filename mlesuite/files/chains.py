@@ -38,7 +38,8 @@ def read_options(
     is_cboe, is_chain = chain_names.is_side_by_side(table.names), chain_names.is_chain(table.names)
     table = table._replace(names=chain_names.with_sides(table.names))
     roles = {name: chain_names.role_of(name) for name in table.names}
-    text, dates = [], {}
+    text: list[str] = []
+    dates: dict[str, pd.Series] = {}
     for at, name in enumerate(table.names):
         role = roles[name]
         if not isinstance(name, str) or not name or role == "date" or name in options.text:
