@@ -28,9 +28,9 @@ def smiles(fit: ms.Fit, table: pd.DataFrame, implied_vol: Pricer, date: object) 
     groups = list(table.groupby("maturity"))
     shown = [groups[i] for i in np.unique(np.linspace(0, len(groups) - 1, MOST_SMILES - 1).round().astype(int))]
     figure, axes = grid(len(shown) + (2 if dates else 1), title)
-    for ax, (maturity, smile) in zip(axes, shown):
+    for ax, (_, smile) in zip(axes, shown):
         _smile(ax, implied_vol, smile)
-        title = row_name(smile["expiry"].iloc[0]) if "expiry" in smile else _tenor(maturity)
+        title = row_name(smile["expiry"].iloc[0]) if "expiry" in smile else _tenor(smile["maturity"].iloc[0])
         ax.set(title=title, xlabel="strike")
     axes[0].set(ylabel="implied volatility, %")
     axes[0].legend(frameon=False, fontsize="small")

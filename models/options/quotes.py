@@ -105,7 +105,9 @@ def expiries(data: ms.Data) -> pd.DatetimeIndex:
 
 def term(data: ms.Data, row: int | np.integer) -> str:
     """A quote's expiry as the user gave it."""
-    return f"expiry {row_name(expiries(data)[row])}" if "expiry" in data else f"maturity {data['maturity'][row]:.3g}"
+    return (
+        f"expiry {row_name(expiries(data)[int(row)])}" if "expiry" in data else f"maturity {data['maturity'][row]:.3g}"
+    )
 
 
 def forwards(data: ms.Data) -> Array:

@@ -107,7 +107,7 @@ def option_quotes(
 def _day(date: object) -> pd.Timestamp | None:
     if date is None:
         return None
-    if np.ndim(date) or pd.isna(day := days(pd.Series([date], name="date"))[0]):
+    if pd.api.types.is_list_like(date) or pd.isna(day := days(pd.Series([date], name="date"))[0]):
         raise DataError(f"`date` must be one day, such as 2024-03-01, not {date!r:.60}.")
     return day.normalize()
 

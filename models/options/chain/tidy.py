@@ -3,7 +3,7 @@
 `side` is 1 for a call, -1 for a put and 0 if unknown. What the chain does not state is missing.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -86,7 +86,7 @@ def _legs(frame: pd.DataFrame) -> list[pd.DataFrame]:
     return [_quotes(leg, side, frame.columns.tolist()).assign(row=rows) for leg, side in zip(legs, sides)]
 
 
-def _quotes(columns: dict[str, pd.Series], side: int, labels: list[Hashable]) -> pd.DataFrame:
+def _quotes(columns: dict[str, pd.Series], side: int, labels: Sequence[Hashable]) -> pd.DataFrame:
     by_role: dict[str, list[pd.Series]] = {}
     for spelling, role in chain_names.ROLES.items():
         if spelling in columns:
@@ -116,7 +116,7 @@ def _quotes(columns: dict[str, pd.Series], side: int, labels: list[Hashable]) ->
     return quotes.assign(root=quotes["root"].fillna(""), is_last_trade=is_last_trade)
 
 
-def _require_columns(found: Mapping[str, object], labels: list[Hashable]) -> None:
+def _require_columns(found: Mapping[str, object], labels: Sequence[Hashable]) -> None:
     needed = {"expiry": "expiry", "strike": "strike", "type": "side"}
     if "price" not in found:
         needed |= {"bid": "bid", "ask": "ask"}
@@ -140,7 +140,7 @@ def _from_symbols(column: pd.Series) -> dict[str, pd.Series]:
         strike, month, side = strike / 1000, parts["month"].astype(float), parts["side"].map({"C": 1.0, "P": -1.0})
     else:  # A to L are the months of calls, and M to X those of puts
         letter = parts["month"].map({chr(ord("A") + at): float(at) for at in range(24)})
-        month, side = letter % 12 + 1, np.sign(11.5 - letter)
+        month, side = letter % 12 + 1, (11.5 - letter).apply(np.sign)
     codes, distinct = pd.factorize((2000 + year) * 10_000 + month * 100 + day, use_na_sentinel=False)
     expiry = pd.to_datetime([f"{number:.0f}" for number in distinct], format="%Y%m%d", errors="coerce").as_unit("us")
     return {"root": parts["root"], "expiry": pd.Series(expiry[codes]), "strike": strike, "side": side.fillna(0.0)}
