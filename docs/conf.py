@@ -6,6 +6,9 @@ import sys
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
+from docutils import nodes
+from docutils.utils.math.latex2mathml import tex2mathml
+
 import mlesuite as ms
 
 DOCS = Path(__file__).parent
@@ -36,20 +39,22 @@ extensions = ["myst_nb", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosumma
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/**", "notebooks/*.ipynb"]
 exclude_patterns = [".*", "build", "docs/templates"]
-templates_path = [str(DOCS / "templates")]
+templates_path = [str(DOCS / "templates")]  # autosummary would take a relative path from the root
 nitpicky = True
 
 default_role, highlight_language = "literal", "text"
 myst_heading_anchors, myst_enable_extensions = 4, ["dollarmath"]
 nb_execution_mode = "off"
+smartquotes = False  # they would curl the strings among a parameter's values
 
 add_module_names, autodoc_typehints, toc_object_entries_show_parents = False, "none", "hide"
-numpydoc_show_class_members = False
+numpydoc_show_class_members = autodoc_docstring_signature = False
 autosummary_context = {"pages": {name: class_page(it) for name, it in PUBLIC.items() if isinstance(it, type)}}
 # `fit` and `Fit` would share a file where letter case does not count.
 autosummary_filename_map = {name: f"{name}-class" for name in PUBLIC if name != name.lower() in PUBLIC}
 
-html_theme, html_title = "furo", "mlesuite"
+html_theme, html_title, html_math_renderer = "furo", "mlesuite", "mathml"
+html_static_path, html_css_files = ["static"], ["notebooks.css"]
 html_show_copyright = html_copy_source = False
 html_additional_pages = {"index": "index.html"}
 
@@ -70,21 +75,31 @@ def section_page(title):
 
 def add_contents(app, page, source):
     """The sidebar has the pages that the README's tables link, under its headings and in its order."""
-    if page == root_doc:
-        contents, listed = {}, set()
-        for heading, text in re.findall(r"^## ([^\n]+)(.*?)(?=^## |\Z)", source[0], re.MULTILINE | re.DOTALL):
-            rows = "\n".join(line for line in text.splitlines() if line.startswith("|"))
-            contents[heading] = [p for p in dict.fromkeys(re.findall(r"\]\(([\w/-]+\.md)", rows)) if p not in listed]
-            listed.update(contents[heading])
-        contents = dict(sorted(contents.items(), key=lambda item: item[0] != "Manual"))
-        contents |= {"Notebooks": ["notebooks/*"], "Public names": list(map(section_page, SECTIONS))}
-        source[0] += "".join(toctree(caption, pages) for caption, pages in contents.items() if pages)
+    if page != root_doc:
+        return
+    parts = re.findall(r"^## ([^\n]+)(.*?)(?=^## |\Z)", source[0], re.MULTILINE | re.DOTALL)
+    contents, listed = {}, set()
+    for heading, text in sorted(parts, key=lambda part: part[0] != "Manual"):
+        rows = "\n".join(line for line in text.splitlines() if line.startswith("|"))
+        contents[heading] = [p for p in dict.fromkeys(re.findall(r"\]\(([\w/-]+\.md)", rows)) if p not in listed]
+        listed.update(contents[heading])
+    notebooks = dict.fromkeys(re.findall(r"\]\((notebooks/\w+\.ipynb)", source[0]))
+    others = sorted({f"notebooks/{path.name}" for path in DOCS.parent.glob("notebooks/*.ipynb")} - set(notebooks))
+    contents |= {"Public names": list(map(section_page, SECTIONS)), "Notebooks": [*notebooks, *others]}
+    source[0] += "".join(toctree(caption, pages) for caption, pages in contents.items() if pages)
 
 
 def toctree(caption, pages):
-    return "\n".join(["", "```{toctree}", f":caption: {caption}", ":glob:", ":hidden:", "", *pages, "```", ""])
+    return "\n".join(["", "```{toctree}", f":caption: {caption}", ":hidden:", "", *pages, "```", ""])
+
+
+def as_mathml(translator, node):
+    """Browsers draw this themselves, where MathJax would need the network."""
+    translator.body.append(tex2mathml(node.astext(), as_block=isinstance(node, nodes.math_block)))
+    raise nodes.SkipNode
 
 
 def setup(app):
+    app.add_html_math_renderer("mathml", (as_mathml, None), (as_mathml, None))
     app.connect("config-inited", write_sections)
     app.connect("source-read", add_contents)

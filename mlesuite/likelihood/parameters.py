@@ -84,7 +84,7 @@ def parameter(
     guess : float or tensor, optional
         Where those start. By default it is the middle of the support.
     allow_infinite : bool, default False
-        Whether infinity is a value that can be estimated, as for a t's `nu`. It is reported as 1e10.
+        Whether infinity is a value that can be estimated, as for a t's `nu`.
     null : float, default 0.0
         The value at which the model reduces to the one without this parameter, for `lr_test`.
     unit_root : float, optional

@@ -95,7 +95,10 @@ class PointEstimate:
 
     @property
     def fitted(self) -> pd.Series | pd.DataFrame:
-        """The mean of each observation given the rows before it and any regressors, in the data's units."""
+        """The mean of each observation given the rows before it and any regressors, in the data's units.
+
+        Any latent variables are at their mode, and so given all the data.
+        """
         graph = self.likelihood.graph
         if graph.outputs.fitted is not None:
             return self.by_row(self.output("fitted"), "fitted")

@@ -69,6 +69,7 @@ class Fit(Forecasts):
     """
 
     def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or "A `Fit`, with what its model adds."  # in place of a list of its fields
         dataclass(frozen=True, eq=False, repr=False)(cls)  # or else a subclass would take new attributes
         complete_overrides(cls, Fit)
 
@@ -490,7 +491,7 @@ class Fit(Forecasts):
 
         See Also
         --------
-        compare : Set the MLE beside these draws.
+        mlesuite.Fit.compare : Set the MLE beside these draws.
 
         Examples
         --------

@@ -168,7 +168,7 @@ class Forecasts(Estimates):
 
         See Also
         --------
-        contributions : Each position's share of these figures.
+        mlesuite.Fit.contributions : Each position's share of these figures.
         mlesuite.backtest : Test such forecasts against what happened.
 
         Examples

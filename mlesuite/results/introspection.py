@@ -20,7 +20,7 @@ class ModelCall:
     def __init__(self, function: Callable) -> None:
         self.function = function
 
-    def __get__(self, model: Specification | None, kind: type[Specification]) -> Callable:
+    def __get__(self, model: Specification | None, kind: type) -> Callable:
         function = _spelled_out(self.function, kind)
         return function if model is None else MethodType(function, model)
 
@@ -73,6 +73,8 @@ def _spelled_out(function: Any, kind: type[Specification]) -> Callable:
     copy.__signature__ = in_place_of_variadics(own, hidden) if any(map(is_variadic, own.parameters.values())) else own
     summary, sections = docstrings.split(function.__doc__)
     sections["Parameters"] = docstrings.parameters_section(copy.__signature__.parameters, entries)
+    if function.__name__ == "fit" and (example := docstrings.split(kind.__doc__)[1].get("Examples")):
+        sections["Examples"] = example
     copy.__doc__ = docstrings.join(summary, sections)
     return copy
 

@@ -36,7 +36,8 @@ class Model(Specification):
     """The base class of every model: an immutable value that has options and holds no data.
 
     Printing a model shows its equations, parameters and priors. To write your own, subclass this as a frozen dataclass
-    whose fields are the options, and write the hooks `graph` and `start`. Every other hook has a default.
+    whose fields are the options, and write the hooks `graph` and `start`. Every other hook has a default. To give its
+    fit further members, set the class attribute `fit_class` to a subclass of `Fit`.
 
     Attributes
     ----------
@@ -46,8 +47,6 @@ class Model(Specification):
     measure : str or None
         A class attribute with the name of the data that `process` is given as its `measure`. They are simulated with
         the observations, and are no regressor.
-    fit_class : type
-        A class attribute with the subclass of `Fit` that `fit` returns.
 
     See Also
     --------

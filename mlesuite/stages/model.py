@@ -118,15 +118,6 @@ class TwoStage(Stages):
             A model of two stages has no posterior mode, so any priors are refused.
         executor : concurrent.futures.Executor, optional
             Fits the margins on other cores or on a cluster. By default they are fitted in this process.
-
-        Examples
-        --------
-        >>> from arch.data import nasdaq, sp500
-        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
-        >>> returns = 100 * ms.log_returns(prices)
-        >>> fit = ms.models.DCC().fit(returns)
-        >>> fit.params[["a", "b"]].round(3).to_dict()
-        {'a': 0.042, 'b': 0.951}
         """
         likelihood: Any = objective(Likelihood(self, self.read_data(returns), fixed, hold_back), priors)
         self.check(likelihood.data)

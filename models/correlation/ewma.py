@@ -27,7 +27,7 @@ NO_DECAY = "decay is one, so the covariance is constant. There is no sign of vol
 
 
 class EWMAFit(BookFit):
-    """The fit of `EWMA` to several assets, with their covariances. Its fit to one series is an ordinary `Fit`."""
+    """The fit of `EWMA` to several assets, with their covariances. Its fit to one series has none of these."""
 
     def __new__(cls, likelihood: Any = None, *others: Any, **named: Any) -> Any:
         if likelihood is not None and likelihood.data.y.ndim == 1:

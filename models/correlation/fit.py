@@ -106,7 +106,16 @@ class BookFit(ms.Fit):
         return values.where(np.logical_or.accumulate(filtered.seen).all(axis=1))
 
     def plot(self) -> Figure:
-        """Draw the volatilities and the average correlation through time, and the next period's correlations."""
+        """Draw the volatilities and the average correlation through time, and the next period's correlations.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> fit = ms.models.DCC().fit(returns)
+        >>> figure = fit.plot()
+        """
         from mlesuite.models.correlation import plots
 
         return plots.overview(self.title, self.volatilities, self.states["mean_correlation"], self._next_covariance)

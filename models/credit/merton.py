@@ -51,7 +51,15 @@ class MertonFit(CreditFit):
         return dict(zip(STATES, map(State, values)))
 
     def plot(self) -> Figure:
-        """Draw the implied assets against the debt, the distance to default, the spread curve and the residuals."""
+        """Draw the implied assets against the debt, the distance to default, the spread curve and the residuals.
+
+        Examples
+        --------
+        >>> model = ms.models.Merton(dt=1 / 252)
+        >>> firm = model.simulate({"mu": 0.05, "sigma": 0.2}, 756, seed=1, equity=35, debt=80, rate=0.02)
+        >>> fit = model.fit(firm)
+        >>> figure = fit.plot()
+        """
         from mlesuite.models.credit import plots
 
         return plots.firm(self)

@@ -28,7 +28,14 @@ class SpreadsFit(CreditFit):
     """The fit of `MertonSpreads`, with the risk-neutral chances of default that the curve implies."""
 
     def plot(self) -> Figure:
-        """Draw the fitted against the observed curve, and the chances of default that it implies."""
+        """Draw the fitted against the observed curve, and the chances of default that it implies.
+
+        Examples
+        --------
+        >>> curve = {"maturity": [1, 2, 3, 5, 7, 10], "spread": [0.0024, 0.0061, 0.0092, 0.0131, 0.0149, 0.0163]}
+        >>> fit = ms.models.MertonSpreads().fit(curve)
+        >>> figure = fit.plot()
+        """
         from mlesuite.models.credit import plots
 
         return plots.curve(self)

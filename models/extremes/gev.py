@@ -36,7 +36,15 @@ class GEVFit(ExtremesFit):
         return NextMaximum(origin, x)
 
     def plot(self) -> Figure:
-        """Draw the return levels and the maxima against them, beside a Q-Q plot."""
+        """Draw the return levels and the maxima against them, beside a Q-Q plot.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> losses = -100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.GEV().fit(losses.resample("QE").max())
+        >>> figure = fit.plot()
+        """
         from mlesuite.models.extremes import plots
 
         return plots.return_levels(self, self.data.y, lambda p: self._level(self.solution.x, -np.log(-np.log(p))))

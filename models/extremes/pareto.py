@@ -54,7 +54,15 @@ class GeneralizedParetoFit(ExtremesFit):
         return [*super().remarks(), rate]
 
     def plot(self) -> Figure:
-        """Draw the return levels and the exceedances against them, beside a Q-Q plot."""
+        """Draw the return levels and the exceedances against them, beside a Q-Q plot.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> losses = -100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.GeneralizedPareto(threshold=2.0).fit(losses)
+        >>> figure = fit.plot()
+        """
         from mlesuite.models.extremes import plots
 
         peaks = self.data.y[self.likelihood.scored]

@@ -150,7 +150,15 @@ class FactorRegressionFit(InfluenceFit):
         return WithUnknownFactors.of(origin, x, point["alpha"] + beta @ premia, covariance)
 
     def plot(self) -> Figure:
-        """Draw the alphas with their intervals, and each mean return against the one that the factors explain."""
+        """Draw the alphas with their intervals, and each mean return against the one that the factors explain.
+
+        Examples
+        --------
+        >>> from arch.data import frenchdata
+        >>> months = frenchdata.load()["1963":"2017"]
+        >>> fit = ms.models.FactorRegression().fit(months[["SMB", "HML"]], months["Mkt-RF"])
+        >>> figure = fit.plot()
+        """
         from mlesuite.models.portfolio import plots
 
         return plots.alphas(self)

@@ -249,7 +249,16 @@ class MultivariateTFit(InfluenceFit):
         return EllipticalRows.of(origin, x, point["mu"], symmetric(point["scale"]), point["nu"])
 
     def plot(self) -> Figure:
-        """Draw each row's weight, and its distance from the centre against the t's distribution and the normal's."""
+        """Draw each row's weight, and its distance from the centre against the t's distribution and the normal's.
+
+        Examples
+        --------
+        >>> from arch.data import nasdaq, sp500
+        >>> prices = pd.DataFrame({"sp500": sp500.load()["Adj Close"], "nasdaq": nasdaq.load()["Adj Close"]})
+        >>> returns = 100 * ms.log_returns(prices)
+        >>> fit = ms.models.MultivariateT().fit(returns)
+        >>> figure = fit.plot()
+        """
         from mlesuite.models.portfolio import plots
 
         return plots.distances(self)

@@ -57,7 +57,15 @@ class RegimeFit(ms.Fit):
         return pd.DataFrame(columns, rows[lags:]).reindex(rows).set_axis(self.data.index)
 
     def plot(self) -> Figure:
-        """Draw the data, shaded by the likeliest path of regimes, above each regime's probability."""
+        """Draw the data, shaded by the likeliest path of regimes, above each regime's probability.
+
+        Examples
+        --------
+        >>> from arch.data import frenchdata
+        >>> months = frenchdata.load()["1963":"2017"]
+        >>> fit = ms.models.MarkovSwitching().fit(months["Mkt-RF"])
+        >>> figure = fit.plot()
+        """
         from mlesuite.results.figures import BLUE, GREEN, GREY, ORANGE, RED, panels, text, time_axis
 
         point, states, k = self.point, self.states, len(self.point["p"])

@@ -24,7 +24,15 @@ class VarianceFit(ms.Fit):
     """The fit of any model of one series that has the state `volatility`."""
 
     def plot(self) -> Figure:
-        """Draw the returns within two volatilities of their mean, and the residuals."""
+        """Draw the returns within two volatilities of their mean, and the residuals.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.GARCH().fit(returns)
+        >>> figure = fit.plot()
+        """
         from mlesuite.results import plots
 
         return plots.through_time(self, 2 * self.states["volatility"], "mean ± 2 volatilities")

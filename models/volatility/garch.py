@@ -42,10 +42,10 @@ class GARCH(GARCHFamily):
         y(t) = mu + e(t),   e(t) = sqrt(h(t)) z(t)
         h(t) = omega + alpha[1] e(t-1)^2 + beta[1] h(t-1)
 
-    `mu` is in the returns' units and `omega` in their square. `alpha` and `beta` have no unit, and none of the three is
+    `mu` is in the returns' units and `omega` in their square. `alpha` and `beta` have no unit. Only `mu` may be
     negative. AR and MA terms add `phi[i] y(t-i)` and `theta[j] e(t-j)` to the mean.
 
-    The derived quantities are the `persistence`, `alpha + beta`, the `half_life` of a shock in periods, and the
+    The derived quantities are the `persistence` (`alpha + beta`), the `half_life` of a shock in periods, and the
     `long_run_volatility` of one period in the returns' units. `fit.states["volatility"]` is `sqrt(h)`.
 
     The recursion starts from the mean squared residual. `arch` starts from a backcast, so its log-likelihood differs.

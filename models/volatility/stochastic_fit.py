@@ -123,7 +123,15 @@ class StochasticVolatilityFit(VarianceFit):
         )
 
     def plot(self) -> Figure:
-        """Draw the smoothed volatility with its 95% band over the sizes of the returns, and the residuals."""
+        """Draw the smoothed volatility with its 95% band over the sizes of the returns, and the residuals.
+
+        Examples
+        --------
+        >>> from arch.data import sp500
+        >>> returns = 100 * ms.log_returns(sp500.load()["Adj Close"])
+        >>> fit = ms.models.StochasticVolatility().fit(returns[-1000:])
+        >>> figure = fit.plot()
+        """
         from mlesuite.results.figures import BLUE, GREY, ORANGE, panels, text, time_axis
         from mlesuite.results.plots import residual_quantiles
 
