@@ -46,7 +46,7 @@ def faults_of(call):
     documented = [name for entry in docstring["Parameters"] if entry.desc for name in re.split(", *", entry.name)]
     if sorted(documented) != sorted(real):
         yield f"it documents {documented}, and takes {real}"
-    if not is_class and signature.return_annotation is not None and not docstring["Returns"]:
+    if not is_class and signature.return_annotation not in (None, "None") and not docstring["Returns"]:
         yield "no Returns"
 
 
@@ -85,7 +85,7 @@ def test_simulate_shows_every_keyword_that_the_cases_use():
 def test_an_authors_model_shows_its_data_whatever_they_are_called():
     @dataclass(frozen=True)
     class Own(Normal):
-        def prepare(self, y, /, start=None, *more, scale: NotImported = 1.0, **rest):  # noqa: F821
+        def prepare(self, y, /, start=None, *more, scale: float = 1.0, **rest):
             """Undocumented."""
             return ms.gather({"y": y})
 

@@ -10,6 +10,11 @@ def signature_of(function: Callable) -> Signature:
     return signature(function, annotation_format=Format.FORWARDREF)
 
 
+def written_signature(function: Callable) -> Signature:
+    """Its annotations are text, so that it can be pickled with a function that shows it."""
+    return signature(function, annotation_format=Format.STRING)
+
+
 def as_keywords(parameters: Iterable[Parameter]) -> list[Parameter]:
     """As they can be passed through `**`: by name only."""
     return [p.replace(kind=max(p.kind, p.KEYWORD_ONLY)) for p in parameters if p.kind is not p.VAR_POSITIONAL]
@@ -34,8 +39,8 @@ def passes_options_to[F: Callable](*targets: Callable, rest: str = "") -> Callab
     """
 
     def spell_out(function: F) -> F:
-        own = signature_of(function)
-        offered = {name: p for target in targets for name, p in signature_of(target).parameters.items()}
+        own = written_signature(function)
+        offered = {name: p for target in targets for name, p in written_signature(target).parameters.items()}
         hidden = as_keywords(p for p in offered.values() if p.default is not p.empty)
         hidden += [p for p in own.parameters.values() if p.kind is p.VAR_POSITIONAL]
         hidden += [Parameter(rest, Parameter.VAR_KEYWORD)] if rest else []

@@ -7,7 +7,7 @@ from types import FunctionType, MethodType
 from typing import Any, cast
 
 from mlesuite.base import docstrings
-from mlesuite.base.arguments import as_keywords, in_place_of_variadics, is_variadic, signature_of
+from mlesuite.base.arguments import as_keywords, in_place_of_variadics, is_variadic, written_signature
 from mlesuite.model.specification import Specification
 
 GIVEN = "given"
@@ -46,7 +46,7 @@ def _inherit(override: Any, original: Callable) -> None:
     summary, inherited = docstrings.split(original.__doc__)
     if not inherited:
         return
-    own, offered = signature_of(override), signature_of(original).parameters.values()
+    own, offered = written_signature(override), written_signature(original).parameters.values()
     kinds = {p.kind for p in own.parameters.values()}
     if Parameter.VAR_KEYWORD in kinds:
         hidden = offered if Parameter.VAR_POSITIONAL in kinds else as_keywords(offered)
@@ -62,7 +62,7 @@ def _spelled_out(function: Any, kind: type[Specification]) -> Callable:
     """A copy of the function for this kind of model. A wrapper would add a frame, and so misplace its warnings."""
     if function.__qualname__ == f"{kind.__qualname__}.{function.__name__}" and kind.graph is Specification.graph:
         return function  # a base class, which has no data of its own
-    own, hidden = signature_of(function), list(signature_of(kind.prepare).parameters.values())[1:]
+    own, hidden = written_signature(function), list(written_signature(kind.prepare).parameters.values())[1:]
     entries = docstrings.parameter_entries(function.__doc__) | docstrings.parameter_entries(kind.prepare.__doc__)
     if GIVEN in own.parameters:
         hidden = _given(kind, regressors=hidden[1:])
@@ -81,7 +81,7 @@ def _spelled_out(function: Any, kind: type[Specification]) -> Callable:
 
 def _given(kind: type[Specification], regressors: list[Parameter]) -> list[Parameter]:
     """The keywords of `placeholder_data`, after its `n` and `labels`. Its own `**given` stands for the regressors."""
-    keywords = dict(list(signature_of(kind.placeholder_data).parameters.items())[3:])
+    keywords = dict(list(written_signature(kind.placeholder_data).parameters.items())[3:])
     if keywords.pop(GIVEN, None):
         keywords |= {p.name: p for p in regressors if p.name != kind.measure}
     return as_keywords(keywords.values())
