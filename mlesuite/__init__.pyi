@@ -24,6 +24,7 @@ from .likelihood.parameters import parameter as parameter
 from .likelihood.process import process as process
 from .loading import load as load
 from .model.specification import Diagnosis as Diagnosis
+from .models.rates.par_yields import zero_yields as zero_yields
 from .results.comparison import lr_test as lr_test
 from .results.comparison import rank as rank
 from .results.fit import Fit as Fit

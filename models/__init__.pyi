@@ -18,6 +18,7 @@ from .portfolio.factor_regression import FactorRegression as FactorRegression
 from .portfolio.multivariate_t import MultivariateT as MultivariateT
 from .rates.cir import CIR as CIR
 from .rates.hull_white import HullWhite as HullWhite
+from .rates.nelson_siegel import NelsonSiegel as NelsonSiegel
 from .rates.vasicek import Vasicek as Vasicek
 from .realized.garch import RealizedGARCH as RealizedGARCH
 from .realized.har import HAR as HAR

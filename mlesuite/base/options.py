@@ -18,6 +18,7 @@ LIMITS = {
     "n": 20_000_000,
     "horizon": 25_000,  # a century of trading days
     "count": 10_000_000,
+    "times of cash flows": 40_000,  # a century of days
     "reps": 1_000_000,
     "draws": 1_000_000,
     "tune": 1_000_000,

@@ -7,10 +7,13 @@ from typer import Argument, Option
 
 import mlesuite as ms
 from mlesuite.base.writing import require_target
-from mlesuite.cli import output, targets, weights
+from mlesuite.cli import cash_flows, output, targets, weights
 from mlesuite.cli.options import CheckUnits, Decimal, Horizons, Json, Levels, RiskMethod, Source, Weights
-from mlesuite.cli.values import number, numbers, require_counts
+from mlesuite.cli.values import Words, number, numbers, require_counts
 
+CashFlows = Annotated[
+    Words, Option("--cash-flows", metavar="TIME=AMOUNT|FILE", help="Payments to reprice on a model's future curves.")
+]
 Saved = Annotated[Path, Argument(metavar="FIT.nc", help="A fit or a batch, written by --save or `save`.")]
 
 
@@ -46,6 +49,7 @@ def risk(
     level: Levels = None,
     horizon: Horizons = None,
     positions: Weights = None,
+    flows: CashFlows = None,
     decimal: Decimal = None,
     method: RiskMethod = "model",
     seed: Annotated[int, Option(metavar="N", min=0, help="Of the figures that are simulated.")] = 0,
@@ -56,13 +60,18 @@ def risk(
     For example: mlesuite risk book.nc --level 0.99,0.975 --horizon 1,10 --weights positions.csv
     """
     levels, horizons = numbers("--level", level, number) or [0.99], numbers("--horizon", horizon, int) or [1]
-    targets.require_files([file, weights.weights_file(positions)], [], False)
+    if positions and flows:
+        raise ValueError("Give --weights or --cash-flows, and not both.")
+    targets.require_files([file, weights.weights_file(positions), cash_flows.file_of(flows)], [], False)
     require_counts(horizon=min(horizons))
 
     from mlesuite.cli import figures
 
     saved = figures.usable(ms.load(file))
     held = weights.read(positions, figures.assets_of(saved), decimal)
+    if flows:
+        figures.show_cash_flow_risk(saved, cash_flows.read(flows, decimal), levels, horizons, method, seed, as_json)
+        output.finish(*figures.statuses(saved))
     failed = figures.show_risk(saved, levels, horizons, held, method, seed, as_json)
     output.finish(*figures.statuses(saved), *["failed"] * len(failed))
 

@@ -11,7 +11,7 @@ import pandas as pd
 from mlesuite.base.dates.recognition import holds_symbols
 from mlesuite.base.errors import DataError
 from mlesuite.base.wording import key_name
-from mlesuite.cli import book, prices
+from mlesuite.cli import book, prices, yields
 from mlesuite.cli.columns import Conventions, find, flat, from_percent, listed, name_of, pick, table_of
 from mlesuite.cli.options import Job, Source
 from mlesuite.cli.reading import FILE, JOIN, Reading
@@ -40,6 +40,7 @@ def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
     table, reading = _book(source) if is_book else _one_file(source, by)
     other, join_conventions = joined_table(source)
     divide_percent(source, None if is_book else table, other)
+    table, reading = yields.converted(table, source, reading, lambda: job.model)
 
     joined = {name: pick(other, words) for name, words in job.columns.items() if all(find(other, w) for w in words)}
     if source.join and not joined:

@@ -13,6 +13,7 @@ from mlesuite.batch.batch import Batch
 from mlesuite.cli.output import finish, print_json
 from mlesuite.cli.shell_words import in_shell_words
 from mlesuite.cli.updating import Updated, samples_of
+from mlesuite.models.rates.curves import RatesFit
 from mlesuite.results.fit import Fit
 from mlesuite.results.report import Report
 
@@ -74,6 +75,18 @@ def show_risk(
     remark = f"Each figure is {loss} over the horizon, in the data's units{METHODS[method]}."
     _show(result, record, "risk", shown, [remark], as_json)
     return failed
+
+
+def show_cash_flow_risk(
+    fit: Fit | Batch, flows: pd.Series, levels: list[float], horizons: list[int], method: str, seed: int, as_json: bool
+) -> None:
+    if not isinstance(fit, RatesFit):
+        raise ValueError("--cash-flows needs one fit of a model of interest rates, such as nelson-siegel.")
+    table = fit.cash_flow_risk(flows, levels, horizons, seed, method=method)
+    rows, value = table.reset_index(), table.attrs["value"]
+    record = _record(fit, {}) | {"method": method, "value": value, "risk": rows.to_dict("records")}
+    remark = f"Each figure is a fall from the cash flows' present value of {value:,.8g}{METHODS[method]}."
+    _show(fit, record, "risk", [rows], [remark], as_json)
 
 
 def show_forecast(result: Fit | Batch, horizon: int, weights: Weights, as_json: bool) -> Mapping[str, str]:

@@ -10,7 +10,7 @@ import pandas as pd
 from mlesuite.base.errors import DataError, OnlyHolidays
 from mlesuite.batch.batch import Batch
 from mlesuite.batch.samples import Windows
-from mlesuite.cli import book
+from mlesuite.cli import book, yields
 from mlesuite.cli.columns import find, flat, name_of, pick, table_of
 from mlesuite.cli.data import divide_percent, joined_table, priced_columns, takes_columns
 from mlesuite.cli.options import Source
@@ -18,7 +18,7 @@ from mlesuite.cli.reading import FILE, JOIN, Reading
 from mlesuite.cli.values import flag
 from mlesuite.results.fit import Fit
 
-UNITS = ("prices", "percent", "from_percent")
+UNITS = ("prices", "percent", "from_percent", "yields")
 """The options that an update cannot change, since the fit's data are in the units that they gave."""
 
 
@@ -39,7 +39,7 @@ def reading_of(saved: Fit | Batch, given: Source) -> Reading:
     if saved.reading:
         reading = Reading.from_json(saved.reading)
         for name in UNITS:
-            if name in given.given and given.given[name] != reading.options.get(name):
+            if name in given.given and given.given[name] != (reading.options | {"yields": reading.yields}).get(name):
                 raise ValueError(f"The fit's own files were not read with this {flag(name)}. Leave it out.")
         return reading
     given.require_consistent()
@@ -64,7 +64,7 @@ def reading_of(saved: Fit | Batch, given: Source) -> Reading:
     return replace(reading, book=dict.fromkeys(reading.observed, ""), daily=daily)
 
 
-def read(reading: Reading, given: Source) -> list[LaterRows]:
+def read(reading: Reading, given: Source, saved: Fit | Batch) -> list[LaterRows]:
     """The files of a book at once, and otherwise each file, the earliest first. A file of holidays gives none."""
     source = Source(given.files, join=given.join, **reading.options | given.given)
     if bool(reading.joined) != bool(source.join):
@@ -77,10 +77,13 @@ def read(reading: Reading, given: Source) -> list[LaterRows]:
     is_renamed, found = "column" in given.given, []
     if reading.book:
         divide_percent(source, None, other)
-        return [rows._replace(joined=_regressors(reading, other)) for rows in _book(reading, source, is_renamed)]
+        return [
+            rows._replace(table=yields.later(rows.table, source, reading, saved), joined=_regressors(reading, other))
+            for rows in _book(reading, source, is_renamed)
+        ]
     for path in source.files:
         with suppress(OnlyHolidays):
-            found.append(_one_file(reading, source, path, other.copy(), is_renamed))
+            found.append(_one_file(reading, source, path, other.copy(), is_renamed, saved))
     return sorted(found, key=lambda rows: str(rows.table.index.min()))
 
 
@@ -109,11 +112,14 @@ def _book(reading: Reading, source: Source, is_renamed: bool) -> list[LaterRows]
     return [LaterRows(book.joined(series, reading.daily).reindex(columns=names), [], {}, refused)]
 
 
-def _one_file(reading: Reading, source: Source, path: Path, other: pd.DataFrame, is_renamed: bool) -> LaterRows:
+def _one_file(
+    reading: Reading, source: Source, path: Path, other: pd.DataFrame, is_renamed: bool, saved: Fit | Batch
+) -> LaterRows:
     """`--column` may give the new names of the fit's columns, in their order."""
     earlier = reading.conventions.get(FILE, {})
     table, _ = table_of(path, source.reader_options, earlier or {"text": []})
     divide_percent(source, table, other)
+    table = yields.later(table, source, reading, saved)
     groups = [name_of(column) for word in reading.by for column in find(table, word)]
     if absent := [word for word in reading.by if not find(table, word) and word.lower() != "date"]:
         raise DataError(f"{path} has no column {absent[0]!r}. If it holds text, add --text {absent[0]}.")

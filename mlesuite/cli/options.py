@@ -41,6 +41,9 @@ class Source:
     prices: Annotated[bool, Option("--prices", help="The chosen columns of FILE are prices: take log returns.")] = False
     percent: Annotated[bool, Option("--percent", help="With --prices, give the returns in percent.")] = False
     from_percent: Annotated[Words, Option(metavar="NAME", help="A column to divide by 100.")] = None
+    yields: Annotated[
+        Literal["par", "zero"] | None, Option(help="What the curves in FILE are. Evident percent is then converted.")
+    ] = None
     join: Annotated[Path | None, Option(metavar="FILE", help="A second file with regressors, joined on dates.")] = None
     dayfirst: Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 02/01/2020.")] = None
     date_format: Annotated[str | None, Option(metavar="FORMAT", help="Dates in another spelling: %y-%m-%d.")] = None
@@ -58,6 +61,8 @@ class Source:
     def require_consistent(self) -> None:
         if self.percent and not self.prices:
             raise ValueError("--percent applies only with --prices.")
+        if self.yields and self.prices:
+            raise ValueError("--yields cannot be combined with --prices.")
 
     @property
     def given(self) -> dict[str, Any]:

@@ -44,6 +44,11 @@ class Reading:
     unpriced: dict[str, list[str]] = field(default_factory=dict)
     """Like `beside`, for a realised measure, which `--prices` leaves as it is."""
 
+    yields: str | None = None
+    """`"par"` or `"zero"`, if the file's curves were converted from these."""
+
+    yields_in_percent: bool = False
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 

@@ -38,7 +38,7 @@ def update(saved: Fit | Batch, given: Source, refit: bool, check_units: bool) ->
     first = reading = later_files.reading_of(saved, given)
     result, check_units = saved, check_units and reading.check_units
     refused: dict[str, str] = {}
-    for rows in later_files.read(reading, given):
+    for rows in later_files.read(reading, given, saved):
         last_prices: dict[str, prices.LastPrices] = {}
         if reading.options.get("prices"):
             rows, last_prices = _returns(rows, reading, samples_of(result), isinstance(saved, Batch))

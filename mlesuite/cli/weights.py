@@ -12,11 +12,11 @@ AFTER_PAIR = re.compile(r"(=[-+\d./eE ]+),")
 """The comma that ends a pair. Another may be part of a name."""
 
 
-def weights_file(words: Words) -> Path | None:
+def weights_file(words: Words, option: str = "--weights") -> Path | None:
     """The file, if that is what was given. Pairs of the wrong form are refused."""
     if words and len(words) == 1 and ("=" not in words[0] or os.path.exists(words[0])):  # noqa: PTH110  # never raises
         return Path(words[0])
-    _pairs(words)
+    named_values(words, option)
     return None
 
 
@@ -27,7 +27,7 @@ def read(words: Words, assets: Sequence[str], decimal: str | None = None) -> dic
 
         given = read_weights(path, list(assets), decimal)
     else:
-        given = _pairs(words)
+        given = named_values(words)
     spelled = {asset.casefold(): asset for asset in assets} | dict(zip(assets, assets))
     weights: dict[str, float] = {}
     for word, weight in given:
@@ -38,8 +38,8 @@ def read(words: Words, assets: Sequence[str], decimal: str | None = None) -> dic
     return weights or None
 
 
-def _pairs(words: Words) -> list[tuple[str, float]]:
+def named_values(words: Words, option: str = "--weights") -> list[tuple[str, float]]:
     split = [pair.rpartition("=") for word in words or [] for pair in AFTER_PAIR.sub("\\1\0", word).split("\0")]
     if odd := [value for name, _, value in split if not name]:
-        raise ValueError(f"--weights takes NAME=VALUE or one file, not {odd[0]!r}.")
+        raise ValueError(f"{option} takes NAME=VALUE or one file, not {odd[0]!r}.")
     return [(name.strip(), number(value)) for name, _, value in split]

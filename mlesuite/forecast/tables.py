@@ -84,7 +84,7 @@ def risk(
     outcome: Outcome | None,
     regressors: Mapping[str, Any],
 ) -> pd.Series | pd.DataFrame:
-    levels, horizons = _listed("level", level), _listed("horizon", horizon)
+    levels, horizons = listed("level", level), listed("horizon", horizon)
     for each in levels:
         require_level(each)
     for each in horizons:
@@ -140,7 +140,7 @@ def stress(
     return figures
 
 
-def _listed(name: str, given: Any) -> list:
+def listed(name: str, given: Any) -> list:
     """One value or several, each once."""
     if np.ndim(given) > 1 or not np.size(given):
         raise ValueError(f"`{name}` must be one value or a list of some, not {given!r}.")

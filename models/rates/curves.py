@@ -1,5 +1,6 @@
 """What the rate models share: their data, and the curves that their fit gives."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -12,19 +13,32 @@ from scipy.special import ndtri
 import mlesuite as ms
 from mlesuite.base.checks import require_scored, require_variation
 from mlesuite.base.clock import with_times
-from mlesuite.base.options import require_years
+from mlesuite.base.options import require_count, require_product, require_years
 from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, DataLike, Point
-from mlesuite.base.units import require_decimal_rates, require_maturities_in_years, require_time_step
+from mlesuite.base.units import require_decimal_rates, require_time_step
 from mlesuite.forecast.draws import credible_level, posterior_vectors, stratified_uniforms, summary
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
-from mlesuite.models.rates.maturities import MATURITIES, TENOR, maturities_of, years
+from mlesuite.forecast.tables import listed, origin_of, risk
+from mlesuite.models.rates.cash_flows import read_cash_flows
+from mlesuite.models.rates.maturities import MATURITIES, maturities_of, requested, require_years_in, tau_of
+from mlesuite.models.rates.misfit import allowing_for_misfit, shows_misfit
+from mlesuite.models.rates.repricing import CurveMap, Repriced, present_value, simulated_curves
+from mlesuite.models.state_space import kalman
 from mlesuite.models.state_space.filtered import FilteredFit
+from mlesuite.models.state_space.forecasts import KalmanForecaster
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from xarray import DataTree
+
+QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+MISFIT = (
+    "The curves do not move as the model's independent noise would have them, so forecasts, paths and risk start "
+    "from the last curve, and their shocks are as large as the data's."
+)
 
 EXACT_FIT = 1e-7  # of the largest yield. The filter works in variances, so it keeps only half the digits
 
@@ -34,7 +48,7 @@ class RatesFit(FilteredFit):
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
         model = origin.past.model
         assert isinstance(model, RateModel)
-        return model.forecaster(origin, x)
+        return allowing_for_misfit(model.forecaster(origin, x), model.dt)
 
     @property
     def model(self) -> RateModel:
@@ -67,8 +81,33 @@ class RatesFit(FilteredFit):
     ) -> pd.Series | pd.DataFrame:
         """Continuously compounded zero yields on the last date, or where the short rate is `rate`.
 
-        With `se`, a table of `estimate` and `se`, which covers the parameters and a panel's filtered state.
-        A fit to one series prices with no risk premium. With `post`, each row is as `derive` gives it.
+        A fit to one series prices with no risk premium.
+
+        Parameters
+        ----------
+        maturities : list, optional
+            Years, or labels such as "3M". By default a panel's own columns.
+        rate : float, optional
+            A short rate in decimals, for Vasicek and CIR.
+        se : bool
+            Whether to give standard errors, which cover the parameters and a panel's filtered state.
+        post : DataTree, optional
+            A posterior, under which each row is as `derive` gives it.
+        level : float, optional
+            The probability of the posterior's intervals, by default 0.9.
+
+        Returns
+        -------
+        Series or DataFrame
+            Annual yields in decimals, by maturity. With `se` or `post`, a table with `estimate` and `se`.
+
+        Examples
+        --------
+        >>> model = ms.models.Vasicek(dt=1 / 12)
+        >>> truth = {"kappa": 0.3, "theta": 0.04, "sigma": 0.01}
+        >>> fit = model.fit(model.simulate(truth, 120, seed=1), fixed=truth).apply([0.031, 0.029, 0.030])
+        >>> fit.zero_curve(["1Y", "10Y"]).round(4).to_dict()
+        {'1Y': 0.0313, '10Y': 0.0365}
         """
         return self._curve("yield", lambda tau, yields: yields, maturities, rate, 1.0, se, post, level)
 
@@ -81,7 +120,26 @@ class RatesFit(FilteredFit):
         post: DataTree | None = None,
         level: float | None = None,
     ) -> pd.Series | pd.DataFrame:
-        """The prices of zero-coupon bonds that pay one. The arguments are those of `zero_curve`."""
+        """The prices of zero-coupon bonds that pay one.
+
+        Parameters
+        ----------
+        maturities, rate, se, post, level
+            As for `zero_curve`.
+
+        Returns
+        -------
+        Series or DataFrame
+            Discount factors by maturity. With `se` or `post`, a table with `estimate` and `se`.
+
+        Examples
+        --------
+        >>> model = ms.models.Vasicek(dt=1 / 12)
+        >>> truth = {"kappa": 0.3, "theta": 0.04, "sigma": 0.01}
+        >>> fit = model.fit(model.simulate(truth, 120, seed=1), fixed=truth).apply([0.031, 0.029, 0.030])
+        >>> fit.discount([1, 10]).round(3).to_dict()
+        {1: 0.969, 10: 0.694}
+        """
         return self._curve("discount", _price, maturities, rate, 1.0, se, post, level)
 
     def survival(
@@ -94,10 +152,171 @@ class RatesFit(FilteredFit):
         post: DataTree | None = None,
         level: float | None = None,
     ) -> pd.Series | pd.DataFrame:
-        """Risk-neutral chances of no default, where the data are spreads: the intensity times `1 - recovery`."""
+        """Risk-neutral chances of no default, where the data are spreads: the intensity times `1 - recovery`.
+
+        Parameters
+        ----------
+        recovery : float
+            The share of the face value that a default leaves, from 0 up to 1.
+        maturities, rate, se, post, level
+            As for `zero_curve`.
+
+        Returns
+        -------
+        Series or DataFrame
+            Probabilities by maturity. With `se` or `post`, a table with `estimate` and `se`.
+
+        Examples
+        --------
+        >>> model = ms.models.Vasicek(dt=1 / 12)
+        >>> truth = {"kappa": 0.3, "theta": 0.04, "sigma": 0.01}
+        >>> fit = model.fit(model.simulate(truth, 120, seed=1), fixed=truth).apply([0.031, 0.029, 0.030])
+        >>> fit.survival([1, 10], recovery=0.4).round(2).to_dict()
+        {1: 0.95, 10: 0.55}
+        """
         if not 0 <= recovery < 1:
             raise ValueError(f"`recovery` is a share from 0 up to 1, such as 0.4, not {recovery!r}.")
         return self._curve("survival", _price, maturities, rate, 1 / (1 - recovery), se, post, level)
+
+    def fan(
+        self,
+        horizon: int | Sequence[int],
+        maturities: Any = None,
+        quantiles: Sequence[float] = QUANTILES,
+        count: int = 10_000,
+        seed: int | None = 0,
+        *,
+        post: DataTree | None = None,
+    ) -> pd.DataFrame:
+        """Quantiles of the zero curve some periods ahead, on the model's `paths`.
+
+        Parameters
+        ----------
+        horizon : int or list of int
+            The periods of `dt` after the last row.
+        maturities : list, optional
+            Years from the horizon, or labels such as "3M". By default a panel's own columns.
+        quantiles : list of float
+            Probabilities between 0 and 1.
+        count, seed : int
+            The number of paths, and their seed.
+        post : DataTree, optional
+            A posterior, whose draws of the parameters then share the paths.
+
+        Returns
+        -------
+        DataFrame
+            Zero yields in decimals, with a column for each quantile, and a row for each maturity or for a list of
+            horizons each `(horizon, maturity)`.
+
+        Examples
+        --------
+        >>> model = ms.models.Vasicek(dt=1 / 12)
+        >>> truth = {"kappa": 0.3, "theta": 0.04, "sigma": 0.01}
+        >>> fit = model.fit(model.simulate(truth, 120, seed=1), fixed=truth).apply([0.031, 0.029, 0.030])
+        >>> fit.fan(12, ["1Y"], [0.05, 0.95]).round(2).loc["1Y"].to_dict()
+        {0.05: 0.02, 0.95: 0.05}
+        """
+        (index, tau), periods, probabilities = (
+            self._maturities(maturities),
+            listed("horizon", horizon),
+            np.ravel(quantiles),
+        )
+        if probabilities.dtype.kind != "f" or not len(probabilities) or not (abs(probabilities - 0.5) < 0.5).all():
+            raise ValueError(f"`quantiles` are probabilities between 0 and 1, such as [0.05, 0.95], not {quantiles!r}.")
+        for each in periods:
+            require_product(count=count, horizon=each)
+        require_count("count * horizon", count * max(max(periods) * len(self.data.names), len(periods) * len(tau)))
+        vectors = [self.solution.x] if post is None else list(posterior_vectors(self, post))
+        curves = simulated_curves(
+            self._forecaster(), origin_of(self, max(periods), {}), vectors, tau, periods, count, seed
+        )
+        rows = (
+            pd.MultiIndex.from_product([periods, index], names=["horizon", "maturity"]) if np.ndim(horizon) else index
+        )
+        table = np.quantile(curves, probabilities, axis=0).reshape(len(probabilities), -1).T
+        return pd.DataFrame(table, rows, pd.Index(probabilities, name="quantile"))
+
+    def plot_fan(self, horizon: int, maturities: Any = None, *, post: DataTree | None = None) -> Figure:
+        """The fan of curves `horizon` periods ahead, and that of the shortest and the longest yield until then.
+
+        Parameters
+        ----------
+        horizon, maturities, post
+            As for `fan`, with one horizon.
+
+        Returns
+        -------
+        Figure
+            The median, and the central 50% and 90% of the paths.
+
+        Examples
+        --------
+        >>> model = ms.models.Vasicek(dt=1 / 12)
+        >>> truth = {"kappa": 0.3, "theta": 0.04, "sigma": 0.01}
+        >>> fit = model.fit(model.simulate(truth, 120, seed=1), fixed=truth).apply([0.031, 0.029, 0.030])
+        >>> len(fit.plot_fan(12).axes)
+        3
+        """
+        from mlesuite.models.rates import plots
+
+        require_count("horizon", horizon)
+        periods = np.unique((horizon * np.linspace(0, 1, 30) ** 2).round().clip(1)).astype(int).tolist()
+        fan, (_, tau) = self.fan(periods, maturities, count=4000, post=post), self._maturities(maturities)
+        history = CurveMap.at(tau, self.likelihood, self.solution.x)
+        return plots.fan(self, fan, tau, history)
+
+    def cash_flow_risk(
+        self,
+        cash_flows: Mapping[Any, float] | pd.Series,
+        level: float | Sequence[float] = 0.99,
+        horizon: int | Sequence[int] = 1,
+        seed: int = 0,
+        *,
+        method: str = "model",
+        post: DataTree | None = None,
+    ) -> Any:
+        """Value at risk and expected shortfall of fixed cash flows, repriced in full on each simulated curve.
+
+        The loss is the value today less the value at the horizon. By then every flow is nearer by the horizon, and
+        those that fell due are held as cash, without interest.
+
+        Parameters
+        ----------
+        cash_flows : dict or Series
+            Amounts that are received, or if negative paid, by time: years from the last row, labels such as "18M",
+            or dates (Actual/365). Dates up to that of the last row are left out.
+        level, horizon, seed, method, post
+            As for `risk`. The horizon is in periods of `dt`.
+
+        Returns
+        -------
+        Series or DataFrame
+            `var` and `es` as positive losses in the currency of the amounts, laid out as by `risk`.
+            `attrs["value"]` is the present value on the last curve.
+
+        Examples
+        --------
+        >>> model = ms.models.Vasicek(dt=1 / 12)
+        >>> truth = {"kappa": 0.3, "theta": 0.04, "sigma": 0.01}
+        >>> fit = model.fit(model.simulate(truth, 120, seed=1), fixed=truth).apply([0.031, 0.029, 0.030])
+        >>> risk = fit.cash_flow_risk({"1Y": 4, "2Y": 104}, level=0.99)
+        >>> print(round(risk.attrs["value"], 1), round(risk["var"], 1))
+        101.3 0.7
+        """
+        flows, predict = read_cash_flows(cash_flows, self.data.index), self._forecaster()
+
+        def repriced(origin: Origin, x: Array) -> Repriced:
+            return Repriced.of(flows, self.model.dt, predict, method, np.max(level), origin, x)
+
+        any_weights = np.ones(len(self.data.names)) if self.data.y.ndim > 1 else None
+        figures = risk(self, repriced, level, horizon, any_weights, seed, post, "model", "change", {})
+        figures.attrs |= {"method": method, "value": present_value(flows, self.likelihood, self.solution.x)}
+        return figures
+
+    def remarks(self) -> list[str]:
+        is_panel = self.data.y.ndim > 1 and not self.solution.failed
+        return super().remarks() + [MISFIT] * (is_panel and shows_misfit(self.output("residuals")))
 
     def plot(self) -> Figure:
         """Fitted against observed curves, or one rate with its forecast and its residuals."""
@@ -107,18 +326,15 @@ class RatesFit(FilteredFit):
             return plots.curves(self, self.fitted_curves)
         return plots.short_rate(self, pd.DataFrame(self.zero_curve(np.linspace(0, 10, 41), se=True)))
 
+    def _maturities(self, given: Any) -> tuple[pd.Index, Array]:
+        default = self.data.headers if self.data.y.ndim > 1 else MATURITIES
+        return requested(default if given is None else given)
+
     def _curve(
         self, name: str, result: Any, maturities: Any, rate: Any, scale: float, se: bool, post: Any, level: float | None
     ) -> Any:
         level = credible_level(post, level)
-        if maturities is None:
-            maturities = maturities_of(self.data.names) if self.data.y.ndim > 1 else MATURITIES
-        index = pd.Index(maturities if np.ndim(maturities) else [maturities], name="maturity")
-        tau = np.array([years(label) for label in index])
-        if not (valid := np.isfinite(tau) & (tau >= 0)).all():
-            raise ms.DataError(
-                f'Maturities are years from 0 up, or text such as "3M", not {index.tolist()[valid.argmin()]!r}.'
-            )
+        index, tau = self._maturities(maturities)
 
         def values(x: Array, shift: Any = 0.0) -> Array:
             now, _ = self.model.curve_input(self, x, tau, rate)
@@ -136,6 +352,12 @@ class RatesFit(FilteredFit):
         of_parameters = table["se"].fillna(0) if self.solution.regular else table["se"]
         of_state = (values(x, sd) - values(x, -sd)) / 2
         return table.assign(se=np.hypot(of_parameters, of_state))
+
+
+def panel_inputs(data: ms.Data) -> dict[str, Array]:
+    """The filter's cells, their maturities, and where dates are uneven the `steps` from each row to the next."""
+    uneven = {"steps": np.diff(data["time"], append=data["time"][-1] + 1)} if "time" in data else {}
+    return kalman.cells(data.y) | {"tau": tau_of(data)} | uneven
 
 
 def _price(tau: Array, yields: Array) -> Array:
@@ -174,8 +396,8 @@ class RateModel(ms.Model):
 
     def check_units(self, data: ms.Data) -> None:
         require_time_step(data, self.dt)
-        if data.y.ndim > 1 and not any(TENOR.fullmatch(name.strip().lower()) for name in data.names):
-            require_maturities_in_years(maturities_of(data.names), "The columns' maturities")
+        if data.y.ndim > 1:
+            require_years_in(data.names)
         for name, column in zip(data.names, data.y.reshape(len(data), -1).T):
             require_decimal_rates(data, column, name, self.dt)
 
@@ -185,11 +407,12 @@ class RateModel(ms.Model):
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         """Below this `noise` the filter sees only its own rounding."""
         exact = "The model fits the curves exactly, so noise collapses to zero. Hold it with `fixed=`, at 1e-5 or more."
-        is_exact = point.get("noise", np.inf) < EXACT_FIT * np.nanmax(abs(data.y))
+        is_exact = np.max(point.get("noise", np.inf)) < EXACT_FIT * np.nanmax(abs(data.y))
         return ms.Diagnosis("unbounded", exact) if is_exact else None
 
     def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
-        raise NotImplementedError
+        """What follows an origin if the model holds."""
+        return KalmanForecaster(origin, x)
 
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
         """What `curve` takes as `now` at each of `tau`, and its standard deviation given the parameters."""

@@ -18,23 +18,18 @@ from mlesuite.base.types import Array, Coords, DataLike, Mask, Point
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.models.rates.curve_paths import CurveForecaster
 from mlesuite.models.rates.curves import RateModel, RatesFit
 from mlesuite.models.rates.loadings import convexity, cross_section, loading
-from mlesuite.models.rates.maturities import MATURITIES, maturities_of
+from mlesuite.models.rates.maturities import MATURITIES, flat_ended_interpolation, interpolate, interpolation, tau_of
 from mlesuite.models.state_space import kalman
-from mlesuite.models.state_space.forecasts import KalmanForecaster, Projection
+from mlesuite.models.state_space.forecasts import Projection
 from mlesuite.models.state_space.system import System
 
 HO_LEE = (
     "kappa is zero: long yields move at least as much as short ones, so this is the model of Ho and Lee. "
     'Use `conf_int(method="profile")` for its interval.'
 )
-
-BEND = 3.0
-"""Yields are linear in `tau / (tau + BEND)`, which levels off over the years as curves do.
-
-A spline follows a smooth curve more closely, but each roll multiplies a real curve's kinks, and forecasts with them.
-"""
 
 ROLL_ERROR_SCALE = 0.02**2
 """Interpolation errs alike on every date, as a wrong convexity would.
@@ -70,11 +65,11 @@ class HullWhite(RateModel):
 
     def inputs(self, data: ms.Data) -> dict[str, Array]:
         """A cell counts if the last curve had it too. After an empty row the step is longer."""
-        tau, rows, seen = _tau(data), np.arange(len(data)), ~np.isnan(data.y)
+        tau, rows, seen = tau_of(data), np.arange(len(data)), ~np.isnan(data.y)
         earlier = previous(seen.any(axis=1))
         steps, curves, forward = steps_since(data, earlier), data.y[earlier], np.empty(data.y.shape)
         for row in np.flatnonzero(np.isnan(curves).any(axis=1) & seen.any()):
-            curves[row] = _interpolate(tau, tau, curves[row])
+            curves[row] = interpolate(tau, tau, curves[row])
         lengths, kinds = np.unique(steps, return_inverse=True)
         for step in lengths:
             forward[steps == step] = curves[steps == step] @ _roll(tau, step * self.dt).T
@@ -156,8 +151,8 @@ class HullWhite(RateModel):
     def curve_input(self, fit: RatesFit, x: Array, tau: Array, rate: float | None) -> tuple[Array, Array]:
         if rate is not None:
             raise ValueError("`rate` does not apply to HullWhite, whose curve is the last one observed.")
-        now, quoted = self._last_curve(fit.likelihood.layout.unpack(x), fit.data, 1.0), _tau(fit.data)
-        weights = _interpolation(tau.clip(quoted.min(), quoted.max()), quoted)
+        now, quoted = self._last_curve(fit.likelihood.layout.unpack(x), fit.data, 1.0), tau_of(fit.data)
+        weights = flat_ended_interpolation(tau, quoted)
         return now.mean @ weights, np.sqrt((now.cov @ weights * weights).sum(axis=0).clip(0))
 
     def _last_curve(self, point: Point, data: ms.Data, next_step: float) -> Projection:
@@ -176,35 +171,12 @@ class HullWhite(RateModel):
 
     def _from_curve(self, point: Point, data: ms.Data, row: int, step: float) -> Projection:
         """The state is the whole curve, which rolls forward by `step` times `dt`."""
-        tau = _tau(data)
+        tau = tau_of(data)
         two_rows = ms.Data({"y": data.y[[row, row]], "time": np.array([0, step])}, data.columns, pd.RangeIndex(2))
         design, drift = (values[1] for values in Likelihood(self, two_rows).output(point, "design", "drift"))
         shock, eye, zeros = design[:, :1], np.eye(len(tau)), np.zeros(len(tau))
         moves = drift, _roll(tau, step * self.dt), shock @ shock.T + step * point["noise"] ** 2 * eye, zeros
-        return Projection(eye, zeros, zeros, *moves, _interpolate(tau, tau, data.y[row]), 0 * eye)
-
-
-@dataclass(frozen=True, eq=False)
-class CurveForecaster(KalmanForecaster):
-    curve: Projection
-
-    @property
-    def projection(self) -> Projection:
-        return self.curve
-
-    def standardised_residuals(self) -> Array:
-        """Its paths are not those of the filter, so the filter's residuals cannot drive them."""
-        raise NotImplementedError
-
-    def paths(self, count: int, rng: np.random.Generator) -> Array:
-        curves = [rng.multivariate_normal(self.curve.mean, self.curve.cov, count, method="eigh")]
-        for _ in range(self.origin.horizon):
-            curves.append(self.curve.next_state(curves[-1], rng))
-        return np.stack(curves[1:], axis=1)
-
-
-def _tau(data: ms.Data) -> Array:
-    return np.array(maturities_of(data.names))
+        return Projection(eye, zeros, zeros, *moves, interpolate(tau, tau, data.y[row]), 0 * eye)
 
 
 def _given(before: Projection, curve: Array) -> Projection:
@@ -215,22 +187,6 @@ def _given(before: Projection, curve: Array) -> Projection:
     return replace(before, mean=np.where(seen, curve, mean), cov=cov * np.outer(~seen, ~seen))
 
 
-def _interpolate(at: Array, tau: Array, curve: Array) -> Array:
-    """The yields `at` any maturities, from the cells that a curve has. The first and the last segment run on."""
-    order = [j for j in np.argsort(tau) if not np.isnan(curve[j])]
-    knots, yields = tau[order] / (tau[order] + BEND), curve[order]
-    if len(order) > 1:
-        first, last = ((yields[j] - yields[j - 1]) / (knots[j] - knots[j - 1]) for j in (1, -1))
-        yields[0], yields[-1] = yields[0] - first * knots[0], yields[-1] + last * (1 - knots[-1])
-        knots[0], knots[-1] = 0, 1
-    return np.interp(at / (at + BEND), knots, yields)
-
-
-def _interpolation(at: Array, tau: Array) -> Array:
-    """Interpolation as a matrix, with a row for each of `tau`."""
-    return np.array([_interpolate(at, tau, unit) for unit in np.eye(len(tau))])
-
-
 def _roll(tau: Array, dt: float) -> Array:
     """The matrix from a zero curve to the one that it implies for `dt` later."""
-    return (((tau + dt) * _interpolation(tau + dt, tau) - dt * _interpolation(np.array([dt]), tau)) / tau).T
+    return (((tau + dt) * interpolation(tau + dt, tau) - dt * interpolation(np.array([dt]), tau)) / tau).T

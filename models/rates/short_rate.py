@@ -19,7 +19,7 @@ from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.models.rates.curves import RateModel, RatesFit
+from mlesuite.models.rates.curves import RateModel, RatesFit, panel_inputs
 from mlesuite.models.rates.loadings import cross_section
 from mlesuite.models.rates.maturities import MATURITIES, maturities_of
 from mlesuite.models.rates.short_rate_fit import SLOWEST, ShortRateFit
@@ -79,8 +79,7 @@ class ShortRate(RateModel, ABC):
 
     def inputs(self, data: ms.Data) -> dict[str, Array]:
         if data.y.ndim > 1:
-            uneven = {"steps": np.diff(data["time"], append=data["time"][-1] + 1)} if "time" in data else {}
-            return kalman.cells(data.y) | {"tau": np.array(maturities_of(data.names))} | uneven
+            return panel_inputs(data)
         seen = ~np.isnan(data.y)
         y, earlier, counts = data.y[latest(seen)], previous(seen), self.scored(data).astype(float)
         step_index, lengths = pd.factorize(self.dt * steps_since(data, earlier))  # so that no row costs an exponential
