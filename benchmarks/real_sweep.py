@@ -72,6 +72,7 @@ FAMILIES = {
     "Factor analysis": Family([m.FactorAnalysis(1), m.FactorAnalysis(2)], real.return_panels, (60, 150, 250)),
     "Short rates": Family([m.Vasicek(MONTH), m.CIR(MONTH)], real.rates, MONTHS),
     "Yield panels": Family([m.Vasicek(MONTH), m.CIR(MONTH), m.HullWhite(MONTH)], real.yield_panels, MONTHS, 150),
+    "Nelson-Siegel": Family([m.NelsonSiegel(MONTH)], real.yield_panels, MONTHS),
     "Merton": Family([m.Merton(1 / 252)], real.prices, DAYS[:2], 100, firm),
 }
 

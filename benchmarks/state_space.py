@@ -6,13 +6,12 @@ import numpy as np
 import statsmodels.api as sm
 
 from benchmarks import with_errors
-from mlesuite.models import LocalLevel
-from tests.cases.rates import us_yields
-from tests.cases.state_space import NelsonSiegel
+from mlesuite.models import LocalLevel, NelsonSiegel
+from tests.cases.rates import MONTH, us_yields
 
 
 class PeerNelsonSiegel(sm.tsa.statespace.MLEModel):
-    """In percent, which suits its optimiser, and from our own start."""
+    """In percent, which suits its optimiser, and from one plain start."""
 
     def __init__(self, yields):
         super().__init__(100 * yields.to_numpy(), k_states=3, initialization="stationary")
@@ -54,7 +53,7 @@ def jobs():
 
     yields = us_yields().iloc[:, [0, 1, 2, 4, 6, 7, 8, 9]]
     peer = partial(by_statsmodels, PeerNelsonSiegel, yields, yields.size * np.log(100))
-    model = NelsonSiegel(tuple(yields.columns))
+    model = NelsonSiegel(MONTH)
     yield (
         "Nelson-Siegel, default fit, 531 months of 8 yields",
         partial(ours, model, yields, "find_map"),

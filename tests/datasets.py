@@ -52,3 +52,10 @@ def reference(name):
     if not path.exists():
         pytest.skip(f"{name} is not distributed with mlesuite")
     return pd.read_csv(path)
+
+
+def treasury_par_yields():
+    """Daily, in decimals, 1990 to 2017. The one-month yield starts in 2001, and the 20 and 30 years have gaps."""
+    table = reference("treasury_curves.csv").set_index("Time Period")
+    table.index = pd.to_datetime(table.index).tz_localize(None)
+    return table.rename(columns=lambda name: name.replace("month", " Mo").replace("year", " Yr"))

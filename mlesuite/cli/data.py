@@ -36,8 +36,8 @@ class Inputs(NamedTuple):
 
 def read(job: Job, by: Sequence[str] = (), each: bool = False) -> Inputs:
     source = job.source
-    is_book = len(source.files) > 1
-    table, reading = _book(source) if is_book else _one_file(source, by)
+    table, reading = _book(source) if len(source.files) > 1 else _one_file(source, by)
+    is_book = bool(reading.book)
     other, join_conventions = joined_table(source)
     divide_percent(source, None if is_book else table, other)
     table, reading = yields.converted(table, source, reading, lambda: job.model)
@@ -110,6 +110,10 @@ def _book(source: Source) -> tuple[pd.DataFrame, Reading]:
     series, conventions = {}, {}
     for name, path in book.names_of(source.files).items():
         table, conventions[name] = table_of(path, source.reader_options)
+        if not series and not source.column and yields.holds_curves(table):
+            return yields.one_history(table, source, conventions[name]), Reading(
+                source.given, conventions={FILE: conventions[name]}
+            )
         series[name] = book.series_in(table, path, source)
     headers, daily = {name: str(column.name) for name, column in series.items()}, book.are_daily(series)
     return book.joined(series, daily), Reading(source.given, book=headers, daily=daily, conventions=conventions)

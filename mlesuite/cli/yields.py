@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from mlesuite.base.dates.index import is_dated
 from mlesuite.base.errors import DataError
-from mlesuite.cli.columns import name_of
+from mlesuite.base.wording import row_name
+from mlesuite.cli.columns import Conventions, name_of, table_of
 from mlesuite.cli.options import Source
 from mlesuite.cli.reading import Reading
 from mlesuite.models.rates.maturities import names_treasury_yield, tenor_of, years
@@ -72,6 +74,23 @@ def later(table: pd.DataFrame, source: Source, reading: Reading, saved: Fit | Ba
     if reading.yields_in_percent and not has_two_decimals(values) and np.nanmax(abs(values)) < LOW_CURVES:
         raise DataError("The fit's own file was in percent, and this one looks like decimals. Give it in percent.")
     return _as_fitted(_zero_decimals(table, names, reading), reading)
+
+
+def holds_curves(table: pd.DataFrame) -> bool:
+    return is_dated(table.index) and table.shape[1] > 1 and all(map(tenor_of, table.columns))
+
+
+def one_history(first: pd.DataFrame, source: Source, conventions: Conventions) -> pd.DataFrame:
+    """Several files of curves as one, since the Treasury publishes a file for each year."""
+    tables = [first, *(table_of(path, source.reader_options, conventions)[0] for path in source.files[1:])]
+    for path, table in zip(source.files, tables):
+        if not holds_curves(table):
+            raise DataError(f"{path} does not hold dated curves, as {source.files[0]} does. Leave it out.")
+    history = pd.concat(tables).sort_index(kind="stable").dropna(axis=1, how="all")
+    by_date = history.groupby(level=0)
+    if (differs := (by_date.max() > by_date.min()).any(axis=1)).any():
+        raise DataError(f"The files have different yields for {row_name(differs.idxmax())}. Keep one of them.")
+    return by_date.first()[sorted(history, key=years)]
 
 
 def takes_yields(model: Specification) -> bool:

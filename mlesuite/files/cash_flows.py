@@ -13,7 +13,10 @@ from mlesuite.files.table import cells_of, naming
 def read_cash_flow_file(path: str | PathLike[str], decimal: str | None = None) -> pd.Series:
     """The amounts, under their times as the file spells them, but with a decimal point."""
     with naming(path):
-        table = cells_of(path, Options(decimal=decimal))
+        try:
+            table = cells_of(path, Options(decimal=decimal))
+        except DataError:  # a first row such as 0.5,2 might be maturities in another file, but here it is a payment
+            table = cells_of(path, Options(decimal=decimal, header=0))
         cells = table.cells.fillna("")
         cells = cells.loc[:, cells.ne("").any()]
         if cells.shape[1] != 2:

@@ -168,4 +168,5 @@ def _transition[T: (float, Variable)](reversion: T, point: Point) -> tuple[T, T,
 
 def _require_positive(data: ms.Data, remedy: str) -> None:
     for name, column in zip(data.names, data.y.reshape(len(data), -1).T):
-        ms.require(data, ~(column <= 0), name, "above zero for CIR", remedy)
+        is_possible = ~(column < 0) if data.y.ndim > 1 else ~(column <= 0)  # a panel's zero is a rounded yield
+        ms.require(data, is_possible, name, "above zero for CIR", remedy)

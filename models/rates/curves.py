@@ -40,6 +40,8 @@ MISFIT = (
     "from the last curve, and their shocks are as large as the data's."
 )
 
+FEW_QUOTES = 10  # a maturity that has just been introduced need not have moved yet
+
 EXACT_FIT = 1e-7  # of the largest yield. The filter works in variances, so it keeps only half the digits
 
 
@@ -392,7 +394,10 @@ class RateModel(ms.Model):
 
     def check(self, data: ms.Data) -> None:
         require_scored(data, self.scored(data), 3, self.title)
-        require_variation(data)
+        is_new = (data.y.ndim > 1) & (np.isfinite(data.y).sum(axis=0) < FEW_QUOTES)
+        require_variation(
+            data.observing(np.where(is_new & ~np.all(is_new), np.nan, data.y)) if np.any(is_new) else data
+        )
 
     def check_units(self, data: ms.Data) -> None:
         require_time_step(data, self.dt)

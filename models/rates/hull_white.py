@@ -157,7 +157,7 @@ class HullWhite(RateModel):
 
     def _last_curve(self, point: Point, data: ms.Data, next_step: float) -> Projection:
         """The last complete curve, rolled forward through the later rows, given the cells that they have."""
-        (complete,) = np.nonzero(~np.isnan(data.y).any(axis=1))
+        (complete,) = np.nonzero((~np.isnan(data.y) | np.isnan(data.y).all(axis=0)).all(axis=1))
         if not len(complete):
             raise ms.DataError(
                 "No row has every maturity, so there is no curve to roll forward to the last date. "

@@ -96,8 +96,8 @@ def allowing_for_misfit(future: PredictiveDistribution, dt: float) -> Predictive
     past, cov = shocks @ system.design.T, shocks.T @ shocks / len(shocks)
     if not (np.isfinite(past).all() and past.any(axis=0).all()):
         return future
-    # As from one more move, in which each maturity goes its own way, so that no portfolio is without risk.
-    cov[-len(moves.tau) :, -len(moves.tau) :] += np.diag(np.mean(past**2, axis=0)) / len(past)
+    # Few moves of many maturities leave some portfolios without risk, so each maturity gets a little of its own.
+    cov[-len(moves.tau) :, -len(moves.tau) :] += np.diag(np.mean(past**2, axis=0)) * len(moves.tau) / len(past) ** 2
     system = replace(system, state_cov=cov, cov=_unknown_now(cov, moves))
     system = _with_momentum(system, states, moves) if origin.horizon > 1 else system
     return MisfitForecaster(origin, future.x, system, past if future.follows_shocks and not is_whole_curve else None)

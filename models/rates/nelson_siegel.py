@@ -24,6 +24,8 @@ FACTORS = ("level", "slope", "curvature")
 
 EXACT_MATURITY = "{label} is zero: the fitted curve passes through that yield on every date, as is usual."
 
+MOST_STARTS = 12  # they are ranked so well that the highest maximum is among the first few
+
 LEAST_PHI = 1e-100  # keeps a power of `phi` differentiable at zero
 
 
@@ -117,6 +119,9 @@ class NelsonSiegel(RateModel):
 
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         return islice(anchored_starts(data.y, tau_of(data)), 1, None)
+
+    def most_starts(self, data: ms.Data) -> int:
+        return MOST_STARTS
 
     def placeholder_data(  # type: ignore[override]
         self, n: int | None, labels: Iterable[str], maturities: Any = None
