@@ -73,6 +73,7 @@ def test_the_treasurys_yearly_files_are_one_history(run, percent):
     assert "different yields for 2025-01-30" in run(f"{FIT} b.csv a.csv")[2]
 
 
+@pytest.mark.slow(compile="auto")
 def test_fred_and_the_h15_release(run, percent):
     fred = percent.set_axis(FRED, axis=1)
     fred.to_csv("fred.csv", index_label="observation_date")
@@ -87,6 +88,7 @@ def test_fred_and_the_h15_release(run, percent):
         assert not record(run(f"update fit.nc {files} --json"))["changed"]
 
 
+@pytest.mark.slow(compile="auto")
 def test_other_files_are_converted_only_as_the_user_says(run, percent):
     ms.zero_yields(percent / 100).to_csv("zeros.csv")
     assert "Converted" not in run(f"{FIT} zeros.csv")[2]

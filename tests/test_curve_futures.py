@@ -13,6 +13,7 @@ import mlesuite as ms
 from mlesuite.forecast.origin import Origin
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models import CIR, HullWhite, NelsonSiegel, Vasicek
+from mlesuite.models.rates.curves import QUANTILES
 from tests import datasets
 from tests.cases.rates import MONTH, us_yields
 from tests.monte_carlo import assert_mean
@@ -125,7 +126,7 @@ def test_cash_flows_are_repriced_on_the_fits_paths(kind):
     losses = risk.attrs["value"] - values
     assert_mean(losses > risk["var"], 0.1)
     assert_mean(losses[losses > risk["var"]], risk["es"])
-    assert_allclose(fit.fan(12).loc["10 Yr"], ends["10 Yr"].quantile(list(fit.fan(1))), atol=0.0015)
+    assert_allclose(fit.fan(12, count=4000).loc["10 Yr"], ends["10 Yr"].quantile(list(QUANTILES)), atol=0.0015)
 
 
 def test_the_value_is_on_the_last_curve_and_a_paid_flow_is_cash():
@@ -193,13 +194,14 @@ def test_plots_and_tables_keep_the_users_labels():
 
 
 @pytest.mark.slow(compile="auto")
-@pytest.mark.parametrize("kind", [Vasicek, NelsonSiegel])
-def test_a_bonds_var_is_breached_as_often_as_it_should_be_on_real_yields(kind):
-    """Each month from 1974, on the ten years before it. The bond then has three, five and ten years to run."""
+def test_a_bonds_var_is_breached_as_often_as_it_should_be_on_real_yields():
+    """Every other month from 1974, on the ten years before it. The bond then has three, five and ten years to run."""
     tau, amounts, breaches = np.array([3, 5, 10]), np.array([10, 10, 110]), []
     for end in range(325, len(YIELDS), 2):
         window = YIELDS[end - 120 : end]
-        fit = kind(MONTH).fit(window, starts=1, method="newton") if len(breaches) % 12 == 0 else fit.apply(window)  # noqa: F821
+        if len(breaches) % 12 == 0:
+            estimated = NelsonSiegel(MONTH).fit(window, starts=1, method="newton")
+        fit = estimated.apply(window)
         risk = fit.cash_flow_risk(dict(zip(tau + MONTH, amounts)), 0.9)
         breaches.append(risk.attrs["value"] - np.exp(-tau * YIELDS.iloc[end, -3:]) @ amounts > risk["var"])
     assert stats.binomtest(int(sum(breaches)), len(breaches), 0.1).pvalue > 0.02

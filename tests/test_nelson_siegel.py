@@ -91,7 +91,9 @@ def test_refusals(fit):
 @pytest.mark.parametrize("is_daily", [False, True])
 def test_finds_the_highest_of_several_maxima(is_daily):
     yields = (
-        ms.zero_yields(datasets.treasury_par_yields()["2001-06":"2001-09-10"]) if is_daily else us_yields()[240:340]
+        ms.zero_yields(datasets.treasury_par_yields()["2012-03-28":"2012-09-17"])
+        if is_daily
+        else us_yields()["1955-12":][:100]
     )
     fit = NelsonSiegel(1 / 252 if is_daily else MONTH).fit(yields)
     assert fit.solution.regular

@@ -32,6 +32,19 @@ class CIR(ShortRate):
 
     One series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter's
     quasi-likelihood. Feller's condition (a `feller_ratio` of at least one) is reported, never imposed.
+    Rates are decimals, and `kappa` and `sigma` are per year.
+
+    Parameters
+    ----------
+    dt : float
+        The usual time between rows, in years. Where there are dates, each step follows them.
+
+    Examples
+    --------
+    >>> model = ms.models.CIR(dt=1 / 12)
+    >>> rates = model.simulate({"kappa": 0.5, "theta": 0.04, "sigma": 0.05}, 600, seed=1)
+    >>> print(round(model.fit(rates).params["sigma"], 2))
+    0.05
     """
 
     power = 0.5

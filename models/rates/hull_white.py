@@ -44,6 +44,19 @@ class HullWhite(RateModel):
     """Each zero curve is the forward curve that the last one implied, plus a drift, one shock and noise.
 
     The forward curve is interpolated, and the filter estimates the lasting error of that as the state `roll_error`.
+    It takes a frame of zero yields in decimals, with a column for each maturity.
+
+    Parameters
+    ----------
+    dt : float
+        The usual time between rows, in years. Where there are dates, each step follows them.
+
+    Examples
+    --------
+    >>> model = ms.models.HullWhite(dt=1 / 12)
+    >>> curves = model.simulate({"kappa": 0.1, "sigma": 0.008, "risk_premium": 0.2, "noise": 0.0002}, 120, seed=1)
+    >>> print(round(model.fit(curves).params["kappa"], 1))
+    0.1
     """
 
     def equations(self) -> list[str]:

@@ -55,7 +55,25 @@ class ShortRateFit(RatesFit):
     def conf_int(
         self, level: float = 0.95, method: str = "wald", *, names: Sequence[str] | None = None, **options: Any
     ) -> pd.DataFrame:
-        """As for any fit, but that `theta` of one series has Fieller's interval in place of Wald's."""
+        """As for any fit, but that `theta` of one series has Fieller's interval in place of Wald's.
+
+        Parameters
+        ----------
+        level, method, names, **options
+            As for `Fit.conf_int`.
+
+        Returns
+        -------
+        DataFrame
+            `lower` and `upper` by parameter. Those of `theta` are infinite unless the data rule out a random walk.
+
+        Examples
+        --------
+        >>> model = ms.models.Vasicek(dt=1 / 12)
+        >>> fit = model.fit(model.simulate({"kappa": 2.0, "theta": 0.04, "sigma": 0.01}, 1200, seed=1))
+        >>> fit.conf_int().loc["theta"].round(2).tolist()
+        [0.04, 0.04]
+        """
         table = super().conf_int(level, method, names=names, **options)
         if method == "wald" and "theta" in table.index and self._estimates_reversion and self.errors[1] > 0:
             table.loc["theta"] = self._fieller(level).clip(self.likelihood.problem.bounds(self.solution.x)[0][1])

@@ -16,6 +16,19 @@ class Vasicek(ShortRate):
     """A rate or a spread that reverts to `theta` with normal shocks, seen every `dt` years.
 
     One series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter.
+    Rates are decimals, and `kappa` and `sigma` are per year.
+
+    Parameters
+    ----------
+    dt : float
+        The usual time between rows, in years. Where there are dates, each step follows them.
+
+    Examples
+    --------
+    >>> model = ms.models.Vasicek(dt=1 / 12)
+    >>> rates = model.simulate({"kappa": 0.5, "theta": 0.04, "sigma": 0.01}, 600, seed=1)
+    >>> print(round(model.fit(rates).params["sigma"], 2))
+    0.01
     """
 
     power = 0.0

@@ -45,7 +45,26 @@ class FilteredFit(ms.Fit):
         return fitted
 
     def bands(self, level: float = 0.95, kind: str = "smoothed") -> pd.DataFrame:
-        """Each state's `estimate`, `lower` and `upper`. They take the parameters as known."""
+        """Each state's `estimate`, `lower` and `upper`. They take the parameters as known.
+
+        Parameters
+        ----------
+        level : float
+            The probability between the two ends.
+        kind : str
+            `"smoothed"` is given all the rows, and `"filtered"` given the rows so far.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row of the data, and the three columns under each state, in the state's units.
+
+        Examples
+        --------
+        >>> fit = ms.models.LocalLevel().fit([1.0, 2.0, 3.0], fixed={"sigma_obs": 1, "sigma_level": 0})
+        >>> fit.bands()["level"].iloc[-1].round(2).to_dict()
+        {'estimate': 2.0, 'lower': 0.87, 'upper': 3.13}
+        """
         require_option("kind", kind, ("smoothed", "filtered"))
         if not self._states:
             raise ValueError(f"{self.model.title} has no hidden state when it is fitted to one series.")

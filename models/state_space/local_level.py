@@ -26,7 +26,16 @@ EXACT_FIT = 1e-12  # scales below this part of the largest observation are the f
 
 @dataclass(frozen=True)
 class LocalLevel(StateSpace):
-    """A random walk seen with noise. Its first value is unknown, and uses up one observation."""
+    """A random walk seen with noise. Its first value is unknown, and uses up one observation.
+
+    `sigma_obs` and `sigma_level` are standard deviations in the data's units. Values may be missing.
+
+    Examples
+    --------
+    >>> y = ms.models.LocalLevel().simulate({"sigma_obs": 1.0, "sigma_level": 0.3}, 5000, seed=1)
+    >>> ms.models.LocalLevel().fit(y).params.round(1).to_dict()
+    {'sigma_obs': 1.0, 'sigma_level': 0.3}
+    """
 
     states = ("level",)
     levels = True
@@ -69,7 +78,20 @@ class LocalLevel(StateSpace):
 class DynamicRegression(StateSpace):
     """A regression whose intercept (the level) and slopes drift. Each uses up one observation.
 
-    To hold one still, fix its scale at zero. `intercept=False` leaves the level out.
+    To hold one still, fix its scale at zero.
+
+    Parameters
+    ----------
+    intercept : bool
+        Whether there is a level beside the slopes on `X`.
+
+    Examples
+    --------
+    >>> market = pd.Series(np.random.default_rng(0).normal(size=2000), name="market")
+    >>> model = ms.models.DynamicRegression(intercept=False)
+    >>> stock = model.simulate({"sigma_obs": 1.0, "sigma_beta[market]": 0.1}, X=market, seed=1)
+    >>> model.fit(stock, market).params.round(1).to_dict()
+    {'sigma_obs': 1.0, 'sigma_beta[market]': 0.1}
     """
 
     intercept: bool = True

@@ -29,6 +29,18 @@ class StateSpace(ms.Model, ABC):
     """A hidden state that moves linearly, seen through one or several series with normal noise.
 
     A subclass names its `states`, and writes `system` and `start`. Options are dataclass fields.
+
+    Examples
+    --------
+    >>> from mlesuite.models.state_space.model import StateSpace, System, parameter
+    >>> class NoisyAR1(StateSpace):
+    ...     def system(self):
+    ...         return System(design=1, obs_cov=0.25, transition=parameter("phi", -1, 1), state_cov=1)
+    ...     def start(self, data):
+    ...         return {"phi": 0.5}
+    >>> y = NoisyAR1().simulate({"phi": 0.9}, 2000, seed=1)
+    >>> NoisyAR1().fit(y).params.round(1).to_dict()
+    {'phi': 0.9}
     """
 
     states: ClassVar[tuple[str, ...]] = ("state",)
