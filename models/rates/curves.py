@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 from pytensor.graph import Variable
 from scipy.special import ndtri
+from xarray import DataTree
 
 import mlesuite as ms
 from mlesuite.base.checks import require_scored, require_variation
 from mlesuite.base.clock import with_times
 from mlesuite.base.options import require_count, require_product, require_years
 from mlesuite.base.tables import is_table
-from mlesuite.base.types import Array, DataLike, Point
+from mlesuite.base.types import Array, DataLike, Figure, Point
 from mlesuite.base.units import require_decimal_rates, require_time_step
 from mlesuite.forecast.draws import credible_level, posterior_vectors, stratified_uniforms, summary
 from mlesuite.forecast.origin import Origin
@@ -28,10 +29,6 @@ from mlesuite.models.rates.repricing import CurveMap, Repriced, present_value, s
 from mlesuite.models.state_space import kalman
 from mlesuite.models.state_space.filtered import FilteredFit
 from mlesuite.models.state_space.forecasts import KalmanForecaster
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from xarray import DataTree
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
@@ -46,6 +43,8 @@ EXACT_FIT = 1e-7  # of the largest yield. The filter works in variances, so it k
 
 
 class RatesFit(FilteredFit):
+    """The fit of a rate model, with its curves, their fans, and the risk of cash flows."""
+
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
         model = origin.past.model
@@ -384,6 +383,14 @@ class RateModel(ms.Model):
         require_years("dt", self.dt, 5)
 
     def prepare(self, rates: DataLike) -> ms.Data:
+        """Read the rates, and their times from any dates.
+
+        Parameters
+        ----------
+        rates : Series or DataFrame
+            Continuously compounded rates or spreads in decimals. A frame has zero yields, in columns that are named by
+            maturity: years, or labels such as "3M". Values may be missing. `ms.zero_yields` converts par yields.
+        """
         data = ms.gather({"y": rates}, frames=["y"] if is_table(rates) else [], missing="keep")
         if data.y.ndim > 1:
             maturities_of(data.names)

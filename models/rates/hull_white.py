@@ -68,6 +68,14 @@ class HullWhite(RateModel):
         ]
 
     def prepare(self, rates: DataLike) -> ms.Data:
+        """Read the curves, and their times from any dates.
+
+        Parameters
+        ----------
+        rates : DataFrame
+            Continuously compounded zero yields or spreads in decimals, in columns that are named by maturity: years,
+            or labels such as "3M". Cells may be missing. `ms.zero_yields` converts par yields.
+        """
         data = super().prepare(rates)
         if data.y.ndim == 1:
             raise ms.DataError(
@@ -143,7 +151,15 @@ class HullWhite(RateModel):
     def placeholder_data(  # type: ignore[override]
         self, n: int | None, labels: Iterable[str], maturities: Any = None, initial: Any = 0.04
     ) -> ms.Data:
-        """`initial` is the first curve: one number, a yield for each maturity, or a Series by maturity."""
+        """Make curves to simulate into.
+
+        Parameters
+        ----------
+        maturities : list, optional
+            Years, or labels such as "3M". By default there are eight, from three months to ten years.
+        initial : float or array_like, default 0.04
+            The first curve in decimals: one number, a yield for each maturity, or a Series by maturity.
+        """
         if isinstance(initial, pd.Series):
             maturities = initial.index if maturities is None else maturities
             initial = initial[list(maturities)].to_numpy()

@@ -60,6 +60,14 @@ class NelsonSiegel(RateModel):
         ]
 
     def prepare(self, rates: DataLike) -> ms.Data:
+        """Read the curves, and their times from any dates.
+
+        Parameters
+        ----------
+        rates : DataFrame
+            Continuously compounded zero yields or spreads in decimals, in columns that are named by maturity: years,
+            or labels such as "3M". Cells may be missing. `ms.zero_yields` converts par yields.
+        """
         data = super().prepare(rates)
         if len(data.names) < len(FACTORS):
             raise ms.DataError(
@@ -126,7 +134,14 @@ class NelsonSiegel(RateModel):
     def placeholder_data(  # type: ignore[override]
         self, n: int | None, labels: Iterable[str], maturities: Any = None
     ) -> ms.Data:
-        """Without `maturities`, they are those in the labels of `noise`."""
+        """Make curves to simulate into.
+
+        Parameters
+        ----------
+        maturities : list, optional
+            Years, or labels such as "3M". By default they are those in the labels of `noise`, or else eight from three
+            months to ten years.
+        """
         named = [label[len("noise[") : -1] for label in labels if label.startswith("noise[")]
         return self._placeholder(n, 0.0, (named or MATURITIES) if maturities is None else maturities)
 

@@ -244,8 +244,20 @@ class ShortRate(RateModel, ABC):
             raise TypeError(f"`{unknown.pop()}` does not apply. One series takes `initial`, and a panel `maturities`.")
         return super().on_placeholder_data(params, n, **default | given)
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
-        return self._placeholder(n, given.get("initial", 0.01), given.get("maturities"))
+    def placeholder_data(  # type: ignore[override]
+        self, n: int | None, labels: Iterable[str], initial: Any = 0.01, maturities: Any = None
+    ) -> ms.Data:
+        """Make rates to simulate into.
+
+        Parameters
+        ----------
+        initial : float, optional
+            The first value of one series, in decimals. Left out, it is `theta`.
+        maturities : list, optional
+            Those of a panel: years, or labels such as "3M". With `noise` among the parameters, there are eight by
+            default, from three months to ten years.
+        """
+        return self._placeholder(n, initial, maturities)
 
     def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
         return KalmanForecaster(origin, x) if origin.whole.y.ndim > 1 else RateForecaster(origin, x, self)

@@ -34,6 +34,8 @@ NO_LIMIT = 100  # a `theta` of so many times the highest rate is a drift over a 
 
 
 class ShortRateFit(RatesFit):
+    """The fit of Vasicek or CIR, whose intervals allow for a unit root."""
+
     @cached_property
     def errors(self) -> Array:
         """Where `kappa` is on its floor, `theta` is the drift over that floor, and its standard error means nothing."""
@@ -55,25 +57,7 @@ class ShortRateFit(RatesFit):
     def conf_int(
         self, level: float = 0.95, method: str = "wald", *, names: Sequence[str] | None = None, **options: Any
     ) -> pd.DataFrame:
-        """As for any fit, but that `theta` of one series has Fieller's interval in place of Wald's.
-
-        Parameters
-        ----------
-        level, method, names, **options
-            As for `Fit.conf_int`.
-
-        Returns
-        -------
-        DataFrame
-            `lower` and `upper` by parameter. Those of `theta` are infinite unless the data rule out a random walk.
-
-        Examples
-        --------
-        >>> model = ms.models.Vasicek(dt=1 / 12)
-        >>> fit = model.fit(model.simulate({"kappa": 2.0, "theta": 0.04, "sigma": 0.01}, 1200, seed=1))
-        >>> fit.conf_int().loc["theta"].round(2).tolist()
-        [0.04, 0.04]
-        """
+        """As for any fit, but that `theta` of one series has Fieller's interval in place of Wald's."""
         table = super().conf_int(level, method, names=names, **options)
         if method == "wald" and "theta" in table.index and self._estimates_reversion and self.errors[1] > 0:
             table.loc["theta"] = self._fieller(level).clip(self.likelihood.problem.bounds(self.solution.x)[0][1])

@@ -1,14 +1,13 @@
 """What every fit through the Kalman filter adds: states with bands."""
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 import mlesuite as ms
 from mlesuite.base.options import require_option
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Figure
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import critical
@@ -16,11 +15,10 @@ from mlesuite.models.state_space.forecasts import KalmanForecaster
 from mlesuite.models.state_space.smoother import state_estimates
 from mlesuite.results.posterior_states import State
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 class FilteredFit(ms.Fit):
+    """A fit through the Kalman filter, with its states and their bands."""
+
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
         return KalmanForecaster(origin, x)

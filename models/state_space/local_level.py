@@ -44,6 +44,13 @@ class LocalLevel(StateSpace):
         return ["y(t) = level(t) + sigma_obs e(t)", "level(t+1) = level(t) + sigma_level u(t),  e, u ~ Normal(0, 1)"]
 
     def prepare(self, y: DataLike) -> ms.Data:  # type: ignore[override]
+        """Read the observations.
+
+        Parameters
+        ----------
+        y : array_like
+            One series, in any units. Values may be missing.
+        """
         return ms.gather({"y": y}, missing="keep")
 
     def scored(self, data: ms.Data) -> Mask:
@@ -107,6 +114,15 @@ class DynamicRegression(StateSpace):
         return [f"y(t) = {regression}", drift]
 
     def prepare(self, y: DataLike, X: DataLike = None) -> ms.Data:
+        """Read the observations and the regressors.
+
+        Parameters
+        ----------
+        y : array_like
+            One series, in any units. Values may be missing.
+        X : array_like, optional
+            The regressors, a column each. A row with a missing regressor is skipped.
+        """
         data = super().prepare(y, X)
         if data.y.ndim > 1:
             raise ms.DataError(

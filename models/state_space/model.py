@@ -52,15 +52,56 @@ class StateSpace(ms.Model, ABC):
         """Declare the parameters and give the matrices. To take regressors, write `system(self, X)`.
 
         A vector of parameters has `dims="state"`, `"series"` or `"regressor"`.
+
+        Parameters
+        ----------
+        *args, **regressors : tensor
+            `X`, with a row for each period, if the subclass takes it.
+
+        Returns
+        -------
+        System
+            The matrices of the observation equation and of the state equation.
+
+        Examples
+        --------
+        >>> from mlesuite.models.state_space.model import System, parameter
+        >>> def system(self):
+        ...     return System(design=1, obs_cov=1, transition=parameter("phi", -1, 1), state_cov=1)
         """
 
     @abstractmethod
     def start(self, data: ms.Data) -> Point:
-        """A first guess at each parameter, in the data's units. `data.y` is NaN where a cell is missing."""
+        """A first guess at each parameter, in the data's units. `data.y` is NaN where a cell is missing.
+
+        Parameters
+        ----------
+        data : Data
+            The observations, and any regressors.
+
+        Returns
+        -------
+        dict
+            A number or an array for each parameter, by name.
+
+        Examples
+        --------
+        >>> def start(self, data):
+        ...     return {"phi": 0.7, "sigma": np.nanstd(data.y) / 2}
+        """
 
     # The data
 
     def prepare(self, y: DataLike, X: DataLike = None) -> ms.Data:
+        """Read the observations and the regressors.
+
+        Parameters
+        ----------
+        y : array_like
+            One series, or a column for each of several, in any units. Values may be missing.
+        X : array_like, optional
+            Regressors, if `system` takes them. A row with a missing regressor is skipped.
+        """
         if isinstance(self.states, str) or len(self.states) == 0 or len(set(self.states)) < len(self.states):
             raise TypeError(f'`states` must be a tuple of different names, such as ("level",), not {self.states!r}.')
         if (X is not None) != self._has_regressors:
@@ -100,9 +141,15 @@ class StateSpace(ms.Model, ABC):
         given = {"X": np.linspace(0, 1, 60)} if self._has_regressors else {}
         return np.random.default_rng(0).normal(size=self.placeholder_data(60, (), **given).y.shape), *given.values()
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
-        """`columns=` names the series, where the parameters' labels do not."""
-        columns, X = given.pop("columns", None), given.get("X")
+    def placeholder_data(self, n: int | None, labels: Iterable[str], columns: Any = None, **given: Any) -> ms.Data:
+        """Make rows to simulate into.
+
+        Parameters
+        ----------
+        columns : list, optional
+            The names of the series, where the parameters' labels do not give them.
+        """
+        X = given.get("X")
         if n is None and X is None:
             raise ms.DataError("Give the number of rows to simulate, `n`.")
         index = pd.RangeIndex(n) if X is None else pd.DataFrame(X).index
