@@ -23,7 +23,7 @@ def read_cash_flow_file(path: str | PathLike[str], decimal: str | None = None) -
             raise DataError("it needs two columns: the date or the years of each payment, and then its amount.")
         times, amounts = cells.iloc[:, 0], cells.iloc[:, 1].rename("amount")
         # A line without a figure passes for a note, and so does a label such as 5Y above the first amount.
-        unread = [*(line.partition(": ")[2] for line in table.skipped), str(table.names[cells.columns[0]])]
+        unread = [*(line.partition(": ")[2] for line in table.skipped), str(table.names[int(cells.columns[0])])]
         if lacking := [*times[amounts == ""], *(line for line in unread if line[:1].isdigit())]:
             raise DataError(f"{lacking[0]!r} has no number for its amount. Give it one, or delete it.")
         mark = decimal or find_decimal([amounts], table.separator)

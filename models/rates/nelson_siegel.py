@@ -19,13 +19,16 @@ from mlesuite.models.rates.loadings import loading
 from mlesuite.models.rates.maturities import MATURITIES, tau_of
 from mlesuite.models.state_space import kalman
 from mlesuite.models.state_space.system import System
+from mlesuite.optimize.search import PROBES
 
 FACTORS = ("level", "slope", "curvature")
 
 EXACT_MATURITY = "{label} is zero: the fitted curve passes through that yield on every date, as is usual."
 
 MOST_STARTS = 12  # they are ranked so well that the highest maximum is among the first few
+LONG_PANEL = 10_000  # cells, from which rival maxima are hundreds apart in log-likelihood
 
+MOST_PHI = 1 - 1e-6  # where a `sigma` falls to zero, the stationary variance would be 0 / 0 at a unit root
 LEAST_PHI = 1e-100  # keeps a power of `phi` differentiable at zero
 
 
@@ -90,7 +93,7 @@ class NelsonSiegel(RateModel):
 
     def graph(self, y: Variable, seen: Variable, tau: Variable, steps: Variable | None = None) -> ms.Outputs:
         decay, mu = ms.parameter("decay", 0.0), ms.parameter("mu", dims="state")
-        phi, sigma = ms.parameter("phi", -1.0, 1.0, dims="state"), ms.parameter("sigma", 0.0, dims="state")
+        phi, sigma = ms.parameter("phi", -MOST_PHI, MOST_PHI, dims="state"), ms.parameter("sigma", 0.0, dims="state")
         noise = ms.parameter("noise", 0.0, dims="maturity", at_lower=EXACT_MATURITY)
         stationary_variance, eye = sigma**2 / ((1 - phi) * (1 + phi)), np.eye(len(FACTORS))
         system = System(
@@ -129,7 +132,7 @@ class NelsonSiegel(RateModel):
         return islice(anchored_starts(data.y, tau_of(data)), 1, None)
 
     def most_starts(self, data: ms.Data) -> int:
-        return MOST_STARTS
+        return MOST_STARTS if data.y.size < LONG_PANEL else PROBES
 
     def placeholder_data(  # type: ignore[override]
         self, n: int | None, labels: Iterable[str], maturities: Any = None
