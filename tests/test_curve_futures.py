@@ -193,6 +193,7 @@ def test_plots_and_tables_keep_the_users_labels():
         assert list(table.index) == list(YIELDS)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow(compile="auto")
 def test_a_bonds_var_is_breached_as_often_as_it_should_be_on_real_yields():
     """Every other month from 1974, on the ten years before it. The bond then has three, five and ten years to run."""

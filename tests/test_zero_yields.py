@@ -61,6 +61,11 @@ def test_a_flat_curve_stays_flat(rate):
     assert_allclose(ms.zero_yields(pd.Series(rate, [0.5, 2, 10, 30])), 2 * np.log1p(rate / 2), rtol=0, atol=1e-8)
 
 
+def test_a_bill_at_zero_is_exactly_zero():
+    par = pd.DataFrame({"1 Mo": np.arange(1, 30) / 1e4, "3 Mo": 0.0})
+    assert (ms.zero_yields(par)["3 Mo"] == 0).all()
+
+
 def test_labels_order_and_empty_cells_are_kept():
     par = random_curves(20).iloc[::-1].sample(frac=1, axis=1, random_state=0).assign(**{"50Y": np.nan})
     par.iloc[3] = np.nan

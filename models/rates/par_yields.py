@@ -149,7 +149,7 @@ def _bootstrap(par: Array, tau: Array, frequency: int) -> Array:
         discounts[np.ix_(rows, new)] += np.where(spans > 0, np.exp(at_start - forward * spans), 0)
         reached[rows], log_discount[rows] = times[-1], (at_start - forward * (tau[j] - start))[:, 0]
         zeros[rows, j] = -log_discount[rows] / tau[j]
-    return zeros.round(16) + 0.0  # so that a bill at zero is not below it by rounding
+    return np.where(abs(zeros) < SETTLED, 0.0, zeros)  # so that a bill at zero is not below it by rounding
 
 
 def _forward(payments: Array, spans: Array) -> Array:
