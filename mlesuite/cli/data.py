@@ -11,7 +11,7 @@ import pandas as pd
 from mlesuite.base.dates.recognition import holds_symbols
 from mlesuite.base.errors import DataError
 from mlesuite.base.wording import key_name
-from mlesuite.cli import book, prices
+from mlesuite.cli import book, prices, yields
 from mlesuite.cli.columns import Conventions, find, flat, from_percent, listed, name_of, pick, table_of
 from mlesuite.cli.options import Job, Source
 from mlesuite.cli.reading import FILE, JOIN, Reading
@@ -39,10 +39,11 @@ def read(
 ) -> Inputs:
     """`opened` is the table of a lone file that has been read already. A pipe cannot be read twice."""
     source = job.source
-    is_book = len(source.files) > 1
-    table, reading = _book(source) if is_book else _one_file(source, by, opened)
+    table, reading = _book(source) if len(source.files) > 1 else _one_file(source, by, opened)
+    is_book = bool(reading.book)
     other, join_conventions = joined_table(source)
     divide_percent(source, None if is_book else table, other)
+    table, reading = yields.converted(table, source, reading, lambda: job.model)
 
     joined = {name: pick(other, words) for name, words in job.columns.items() if all(find(other, w) for w in words)}
     if source.join and not joined:
@@ -114,6 +115,10 @@ def _book(source: Source) -> tuple[pd.DataFrame, Reading]:
     series, conventions = {}, {}
     for name, path in book.names_of(source.files).items():
         table, conventions[name] = table_of(path, source.reader_options)
+        if not series and not source.column and yields.holds_curves(table):
+            return yields.one_history(table, source, conventions[name]), Reading(
+                source.given, conventions={FILE: conventions[name]}
+            )
         series[name] = book.series_in(table, path, source)
     headers, daily = {name: str(column.name) for name, column in series.items()}, book.are_daily(series)
     return book.joined(series, daily), Reading(source.given, book=headers, daily=daily, conventions=conventions)

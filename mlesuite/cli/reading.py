@@ -47,6 +47,11 @@ class Reading:
     chain: dict[str, float | None] | None = None
     """If the files were an option chain, the `rate` and the `dividend` that were given."""
 
+    yields: str | None = None
+    """`"par"` or `"zero"`, if the file's curves were converted from these."""
+
+    yields_in_percent: bool = False
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 

@@ -32,6 +32,19 @@ class CIR(ShortRate):
 
     One series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter's
     quasi-likelihood. Feller's condition (a `feller_ratio` of at least one) is reported, never imposed.
+    Rates are decimals, and `kappa` and `sigma` are per year.
+
+    Parameters
+    ----------
+    dt : float
+        The usual time between rows, in years. Where there are dates, each step follows them.
+
+    Examples
+    --------
+    >>> model = ms.models.CIR(dt=1 / 12)
+    >>> rates = model.simulate({"kappa": 0.5, "theta": 0.04, "sigma": 0.05}, 600, seed=1)
+    >>> print(round(model.fit(rates).params["sigma"], 2))
+    0.05
     """
 
     power = 0.5
@@ -168,4 +181,5 @@ def _transition[T: (float, Variable)](reversion: T, point: Point) -> tuple[T, T,
 
 def _require_positive(data: ms.Data, remedy: str) -> None:
     for name, column in zip(data.names, data.y.reshape(len(data), -1).T):
-        ms.require(data, ~(column <= 0), name, "above zero for CIR", remedy)
+        is_possible = ~(column < 0) if data.y.ndim > 1 else ~(column <= 0)  # a panel's zero is a rounded yield
+        ms.require(data, is_possible, name, "above zero for CIR", remedy)

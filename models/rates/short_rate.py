@@ -19,7 +19,7 @@ from mlesuite.forecast.forecaster import Forecaster
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.models.rates.curves import RateModel, RatesFit
+from mlesuite.models.rates.curves import RateModel, RatesFit, panel_inputs
 from mlesuite.models.rates.loadings import cross_section
 from mlesuite.models.rates.maturities import MATURITIES, maturities_of
 from mlesuite.models.rates.short_rate_fit import SLOWEST, ShortRateFit
@@ -79,8 +79,7 @@ class ShortRate(RateModel, ABC):
 
     def inputs(self, data: ms.Data) -> dict[str, Array]:
         if data.y.ndim > 1:
-            uneven = {"steps": np.diff(data["time"], append=data["time"][-1] + 1)} if "time" in data else {}
-            return kalman.cells(data.y) | {"tau": np.array(maturities_of(data.names))} | uneven
+            return panel_inputs(data)
         seen = ~np.isnan(data.y)
         y, earlier, counts = data.y[latest(seen)], previous(seen), self.scored(data).astype(float)
         step_index, lengths = pd.factorize(self.dt * steps_since(data, earlier))  # so that no row costs an exponential
@@ -245,8 +244,20 @@ class ShortRate(RateModel, ABC):
             raise TypeError(f"`{unknown.pop()}` does not apply. One series takes `initial`, and a panel `maturities`.")
         return super().on_placeholder_data(params, n, **default | given)
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
-        return self._placeholder(n, given.get("initial", 0.01), given.get("maturities"))
+    def placeholder_data(  # type: ignore[override]
+        self, n: int | None, labels: Iterable[str], initial: Any = 0.01, maturities: Any = None
+    ) -> ms.Data:
+        """Make rates to simulate into.
+
+        Parameters
+        ----------
+        initial : float, optional
+            The first value of one series, in decimals. Left out, it is `theta`.
+        maturities : list, optional
+            Those of a panel: years, or labels such as "3M". With `noise` among the parameters, there are eight by
+            default, from three months to ten years.
+        """
+        return self._placeholder(n, initial, maturities)
 
     def forecaster(self, origin: Origin, x: Array) -> PredictiveDistribution:
         return KalmanForecaster(origin, x) if origin.whole.y.ndim > 1 else RateForecaster(origin, x, self)

@@ -34,6 +34,8 @@ NO_LIMIT = 100  # a `theta` of so many times the highest rate is a drift over a 
 
 
 class ShortRateFit(RatesFit):
+    """The fit of Vasicek or CIR, whose intervals allow for a unit root."""
+
     @cached_property
     def errors(self) -> Array:
         """Where `kappa` is on its floor, `theta` is the drift over that floor, and its standard error means nothing."""

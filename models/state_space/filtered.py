@@ -1,14 +1,13 @@
 """What every fit through the Kalman filter adds: states with bands."""
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 import mlesuite as ms
 from mlesuite.base.options import require_option
-from mlesuite.base.types import Array
+from mlesuite.base.types import Array, Figure
 from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.inference.hypotheses import critical
@@ -16,11 +15,10 @@ from mlesuite.models.state_space.forecasts import KalmanForecaster
 from mlesuite.models.state_space.smoother import state_estimates
 from mlesuite.results.posterior_states import State
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 class FilteredFit(ms.Fit):
+    """A fit through the Kalman filter, with its states and their bands."""
+
     @staticmethod
     def predictive_distribution(origin: Origin, x: Array) -> PredictiveDistribution:
         return KalmanForecaster(origin, x)
@@ -45,7 +43,26 @@ class FilteredFit(ms.Fit):
         return fitted
 
     def bands(self, level: float = 0.95, kind: str = "smoothed") -> pd.DataFrame:
-        """Each state's `estimate`, `lower` and `upper`. They take the parameters as known."""
+        """Each state's `estimate`, `lower` and `upper`. They take the parameters as known.
+
+        Parameters
+        ----------
+        level : float
+            The probability between the two ends.
+        kind : str
+            `"smoothed"` is given all the rows, and `"filtered"` given the rows so far.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row of the data, and the three columns under each state, in the state's units.
+
+        Examples
+        --------
+        >>> fit = ms.models.LocalLevel().fit([1.0, 2.0, 3.0], fixed={"sigma_obs": 1, "sigma_level": 0})
+        >>> fit.bands()["level"].iloc[-1].round(2).to_dict()
+        {'estimate': 2.0, 'lower': 0.87, 'upper': 3.13}
+        """
         require_option("kind", kind, ("smoothed", "filtered"))
         if not self._states:
             raise ValueError(f"{self.model.title} has no hidden state when it is fitted to one series.")
