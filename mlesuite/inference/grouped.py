@@ -51,7 +51,7 @@ class Grouped(NamedTuple):
             (ahead.terms - behind.terms) / (2 * steps[self._entry_of_row(where)])
             for where, ahead, behind in self._moves(problem, x, steps)
         ]
-        meat = gram(self.by_entry(np.column_stack(scores)))
+        meat = gram(self.by_entry(np.nan_to_num(np.column_stack(scores))))  # a step may have crossed a bound
         return (inverse_information @ meat * inverse_information).sum(axis=1).clip(0)
 
     def _entry_of_row(self, where: slice) -> NDArray[np.intp]:

@@ -12,7 +12,7 @@ from mlesuite.base.options import require_count, require_option
 from mlesuite.base.types import ROUNDING, Array, Params
 from mlesuite.model import integration
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.model.specification import Diagnosis
+from mlesuite.model.specification import Diagnosis, Presolved
 from mlesuite.model.starts import first_point, other_points
 from mlesuite.optimize.climb import TOLERANCE, climb
 from mlesuite.optimize.maximise import ATTEMPTS, DENSE, maximise
@@ -126,7 +126,9 @@ def refine(likelihood: Likelihood, solutions: Sequence[Solution]) -> tuple[Likel
 
 def resume(likelihood: Likelihood, solutions: Sequence[Solution]) -> list[Solution]:
     """Where searches end that start from those of a likelihood with coarser numerics."""
-    return [_solve(likelihood, solution.x, "newton") for solution in solutions]
+    distinct = {solution.x.tobytes(): solution.x for solution in solutions}
+    ends = {key: _solve(likelihood, x, "newton") for key, x in distinct.items()}
+    return [replace(ends[solution.x.tobytes()]) for solution in solutions]  # each start has a solution of its own
 
 
 def may_have_local_optima(likelihood: Likelihood, solution: Solution) -> bool:
@@ -182,6 +184,8 @@ def _solve(
         path = _em(likelihood, x)
         x = problem.clip(path.pop())
     if inverse_hessian_root is None and (nearer := likelihood.model.presolve(likelihood, x)) is not x:
+        nearer, root = nearer if isinstance(nearer, Presolved) else (nearer, None)
+        inverse_hessian_root = None if likelihood.is_narrowed else root
         inside = problem.inside(nearer) if likelihood.is_narrowed else nearer
         path, x = (path, x) if inside is None else ([*path, x], inside)
     solution = maximise(

@@ -36,6 +36,14 @@ class Diagnosis(NamedTuple):
     """Those to blame, which lose their standard errors. If any of them is fixed, the diagnosis lapses."""
 
 
+class Presolved(NamedTuple):
+    """A point near a maximum, and a root of the inverse Hessian there if finding the point gave one."""
+
+    x: Array
+    inverse_hessian_root: Array | None = None
+    """A row for each entry of the vector, and a column for each free one."""
+
+
 class Observed(NamedTuple):
     """An observed variable of a PyMC model."""
 
@@ -140,7 +148,7 @@ class Specification:
         """Further guesses, best first. When they run out, points are scattered around the first."""
         return ()
 
-    def presolve(self, likelihood: Any, x: Array) -> Array:
+    def presolve(self, likelihood: Any, x: Array) -> Array | Presolved:
         """Carry a start towards its maximum by steps that suit the model, such as those of least squares.
 
         It is given the model's `Likelihood` on the data, and the engine's vector.

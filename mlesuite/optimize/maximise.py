@@ -55,7 +55,8 @@ def maximise(
             return replace(solution or Solution(at.x, at.value, "not_converged"), path=tuple(path))
 
     if known:
-        at, inverse_hessian_root = _approach(problem, at, known, path)
+        if not any(is_near(maximum, at) for maximum in known):
+            at, inverse_hessian_root = _approach(problem, at, known, path)
         if same := next((maximum for maximum in known if is_near(maximum, at)), None):
             return replace(same, path=(*path, same.x))
 

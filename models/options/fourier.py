@@ -35,8 +35,10 @@ PANELS, NODES = 5, 16
 RESOLUTION, CEILING = 1e-11, 0.99
 """The range of prices that have an implied volatility, as a fraction of the lesser of forward and strike."""
 
+CHUNK = 4096  # pieces at a time, whose temporary arrays fit in the processor's cache
+
 POINTS, WEIGHTS = leggauss(NODES)
-_ORDERS = np.arange(NODES)[:, None]
+_ORDERS, _RIGHT = np.arange(NODES)[:, None], slice(NODES // 2, None)
 _EXPANSION = (2 * _ORDERS + 1) * 1j**_ORDERS * legvander(POINTS, NODES - 1).T * WEIGHTS
 
 
@@ -69,12 +71,17 @@ def quadrature(
 
     quote = np.repeat(np.arange(len(smile)), counts[smile])
     panel = np.arange(len(quote)) + (counts.cumsum()[smile] - counts[smile].cumsum())[quote]
-    k = moneyness[quote]
-    weights = _filon(k * half[panel]) * np.exp(abs(k) / 2 + 1j * k * middle[panel])[:, None]
-    sizes = (half[:, None] / (np.pi * (u**2 + 1 / 4)))[panel]
+    cosines, sines = np.empty((2, len(panel), NODES))
+    sizes = half[:, None] / (np.pi * (u**2 + 1 / 4))
+    for first_piece in range(0, len(panel), CHUNK):
+        part = slice(first_piece, first_piece + CHUNK)
+        own, k = panel[part], moneyness[quote[part]]
+        weights, size = _filon(k * half[own]), sizes[own]
+        weights *= np.exp(k * 1j * middle[own] + abs(k) / 2)[:, None]
+        cosines[part], sines[part] = weights.real * size, weights.imag * size
     owner = owner.repeat(NODES)
     dates, panels, quotes = (numbers.astype(np.int32) for numbers in (date[owner], panel, quote))  # as PyMC keeps them
-    return Quadrature(u.ravel(), maturity[owner], dates, weights.real * sizes, weights.imag * sizes, panels, quotes)
+    return Quadrature(u.ravel(), maturity[owner], dates, cosines, sines, panels, quotes)
 
 
 def blur(vol: Array, moneyness: Array, maturity: Array) -> Array:
@@ -111,20 +118,27 @@ def price(
     """
 
     def integrand(u: Variable, T: Variable, *values: Variable) -> list[Variable]:
-        phi = log_phi(u, T, *values).exp() - pt.exp(-(u**2 + 1 / 4) * CONTROL**2 * T / 2)
+        phi = beyond_control(log_phi, u, T, *values)
         return [phi.real, phi.imag]
 
-    def integral(real: Variable, imag: Variable) -> Variable:
-        real, imag = (part.reshape((-1, NODES))[rule.piece_panel] for part in (real, imag))
-        return pt.zeros(k.shape)[rule.piece_quote].inc((rule.sines * imag - rule.cosines * real).sum(axis=1))
-
     nodes = [rule.u, rule.maturity], [p[rule.date_code] if p.ndim else p for p in parameters]
-    prices, _ = _implied(integral(*each(integrand, *nodes)), k, T)
+    prices, _ = _implied(integral(rule, k, *each(integrand, *nodes)), k, T)
 
     real, imag = each_with_slopes(integrand, *nodes)
-    first, *slopes = (integral(real[:, j], imag[:, j]) for j in range(1 + len(parameters)))
+    first, *slopes = (integral(rule, k, real[:, j], imag[:, j]) for j in range(1 + len(parameters)))
     same, rate = _implied(first, k, T)
     return prices, pt.stack([same.vol, *(rate * slope for slope in slopes)], axis=1)
+
+
+def beyond_control(log_phi: Callable[..., Complex], u: Variable, T: Variable, *parameters: Variable) -> Complex:
+    """phi - phi_Black."""
+    return log_phi(u, T, *parameters).exp() - pt.exp(-(u**2 + 1 / 4) * CONTROL**2 * T / 2)
+
+
+def integral(rule: Quadrature[Variable, Variable], k: Variable, real: Variable, imag: Variable) -> Variable:
+    """What each price has beyond Black's, over the lesser of forward and strike, from `beyond_control` at the nodes."""
+    real, imag = (part.reshape((-1, NODES))[rule.piece_panel] for part in (real, imag))
+    return pt.zeros(k.shape)[rule.piece_quote].inc((rule.sines * imag - rule.cosines * real).sum(axis=1))
 
 
 def _implied(correction: Variable, k: Variable, T: Variable) -> tuple[Prices, Variable]:
@@ -165,12 +179,15 @@ def _panels(level: int) -> Array:
 
 def _filon(frequency: Array) -> Array:
     """For each frequency w, the weights of f at the Gauss points in the integral of exp(iwt) f(t) from -1 to 1."""
-    weights = np.empty((len(frequency), NODES), complex)
     slow = abs(frequency) < 0.4 * NODES  # there Gauss's own rule does as well, and the recurrence is unstable
-    weights[slow] = np.exp(1j * frequency[slow, None] * POINTS) * WEIGHTS
+    right = np.empty((len(frequency), NODES // 2), complex)  # those on the left are their conjugates
+    angles = frequency[slow, None] * POINTS[_RIGHT]
+    right.real[slow], right.imag[slow] = np.cos(angles) * WEIGHTS[_RIGHT], np.sin(angles) * WEIGHTS[_RIGHT]
     w = frequency[~slow]
-    bessel = [np.sin(w) / w, np.sin(w) / w**2 - np.cos(w) / w]  # spherical: the transforms of Legendre's polynomials
+    bessel = np.empty((NODES, len(w)))  # spherical: the transforms of Legendre's polynomials
+    bessel[0] = np.sin(w) / w
+    bessel[1], ratios = (bessel[0] - np.cos(w)) / w, (2 * _ORDERS + 1) / w
     for order in range(1, NODES - 1):  # `spherical_jn` starts anew for each order, and takes 20 times as long
-        bessel.append((2 * order + 1) / w * bessel[-1] - bessel[-2])
-    weights[~slow] = np.transpose(bessel) @ _EXPANSION
-    return weights
+        bessel[order + 1] = ratios[order] * bessel[order] - bessel[order - 1]
+    right[~slow] = bessel.T @ _EXPANSION[:, _RIGHT]
+    return np.concatenate([right[:, ::-1].conj(), right], axis=1)

@@ -28,13 +28,13 @@ class Heston(SurfaceModel):
     Quotes of several dates share every parameter but `v0`.
     """
 
-    default_starts = 5
+    most_misspecification = 10.0
 
     def equations(self) -> list[str]:
         return [
             "dF / F = sqrt(v) dW,  v(0) = v0",
             "dv = kappa (theta - v) dt + sigma sqrt(v) dZ,  corr(dW, dZ) = rho",
-            "implied_vol ~ Normal(the model's, noise / sqrt(weight))",
+            self.noise_equation("the model's"),
         ]
 
     def declare(self) -> list[Variable]:
@@ -56,24 +56,24 @@ class Heston(SurfaceModel):
         return (root * T - z.log1p() * (2 / square)) * (kappa * theta) - span / (z + 1) * (v0 * a / 2)
 
     def priors(self, data: ms.Data) -> dict[str, Variable]:
-        return {
+        return super().priors(data) | {
             "kappa": pm.HalfNormal.dist(5 * _typical_rate(data)),
             "theta": pm.HalfNormal.dist(5 * np.mean(data.y**2)),
         }
 
     def start(self, data: ms.Data) -> Point:
         """Variances from the quotes nearest the money, at the shortest and the longest maturity."""
-        maturity, date = data["maturity"], quotes.date_codes(data)
+        maturity, date, vols = data["maturity"], quotes.date_codes(data), self.start_vols(data)
         moneyness = np.log(quotes.forwards(data) / data["strike"]) / np.sqrt(maturity)
         order = np.lexsort((abs(moneyness), maturity, date))
         quoted, first = np.unique(date[order], return_index=True)
         every_date = range(len(quotes.dates(data)) or 1)  # `hold_back` may leave one without quotes
-        v0 = np.interp(every_date, quoted, data.y[order[first]] ** 2)
-        theta = data.y[np.lexsort((abs(moneyness), -maturity))[0]] ** 2
-        skew = (moneyness - moneyness.mean()) @ data.y
+        v0 = np.interp(every_date, quoted, vols[order[first]] ** 2)
+        theta = vols[np.lexsort((abs(moneyness), -maturity))[0]] ** 2
+        skew = (moneyness - moneyness.mean()) @ vols
         kappa, rho = _typical_rate(data), -np.copysign(0.5, skew)
-        sigma, noise = 2 * np.sqrt(kappa * theta), 0.01 * quotes.noise_unit(data)
-        return {"v0": v0, "kappa": kappa, "theta": theta, "sigma": sigma, "rho": rho, "noise": noise}
+        curve = {"v0": v0, "kappa": kappa, "theta": theta, "sigma": 2 * np.sqrt(kappa * theta), "rho": rho}
+        return curve | self.noise_start(data, 0.01)
 
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         first = self.start(data)
@@ -97,6 +97,7 @@ class Bates(Heston):
     """Heston's model with Poisson jumps in the price, whose logs are normal."""
 
     default_starts = 8
+    most_misspecification = SurfaceModel.most_misspecification
 
     def equations(self) -> list[str]:
         _, variance, errors = super().equations()
@@ -136,7 +137,7 @@ class Bates(Heston):
         return _with_jumps(point, rate=0.5, fraction=0.3, tilt=np.copysign(0.7, point["rho"]))
 
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
-        for point in Heston().other_starts(data, rng):
+        for point in Heston(errors=self.errors).other_starts(data, rng):
             yield _with_jumps(point, rng.lognormal(-0.5, 1.5), rng.uniform(0.1, 0.6), rng.uniform(-0.95, 0.7))
 
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:

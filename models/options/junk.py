@@ -1,6 +1,6 @@
 """A junk quote, found by calibrating without it. In a fit to all the quotes the smile bends, and hides it."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import stdtrit
@@ -11,6 +11,7 @@ from mlesuite.base.types import Array
 from mlesuite.inference.estimates import Estimates
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.outliers import dominant_rows
+from mlesuite.model.specification import Presolved
 from mlesuite.models.options import quotes
 from mlesuite.optimize.least_squares import gram
 
@@ -86,6 +87,7 @@ def _one_quote(fit: Estimates, linearised: Array) -> str:
     return (
         f"The quote at {data.where(best.row)} (maturity {maturity:.3g}, strike {strike:g}) has an implied volatility "
         f"of {vol:.4g} where the others imply {best.implied_vol:.3g}, and dominates the likelihood. Correct or drop it."
+        ' With `errors="t"` a fit resists such quotes.'
     )
 
 
@@ -93,7 +95,8 @@ def _refit_without(likelihood: Likelihood, row: int) -> Deletion:
     data, model = likelihood.data, likelihood.model
     others = Likelihood(model, data.rows(np.arange(len(data)) != row), likelihood.fixed)
     start = np.where(likelihood.free, likelihood.layout.pack(model.start(others.data)), likelihood.held)
-    return _deletion(likelihood, likelihood.output(model.presolve(others, start), "linearised", in_search=True), row)
+    x = cast(Presolved, model.presolve(others, start)).x
+    return _deletion(likelihood, likelihood.output(x, "linearised", in_search=True), row)
 
 
 def _deletion(likelihood: Likelihood, linearised: Array, row: int, take_step: bool = False) -> Deletion:

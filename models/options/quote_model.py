@@ -1,30 +1,34 @@
-"""What the models of option quotes share: independent normal errors in implied volatility."""
+"""What the models of option quotes share: independent errors in implied volatility."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Variable
+from scipy.ndimage import median_filter
 
 import mlesuite as ms
+from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, DataLike, Point
+from mlesuite.likelihood.distributions import StudentErrors
 from mlesuite.model.likelihood import Likelihood
+from mlesuite.model.specification import Presolved
 from mlesuite.models.common.calibration import Calibration
-from mlesuite.models.options import quotes
+from mlesuite.models.options import greeks, noise, quotes
 from mlesuite.models.options.junk import junk_quotes
-from mlesuite.optimize.least_squares import Jacobian, least_squares
+from mlesuite.models.options.presolve import Presolver
 from mlesuite.optimize.search import DISTINCT
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NEAR_ENOUGH = 1e-3
-"""Least squares hand over to the engine this near the minimum, in squared standard errors."""
+NEIGHBOURS = 5  # quotes, of which two may be junk
+LARGEST_FALL = 0.99
 
 
 class QuoteFit(ms.Fit):
@@ -51,15 +55,56 @@ class QuoteFit(ms.Fit):
         """
         return self._on_grid(grid, se, "price")
 
+    def greeks(self, grid: object = None) -> pd.DataFrame:
+        """The sensitivities of `price`, by differentiating the pricer with the parameters held.
+
+        Parameters
+        ----------
+        grid : DataFrame or dict, optional
+            Contracts as for `price`: calls, or puts where `type` says so. By default, the quotes' own.
+
+        Returns
+        -------
+        DataFrame
+            For one long option on one unit, in the strike's currency. `delta` and `gamma` are derivatives in the spot.
+            `vega` is per unit of the initial volatility, `sqrt(v0)` or SABR's `alpha`: divide by 100 for a point.
+            `theta` is per year that passes, with the spot, the rate and the dividend yield held.
+            Quotes without a `spot` imply one: their forwards, extrapolated to a maturity of zero. With a single
+            maturity that is the forward itself, as for an option on a future.
+
+        Examples
+        --------
+        >>> truth = {"v0": 0.04, "kappa": 1.5, "theta": 0.06, "sigma": 0.6, "rho": -0.7, "noise": 0.001}
+        >>> fit = ms.models.Heston().fit(ms.models.Heston().simulate(truth, 60, seed=0))
+        >>> fit.greeks({"maturity": 1.0, "strike": 100, "type": ["call", "put"]})["delta"].round(1).tolist()
+        [0.7, -0.3]
+        """
+        data = self._grid(grid)
+        return greeks.in_spot(self.model.forward_greeks(self.point, data), data, self.data)
+
     @cached_property
     def data_warning(self) -> str:
-        return junk_quotes(self)
+        return junk_quotes(self) if self.model.errors == "normal" else ""
+
+    def warn(self, stacklevel: int = 3) -> Self:
+        """Either bound of `noise_nu` is an ordinary outcome, which calls for no remedy."""
+        labels = self.likelihood.labels
+        on_bounds = {labels[number % len(labels)] for number in self.solution.active}
+        return self if self.status == "boundary" and on_bounds == {"noise_nu"} else super().warn(stacklevel + 1)
 
     @property
     def quotes(self) -> pd.DataFrame:
-        """The quotes, with the model's volatility `fitted`, the `error` of each, and its standardised `residual`."""
+        """The quotes, with the model's volatility `fitted`, the `error` of each, and its standardised `residual`.
+
+        Under t errors, `robust_weight` is the part of its weight that a quote kept, from 0 to 1, and `outlier` marks
+        those that are missed by over five robust standard deviations.
+        """
         fitted, frame = self.fitted.to_numpy(), quotes.as_frame(self.data)
-        return frame.assign(fitted=fitted, error=self.data.y - fitted, residual=self.residuals.to_numpy())
+        frame = frame.assign(fitted=fitted, error=self.data.y - fitted, residual=self.residuals.to_numpy())
+        if self.model.errors == "normal":
+            return frame
+        weighted = (self.data.y - fitted) * np.sqrt(quotes.weights(self.data))
+        return frame.assign(**noise.downweighting(weighted, self.point["noise"], self.point["noise_nu"]))
 
     @property
     def rmse(self) -> float:
@@ -84,10 +129,19 @@ class QuoteFit(ms.Fit):
 
     def _findings(self) -> list[str]:
         """The remarks on the calibration itself, which come straight after the fit statistics."""
-        return [
+        lines = [
             f"RMSE {100 * self.rmse:.3g} volatility points. The standard errors assume independent quote noise: where "
             "the model misses whole stretches of a smile, they are too small."
         ]
+        if self.model.errors == "t" and (table := self.quotes)["outlier"].any():
+            errors, is_outlier = table["error"].to_numpy(), table["outlier"].to_numpy()
+            worst, rest = abs(np.where(is_outlier, errors, 0)).argmax(), np.sqrt(np.nanmean(errors[~is_outlier] ** 2))
+            lines.append(
+                f"Outliers, which carry next to no weight: {is_outlier.sum():,} of the {len(table):,} quotes, the "
+                f"worst at {self.data.where(worst)}. Without them the RMSE is {100 * rest:.3g} volatility points. "
+                "`fit.quotes` marks them."
+            )
+        return lines
 
     def remarks(self) -> list[str]:
         lines = self._findings()
@@ -99,8 +153,11 @@ class QuoteFit(ms.Fit):
         first, *rest = super().remarks()
         return [first, *lines, *rest]
 
+    def _grid(self, grid: object) -> ms.Data:
+        return self.data if grid is None else self.model.contracts(quotes.read_grid(grid, self.data))
+
     def _on_grid(self, grid: object, se: bool, name: str) -> pd.Series | pd.DataFrame:
-        data = self.data if grid is None else self.model.contracts(quotes.read_grid(grid, self.data))
+        data = self._grid(grid)
         likelihood = Likelihood(self.model, data).refined(self.solution.x)
         side = quotes.sides(data) if name == "price" else 1
         intrinsic = np.maximum(side * (quotes.forwards(data) - data["strike"]), 0)
@@ -116,9 +173,14 @@ class QuoteFit(ms.Fit):
 class QuoteModel(Calibration):
     """A model of implied volatilities. Its `graph` declares its parameters, then ends in `observe_quotes`."""
 
+    errors: Literal["normal", "t"] = field(default="normal", kw_only=True)
+
     fit_class: ClassVar[type[ms.Fit]] = QuoteFit
     priced: ClassVar[tuple[str, ...]] = ("implied_vol", "time_value")
     """Outputs that are compiled together."""
+
+    def __post_init__(self) -> None:
+        require_option("errors", self.errors, ("normal", "t"))
 
     def prepare(self, frame: DataLike) -> ms.Data:
         return self.contracts(quotes.read_quotes(frame))
@@ -139,29 +201,52 @@ class QuoteModel(Calibration):
         """Quotes `y` around the model's `vol`. The pricer's own error, `blur`, adds to their noise.
 
         `extra` holds the `implied_vol` and the `time_value` that a grid gets, and as `linearised`, columns
-        of `vol` and its slope in each parameter but the noise.
+        of `vol` and its slope in each parameter of the curve.
         """
+        nu = noise.declare_nu(y.size, self.curve_size()) if self.errors == "t" else None
         exact = "The quotes are fitted exactly: noise is at its floor, just above the error of the pricer."
+        if nu is not None:
+            exact = exact.replace("The quotes are", "All quotes but any outliers are")
         floor = self.least_noise * pt.exp(pt.log(weight).mean() / 2)  # `quotes.noise_unit`, in the graph
-        scale = pt.sqrt(ms.parameter("noise", floor, at_lower=exact) ** 2 / weight + blur**2)
-        pm.Normal("observed", vol, scale, observed=y)
-        return ms.Outputs(vol, (y - vol) / scale, extra=extra)
+        square = ms.parameter("noise", floor, at_lower=exact) ** 2 / weight + blur**2
+        if nu is None:
+            pm.Normal("observed", vol, pt.sqrt(square), observed=y)
+        else:
+            StudentErrors().observe(y, vol, square, nu)
+        return ms.Outputs(vol, (y - vol) / pt.sqrt(square), extra=extra)
 
-    def presolve(self, likelihood: Likelihood, x: Array) -> Array:
-        """Whatever the noise, the other parameters minimise the sum of squares."""
-        data, grouped, bounds = likelihood.data, quotes.by_date(likelihood), likelihood.problem.bounds(x)
-        row_scale, least_noise = np.sqrt(self._trust(data) * likelihood.scored / likelihood.nobs), bounds[0][-1]
+    def curve_size(self) -> Variable:
+        """The number of entries of the parameters that the graph has declared so far."""
+        model = pm.modelcontext(None)
+        sizes = [model.dim_lengths[self.open_dim] if rv.ndim else 1 for rv in model.free_RVs]
+        return pt.as_tensor(sum(sizes))
 
-        def linearised(x: Array) -> tuple[Array, Jacobian]:
-            found = row_scale[:, None] * likelihood.output(x, "linearised", in_search=True)
-            return row_scale * data.y - found[:, 0], grouped.by_entry(found[:, 1:])
+    def noise_equation(self, mean: str) -> str:
+        distribution = "StudentT(noise_nu, " if self.errors == "t" else "Normal("
+        return f"implied_vol ~ {distribution}{mean}, noise / sqrt(weight))"
 
-        moving, usual = np.append(likelihood.free[:-1], False), likelihood.layout.pack(self.start(data))
-        tolerance, floor = NEAR_ENOUGH / likelihood.nobs, (least_noise / 100) ** 2
-        x, mean_square = least_squares(linearised, x, moving, bounds, usual, tolerance=tolerance, floor=floor)
-        if likelihood.free[-1] and np.isfinite(mean_square):
-            x[-1] = max(np.sqrt(mean_square), least_noise)
-        return x
+    def noise_start(self, data: ms.Data, vol_error: float) -> Point:
+        tails = {"noise_nu": noise.FIRST_NU} if self.errors == "t" else {}
+        return tails | {"noise": vol_error * quotes.noise_unit(data)}
+
+    def start_vols(self, data: ms.Data) -> Array:
+        """The volatilities that a start is read from. Under t errors, each is the median of those around it."""
+        if self.errors == "normal":
+            return data.y
+        order = np.lexsort((data["strike"], data["maturity"], quotes.date_codes(data)))
+        vols = np.empty(len(data))
+        vols[order] = median_filter(data.y[order], NEIGHBOURS, mode="mirror")
+        return vols
+
+    def priors(self, data: ms.Data) -> dict[str, Variable]:
+        return {"noise_nu": StudentErrors().priors()["nu"]} if self.errors == "t" else {}
+
+    def presolve(self, likelihood: Likelihood, x: Array) -> Presolved:
+        return Presolver(likelihood, self._trust(likelihood.data))(x)
+
+    def forward_greeks(self, point: Point, data: ms.Data) -> Array:
+        """A row for each contract, with the columns of `greeks.of_forward`."""
+        raise NotImplementedError
 
     def _trust(self, data: ms.Data) -> Array:
         """The weights of the squares: the quotes' own, less any that the pricer cannot honour in an exact fit."""
@@ -188,8 +273,11 @@ class QuoteModel(Calibration):
 
     def draw(self, point: Point, data: ms.Data, rng: np.random.Generator) -> Array:
         likelihood = Likelihood(self, data)
-        errors = point["noise"] / np.sqrt(quotes.weights(data)) * rng.standard_normal(len(data))
-        return likelihood.output(point, "linearised")[:, 0] + errors
+        vols, scales = likelihood.output(point, "linearised")[:, 0], point["noise"] / np.sqrt(quotes.weights(data))
+        if self.errors == "normal":
+            return vols + scales * rng.standard_normal(len(data))
+        # A t has tails that no volatility could have, so an error is at most the volatility, and less downwards.
+        return vols + (scales * rng.standard_t(point["noise_nu"], len(data))).clip(-LARGEST_FALL * vols, vols)
 
     def as_input(self, data: ms.Data) -> pd.DataFrame:
         return quotes.as_frame(data)

@@ -26,7 +26,7 @@ from mlesuite.models.common.columns import named_columns, plain_name
 CONTRACT = ("maturity", "strike")
 MARKET = ("forward", "spot", "rate", "dividend")
 OPTIONAL = (*MARKET, "weight", "date", "type")
-RESULTS = ("implied_vol", "fitted", "error", "residual")
+RESULTS = ("implied_vol", "fitted", "error", "residual", "robust_weight", "outlier")
 """What `fit.quotes` has beside the contracts, so that it too can be priced."""
 
 SAME_MATURITY = 1e-9

@@ -1,7 +1,8 @@
 """The SABR smile, by the expansions of Hagan, Kumar, Lesniewski and Woodward (2002)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from math import isfinite
 from numbers import Real
 from typing import Literal
@@ -15,10 +16,12 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.options import require_option
 from mlesuite.base.types import Array, Point
+from mlesuite.compiler.function import interpreted
+from mlesuite.compiler.lock import LOCK
 from mlesuite.likelihood.distributions import normal_cdf, normal_pdf
 from mlesuite.models.common.black import black
 from mlesuite.models.common.rowwise import each, each_with_slopes
-from mlesuite.models.options import quotes
+from mlesuite.models.options import greeks, quotes
 from mlesuite.models.options.quote_model import QuoteModel
 
 WIDEST_RHO = 0.9999
@@ -43,6 +46,7 @@ class SABR(QuoteModel):
     least_noise = 1e-8
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_option("vol", self.vol, ("lognormal", "normal"))
         if self.beta is not None and not (isinstance(self.beta, Real) and 0 <= self.beta <= 1):
             raise ValueError(f"`beta` must lie between 0 and 1, or be None to be estimated, not {self.beta!r}.")
@@ -59,7 +63,7 @@ class SABR(QuoteModel):
         return [
             f"dF = a {level}^{'beta' if self.beta is None else f'{self.beta:g}'} dW,  a(0) = alpha",
             "da = nu a dZ,  corr(dW, dZ) = rho",
-            f"implied_vol ~ Normal(Hagan's {self.vol} volatility, noise / sqrt(weight))",
+            self.noise_equation(f"Hagan's {self.vol} volatility"),
         ]
 
     def prepare(self, frame: object) -> ms.Data:
@@ -102,16 +106,23 @@ class SABR(QuoteModel):
         (linearised,) = each_with_slopes(self._hagan, rows, parameters)
 
         valid = pt.where(vol > 0, vol, np.nan)
-        deviation, side = valid * pt.sqrt(T), pt.where(K < F, -1, 1)
-        if self.vol == "lognormal":
-            time_value = K * black(pt.log(F / K), deviation, side)
-        else:
-            away = abs(F - K) / deviation
-            time_value = deviation * (normal_pdf(away) - away * normal_cdf(-away))
+        time_value = self._price(F, K, valid * pt.sqrt(T), pt.where(K < F, -1, 1))
         return self.observe_quotes(y, weight, vol, linearised=linearised, implied_vol=valid, time_value=time_value)
 
+    def _price(self, F: Variable, K: Variable, deviation: Variable, side: Variable) -> Variable:
+        """Black's or Bachelier's, undiscounted: a call's, or with a `side` of -1 a put's."""
+        if self.vol == "lognormal":
+            return K * black(pt.log(F / K), deviation, side)
+        within = side * (F - K) / deviation
+        return deviation * (normal_pdf(within) + within * normal_cdf(within))
+
+    def forward_greeks(self, point: Point, data: ms.Data) -> Array:
+        inputs, beta = self.inputs(data), point.get("beta", self.beta)
+        rows = inputs["F"], inputs["K"], inputs["T"], quotes.sides(data), np.full(len(data), point["alpha"])
+        return _greeks_function(self)(*rows, beta, point["rho"], point["nu"])[0]
+
     def _hagan(self, F: Variable, K: Variable, T: Variable, beta: Variable, *parameters: Variable) -> list[Variable]:
-        """The implied volatility, for scalars."""
+        """The implied volatility."""
         alpha, rho, nu = parameters
         drift = (2 - 3 * rho**2) * nu**2 / 24
         if self._signed:
@@ -126,9 +137,9 @@ class SABR(QuoteModel):
     def priors(self, data: ms.Data) -> dict[str, Variable]:
         """With `beta` free, a flat `alpha` would tilt `beta` by the forward's unit. This is nearly flat in its log."""
         if self.beta is not None:
-            return {}
+            return super().priors(data)
         span = abs(np.log(quotes.forwards(data).mean() + self.shift))
-        return {"alpha": pm.LogNormal.dist(np.log(self.start(data)["alpha"]), 2 + 2 * span)}
+        return super().priors(data) | {"alpha": pm.LogNormal.dist(np.log(self.start(data)["alpha"]), 2 + 2 * span)}
 
     def start(self, data: ms.Data) -> Point:
         return self._guess(data, 0.5, -0.2, 0.5)
@@ -144,13 +155,22 @@ class SABR(QuoteModel):
         forward = quotes.forwards(data)
         row = abs(data["strike"] - forward).argmin()
         power = (1 if self.vol == "lognormal" else 0) - (beta if self.beta is None else self.beta)
-        alpha, nu = data.y[row] * abs(forward[row] + self.shift) ** power, total_nu / np.sqrt(data["maturity"][row])
-        noise = data.y[row] / 100 * quotes.noise_unit(data)
-        return {"beta": beta, "alpha": alpha, "rho": rho, "nu": nu, "noise": noise}
+        vol = self.start_vols(data)[row]
+        alpha, nu = vol * abs(forward[row] + self.shift) ** power, total_nu / np.sqrt(data["maturity"][row])
+        return {"beta": beta, "alpha": alpha, "rho": rho, "nu": nu} | self.noise_start(data, vol / 100)
 
     def default_grid(self, n: int) -> pd.DataFrame:
         """A year's smile around a forward of 1."""
         return pd.DataFrame({"maturity": 1.0, "strike": np.geomspace(0.6, 1.5, n), "forward": 1.0})
+
+
+@lru_cache(maxsize=32)
+def _greeks_function(model: SABR) -> Callable:
+    with LOCK:
+        inputs = F, K, T, side, alpha, beta, rho, nu = *pt.dvectors(5), *pt.dscalars(3)
+        (vol,) = model._hagan(F, K, T, beta, alpha, rho, nu)
+        columns = pt.stack(greeks.of_forward(model._price(F, K, vol * pt.sqrt(T), side), F, alpha, T), axis=1)
+        return interpreted(inputs, [pt.where(vol[:, None] > 0, columns, np.nan)])
 
 
 def _z_over_x(z: Variable, rho: Variable) -> Variable:

@@ -14,7 +14,7 @@ from pytensor.graph import Variable
 import mlesuite as ms
 from mlesuite.base.types import Array, Coords, Mask, Point
 from mlesuite.model.likelihood import Likelihood
-from mlesuite.models.options import fourier, quotes
+from mlesuite.models.options import fourier, fourier_greeks, quotes
 from mlesuite.models.options.complex_pairs import Complex
 from mlesuite.models.options.quote_model import QuoteFit, QuoteModel
 from mlesuite.optimize.curvature import STEP
@@ -140,6 +140,10 @@ class SurfaceModel(QuoteModel):
         priced = dict(zip(self.priced, [resolved, lesser * pt.maximum(scaled, 0), scaled, vega]))
         return self.observe_quotes(y, weight, vol, blur, linearised=linearised, **priced)
 
+    def forward_greeks(self, point: Point, data: ms.Data) -> Array:
+        curve = [value for name, value in point.items() if name not in ("noise", "noise_nu")]
+        return fourier_greeks.forward_greeks(self.log_phi, curve, data, FINEST)
+
     def covariance(self, point: Point, data: ms.Data, held: Mask) -> Array | None:
         if not quotes.dates(data):
             return None
@@ -180,7 +184,10 @@ def _steps(likelihood: Likelihood, x: Array) -> Array:
     """For differences: a small part of each entry's standard error given the others, yet well above rounding."""
     linearised = likelihood.output(x, "linearised", in_search=True)
     slopes = np.sqrt(quotes.weights(likelihood.data))[:, None] * linearised[:, 1:]
-    precisions = np.append(gram(quotes.by_date(likelihood).by_entry(slopes)).diagonal(), 2 * likelihood.nobs)
+    precisions = np.full(len(x), 2.0 * likelihood.nobs)  # in units of the noise, as that of the noise itself is
+    of_curve = gram(quotes.by_date(likelihood).by_entry(slopes)).diagonal()
+    precisions[: len(of_curve)] = of_curve
+    precisions[len(of_curve) : -1] *= x[-1] ** 2  # 1 / noise_nu has no units
     return np.clip(STEP * x[-1] / np.sqrt(precisions), LEAST_RELATIVE_STEP * abs(x), LONGEST_STEP)
 
 
