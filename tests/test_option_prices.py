@@ -24,17 +24,17 @@ def black(forward, strike, deviation):
     return forward * norm.cdf(d1) - strike * norm.cdf(d1 - deviation)
 
 
-def by_quantlib(params, days, strikes, rate=0.03, dividend=0.01):
+def by_quantlib(params, days, strikes, rate=0.03, dividend=0.01, spot=100, side=ql.Option.Call):
     ql.Settings.instance().evaluationDate = TODAY
     curves = [ql.YieldTermStructureHandle(ql.FlatForward(TODAY, r, ql.Actual365Fixed())) for r in (rate, dividend)]
-    arguments = *curves, ql.QuoteHandle(ql.SimpleQuote(100)), *(v for name, v in params.items() if name != "noise")
+    arguments = *curves, ql.QuoteHandle(ql.SimpleQuote(spot)), *(v for name, v in params.items() if name != "noise")
     if "jump_rate" in params:
         engine = ql.BatesEngine(ql.BatesModel(ql.BatesProcess(*arguments)), 1e-11, 10**6)
     else:
         engine = ql.AnalyticHestonEngine(ql.HestonModel(ql.HestonProcess(*arguments)), 1e-11, 10**6)
     prices = []
     for strike in strikes:
-        option = ql.VanillaOption(ql.PlainVanillaPayoff(ql.Option.Call, strike), ql.EuropeanExercise(TODAY + days))
+        option = ql.VanillaOption(ql.PlainVanillaPayoff(side, strike), ql.EuropeanExercise(TODAY + days))
         option.setPricingEngine(engine)
         prices.append(option.NPV())
     return np.array(prices)

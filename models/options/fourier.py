@@ -35,6 +35,9 @@ PANELS, NODES = 5, 16
 RESOLUTION, CEILING = 1e-11, 0.99
 """The range of prices that have an implied volatility, as a fraction of the lesser of forward and strike."""
 
+EXCESS = 20
+"""The terms that `error_bound` adds up were over 50 times the true error, on 570 random surfaces."""
+
 CHUNK = 4096  # pieces at a time, whose temporary arrays fit in the processor's cache
 
 POINTS, WEIGHTS = leggauss(NODES)
@@ -84,6 +87,19 @@ def quadrature(
     return Quadrature(u.ravel(), maturity[owner], dates, cosines, sines, panels, quotes)
 
 
+def error_bound(rule: Quadrature[Array, NDArray[np.int32]], k: Array, real: Array, imag: Array) -> Array:
+    """A generous estimate of each value's error, from the integrand at the nodes.
+
+    It adds the last terms of each panel's Legendre series, and what would lie beyond the range if phi fell no further.
+    """
+    u = rule.u.reshape(-1, NODES)
+    integrand = (real + 1j * imag).reshape(u.shape) / (np.pi * (u**2 + 1 / 4))
+    errors = abs(integrand @ _EXPANSION[-2:].T).sum(axis=1) * (u[:, -1] - u[:, 0])
+    is_last = np.append(u[1:, 0] < u[:-1, -1], True)
+    errors += is_last * abs(integrand[:, -NODES // 4 :]).max(axis=1) * u[:, -1]
+    return np.bincount(rule.piece_quote, errors[rule.piece_panel]) * np.exp(abs(k) / 2) / EXCESS
+
+
 def blur(vol: Array, moneyness: Array, maturity: Array) -> Array:
     """How far a change in price of the resolution moves each volatility. It is negligible for any price that trades."""
     deviation = vol * np.sqrt(maturity)
@@ -111,8 +127,8 @@ def price(
     rule: Quadrature[Variable, Variable],
     k: Variable,
     T: Variable,
-) -> tuple[Prices, Variable]:
-    """The prices under `log_phi(u, T, *parameters)`, and columns of the volatility and its slope in each parameter.
+) -> tuple[Prices, Variable, list[Variable]]:
+    """The prices under `log_phi(u, T, *parameters)`, columns of the volatility and its slopes, and the integrand.
 
     A parameter is a scalar, or has a value for each date.
     """
@@ -122,12 +138,13 @@ def price(
         return [phi.real, phi.imag]
 
     nodes = [rule.u, rule.maturity], [p[rule.date_code] if p.ndim else p for p in parameters]
-    prices, _ = _implied(integral(rule, k, *each(integrand, *nodes)), k, T)
+    at_nodes = each(integrand, *nodes)
+    prices, _ = _implied(integral(rule, k, *at_nodes), k, T)
 
     real, imag = each_with_slopes(integrand, *nodes)
     first, *slopes = (integral(rule, k, real[:, j], imag[:, j]) for j in range(1 + len(parameters)))
     same, rate = _implied(first, k, T)
-    return prices, pt.stack([same.vol, *(rate * slope for slope in slopes)], axis=1)
+    return prices, pt.stack([same.vol, *(rate * slope for slope in slopes)], axis=1), at_nodes
 
 
 def beyond_control(log_phi: Callable[..., Complex], u: Variable, T: Variable, *parameters: Variable) -> Complex:

@@ -10,6 +10,7 @@ from pytensor.graph import Variable
 
 import mlesuite as ms
 from mlesuite.base.types import Point
+from mlesuite.model.estimation import NEAR_ZERO
 from mlesuite.models.options import quotes
 from mlesuite.models.options.complex_pairs import Complex
 from mlesuite.models.options.surface import SurfaceModel
@@ -28,7 +29,8 @@ class Heston(SurfaceModel):
     Quotes of several dates share every parameter but `v0`.
     """
 
-    most_misspecification = 10.0
+    most_misspecification = 12.0
+    """The first start has found the best maximum even of surfaces that the model misses badly."""
 
     def equations(self) -> list[str]:
         return [
@@ -80,6 +82,11 @@ class Heston(SurfaceModel):
         while True:
             kappa, theta, sigma = (first[name] * rng.lognormal(0, 1) for name in ("kappa", "theta", "sigma"))
             yield first | {"kappa": kappa, "theta": theta, "sigma": sigma, "rho": rng.uniform(-0.9, 0.5)}
+
+    def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
+        """Where the variance hardly moves, the quotes say little of `rho`, whose sign may be wrong."""
+        is_on_bound = abs(point["rho"]) == 1 or not np.all(point["v0"] * point["theta"])
+        return self.default_starts == 1 and bool(is_on_bound or point["sigma"] <= NEAR_ZERO * se["sigma"])
 
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         if point["kappa"] > SLOWEST or not point["sigma"]:

@@ -11,7 +11,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 from scipy.optimize import minimize_scalar
-from scipy.special import betaln, ndtri
+from scipy.special import betaln, ndtri, zeta
 
 import mlesuite as ms
 from mlesuite.base.types import Array
@@ -20,14 +20,16 @@ from mlesuite.likelihood.parameters import INFINITY
 FIRST_NU = 2.0
 """A search starts with tails so heavy that a third of the quotes may be junk."""
 
-LEAST_NU, SMALL_SAMPLE_NU, COLLAPSE_MARGIN = 0.5, 4.0, 3
+LEAST_NU, SMALL_SAMPLE_NU, COLLAPSE_MARGIN = 0.5, 4.0, 6
 """With p parameters and n quotes, the scale can collapse on p of them if nu is below p / (n - p).
 
 So nu is held above a multiple of that, within these limits.
 """
 
-LEAST_CURVATURE = 0.05  # of a quote's weight, where the t's own log-density is convex
+LEAST_CURVATURE = 0.3  # of a quote's weight, where the t's own log-density is convex
 SCALE_TOLERANCE, NU_TOLERANCE = 1e-3, 2e-3  # in the log of the squared scale, and in 1 / nu
+
+NEARLY_NORMAL = 100.0  # beyond this nu, the formula for its information loses its digits
 
 OUTLIER = 5
 """A quote that is missed by so many robust standard deviations is called an outlier."""
@@ -85,6 +87,14 @@ def best_nu(residuals: Array, least_scale: float, least_nu: float) -> float:
     ends = 1 / INFINITY, 1 / least_nu
     found = minimize_scalar(misfit, bounds=ends, method="bounded", options={"xatol": NU_TOLERANCE}).x
     return 1 / next((end for end in ends if abs(found - end) < NU_TOLERANCE), found)
+
+
+def information(scale: float, nu: float) -> Array:
+    """Fisher's, of one quote, for 1 / nu and the scale."""
+    nu = min(nu, NEARLY_NORMAL)
+    of_nu = (zeta(2, nu / 2) - zeta(2, (nu + 1) / 2)) / 4 - (nu + 5) / (2 * nu * (nu + 1) * (nu + 3))
+    mixed = 2 * nu**2 / ((nu + 1) * (nu + 3) * scale)
+    return np.array([[nu**4 * of_nu, mixed], [mixed, 2 * nu / ((nu + 3) * scale**2)]])
 
 
 def downweighting(residuals: Array, scale: float, nu: float) -> dict[str, Array]:

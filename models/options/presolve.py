@@ -16,7 +16,7 @@ from mlesuite.optimize.least_squares import Quadratic, gram, least_squares
 NEAR_ENOUGH = 1e-3
 """Least squares hand over to the engine this near the minimum, in squared standard errors."""
 
-ROUGHLY = 0.3  # the same, before the tails of the errors are estimated
+ROUGHLY = 1.0  # the same, before the tails of the errors are estimated
 ROUNDS = 3  # of estimating the tails and then the curve. They are all but orthogonal, so few are needed
 
 LEAST_PIVOT = 1e-4
@@ -70,7 +70,8 @@ class Presolver:
             residuals = residuals - self.grouped.by_entry(slopes) @ (onward - x)[: self.count]
             onward[-1] = max(loss(residuals[self.rows], least_scale).scale, least_scale)
         onward = np.where(free, onward.clip(lower, upper), onward)
-        return Presolved(onward, None if self.tails else self._inverse_hessian_root(at, onward[-1]))
+        is_regular = free[-1] and onward[-1] > least_scale
+        return Presolved(onward, self._inverse_hessian_root(at, onward) if is_regular else None)
 
     def _linearised(self, x: Array) -> tuple[Array, Array]:
         """The weighted residuals, and the slopes of the weighted volatilities."""
@@ -91,15 +92,14 @@ class Presolver:
         descent = weights * residuals @ self.grouped.by_entry(slopes)
         return Quadratic(found.mean_square, products / self.nobs, descent / self.nobs)
 
-    def _inverse_hessian_root(self, at: Quadratic, scale: float) -> Array | None:
+    def _inverse_hessian_root(self, at: Quadratic, x: Array) -> Array | None:
         """By Gauss and Newton's approximation. It spares the engine a gradient for each parameter."""
         free = self.likelihood.free
         information = np.zeros((len(free), len(free)))
-        information[:-1, :-1], information[-1, -1] = at.products, 2
-        information = information[free][:, free] * (self.nobs / scale**2)
+        information[: self.count, : self.count] = at.products / at.squares
+        information[self.count :, self.count :] = noise.information(x[-1], 1 / x[-2]) if self.tails else 2 / x[-1] ** 2
+        information = self.nobs * information[free][:, free]
         sizes = np.sqrt(information.diagonal())
-        if not len(sizes) or at.squares < scale**2 / 2:  # the noise is on its floor, or is fixed far too high
-            return None
         factor, failed = dpotrf(information / sizes / sizes[:, None])
         if failed or not factor.diagonal().min() > LEAST_PIVOT:
             return None

@@ -87,10 +87,16 @@ class QuoteFit(ms.Fit):
         return junk_quotes(self) if self.model.errors == "normal" else ""
 
     def warn(self, stacklevel: int = 3) -> Self:
-        """Either bound of `noise_nu` is an ordinary outcome, which calls for no remedy."""
+        """Under t errors a bound of the noise's parameters is an ordinary outcome, which calls for no remedy.
+
+        Among few quotes a noise on its floor is not: it may have collapsed.
+        """
         labels = self.likelihood.labels
         on_bounds = {labels[number % len(labels)] for number in self.solution.active}
-        return self if self.status == "boundary" and on_bounds == {"noise_nu"} else super().warn(stacklevel + 1)
+        ordinary = {"noise_nu", "noise"} if self.nobs >= 2 * self.k else {"noise_nu"}
+        if self.model.errors == "t" and self.status == "boundary" and on_bounds <= ordinary:
+            return self
+        return super().warn(stacklevel + 1)
 
     @property
     def quotes(self) -> pd.DataFrame:

@@ -33,6 +33,8 @@ HEADROOM = 0.95
 FINEST, MOST_WEIGHTS = 6, 20_000_000
 """Refining stops at this level, or where the quotes could need more weights than this."""
 
+CHUNK = 2000  # quotes that are checked at a time
+
 _INPUTS: WeakKeyDictionary[ms.Data, dict[str, Array]] = WeakKeyDictionary()
 
 LEAST_RELATIVE_STEP, LONGEST_STEP = 1e-7, 1e-3  # above the pricer's rounding, and within where it is linear
@@ -99,7 +101,7 @@ class SurfaceModel(QuoteModel):
     """Subclasses write `log_phi`. The level of each quote's quadrature travels with the data."""
 
     fit_class: ClassVar[type[ms.Fit]] = SurfaceFit
-    priced = ("implied_vol", "time_value", "scaled_value", "vega")
+    priced = ("implied_vol", "time_value", "scaled_value", "vega", "real", "imag")
     least_noise = 1e-5
     open_dim = "date"
 
@@ -135,9 +137,10 @@ class SurfaceModel(QuoteModel):
 
     def graph(self, y: Variable, weight: Variable, blur: Variable, lesser: Variable, **rest: Variable) -> ms.Outputs:
         k, T = rest.pop("k"), rest.pop("T")
-        (scaled, vol, vega), linearised = fourier.price(self.log_phi, self.declare(), fourier.Quadrature(**rest), k, T)
+        rule = fourier.Quadrature(**rest)
+        (scaled, vol, vega), linearised, integrand = fourier.price(self.log_phi, self.declare(), rule, k, T)
         resolved = pt.where((scaled > 10 * fourier.RESOLUTION) & (scaled < fourier.CEILING), vol, np.nan)
-        priced = dict(zip(self.priced, [resolved, lesser * pt.maximum(scaled, 0), scaled, vega]))
+        priced = dict(zip(self.priced, [resolved, lesser * pt.maximum(scaled, 0), scaled, vega, *integrand]))
         return self.observe_quotes(y, weight, vol, blur, linearised=linearised, **priced)
 
     def forward_greeks(self, point: Point, data: ms.Data) -> Array:
@@ -152,19 +155,25 @@ class SurfaceModel(QuoteModel):
         return quotes.by_date(likelihood).inverse_information(likelihood.problem, x, _steps(likelihood, x), held)
 
     def quadrature_errors(self, point: Point, data: ms.Data) -> Array:
-        """How far each quote's volatility moves at the next level."""
-        (coarse, _), (fine, vega) = (
-            Likelihood(self, rule).output(point, *self.priced, in_search=True)[2:]
-            for rule in (data, _at_levels(data, data["level"] + 1))
-        )
-        return np.maximum(abs(fine - coarse) - ROUNDING, 0) / vega
+        """How far each quote's volatility moves at the next level, or a bound on that where it is evidently small."""
+        inputs = self.inputs(data)
+        *_, coarse, vega, real, imag = Likelihood(self, data).output(point, *self.priced, in_search=True)
+        rule = fourier.Quadrature(*(inputs[name] for name in fourier.Quadrature._fields))
+        errors = fourier.error_bound(rule, inputs["k"], real, imag) / vega
+        doubtful = np.flatnonzero(~(errors < ACCURACY))
+        for first in range(0, len(doubtful), CHUNK):
+            some = data.rows(rows := doubtful[first : first + CHUNK])
+            finer = Likelihood(self, _at_levels(some, some["level"] + 1))
+            fine, vega = finer.output(point, *self.priced, in_search=True)[2:4]
+            errors[rows] = np.maximum(abs(fine - coarse[rows]) - ROUNDING, 0) / vega
+        return errors
 
     def refined(self, point: Point, data: ms.Data) -> ms.Data | None:
-        smile = quotes.smiles(data)
-        finest = min(FINEST, np.log2(MOST_WEIGHTS / (len(data) * fourier.PANELS * fourier.NODES)) - 1)
+        finest = min(FINEST, np.log2(MOST_WEIGHTS / (len(data) * fourier.PANELS * fourier.NODES)))
         coarse = (self.quadrature_errors(point, data) > ACCURACY) & (data["level"] + 1 <= finest)
         if not coarse.any():
             return None
+        smile = quotes.smiles(data)
         finer = _at_levels(data, data["level"] + np.isin(smile, smile[coarse]))
         return self.refined(point, finer) or finer
 
