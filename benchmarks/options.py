@@ -64,7 +64,7 @@ def smiles(days, deviations, vol):
 
 
 def chain(size, even=True):
-    """About `size` quotes at 40 expiries. Uneven, the longest smile has a thousand times the strikes of the shortest."""
+    """About `size` quotes at 40 expiries. Uneven smiles differ in length up to a thousandfold."""
     shares = np.ones(40) if even else np.geomspace(1000, 1, 40)
     deviations = [np.linspace(-3, 2, count) for count in np.ceil(size * shares / shares.sum()).astype(int)]
     truth = {"v0": 0.04, "kappa": 1.5, "theta": 0.06, "sigma": 0.6, "rho": -0.7, "noise": 0.002}

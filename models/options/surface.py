@@ -59,7 +59,7 @@ class SurfaceFit(QuoteFit):
             return super().robust_errors
         likelihood, x, by_date = self.likelihood, self.solution.x, quotes.by_date(self.likelihood)
         variances = by_date.sandwich_variances(likelihood.problem, x, _steps(likelihood, x), covariance)
-        return np.where(np.isnan(self.errors), np.nan, np.sqrt(variances))
+        return np.where(np.isnan(self.errors), np.nan, np.sqrt(variances) * abs(likelihood.layout.jacobian(x)))
 
     def _influences(self) -> Array | None:
         """A history's scores take a pricing for each date's `v0`, which is too much for a display."""

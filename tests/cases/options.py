@@ -42,5 +42,6 @@ CASES = [
         edges=[{"beta": 0}, {"beta": 1}, {"noise": 0.003}],
         **SURFACE,
     ),
+    Case(SABR(errors="t"), SMILE | {"noise_nu": 4}, None, edges=[{"noise_nu": 1e10}, {"nu": 2}], **SURFACE),
     Case(SABR(beta=0, vol="normal"), SMILE | {"alpha": 0.005, "noise": 2e-5}, None, given=rates, **SURFACE),
 ]
