@@ -41,7 +41,7 @@ def noisy(kind, seed):
 
 
 @pytest.mark.parametrize("kind", TRUTH)
-@pytest.mark.parametrize("junk", [[1e-5, 0.9, 0.9], [0.15, 0.25, 0.3]], ids=["gross", "mild"])
+@pytest.mark.parametrize("junk", [[1e-5, 0.9, 0.9], [0.15, 0.28, 0.3]], ids=["gross", "mild"])
 @pytest.mark.parametrize(("good", "rtol"), [("exact", 1e-5), ("rounded", 0.01), ("noisy", 0.1)])
 def test_junk_quotes_move_nothing(kind, junk, good, rtol):
     quotes, rows = noisy(kind, 0) if good == "noisy" else exact(kind).copy(), [5, 11, 48]
