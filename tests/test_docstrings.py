@@ -18,7 +18,7 @@ from docs.public_names import hooks, is_property, members, sections
 from mlesuite.models import DCC, GARCH, Normal, RealizedGARCH, Uniform
 from tests.cases import all_cases
 
-UNFINISHED = "mlesuite.models.options", "mlesuite.models.rates", "mlesuite.models.state_space"
+UNFINISHED = "mlesuite.models.rates", "mlesuite.models.state_space"
 
 EXPORTED = {name: it for section in sections().values() for name, it in section.items()}
 EXPORTED = {name: it for name, it in EXPORTED.items() if not it.__module__.startswith(UNFINISHED)}

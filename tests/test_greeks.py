@@ -27,7 +27,8 @@ def differences(price, step):
 @pytest.mark.parametrize("kind", SIDES)
 @pytest.mark.parametrize(
     ("model", "params", "days"),
-    [(Heston(), HESTON, 2), (Heston(), HESTON, 3650), (Heston(), WILD, 90), (Bates(), BATES, 7), (Bates(), BATES, 730)],
+    [(Heston(), HESTON, 2), (Heston(), HESTON, 3650), (Heston(), WILD, 90)]
+    + [pytest.param(Bates(), BATES, days, marks=pytest.mark.slow) for days in (7, 730)],
     ids=["Heston-2", "Heston-3650", "wild-90", "Bates-7", "Bates-730"],
 )
 def test_fourier_greeks_match_quantlib(model, params, days, kind):
@@ -84,6 +85,7 @@ def test_sabr_greeks_match_quantlib(model, alpha, kind):
     assert_allclose(fit.price(grid), price(), rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_forwards_alone_imply_the_spot_and_each_date_has_its_own_variance():
     contracts = pd.DataFrame({"maturity": np.repeat([0.1, 0.5, 1], 2), "strike": [95, 105] * 3} | MARKET)
     days = {"2024-03-01": 0.03, "2024-03-04": 0.06}

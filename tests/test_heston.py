@@ -1,5 +1,7 @@
 """Calibrating Heston and Bates. The DAX figures are QuantLib 1.44's, on the surface of its test suite."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -250,3 +252,10 @@ def test_a_volatility_beyond_the_pricer_is_refused_and_one_within_it_is_met(mode
     with pytest.raises(ms.DataError, match="the most that can be priced"):
         model.simulate(params, grid=flat)
     assert_allclose(model.simulate(params, grid=flat[:5])["implied_vol"], 6, rtol=1e-5)
+
+
+def test_a_clear_maximum_takes_one_start_and_a_doubtful_one_more():
+    assert len(Heston().fit(Heston().simulate(HESTON, grid=grid(), seed=0), method="newton").starts) == 1
+    faint = Heston().simulate(HESTON | {"sigma": 0.02, "noise": 0.003}, grid=grid(), seed=0)
+    with warnings.catch_warnings(action="ignore", category=ms.FitWarning):
+        assert len(Heston().fit(faint, method="newton").starts) >= 5

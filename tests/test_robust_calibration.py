@@ -78,6 +78,7 @@ def test_the_noise_does_not_collapse_on_a_few_quotes():
         assert SABR(errors="t").fit(noisy(SABR, seed)[::9], method="newton").params["noise"] > 1e-4
 
 
+@pytest.mark.slow
 def test_a_history_with_junk_has_errors_and_survives_a_file(tmp_path):
     quotes = history()
     quotes.loc[[4, 60, 100], "implied_vol"] = 0.9, 1e-5, 0.4

@@ -36,6 +36,11 @@ class Complex:
     def exp(self) -> Complex:
         return Complex(pt.cos(self.imag), pt.sin(self.imag)) * pt.exp(self.real)
 
+    def expm1(self) -> Complex:
+        """The exponential less one, accurate near zero."""
+        rise, sine, cosine = pt.expm1(self.real), pt.sin(self.imag / 2), pt.cos(self.imag / 2)
+        return Complex(rise - 2 * sine**2 * (rise + 1), 2 * sine * cosine * (rise + 1))
+
     def log1p(self) -> Complex:
         """The principal logarithm of one plus this, accurate near zero."""
         return Complex(pt.log1p(self.real * (2 + self.real) + self.imag**2) / 2, pt.arctan2(self.imag, 1 + self.real))

@@ -27,6 +27,33 @@ class Heston(SurfaceModel):
     """A variance that reverts to `theta`, with shocks that are correlated with the price's.
 
     Quotes of several dates share every parameter but `v0`.
+
+    Parameters
+    ----------
+    errors : {"normal", "t"}, default "normal"
+        The distribution of the quotes' errors. Student's t resists junk quotes, and adds the parameter `noise_nu`.
+
+    Notes
+    -----
+    For a forward `F`, the model is::
+
+        dF / F = sqrt(v) dW,   v(0) = v0
+        dv = kappa (theta - v) dt + sigma sqrt(v) dZ,   corr(dW, dZ) = rho
+
+    `v0` and `theta` are annual variances, and `kappa` is per year. `noise` is the scale of the errors in implied
+    volatility, as a decimal. The derived `feller_ratio` is `2 kappa theta / sigma^2`.
+
+    References
+    ----------
+    Heston (1993).
+
+    Examples
+    --------
+    >>> truth = {"v0": 0.04, "kappa": 1.5, "theta": 0.06, "sigma": 0.6, "rho": -0.7, "noise": 0.0005}
+    >>> quotes = ms.models.Heston().simulate(truth, 60, seed=0)
+    >>> quotes.loc[7, "implied_vol"] = 0.9
+    >>> ms.models.Heston(errors="t").fit(quotes).params[["v0", "theta"]].round(2).to_dict()
+    {'v0': 0.04, 'theta': 0.06}
     """
 
     most_misspecification = 12.0
@@ -101,7 +128,30 @@ class Heston(SurfaceModel):
 
 @dataclass(frozen=True)
 class Bates(Heston):
-    """Heston's model with Poisson jumps in the price, whose logs are normal."""
+    """Heston's model with Poisson jumps in the price, whose logs are normal.
+
+    Parameters
+    ----------
+    errors : {"normal", "t"}, default "normal"
+        The distribution of the quotes' errors. Student's t resists junk quotes, and adds the parameter `noise_nu`.
+
+    Notes
+    -----
+    Beside the parameters of `Heston`, `jump_rate` is the number of jumps a year. `jump_mean` and `jump_sd` are the mean
+    and the standard deviation of a jump in the log price. There are often several maxima, which `fit.optima` lists.
+
+    References
+    ----------
+    Bates (1996).
+
+    Examples
+    --------
+    >>> truth = {"v0": 0.04, "kappa": 1.5, "theta": 0.06, "sigma": 0.6, "rho": -0.7, "noise": 0.0001}
+    >>> truth |= {"jump_rate": 0.5, "jump_mean": -0.2, "jump_sd": 0.15}
+    >>> quotes = ms.models.Bates().simulate(truth, 60, seed=0)
+    >>> ms.models.Bates().fit(quotes).params[["jump_rate", "jump_mean"]].round(1).to_dict()
+    {'jump_rate': 0.5, 'jump_mean': -0.2}
+    """
 
     default_starts = 8
     most_misspecification = SurfaceModel.most_misspecification
@@ -128,7 +178,7 @@ class Bates(Heston):
         # Without jumps any size fits, and a vast one must not overflow into zero times infinity.
         mean, sd = (pt.switch(rate > 0, size, pt.minimum(size, 5)) for size in (mean, sd))
         power = Complex(pt.constant(1 / 2), u)
-        jump = (power * mean + power * power * (sd**2 / 2)).exp() - 1
+        jump = (power * mean + power * power * (sd**2 / 2)).expm1()  # or a vast rate would magnify its rounding
         return super().log_phi(u, T, *heston) + (jump - power * pt.expm1(mean + sd**2 / 2)) * (rate * T)
 
     def priors(self, data: ms.Data) -> dict[str, Variable]:

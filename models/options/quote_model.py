@@ -14,7 +14,7 @@ from scipy.ndimage import median_filter
 
 import mlesuite as ms
 from mlesuite.base.options import require_option
-from mlesuite.base.types import Array, DataLike, Point
+from mlesuite.base.types import Array, DataLike, Figure, Point
 from mlesuite.likelihood.distributions import StudentErrors
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Presolved
@@ -23,9 +23,6 @@ from mlesuite.models.options import greeks, noise, quotes
 from mlesuite.models.options.junk import junk_quotes
 from mlesuite.models.options.presolve import Presolver
 from mlesuite.optimize.search import DISTINCT
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 NEIGHBOURS = 5  # quotes, of which two may be junk
 LARGEST_FALL = 0.99
@@ -40,18 +37,54 @@ class QuoteFit(ms.Fit):
         def model(self) -> QuoteModel: ...
 
     def implied_vol(self, grid: object = None, se: bool = False) -> pd.Series | pd.DataFrame:
-        """The model's volatilities on a frame of `maturity` and `strike`, by default the quotes' own.
+        """The model's implied volatilities, at any maturity and strike.
 
-        A history needs `date` too, and one smile needs no `maturity`. Forwards and rates that the grid lacks are
-        interpolated from the quotes. The result is missing where a price is too near a limit to have a volatility.
-        A column that would change nothing is refused, unless the quotes had it too.
+        Parameters
+        ----------
+        grid : DataFrame or dict, optional
+            Contracts, with `maturity` in years and `strike`. By default, the quotes' own. A history needs `date` too,
+            and one smile needs no `maturity`. Forwards and rates that the grid lacks are interpolated from the quotes.
+            A column that would change nothing is refused, unless the quotes had it too.
+        se : bool, default False
+            Whether to add standard errors, by the delta method.
+
+        Returns
+        -------
+        Series or DataFrame
+            Annual volatilities as decimals, or with `se` the columns `estimate` and `se`. They are missing where a
+            price is too near a limit to have a volatility.
+
+        Examples
+        --------
+        >>> smile = {"maturity": 1.0, "strike": [80, 90, 100, 110, 120], "forward": 100}
+        >>> fit = ms.models.SABR().fit(smile | {"implied_vol": [0.251, 0.222, 0.201, 0.189, 0.186]})
+        >>> fit.implied_vol({"strike": [85, 105]}).round(2).tolist()
+        [0.24, 0.19]
         """
         return self._on_grid(grid, se, "implied_vol")
 
     def price(self, grid: object = None, se: bool = False) -> pd.Series | pd.DataFrame:
-        """Prices on a grid as for `implied_vol`, discounted at `rate` if there is one.
+        """The prices of European calls, or of puts where a column `type` says so.
 
-        They are those of calls, or of puts where a column `type` says so.
+        Parameters
+        ----------
+        grid : DataFrame or dict, optional
+            Contracts, as for `implied_vol`. By default, the quotes' own.
+        se : bool, default False
+            Whether to add standard errors, by the delta method.
+
+        Returns
+        -------
+        Series or DataFrame
+            Prices for one unit of the underlying, in the strike's currency, and discounted at `rate` if there is one.
+            With `se`, the columns `estimate` and `se`.
+
+        Examples
+        --------
+        >>> smile = {"maturity": 1.0, "strike": [80, 90, 100, 110, 120], "forward": 100}
+        >>> fit = ms.models.SABR().fit(smile | {"implied_vol": [0.251, 0.222, 0.201, 0.189, 0.186]})
+        >>> fit.price({"strike": 110, "type": ["call", "put"]}).round().tolist()
+        [4.0, 14.0]
         """
         return self._on_grid(grid, se, "price")
 
@@ -74,10 +107,10 @@ class QuoteFit(ms.Fit):
 
         Examples
         --------
-        >>> truth = {"v0": 0.04, "kappa": 1.5, "theta": 0.06, "sigma": 0.6, "rho": -0.7, "noise": 0.001}
-        >>> fit = ms.models.Heston().fit(ms.models.Heston().simulate(truth, 60, seed=0))
-        >>> fit.greeks({"maturity": 1.0, "strike": 100, "type": ["call", "put"]})["delta"].round(1).tolist()
-        [0.7, -0.3]
+        >>> smile = {"maturity": 1.0, "strike": [80, 90, 100, 110, 120], "forward": 100}
+        >>> fit = ms.models.SABR().fit(smile | {"implied_vol": [0.251, 0.222, 0.201, 0.189, 0.186]})
+        >>> fit.greeks({"strike": 100, "type": ["call", "put"]})["delta"].round(1).tolist()
+        [0.6, -0.4]
         """
         data = self._grid(grid)
         return greeks.in_spot(self.model.forward_greeks(self.point, data), data, self.data)
@@ -128,7 +161,24 @@ class QuoteFit(ms.Fit):
         return table
 
     def plot(self, date: object = None) -> Figure:
-        """Each smile against its quotes, and the errors. For a history it is that of one date, by default the last."""
+        """Draw each smile against its quotes, and the errors.
+
+        Parameters
+        ----------
+        date : date or str, optional
+            The date of a history to draw. By default, the last.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each maturity, in percent, and one of the errors, in volatility points.
+
+        Examples
+        --------
+        >>> smile = {"maturity": 1.0, "strike": [80, 90, 100, 110, 120], "forward": 100}
+        >>> fit = ms.models.SABR().fit(smile | {"implied_vol": [0.251, 0.222, 0.201, 0.189, 0.186]})
+        >>> figure = fit.plot()
+        """
         from mlesuite.models.options import plots
 
         return plots.smiles(self, self.quotes, self.implied_vol, date)
@@ -189,6 +239,14 @@ class QuoteModel(Calibration):
         require_option("errors", self.errors, ("normal", "t"))
 
     def prepare(self, frame: DataLike) -> ms.Data:
+        """Gather the quotes.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame or table-like
+            A row for each quote, with `maturity` in years, `strike`, `implied_vol` as a decimal, and its `forward`, or
+            else `spot` and `rate` with any `dividend` yield. `weight` multiplies a quote's precision.
+        """
         return self.contracts(quotes.read_quotes(frame))
 
     def contracts(self, data: ms.Data) -> ms.Data:
@@ -259,12 +317,20 @@ class QuoteModel(Calibration):
         floor = self.least_noise * quotes.noise_unit(data)
         return 1 / (1 / quotes.weights(data) + (self.inputs(data).get("blur", 0) / floor) ** 2)
 
-    def placeholder_data(self, n: int | None, labels: Iterable[str], **given: Any) -> ms.Data:
-        """The contracts are a frame `grid`, or its columns as keywords. Without them, `n` quotes are laid out."""
-        frames = [given.pop(name) for name in ("grid", "quotes") if name in given]
-        if unknown := given.keys() - {*quotes.CONTRACT, *quotes.OPTIONAL}:
+    def placeholder_data(self, n: int | None, labels: Iterable[str], grid: DataLike = None, **columns: Any) -> ms.Data:
+        """Contracts to simulate. Where none are given, `n` of them are laid out.
+
+        Parameters
+        ----------
+        grid : pandas.DataFrame or table-like, optional
+            The contracts, with the columns of the quotes but `implied_vol`.
+        **columns : array_like
+            The same columns as keywords, in place of `grid`.
+        """
+        frames = [frame for frame in (grid, columns.pop("quotes", None)) if frame is not None]
+        if unknown := columns.keys() - {*quotes.CONTRACT, *quotes.OPTIONAL}:
             raise TypeError(f"`simulate` takes a `grid` of contracts, or its columns, and not `{unknown.pop()}`.")
-        frames += [given] if given else []
+        frames += [columns] if columns else []
         if len(frames) > 1 or (n is None and not frames):
             raise ms.DataError(
                 "Give the contracts once, as a frame `grid` or as its columns, or else their number `n`."

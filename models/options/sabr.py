@@ -33,9 +33,39 @@ NEAR_MONEY = 3e-3
 
 @dataclass(frozen=True)
 class SABR(QuoteModel):
-    """One smile. `beta=None` frees `beta`, and `shift` is added to the forward and the strikes.
+    """One smile, of a forward whose volatility is lognormal.
 
-    `vol` says whether the quotes are Black's (`"lognormal"`) or Bachelier's (`"normal"`).
+    Parameters
+    ----------
+    beta : float or None, default 0.5
+        The power of the forward in its volatility, from 0 to 1. With None it is estimated.
+    shift : float, default 0.0
+        What is added to the forward and the strikes, so that they may be negative.
+    vol : {"lognormal", "normal"}, default "lognormal"
+        Whether the quotes are Black's volatilities, or Bachelier's in the forward's units.
+    errors : {"normal", "t"}, default "normal"
+        The distribution of the quotes' errors. Student's t resists junk quotes, and adds the parameter `noise_nu`.
+
+    Notes
+    -----
+    For a forward `F`, the model is::
+
+        dF = a (F + shift)^beta dW,   a(0) = alpha
+        da = nu a dZ,   corr(dW, dZ) = rho
+
+    `alpha` is in units of the forward to the power `1 - beta`, and `nu` is an annual volatility. `noise` is the scale
+    of the errors in implied volatility.
+
+    References
+    ----------
+    Hagan, Kumar, Lesniewski and Woodward (2002).
+
+    Examples
+    --------
+    >>> smile = {"maturity": 1.0, "strike": [80, 90, 100, 110, 120], "forward": 100}
+    >>> fit = ms.models.SABR(beta=1).fit(smile | {"implied_vol": [0.251, 0.222, 0.201, 0.189, 0.186]})
+    >>> round(float(fit.params["alpha"]), 2)
+    0.2
     """
 
     beta: float | None = 0.5
@@ -67,6 +97,14 @@ class SABR(QuoteModel):
         ]
 
     def prepare(self, frame: object) -> ms.Data:
+        """Gather the quotes of one smile.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame or table-like
+            A row for each quote, with one `maturity` in years, `strike`, `implied_vol` as a decimal, and its `forward`,
+            or else `spot` and `rate` with any `dividend` yield. `weight` multiplies a quote's precision.
+        """
         data = super().prepare(frame)
         by = '["date", "maturity"]' if quotes.dates(data) else '"maturity"'
         remedy = f"SABR takes one smile: for several, use `ms.fit_many(model, frame, by={by})`."

@@ -41,6 +41,8 @@ LEAST_RELATIVE_STEP, LONGEST_STEP = 1e-7, 1e-3  # above the pricer's rounding, a
 
 
 class SurfaceFit(QuoteFit):
+    """A calibration of `Heston` or `Bates`, to a surface or to a history of surfaces."""
+
     if TYPE_CHECKING:
 
         @property
