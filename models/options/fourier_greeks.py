@@ -13,6 +13,7 @@ from mlesuite.compiler.lock import LOCK
 from mlesuite.models.common.black import black
 from mlesuite.models.options import fourier, greeks, quotes
 from mlesuite.models.options.complex_pairs import Complex
+from mlesuite.optimize.problem import Indices
 
 ACCURACY = 1e-6
 """A Greek is settled once a finer quadrature moves it by less than this part of its size at the money."""
@@ -31,7 +32,7 @@ def forward_greeks(log_phi: LogPhi, parameters: list[Array], data: ms.Data, fine
     forward, strike, T, side = quotes.forwards(data), data["strike"], data["maturity"], quotes.sides(data)
     k, date, deviation = np.log(forward / strike), quotes.date_codes(data), fourier.CONTROL * np.sqrt(T)
 
-    def at_level(rows: Array, level: int) -> Array:
+    def at_level(rows: Indices, level: int) -> Array:
         rule = fourier.quadrature(smile[rows], T[rows], date[rows], k[rows], np.full(len(rows), level))
         vol = np.sqrt(np.atleast_1d(parameters[0]))[rule.date_code]
         at_nodes = np.ones(len(vol)), vol, *parameters[1:]
@@ -52,7 +53,8 @@ def forward_greeks(log_phi: LogPhi, parameters: list[Array], data: ms.Data, fine
 def _function(log_phi: LogPhi, count: int) -> Callable:
     """In units of the strike, with the forward as a multiple `growth` of today's. It runs as NumPy calls."""
     with LOCK:
-        rule = fourier.Quadrature(*pt.dvectors(2), pt.ivector(), *pt.dmatrices(2), *pt.ivectors(2))
+        kinds = pt.dvector, pt.dvector, pt.ivector, pt.dmatrix, pt.dmatrix, pt.ivector, pt.ivector
+        rule = fourier.Quadrature(*(kind() for kind in kinds))
         node_growth, vol, k, growth, T, side = pt.dvectors(6)
         others = [pt.dscalar() for _ in range(count - 1)]
         shift = (Complex(pt.constant(1 / 2), rule.u) * pt.log(node_growth)).exp()

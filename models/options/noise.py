@@ -82,7 +82,7 @@ def best_nu(residuals: Array, least_scale: float, least_nu: float) -> float:
 
     def misfit(reciprocal: float) -> float:
         nu = 1 / reciprocal
-        return betaln(nu / 2, 1 / 2) + log(nu) / 2 - _concentrated(squares, least_scale, nu)[1]
+        return float(betaln(nu / 2, 1 / 2)) + log(nu) / 2 - _concentrated(squares, least_scale, nu)[1]
 
     ends = 1 / INFINITY, 1 / least_nu
     found = minimize_scalar(misfit, bounds=ends, method="bounded", options={"xatol": NU_TOLERANCE}).x
@@ -97,7 +97,7 @@ def information(scale: float, nu: float) -> Array:
     return np.array([[nu**4 * of_nu, mixed], [mixed, 2 * nu / ((nu + 3) * scale**2)]])
 
 
-def downweighting(residuals: Array, scale: float, nu: float) -> dict[str, Array]:
+def downweighting(residuals: Array, scale: float, nu: float) -> dict[str, np.ndarray]:
     """Each quote's weight in the fit, from 0 to 1, and whether it is an outlier."""
     deviation = max(np.median(np.nan_to_num(abs(residuals))) / ndtri(3 / 4), scale)
     return {"robust_weight": 1 / (1 + (residuals / scale) ** 2 / nu), "outlier": abs(residuals) > OUTLIER * deviation}

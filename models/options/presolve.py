@@ -12,6 +12,7 @@ from mlesuite.model.likelihood import Likelihood
 from mlesuite.model.specification import Presolved
 from mlesuite.models.options import noise, quotes
 from mlesuite.optimize.least_squares import Quadratic, gram, least_squares
+from mlesuite.optimize.problem import Indices
 
 NEAR_ENOUGH = 1e-3
 """Least squares hand over to the engine this near the minimum, in squared standard errors."""
@@ -38,7 +39,7 @@ class Presolver:
         self.moving = likelihood.free & (np.arange(likelihood.layout.size) < self.count)
         self.row_scale = np.sqrt(trust)
         if self.tails and (resolved := trust > RESOLVED * quotes.weights(likelihood.data)).any():
-            self.rows: Array | slice = np.flatnonzero(resolved)
+            self.rows: Indices | slice = np.flatnonzero(resolved)
         else:
             self.rows = slice(None)
         self.nobs = len(trust[self.rows])

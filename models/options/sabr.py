@@ -205,7 +205,8 @@ class SABR(QuoteModel):
 @lru_cache(maxsize=32)
 def _greeks_function(model: SABR) -> Callable:
     with LOCK:
-        inputs = F, K, T, side, alpha, beta, rho, nu = *pt.dvectors(5), *pt.dscalars(3)
+        inputs = [*pt.dvectors(5), *pt.dscalars(3)]
+        F, K, T, side, alpha, beta, rho, nu = inputs
         (vol,) = model._hagan(F, K, T, beta, alpha, rho, nu)
         columns = pt.stack(greeks.of_forward(model._price(F, K, vol * pt.sqrt(T), side), F, alpha, T), axis=1)
         return interpreted(inputs, [pt.where(vol[:, None] > 0, columns, np.nan)])

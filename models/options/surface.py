@@ -158,7 +158,7 @@ class SurfaceModel(QuoteModel):
 
     def quadrature_errors(self, point: Point, data: ms.Data) -> Array:
         """How far each quote's volatility moves at the next level, or a bound on that where it is evidently small."""
-        inputs = self.inputs(data)
+        inputs: dict[str, np.ndarray] = self.inputs(data)
         *_, coarse, vega, real, imag = Likelihood(self, data).output(point, *self.priced, in_search=True)
         rule = fourier.Quadrature(*(inputs[name] for name in fourier.Quadrature._fields))
         errors = fourier.error_bound(rule, inputs["k"], real, imag) / vega
