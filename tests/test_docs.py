@@ -50,7 +50,8 @@ def assert_same_output(printed, shown, within=0.0):
     for pair in zip(ours[1::2], theirs[1::2], strict=True):
         actual, expected = (Decimal(number.replace(",", "")) for number in pair)
         rounding = 1.5 * 10.0 ** expected.as_tuple().exponent if "." in pair[1] else 0.0
-        assert float(actual) == pytest.approx(float(expected), rel=1e-4 * bool(rounding), abs=rounding + within), printed
+        allowed = pytest.approx(float(expected), rel=1e-4 * bool(rounding), abs=rounding + within)
+        assert float(actual) == allowed, printed
 
 
 def test_output_may_differ_only_by_rounding():

@@ -18,10 +18,7 @@ from docs.public_names import hooks, is_property, members, sections
 from mlesuite.models import DCC, GARCH, Normal, RealizedGARCH, Uniform
 from tests.cases import all_cases
 
-UNFINISHED = ("mlesuite.models.options",)
-
 EXPORTED = {name: it for section in sections().values() for name, it in section.items()}
-EXPORTED = {name: it for name, it in EXPORTED.items() if not it.__module__.startswith(UNFINISHED)}
 
 
 def calls_of(it):
@@ -78,8 +75,7 @@ def test_a_models_calls_show_its_own_data():
 
 def test_simulate_shows_every_keyword_that_the_cases_use():
     for case in all_cases():
-        if not type(case.model).__module__.startswith(UNFINISHED):
-            inspect.signature(case.model.simulate).bind(case.truth, **case.given(np.random.default_rng(0), 20))
+        inspect.signature(case.model.simulate).bind(case.truth, **case.given(np.random.default_rng(0), 20))
 
 
 def test_an_authors_model_shows_its_data_whatever_they_are_called():

@@ -16,6 +16,7 @@ MODELS: dict[str, Description | None] = {
         Setting('in_mean', ('volatility', 'variance', None,), 'none', required=False),
     ), (DataArgument(name='X', required=False), DataArgument(name='variance_x', required=False))),
     'Bates': Description('Bates', "Heston's model with Poisson jumps in the price, whose logs are normal.", (
+        Setting('errors', ('normal', 't',), 'normal', required=False),
     ), ()),
     'BetaTEGARCH': Description('BetaTEGARCH', 'Student t returns whose log scale follows its own score, which is bounded, so that an outlier moves it little.\n\n`omega` is the mean log scale, at which the recursion starts. With a positive `kappa_star`, falls weigh more.', (
         Setting('mean', ('constant', 'zero',), 'constant', required=False),
@@ -28,7 +29,7 @@ MODELS: dict[str, Description | None] = {
         Setting('dist', ('normal', 't',), 'normal', required=False),
         Setting('likelihood', ('auto', 'full', 'composite',), 'auto', required=False),
     ), ()),
-    'CIR': Description('CIR', "A positive rate or spread that reverts to `theta`, with a variance in proportion to its level.\n\nOne series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter's\nquasi-likelihood. Feller's condition (a `feller_ratio` of at least one) is reported, never imposed.", (
+    'CIR': Description('CIR', "A positive rate or spread that reverts to `theta`, with a variance in proportion to its level.\n\nOne series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter's\nquasi-likelihood. Feller's condition (a `feller_ratio` of at least one) is reported, never imposed.\nRates are decimals, and `kappa` and `sigma` are per year.", (
         Setting('dt', (float,), None, required=True),
     ), ()),
     'ComponentGARCH': Description('ComponentGARCH', 'Returns whose variance reverts quickly (`alpha + beta`) to a trend, which itself reverts slowly (`rho`).\n\nThe support, `alpha + beta <= rho <= 1` and `phi <= beta`, keeps both the variance and its trend positive.', (
@@ -44,7 +45,7 @@ MODELS: dict[str, Description | None] = {
         Setting('asymmetric', (bool,), 'false', required=False),
         Setting('likelihood', ('auto', 'full', 'composite',), 'auto', required=False),
     ), ()),
-    'DynamicRegression': Description('DynamicRegression', 'A regression whose intercept (the level) and slopes drift. Each uses up one observation.\n\nTo hold one still, fix its scale at zero. `intercept=False` leaves the level out.', (
+    'DynamicRegression': Description('DynamicRegression', 'A regression whose intercept (the level) and slopes drift. Each uses up one observation.\n\nTo hold one still, fix its scale at zero.', (
         Setting('intercept', (bool,), 'true', required=False),
     ), (DataArgument(name='X', required=False),)),
     'EGARCH': Description('EGARCH', 'Returns whose log-variance follows the size (`alpha`) and the sign (`gamma`) of past innovations.\n\n`alpha` and `beta` are never negative: beyond that the filter is not invertible, and short samples\nhave no regular maximum. `stationary=False` lifts the cap of one on the sum of the `beta`.', (
@@ -107,11 +108,12 @@ MODELS: dict[str, Description | None] = {
         Setting('lags', (tuple[int, ...],), '1,5,22', required=False),
     ), ()),
     'Heston': Description('Heston', "A variance that reverts to `theta`, with shocks that are correlated with the price's.\n\nQuotes of several dates share every parameter but `v0`.", (
+        Setting('errors', ('normal', 't',), 'normal', required=False),
     ), ()),
-    'HullWhite': Description('HullWhite', 'Each zero curve is the forward curve that the last one implied, plus a drift, one shock and noise.\n\nThe forward curve is interpolated, and the filter estimates the lasting error of that as the state `roll_error`.', (
+    'HullWhite': Description('HullWhite', 'Each zero curve is the forward curve that the last one implied, plus a drift, one shock and noise.\n\nThe forward curve is interpolated, and the filter estimates the lasting error of that as the state `roll_error`.\nIt takes a frame of zero yields in decimals, with a column for each maturity.', (
         Setting('dt', (float,), None, required=True),
     ), ()),
-    'LocalLevel': Description('LocalLevel', 'A random walk seen with noise. Its first value is unknown, and uses up one observation.', (
+    'LocalLevel': Description('LocalLevel', "A random walk seen with noise. Its first value is unknown, and uses up one observation.\n\n`sigma_obs` and `sigma_level` are standard deviations in the data's units. Values may be missing.", (
     ), ()),
     'MarkovSwitching': Description('MarkovSwitching', 'Normal observations in `k` regimes, each with its own `"mean"`, `"variance"` or both.\n\nSeveral series share one chain, and have a covariance matrix `cov` in place of `sigma`. The coefficients `beta` of\nregressors `X` are part of the mean. With `ar`, deviations from the regimes\' means follow an autoregression of that\norder. Regimes stand in rising order of `sigma` or of the determinant of `cov`, or of `mu` where only it switches.', (
         Setting('k', (int,), '2', required=False),
@@ -127,6 +129,9 @@ MODELS: dict[str, Description | None] = {
     'MultivariateT': Description('MultivariateT', 'Independent rows from a multivariate t. Give `nu` to fix the degrees of freedom.', (
         Setting('nu', (float, None,), 'none', required=False),
     ), ()),
+    'NelsonSiegel': Description('NelsonSiegel', 'Zero yields as a level, a slope and a curvature, each an AR(1), seen every `dt` years.\n\nIt takes a frame of zero yields in decimals, with a column for each of three or more maturities. Cells may be\nmissing. `decay` is per year, `phi` and `sigma` are per step of `dt`, and each column has its own `noise`.', (
+        Setting('dt', (float,), None, required=True),
+    ), ()),
     'Normal': Description('Normal', 'Independent normal observations. For a known variance, fit with `fixed={"sigma": ...}`.', (
     ), ()),
     'RealizedGARCH': Description('RealizedGARCH', "Returns whose log-variance follows a realised measure, which has an equation of its own.\n\n`realized` is any positive measure of each period's variance, in any units. The likelihood is that of the\nreturns and the log of the measure together.", (
@@ -137,7 +142,8 @@ MODELS: dict[str, Description | None] = {
         Setting('errors', ('normal', 't', 'huber',), 'normal', required=False),
         Setting('intercept', (bool,), 'true', required=False),
     ), (DataArgument(name='X', required=False),)),
-    'SABR': Description('SABR', 'One smile. `beta=None` frees `beta`, and `shift` is added to the forward and the strikes.\n\n`vol` says whether the quotes are Black\'s (`"lognormal"`) or Bachelier\'s (`"normal"`).', (
+    'SABR': Description('SABR', 'One smile, of a forward whose volatility is lognormal.', (
+        Setting('errors', ('normal', 't',), 'normal', required=False),
         Setting('beta', (float, None,), '0.5', required=False),
         Setting('shift', (float,), '0.0', required=False),
         Setting('vol', ('lognormal', 'normal',), 'lognormal', required=False),
@@ -152,7 +158,7 @@ MODELS: dict[str, Description | None] = {
     ), ()),
     'Uniform': Description('Uniform', 'Observations that are uniform between 0 and `upper`.', (
     ), ()),
-    'Vasicek': Description('Vasicek', 'A rate or a spread that reverts to `theta` with normal shocks, seen every `dt` years.\n\nOne series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter.', (
+    'Vasicek': Description('Vasicek', 'A rate or a spread that reverts to `theta` with normal shocks, seen every `dt` years.\n\nOne series is fitted by its exact transition distribution, and a frame of zero yields by the Kalman filter.\nRates are decimals, and `kappa` and `sigma` are per year.', (
         Setting('dt', (float,), None, required=True),
     ), ()),
 }

@@ -10,6 +10,7 @@ from pytensor.graph import Variable
 
 import mlesuite as ms
 from mlesuite.base.types import Point
+from mlesuite.model.estimation import NEAR_ZERO
 from mlesuite.models.options import quotes
 from mlesuite.models.options.complex_pairs import Complex
 from mlesuite.models.options.surface import SurfaceModel
@@ -26,15 +27,43 @@ class Heston(SurfaceModel):
     """A variance that reverts to `theta`, with shocks that are correlated with the price's.
 
     Quotes of several dates share every parameter but `v0`.
+
+    Parameters
+    ----------
+    errors : {"normal", "t"}, default "normal"
+        The distribution of the quotes' errors. Student's t resists junk quotes, and adds the parameter `noise_nu`.
+
+    Notes
+    -----
+    For a forward `F`, the model is::
+
+        dF / F = sqrt(v) dW,   v(0) = v0
+        dv = kappa (theta - v) dt + sigma sqrt(v) dZ,   corr(dW, dZ) = rho
+
+    `v0` and `theta` are annual variances, and `kappa` is per year. `noise` is the scale of the errors in implied
+    volatility, as a decimal. The derived `feller_ratio` is `2 kappa theta / sigma^2`.
+
+    References
+    ----------
+    Heston (1993).
+
+    Examples
+    --------
+    >>> truth = {"v0": 0.04, "kappa": 1.5, "theta": 0.06, "sigma": 0.6, "rho": -0.7, "noise": 0.0005}
+    >>> quotes = ms.models.Heston().simulate(truth, 60, seed=0)
+    >>> quotes.loc[7, "implied_vol"] = 0.9
+    >>> ms.models.Heston(errors="t").fit(quotes).params[["v0", "theta"]].round(2).to_dict()
+    {'v0': 0.04, 'theta': 0.06}
     """
 
-    default_starts = 5
+    most_misspecification = 12.0
+    """The first start has found the best maximum even of surfaces that the model misses badly."""
 
     def equations(self) -> list[str]:
         return [
             "dF / F = sqrt(v) dW,  v(0) = v0",
             "dv = kappa (theta - v) dt + sigma sqrt(v) dZ,  corr(dW, dZ) = rho",
-            "implied_vol ~ Normal(the model's, noise / sqrt(weight))",
+            self.noise_equation("the model's"),
         ]
 
     def declare(self) -> list[Variable]:
@@ -56,30 +85,35 @@ class Heston(SurfaceModel):
         return (root * T - z.log1p() * (2 / square)) * (kappa * theta) - span / (z + 1) * (v0 * a / 2)
 
     def priors(self, data: ms.Data) -> dict[str, Variable]:
-        return {
+        return super().priors(data) | {
             "kappa": pm.HalfNormal.dist(5 * _typical_rate(data)),
             "theta": pm.HalfNormal.dist(5 * np.mean(data.y**2)),
         }
 
     def start(self, data: ms.Data) -> Point:
         """Variances from the quotes nearest the money, at the shortest and the longest maturity."""
-        maturity, date = data["maturity"], quotes.date_codes(data)
+        maturity, date, vols = data["maturity"], quotes.date_codes(data), self.start_vols(data)
         moneyness = np.log(quotes.forwards(data) / data["strike"]) / np.sqrt(maturity)
         order = np.lexsort((abs(moneyness), maturity, date))
         quoted, first = np.unique(date[order], return_index=True)
         every_date = range(len(quotes.dates(data)) or 1)  # `hold_back` may leave one without quotes
-        v0 = np.interp(every_date, quoted, data.y[order[first]] ** 2)
-        theta = data.y[np.lexsort((abs(moneyness), -maturity))[0]] ** 2
-        skew = (moneyness - moneyness.mean()) @ data.y
+        v0 = np.interp(every_date, quoted, vols[order[first]] ** 2)
+        theta = vols[np.lexsort((abs(moneyness), -maturity))[0]] ** 2
+        skew = (moneyness - moneyness.mean()) @ vols
         kappa, rho = _typical_rate(data), -np.copysign(0.5, skew)
-        sigma, noise = 2 * np.sqrt(kappa * theta), 0.01 * quotes.noise_unit(data)
-        return {"v0": v0, "kappa": kappa, "theta": theta, "sigma": sigma, "rho": rho, "noise": noise}
+        curve = {"v0": v0, "kappa": kappa, "theta": theta, "sigma": 2 * np.sqrt(kappa * theta), "rho": rho}
+        return curve | self.noise_start(data, 0.01)
 
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
         first = self.start(data)
         while True:
             kappa, theta, sigma = (first[name] * rng.lognormal(0, 1) for name in ("kappa", "theta", "sigma"))
             yield first | {"kappa": kappa, "theta": theta, "sigma": sigma, "rho": rng.uniform(-0.9, 0.5)}
+
+    def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
+        """Where the variance hardly moves, the quotes say little of `rho`, whose sign may be wrong."""
+        is_on_bound = abs(point["rho"]) == 1 or not np.all(point["v0"] * point["theta"])
+        return self.default_starts == 1 and bool(is_on_bound or point["sigma"] <= NEAR_ZERO * se["sigma"])
 
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:
         if point["kappa"] > SLOWEST or not point["sigma"]:
@@ -94,9 +128,33 @@ class Heston(SurfaceModel):
 
 @dataclass(frozen=True)
 class Bates(Heston):
-    """Heston's model with Poisson jumps in the price, whose logs are normal."""
+    """Heston's model with Poisson jumps in the price, whose logs are normal.
+
+    Parameters
+    ----------
+    errors : {"normal", "t"}, default "normal"
+        The distribution of the quotes' errors. Student's t resists junk quotes, and adds the parameter `noise_nu`.
+
+    Notes
+    -----
+    Beside the parameters of `Heston`, `jump_rate` is the number of jumps a year. `jump_mean` and `jump_sd` are the mean
+    and the standard deviation of a jump in the log price. There are often several maxima, which `fit.optima` lists.
+
+    References
+    ----------
+    Bates (1996).
+
+    Examples
+    --------
+    >>> truth = {"v0": 0.04, "kappa": 1.5, "theta": 0.06, "sigma": 0.6, "rho": -0.7, "noise": 0.0001}
+    >>> truth |= {"jump_rate": 0.5, "jump_mean": -0.2, "jump_sd": 0.15}
+    >>> quotes = ms.models.Bates().simulate(truth, 60, seed=0)
+    >>> ms.models.Bates().fit(quotes).params[["jump_rate", "jump_mean"]].round(1).to_dict()
+    {'jump_rate': 0.5, 'jump_mean': -0.2}
+    """
 
     default_starts = 8
+    most_misspecification = SurfaceModel.most_misspecification
 
     def equations(self) -> list[str]:
         _, variance, errors = super().equations()
@@ -120,7 +178,7 @@ class Bates(Heston):
         # Without jumps any size fits, and a vast one must not overflow into zero times infinity.
         mean, sd = (pt.switch(rate > 0, size, pt.minimum(size, 5)) for size in (mean, sd))
         power = Complex(pt.constant(1 / 2), u)
-        jump = (power * mean + power * power * (sd**2 / 2)).exp() - 1
+        jump = (power * mean + power * power * (sd**2 / 2)).expm1()  # or a vast rate would magnify its rounding
         return super().log_phi(u, T, *heston) + (jump - power * pt.expm1(mean + sd**2 / 2)) * (rate * T)
 
     def priors(self, data: ms.Data) -> dict[str, Variable]:
@@ -136,7 +194,7 @@ class Bates(Heston):
         return _with_jumps(point, rate=0.5, fraction=0.3, tilt=np.copysign(0.7, point["rho"]))
 
     def other_starts(self, data: ms.Data, rng: np.random.Generator) -> Iterator[Point]:
-        for point in Heston().other_starts(data, rng):
+        for point in Heston(errors=self.errors).other_starts(data, rng):
             yield _with_jumps(point, rng.lognormal(-0.5, 1.5), rng.uniform(0.1, 0.6), rng.uniform(-0.95, 0.7))
 
     def diagnose(self, point: Point, data: ms.Data) -> ms.Diagnosis | None:

@@ -29,7 +29,7 @@ from mlesuite.models.common.columns import named_columns, plain_name
 CONTRACT = ("maturity", "strike")
 MARKET = ("forward", "spot", "rate", "dividend")
 OPTIONAL = (*MARKET, "weight", "date", "expiry", "type")
-RESULTS = ("implied_vol", "fitted", "error", "residual")
+RESULTS = ("implied_vol", "fitted", "error", "residual", "robust_weight", "outlier")
 """What `fit.quotes` has beside the contracts, so that it too can be priced."""
 
 OF_A_CHAIN = ("bid", "ask", "price", "spot")
