@@ -160,6 +160,8 @@ def test_calls_alone(chain):
     found = ms.option_quotes(calls, DATE, SPOT, 0.04, dividend=0.015)
     assert len(found) == len(calls)
     np.testing.assert_allclose(found["implied_vol"], skew(found["strike"]), atol=1e-7)
+    with_unknown_type = pd.concat([calls, calls[:1].assign(type="?")])
+    assert len(ms.option_quotes(with_unknown_type, DATE, SPOT, 0.04, dividend=0.015)) == len(calls)
 
 
 @pytest.mark.slow

@@ -92,8 +92,7 @@ def option_quotes(
     usable = quotes[kept(quotes)]
     with np.errstate(all="ignore"):
         usable, is_american = with_forwards(usable.assign(smile=usable.groupby(["date", "expiry"]).ngroup()), notes)
-        has_both_sides = quotes.groupby(["date", "expiry"])["side"].transform("nunique") > 1
-        usable = _judged(usable, has_both_sides[usable.index])
+        usable = _judged(usable, _has_both_sides(quotes)[usable.index])
     quotes.loc[usable.index, "reason"] = usable["reason"].mask(
         usable["old"] & usable["reason"].isin(CONTRADICTED), "stale"
     )
@@ -124,6 +123,12 @@ def _with_market(quotes: pd.DataFrame, **given: float | None) -> pd.DataFrame:
         if name != "spot" and (largest := quotes[name].abs().max()) >= 1:
             raise DataError(f"`{name}` must be a decimal below 1, not {largest:g}. For 5%, write 0.05.")
     return quotes.assign(**{name: quotes[name].where(quotes[name] > 0) for name in ("spot", "forward")})
+
+
+def _has_both_sides(quotes: pd.DataFrame) -> pd.Series:
+    """By quote, whether its expiry lists both calls and puts, kept or not."""
+    sides = quotes.groupby(["date", "expiry"])["side"]
+    return (sides.transform("max") > 0) & (sides.transform("min") < 0)
 
 
 def _judged(quotes: pd.DataFrame, has_both_sides: pd.Series) -> pd.DataFrame:
