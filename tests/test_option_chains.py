@@ -187,6 +187,16 @@ def test_early_exercise_shows_and_is_taken_out(rate, dividend):
     assert errors.max() < 0.01
 
 
+@pytest.mark.filterwarnings("ignore:Early exercise")
+def test_a_day_without_pairs_takes_no_spot_from_another_day():
+    american = quoted(priced(True, 0.05, 0)).assign(date=DATE, spot=SPOT)
+    puts = american.query("type == 'put' and strike < 100").assign(date=DATE + pd.Timedelta(days=1))
+    doubled = puts.assign(**{name: 2 * puts[name] for name in ("strike", "bid", "ask", "spot")})
+    found, expected = (ms.option_quotes([american, later], rate=0.05) for later in (doubled, puts))
+    assert found.early_exercise
+    np.testing.assert_allclose(found["implied_vol"], expected["implied_vol"], rtol=1e-6)
+
+
 @pytest.mark.parametrize("seed", [0, 1, *map(slow, range(2, 8))])
 def test_european_options_raise_no_alarm(seed):
     rng = np.random.default_rng(seed)

@@ -64,8 +64,9 @@ def premium(side: Array | int, strike: Array, deviation: Array, forward: Array, 
 
 
 def spots(maturity: Array, day: Codes, forward: Array, given: Array) -> Array:
-    """By smile, the day's spot: its first forward, less the carry between that and its last."""
+    """By smile, the day's spot: its first forward, less the carry between that and its last, or else as given."""
     known = np.flatnonzero(forward > 0)
+    has_forward = np.isin(day, day[known])
     first, last = np.zeros((2, day.max() + 1), np.intp)
     first[day[known[::-1]]], last[day[known]] = known[::-1], known
     first, last = first[day], last[day]
@@ -73,7 +74,7 @@ def spots(maturity: Array, day: Codes, forward: Array, given: Array) -> Array:
     carry = np.where(span > maturity[first] / 2, np.log(forward[last] / forward[first]) / span, np.nan)
     is_short = maturity[first] < SHORT
     implied = forward[first] * np.exp(-np.where(is_short, np.nan_to_num(carry), carry) * maturity[first])
-    return np.where(is_short | np.isnan(given), implied, given)
+    return np.where(has_forward & (is_short | np.isnan(given)), implied, given)
 
 
 def spots_or_no_dividend(smiles: Smiles, forward: Array, discount: Array) -> Array:
