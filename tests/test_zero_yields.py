@@ -96,6 +96,7 @@ def test_maturities_in_the_federal_reserves_names():
         (pd.DataFrame(np.random.default_rng(0).integers(5, 12, (30, 2)) / 100, columns=["1M", "3M"]), "percent"),
         (CURVE.rename({"5 Yr": "close"}), "'close' is no maturity"),
         (CURVE.rename({"5 Yr": "12M"}), "same maturity"),
+        (CURVE.rename({"5 Yr": "1 Yr"}), "same maturity"),
         (CURVE.set_axis([3, 6, 12, 24, 36]), "look like months"),
         (CURVE.replace(0.0438, np.inf), "'5 Yr' at row today is inf"),
         (CURVE.astype(object).replace(0.0438, "ND"), "'ND', which is no finite number"),

@@ -129,12 +129,12 @@ def require_years_in(names: tuple[str, ...]) -> None:
 @lru_cache(maxsize=64)
 def maturities_of(names: tuple[str, ...]) -> tuple[float, ...]:
     found = tuple(map(years, names))
-    for name, maturity in zip(names, found):
+    for position, (name, maturity) in enumerate(zip(names, found)):
         if not 0 < maturity <= LONGEST:
             raise ms.DataError(
                 f"Column {name!r} is no maturity. Label each column in years, above 0 and up to {LONGEST}, "
                 'as in 0.25, "3M" or "10Y". To fit a short rate, pass that column alone.'
             )
-        if (first := names[found.index(maturity)]) != name:
-            raise ms.DataError(f"Columns {first!r} and {name!r} have the same maturity. Leave one out.")
+        if (first := found.index(maturity)) != position:
+            raise ms.DataError(f"Columns {names[first]!r} and {name!r} have the same maturity. Leave one out.")
     return found

@@ -63,7 +63,7 @@ def zero_yields(
     """
     require_option("frequency", frequency, FREQUENCIES)
     if isinstance(par, pd.Series):
-        return zero_yields(pd.DataFrame([par]), frequency, check_units=check_units).iloc[0].rename(par.name)
+        return zero_yields(par.to_frame().T, frequency, check_units=check_units).iloc[0].rename(par.name)
     if not isinstance(given := to_pandas(par), pd.DataFrame):
         raise DataError("`par` must be a frame with a column for each maturity, or a Series indexed by maturity.")
     table = given[with_dates_as_index(given, "par").columns]  # a column of dates stays as it is
