@@ -143,6 +143,7 @@ def test_times_may_be_years_labels_or_dates():
         {"12 Mo": 4, "2Y": 104},
         {"2024-12-31": 99, first.date(): 4, "2026-12-31": 104},
         pd.Series([1, 3, 104], pd.PeriodIndex(["2025-12", "2025-12", "2026-12"], freq="M")),
+        pd.Series([4, 104], pd.PeriodIndex(["2025", "2026"], freq="Y")),
     ):
         assert_allclose(fit.cash_flow_risk(flows), expected)
 

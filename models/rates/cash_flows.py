@@ -40,7 +40,7 @@ def read_cash_flows(given: Any, index: pd.Index) -> CashFlows:
         raise DataError(
             f"The cash flow at {row_name(labels[is_odd.argmax()])} is {values[is_odd.argmax()]!r}. Give a number."
         )
-    times = np.array([years(label) for label in labels])
+    times = np.array([np.nan if isinstance(label, pd.Period) else years(label) for label in labels])
     if (is_date := np.isnan(times)).any():
         times[is_date] = _years_to([label for label, dated in zip(labels, is_date) if dated], index)
     is_paid = is_date & (times <= 0)
