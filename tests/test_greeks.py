@@ -7,6 +7,7 @@ import QuantLib as ql
 from numpy.testing import assert_allclose
 
 from mlesuite.models import SABR, Bates, Heston
+from mlesuite.models.options import fourier_greeks
 from tests.cases.options import BATES, HESTON
 from tests.test_option_prices import by_quantlib, held_at
 
@@ -95,6 +96,10 @@ def test_forwards_alone_imply_the_spot_and_each_date_has_its_own_variance():
     fit = Heston().fit(quotes, fixed=HESTON | {"v0": list(days.values())}, method="newton", starts=1)
     expected = pd.concat([held_at(Heston(), HESTON | {"v0": v0}).greeks(contracts) for v0 in days.values()])
     assert_allclose(fit.greeks(), expected, rtol=1e-9)
+
+
+def test_equal_models_share_one_function_of_greeks():
+    assert fourier_greeks._function(Heston(), 5) is fourier_greeks._function(Heston(), 5)
 
 
 def test_a_negative_forward_is_its_own_underlying():

@@ -147,7 +147,7 @@ class SurfaceModel(QuoteModel):
 
     def forward_greeks(self, point: Point, data: ms.Data) -> Array:
         curve = [value for name, value in point.items() if name not in ("noise", "noise_nu")]
-        return fourier_greeks.forward_greeks(self.log_phi, curve, data, FINEST)
+        return fourier_greeks.forward_greeks(self, curve, data, FINEST)
 
     def covariance(self, point: Point, data: ms.Data, held: Mask) -> Array | None:
         if not quotes.dates(data):
