@@ -22,5 +22,5 @@ def read(words: Words, decimal: str | None) -> pd.Series:
 
     if path := file_of(words):
         return read_cash_flow_file(path, decimal)
-    times, amounts = zip(*named_values(words))
+    times, amounts = zip(*named_values(words, "--cash-flows"))
     return pd.Series(amounts, times)

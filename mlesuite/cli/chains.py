@@ -16,28 +16,28 @@ from mlesuite.files.options import Options
 from mlesuite.files.table import cells_of, naming
 
 
-def read(job: Job, by: Sequence[str], each: bool, market: Mapping[str, Any]) -> data.Inputs:
-    """As `data.read`, with the arguments of `option_quotes` in `market`. Several files make one chain."""
-    source = job.source
-    opened = table_of(source.files[0], source.reader_options) if len(source.files) == 1 else None
-    # The model comes last, since it imports PyMC.
-    if not ((is_chain(opened[0].columns.tolist()) if opened else _begins_with_chain(source)) and _takes_quotes(job)):
-        if given := [name for name, value in market.items() if value is not None]:
-            raise ValueError(
-                f"--{given[0]} applies only to an option chain, with strikes, and bids and asks or prices."
-            )
-        if by and len(source.files) > 1:
-            raise ValueError("--by groups the rows of one file, and cannot be combined with several files.")
-        return data.read(job, by, each, opened)
+def holds_chain(job: Job, table: pd.DataFrame | None) -> bool:
+    """Whether the files are a chain for a model of quotes. `table` is that of a lone file."""
+    if not (_begins_with_chain(job.source) if table is None else is_chain(table.columns.tolist())):
+        return False
+    from mlesuite.models.options.quote_model import QuoteModel  # last, since it imports PyMC
 
-    others = [*source.given.keys() - READER_OPTIONS - {"from_percent"}, *["each"] * each, *["join"] * bool(source.join)]
-    if others:
-        raise ValueError(f"--{min(others)} does not apply to an option chain. Leave it out.")
-    quotes = _quotes([opened[0]] if opened else _tables(source), source, market)
+    return isinstance(job.model, QuoteModel)
+
+
+def read(
+    source: Source, by: Sequence[str], each: bool, market: Mapping[str, Any], table: pd.DataFrame | None
+) -> data.Inputs:
+    """Several files make one chain. `table` is that of a lone file, which has been read already."""
+    inapplicable = set(source.given.keys() - READER_OPTIONS - {"from_percent"})
+    inapplicable |= {name for name, is_given in (("each", each), ("join", source.join)) if is_given}
+    if inapplicable:
+        raise ValueError(f"--{min(inapplicable)} does not apply to an option chain. Leave it out.")
+    quotes = _quotes(_tables(source) if table is None else [table], source, market)
     if by:  # a single fit shows them itself
         print(*quotes.attrs["notes"], sep="\n", file=sys.stderr)
-    lasting = {name: market[name] for name in ("rate", "dividend")}
-    return data.Inputs(quotes, {}, Reading(source.given, quotes.columns.tolist(), by=list(by), chain=lasting))
+    for_updates = {name: market[name] for name in ("rate", "dividend")}
+    return data.Inputs(quotes, {}, Reading(source.given, quotes.columns.tolist(), by=list(by), chain=for_updates))
 
 
 def later_quotes(source: Source, market: Mapping[str, Any]) -> pd.DataFrame:
@@ -62,8 +62,3 @@ def _quotes(tables: list[pd.DataFrame], source: Source, market: Mapping[str, Any
     for table in tables:
         data.divide_percent(source, table, pd.DataFrame())
     return ms.option_quotes(tables, **market)
-
-
-def _takes_quotes(job: Job) -> bool:
-    example = next(iter(job.model.example()), None)
-    return isinstance(example, Mapping) and "implied_vol" in example

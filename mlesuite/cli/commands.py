@@ -84,7 +84,7 @@ def fit(
     require_counts(starts=starts)
     require_counts(hold_back=hold_back, least=0)
 
-    from mlesuite.cli.chains import read
+    from mlesuite.cli.fit_inputs import read
 
     y, named, reading = read(job, by or (), each, {"date": date, "spot": spot, "rate": rate, "dividend": dividend})
     options |= named

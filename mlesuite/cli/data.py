@@ -116,9 +116,8 @@ def _book(source: Source) -> tuple[pd.DataFrame, Reading]:
     for name, path in book.names_of(source.files).items():
         table, conventions[name] = table_of(path, source.reader_options)
         if not series and not source.column and yields.holds_curves(table):
-            return yields.one_history(table, source, conventions[name]), Reading(
-                source.given, conventions={FILE: conventions[name]}
-            )
+            history = yields.one_history(table, source, conventions[name])
+            return history, Reading(source.given, conventions={FILE: conventions[name]})
         series[name] = book.series_in(table, path, source)
     headers, daily = {name: str(column.name) for name, column in series.items()}, book.are_daily(series)
     return book.joined(series, daily), Reading(source.given, book=headers, daily=daily, conventions=conventions)

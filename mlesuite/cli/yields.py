@@ -112,10 +112,12 @@ def _is_in_decimals(saved: Fit | Batch) -> bool:
 def _zero_decimals(table: pd.DataFrame, names: list, reading: Reading) -> pd.DataFrame:
     """All the maturities of the file enter the bootstrap, whichever of them are fitted."""
     table, curves = table.copy(), table[names] / (100 if reading.yields_in_percent else 1)
+    steps = ["percent to decimals"] if reading.yields_in_percent else []
     if reading.yields == "par":
+        steps.append(FROM_PAR)
         curves = zero_yields(curves.rename(columns=name_of), check_units=reading.check_units)
     table[names] = curves.to_numpy()
-    if steps := ["percent to decimals"] * reading.yields_in_percent + [FROM_PAR] * (reading.yields == "par"):
+    if steps:
         print(f"Converted {', and '.join(steps)}.", file=sys.stderr)
     return table
 
