@@ -15,7 +15,8 @@ from mlesuite.cli.columns import Conventions, name_of, table_of
 from mlesuite.cli.options import Source
 from mlesuite.cli.reading import Reading
 from mlesuite.models.rates.maturities import names_treasury_yield, tenor_of, years
-from mlesuite.models.rates.par_yields import has_two_decimals, sign_of_percent, zero_yields
+from mlesuite.models.rates.par_yields import zero_yields
+from mlesuite.models.rates.percent import has_two_decimals, sign_of_percent
 
 if TYPE_CHECKING:
     from mlesuite.batch.batch import Batch

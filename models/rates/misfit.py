@@ -11,27 +11,18 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import chdtri
 
-from mlesuite.base.clock import times
 from mlesuite.base.types import TINY, Array
-from mlesuite.forecast.origin import Origin
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.models.rates.curve_paths import CurveForecaster
-from mlesuite.models.rates.maturities import filled, tau_of
+from mlesuite.models.rates.maturities import filled
+from mlesuite.models.rates.momentum import with_momentum
+from mlesuite.models.rates.moves import Moves
 from mlesuite.models.state_space.forecasts import KalmanForecaster, Projection
 
 FALSE_ALARM = 1e-6
 """How often data from the model itself are taken for misfit."""
 
 FEWEST_MOVES = 10  # from which the data's own shocks are measured
-LONGEST_MOVE = 5  # a move over more usual steps than this is left out
-
-SPANS = 8
-"""Momentum is measured over a year, or over less so that the data hold this many spans."""
-
-RISE, FADE = 0.5, 5.0
-"""The time constants, in spans, with which a shock's follow-through builds up and dies away."""
-
-LEAST_MOMENTUM = -0.9  # a shock is never reversed in full
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,25 +42,6 @@ class MisfitForecaster(CurveForecaster):
         design, surprise = system.design[~np.isnan(row)], (row - system.obs_intercept - system.design @ mean)
         cov, surprise = design @ cov @ design.T, surprise[~np.isnan(row)]
         return -float(np.linalg.slogdet(2 * np.pi * cov)[1] + surprise @ np.linalg.solve(cov, surprise)) / 2
-
-
-class Moves:
-    """The moves from each row with a yield to the next. Times are in periods of the forecast."""
-
-    def __init__(self, origin: Origin, dt: float) -> None:
-        data, time = origin.past.data, times(origin.whole)
-        period = time[len(data)] - time[len(data) - 1] or np.inf
-        self.y, self.tau, self.periods_a_year = data.y, tau_of(data), 1 / (dt * period)
-        self.ages = (time[len(data) - 1] - time[: len(data)]) / period
-        rows = np.flatnonzero(~np.isnan(data.y).all(axis=1))
-        seen, lengths = ~np.isnan(data.y[rows]), -np.diff(self.ages[rows])
-        usable = (lengths > 0) & (seen[1:] & seen[:-1]).any(axis=1)
-        usable &= lengths <= LONGEST_MOVE * (np.median(lengths[usable]) if usable.any() else 0)
-        self.earlier, self.later, self.lengths = rows[:-1][usable], rows[1:][usable], lengths[usable, None]
-
-    def shocks(self, values: Array, expected: Array | float) -> Array:
-        """The surprise in each move of some values by row, given its `expected` change a period. Scaled to one."""
-        return (values[self.later] - values[self.earlier] - self.lengths * expected) / np.sqrt(self.lengths)
 
 
 class History(NamedTuple):
@@ -99,7 +71,7 @@ def allowing_for_misfit(future: PredictiveDistribution, dt: float) -> Predictive
     # Few moves of many maturities leave some portfolios without risk, so each maturity gets a little of its own.
     cov[-len(moves.tau) :, -len(moves.tau) :] += np.diag(np.mean(past**2, axis=0)) * len(moves.tau) / len(past) ** 2
     system = replace(system, state_cov=cov, cov=_unknown_now(cov, moves))
-    system = _with_momentum(system, states, moves) if origin.horizon > 1 else system
+    system = with_momentum(system, states, moves) if origin.horizon > 1 else system
     return MisfitForecaster(origin, future.x, system, past if future.follows_shocks and not is_whole_curve else None)
 
 
@@ -191,50 +163,3 @@ def _unknown_now(shock_cov: Array, moves: Moves) -> Array:
     ages, count = moves.ages[_last_seen(moves.y)], len(moves.tau)
     own = 1 / np.linalg.inv(shock_cov[-count:, -count:]).diagonal()
     return ages.min() * shock_cov + np.diag(np.r_[np.zeros(len(shock_cov) - count), (ages - ages.min()) * own])
-
-
-def _with_momentum(system: Projection, states: Array, moves: Moves) -> Projection:
-    """Short yields keep going for months once they move, so daily shocks alone give half of a year's change or less.
-
-    So a shock to each maturity is followed by `momentum * (fading**k - rising**k)` times itself, `k` periods on.
-    """
-    span = round(min(moves.periods_a_year, moves.lengths.sum() / SPANS))
-    if span < 2:
-        return system
-    design, zeros = system.design, np.zeros(2 * len(moves.tau))
-    rising, fading = np.exp(-1 / (span * np.array([RISE, FADE])))
-    momentum = _momentum(system, states, moves, fading ** np.arange(span) - rising ** np.arange(span))
-    fed = np.vstack([np.eye(design.shape[1]), design, design])
-    return replace(
-        system,
-        design=np.hstack([design, np.diag(momentum), -np.diag(momentum)]),
-        state_intercept=np.r_[system.state_intercept, zeros],
-        transition=block_diag(system.transition, np.diag(np.repeat([fading, rising], len(design)))),
-        state_cov=fed @ system.state_cov @ fed.T,
-        state_cov_slope=np.zeros(len(fed)),
-        mean=np.r_[system.mean, zeros],
-        cov=block_diag(system.cov, np.diag(zeros)),
-    )
-
-
-@np.errstate(invalid="ignore", divide="ignore")
-def _momentum(system: Projection, states: Array, moves: Moves, follow_through: Array) -> Array:
-    """By maturity, the multiple of `follow_through` at which the variance over its span is that of past errors."""
-    span, responses = len(follow_through), [system.design]
-    for _ in range(span):
-        responses.append(responses[-1] @ system.transition)
-    to_start, to_shocks = responses[-1], np.array(responses[:-1])
-    covariances = to_shocks @ system.state_cov
-    plain = np.vecdot(covariances, to_shocks).sum(axis=0)
-    with_first = np.vecdot(covariances, system.design)
-    crossed, square = follow_through @ with_first, follow_through @ follow_through * with_first[0]
-
-    ends = np.searchsorted(-moves.ages, span - 0.5 - moves.ages).clip(max=len(states) - 1)
-    (starts,) = np.nonzero(abs(moves.ages - moves.ages[ends] - span) <= max(0.5, span / 10))
-    expected = system.obs_intercept + to_shocks.sum(axis=0) @ system.state_intercept + states[starts] @ to_start.T
-    errors = moves.y[ends[starts]] - expected + 0 * moves.y[starts]
-    counts = np.isfinite(errors).sum(axis=0)
-    excess = np.nansum(errors**2, axis=0) / counts - plain
-    momentum = (np.sqrt((crossed**2 + square * excess).clip(0)) - crossed) / square
-    measured = np.where(counts >= SPANS / 2 * span, momentum.clip(LEAST_MOMENTUM), np.nan)
-    return np.nan_to_num(filled(measured[None], moves.tau)[0])
