@@ -29,7 +29,8 @@ def anchored_starts(y: Array, tau: Array) -> Iterator[Point]:
     triples = np.array(list(combinations(_candidates(seen, tau), 3)))
     decays = np.geomspace(HUMP / tau.max() / 2, min(HUMP / tau.min(), 20 * HUMP / np.median(tau)), DECAYS)
     x = decays[:, None] * tau
-    loadings = np.stack([np.ones_like(x), -np.expm1(-x) / x, -np.expm1(-x) / x - np.exp(-x)], axis=-1)
+    slope = -np.expm1(-x) / x
+    loadings = np.stack([np.ones_like(x), slope, slope - np.exp(-x)], axis=-1)
     scores = _scores(curves, seen, loadings, triples)
     for i in np.argsort(-scores.max(axis=0)):
         best = scores[:, i].argmax()

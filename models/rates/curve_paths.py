@@ -8,6 +8,8 @@ import numpy as np
 from mlesuite.base.types import Array
 from mlesuite.models.state_space.forecasts import KalmanForecaster, Projection
 
+LEAST_EIGENVALUE = 1e-14  # of the largest. Less is rounding
+
 
 @dataclass(frozen=True, eq=False)
 class CurveForecaster(KalmanForecaster):
@@ -56,4 +58,4 @@ class CurveForecaster(KalmanForecaster):
 def _root(cov: Array) -> Array:
     """A factor of a covariance matrix, without the directions in which it is mere rounding."""
     values, vectors = np.linalg.eigh(cov)
-    return (vectors * np.sqrt(values.clip(0)))[:, values > 1e-14 * values[-1]]
+    return (vectors * np.sqrt(values.clip(0)))[:, values > LEAST_EIGENVALUE * values[-1]]

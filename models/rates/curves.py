@@ -31,6 +31,7 @@ from mlesuite.models.state_space.filtered import FilteredFit
 from mlesuite.models.state_space.forecasts import KalmanForecaster
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+PLOTTED_PATHS, PLOTTED_HORIZONS = 4000, 30  # the horizons are closest at first, where a fan widens fastest
 
 MISFIT = (
     "The curves do not move as the model's independent noise would have them, so forecasts, paths and risk start "
@@ -218,12 +219,10 @@ class RatesFit(FilteredFit):
         >>> fit.fan(12, ["1Y"], [0.05, 0.95]).round(2).loc["1Y"].to_dict()
         {0.05: 0.02, 0.95: 0.05}
         """
-        (index, tau), periods, probabilities = (
-            self._maturities(maturities),
-            listed("horizon", horizon),
-            np.ravel(quantiles),
-        )
-        if probabilities.dtype.kind != "f" or not len(probabilities) or not (abs(probabilities - 0.5) < 0.5).all():
+        index, tau = self._maturities(maturities)
+        periods, probabilities = listed("horizon", horizon), np.ravel(quantiles)
+        are_numbers = probabilities.dtype.kind == "f" and len(probabilities) > 0
+        if not (are_numbers and ((probabilities > 0) & (probabilities < 1)).all()):
             raise ValueError(f"`quantiles` are probabilities between 0 and 1, such as [0.05, 0.95], not {quantiles!r}.")
         for each in periods:
             require_product(count=count, horizon=each)
@@ -262,8 +261,8 @@ class RatesFit(FilteredFit):
         from mlesuite.models.rates import plots
 
         require_count("horizon", horizon)
-        periods = np.unique((horizon * np.linspace(0, 1, 30) ** 2).round().clip(1)).astype(int).tolist()
-        fan, (_, tau) = self.fan(periods, maturities, count=4000, post=post), self._maturities(maturities)
+        periods = np.unique((horizon * np.linspace(0, 1, PLOTTED_HORIZONS) ** 2).round().clip(1)).astype(int).tolist()
+        fan, (_, tau) = self.fan(periods, maturities, count=PLOTTED_PATHS, post=post), self._maturities(maturities)
         history = CurveMap.at(tau, self.likelihood, self.solution.x)
         return plots.fan(self, fan, tau, history)
 
@@ -316,8 +315,9 @@ class RatesFit(FilteredFit):
         return figures
 
     def remarks(self) -> list[str]:
-        is_panel = self.data.y.ndim > 1 and not self.solution.failed
-        return super().remarks() + [MISFIT] * (is_panel and shows_misfit(self.output("residuals")))
+        if self.data.y.ndim > 1 and not self.solution.failed and shows_misfit(self.output("residuals")):
+            return [*super().remarks(), MISFIT]
+        return super().remarks()
 
     def plot(self) -> Figure:
         """Fitted against observed curves, or one rate with its forecast and its residuals."""
@@ -401,10 +401,10 @@ class RateModel(ms.Model):
 
     def check(self, data: ms.Data) -> None:
         require_scored(data, self.scored(data), 3, self.title)
-        is_new = (data.y.ndim > 1) & (np.isfinite(data.y).sum(axis=0) < FEW_QUOTES)
-        require_variation(
-            data.observing(np.where(is_new & ~np.all(is_new), np.nan, data.y)) if np.any(is_new) else data
-        )
+        is_new = np.isfinite(data.y).sum(axis=0) < FEW_QUOTES
+        if np.any(is_new) and not np.all(is_new):
+            data = data.observing(np.where(is_new, np.nan, data.y))
+        require_variation(data)
 
     def check_units(self, data: ms.Data) -> None:
         require_time_step(data, self.dt)

@@ -20,7 +20,7 @@ from mlesuite.models.rates.moves import Moves
 from mlesuite.models.state_space.forecasts import KalmanForecaster, Projection
 
 FALSE_ALARM = 1e-6
-"""How often data from the model itself are taken for misfit."""
+"""Data from the model itself are taken for misfit less often than this."""
 
 FEWEST_MOVES = 10  # from which the data's own shocks are measured
 
@@ -84,8 +84,9 @@ def shows_misfit(residuals: Array) -> bool:
     products, counts = np.nan_to_num(earlier * later), np.isfinite(later).sum(axis=0)
     autocorrelation = products.sum(axis=0) ** 2 / ((products**2).sum(axis=0) + TINY)
     variances = np.nansum(later**2, axis=0)[counts > 0] / counts[counts > 0] + TINY
-    likelihood_ratio = counts[counts > 0] * (variances - 1 - np.log(variances)) / 2
-    return bool(autocorrelation.sum() + likelihood_ratio.sum() > chdtri(2 * later.shape[1], FALSE_ALARM))
+    # Twice this would be chi-square for normal residuals, so the test errs towards the model.
+    log_likelihood_ratio = counts[counts > 0] * (variances - 1 - np.log(variances)) / 2
+    return bool(autocorrelation.sum() + log_likelihood_ratio.sum() > chdtri(2 * later.shape[1], FALSE_ALARM))
 
 
 def _of_whole_curve(system: Projection, moves: Moves) -> History:
@@ -140,7 +141,7 @@ def _of_factors(model: Projection, factors: Array, moves: Moves) -> History:
 
 def _slopes(x: Array, y: Array) -> Array:
     """By column, least squares through the origin on the rows that have both."""
-    return np.nansum(x * y, axis=0) / (np.nansum(x**2 + 0 * y, axis=0) + TINY)
+    return np.nansum(x * y, axis=0) / (np.nansum(np.where(np.isnan(y), 0, x**2), axis=0) + TINY)
 
 
 def _persistence(misfit: Array, moves: Moves) -> Array:

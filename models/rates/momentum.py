@@ -51,16 +51,17 @@ def _momentum(system: Projection, states: Array, moves: Moves, follow_through: A
         responses.append(responses[-1] @ system.transition)
     to_start, to_shocks = responses[-1], np.array(responses[:-1])
     covariances = to_shocks @ system.state_cov
-    plain = np.vecdot(covariances, to_shocks).sum(axis=0)
+    # With a momentum m, the variance over the span is without_momentum + 2 m crossed + m**2 square.
+    without_momentum = np.vecdot(covariances, to_shocks).sum(axis=0)
     with_first = np.vecdot(covariances, system.design)
     crossed, square = follow_through @ with_first, follow_through @ follow_through * with_first[0]
 
     ends = np.searchsorted(-moves.ages, span - 0.5 - moves.ages).clip(max=len(states) - 1)
     (starts,) = np.nonzero(abs(moves.ages - moves.ages[ends] - span) <= max(0.5, span / 10))
     expected = system.obs_intercept + to_shocks.sum(axis=0) @ system.state_intercept + states[starts] @ to_start.T
-    errors = moves.y[ends[starts]] - expected + 0 * moves.y[starts]
+    errors = np.where(np.isnan(moves.y[starts]), np.nan, moves.y[ends[starts]] - expected)
     counts = np.isfinite(errors).sum(axis=0)
-    excess = np.nansum(errors**2, axis=0) / counts - plain
+    excess = np.nansum(errors**2, axis=0) / counts - without_momentum
     momentum = (np.sqrt((crossed**2 + square * excess).clip(0)) - crossed) / square
     measured = np.where(counts >= SPANS / 2 * span, momentum.clip(LEAST_MOMENTUM), np.nan)
     return np.nan_to_num(filled(measured[None], moves.tau)[0])
