@@ -28,6 +28,7 @@ So nu is held above a multiple of that, within these limits.
 
 LEAST_CURVATURE = 0.3  # of a quote's weight, where the t's own log-density is convex
 SCALE_TOLERANCE, NU_TOLERANCE = 1e-3, 2e-3  # in the log of the squared scale, and in 1 / nu
+NEWTON_STEPS, LONGEST_STEP = 50, 3  # in the log of the squared scale
 
 NEARLY_NORMAL = 100.0  # beyond this nu, the formula for its information loses its digits
 
@@ -69,9 +70,9 @@ def normal_loss(residuals: Array, least_scale: float) -> Loss:
 
 def student_loss(residuals: Array, least_scale: float, nu: float) -> Loss:
     squares = residuals**2
-    scale, height = _concentrated(squares, least_scale, nu)
+    scale, log_density = _concentrated(squares, least_scale, nu)
     ratios = squares / (nu * scale**2)
-    mean_square = exp(-2 * height)
+    mean_square = exp(-2 * log_density)
     weights = (1 + 1 / nu) * mean_square / scale**2 / (1 + ratios)
     return Loss(mean_square, scale, weights, weights * np.maximum((1 - ratios) / (1 + ratios), LEAST_CURVATURE))
 
@@ -106,13 +107,15 @@ def downweighting(residuals: Array, scale: float, nu: float) -> dict[str, np.nda
 def _concentrated(squares: Array, least_scale: float, nu: float) -> tuple[float, float]:
     """The best scale, by Newton steps in its log, and the mean log-density there without its constant."""
     count, floor = len(squares), 2 * log(least_scale)
-    level = log(max(np.partition(squares, count // 2)[count // 2], least_scale**2))
-    for _ in range(50):
-        shares = squares / (squares + nu * exp(level))
+    log_square = log(max(np.partition(squares, count // 2)[count // 2], least_scale**2))
+    for _ in range(NEWTON_STEPS):
+        shares = squares / (squares + nu * exp(log_square))
         total = float(shares.sum())
         slope = total - float(shares @ shares)
         step = log((nu + 1) * total / count) * total / slope if slope > 0 else -np.inf
-        level, before = max(level + min(max(step, -3), 3), floor), level
-        if not abs(level - before) > SCALE_TOLERANCE:
+        before = log_square
+        log_square = max(before + min(max(step, -LONGEST_STEP), LONGEST_STEP), floor)
+        if not abs(log_square - before) > SCALE_TOLERANCE:
             break
-    return exp(level / 2), -(level + (nu + 1) * float(np.log1p(squares / (nu * exp(level))).sum()) / count) / 2
+    misfit = (nu + 1) * float(np.log1p(squares / (nu * exp(log_square))).sum()) / count
+    return exp(log_square / 2), -(log_square + misfit) / 2

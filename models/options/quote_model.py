@@ -25,7 +25,7 @@ from mlesuite.models.options.presolve import Presolver
 from mlesuite.optimize.search import DISTINCT
 
 NEIGHBOURS = 5  # quotes, of which two may be junk
-LARGEST_FALL = 0.99
+LARGEST_FALL = 0.99  # of a volatility, by a simulated t error
 
 
 class QuoteFit(ms.Fit):
@@ -307,13 +307,13 @@ class QuoteModel(Calibration):
         return {"noise_nu": StudentErrors().priors()["nu"]} if self.errors == "t" else {}
 
     def presolve(self, likelihood: Likelihood, x: Array) -> Presolved:
-        return Presolver(likelihood, self._trust(likelihood.data))(x)
+        return Presolver(likelihood, self._resolvable_weights(likelihood.data))(x)
 
     def forward_greeks(self, point: Point, data: ms.Data) -> Array:
         """A row for each contract, with the columns of `greeks.of_forward`."""
         raise NotImplementedError
 
-    def _trust(self, data: ms.Data) -> Array:
+    def _resolvable_weights(self, data: ms.Data) -> Array:
         """The weights of the squares: the quotes' own, less any that the pricer cannot honour in an exact fit."""
         floor = self.least_noise * quotes.noise_unit(data)
         return 1 / (1 / quotes.weights(data) + (self.inputs(data).get("blur", 0) / floor) ** 2)
