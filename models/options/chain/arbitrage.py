@@ -28,12 +28,14 @@ def neighbours_values(quotes: pd.DataFrame) -> Array:
     )
     row, x = np.arange(len(smile))[:, None], np.log(strike)
     first, end = (np.searchsorted(smile, smile, side)[:, None] for side in ("left", "right"))
+    # A window of rows about each quote, which stays within its smile and skips the quote itself.
     near = np.maximum(np.minimum(row - NEIGHBOURS // 2, end - NEIGHBOURS - 1), first) + np.arange(NEIGHBOURS)
     near += near >= row
     known, near = near < end, np.minimum(near, end - 1)
     away, y = x[near] - x[:, None], np.where(known, deviation[near], np.nan)
     i, j = np.array(list(combinations(range(NEIGHBOURS), 2))).T
     lines = np.sort((y[:, i] * away[:, j] - y[:, j] * away[:, i]) / (away[:, j] - away[:, i]), axis=1)
+    # The median of those that exist, which sort first. If it is not positive, the lowest neighbour stands in.
     count = np.isfinite(lines).sum(axis=1, keepdims=True)
     estimate = np.take_along_axis(lines, np.hstack([(count - 1) // 2, count // 2]), axis=1).mean(axis=1)
     estimate = np.where(estimate > 0, estimate, np.fmin.reduce(np.column_stack([y, np.full(len(y), np.nan)]), axis=1))
@@ -70,6 +72,7 @@ def _offenders(quotes: pd.DataFrame) -> pd.Series:
     for start, end in pairwise(edges):
         # A call of strike zero is worth the forward, and one far beyond all the strikes no more than the cheapest.
         x, y = np.r_[0, strike[start:end], 1e6 * strike[end - 1]], np.r_[forward[start], ask[start:end], 0]
+        # Pooling the slopes until they rise gives the lower convex hull.
         corners = isotonic_regression(np.diff(y) / np.diff(x), weights=np.diff(x)).blocks
         above = np.flatnonzero(bid[start:end] > np.interp(x[1:-1], x[corners], y[corners])) + 1
         if len(above):
@@ -80,8 +83,9 @@ def _offenders(quotes: pd.DataFrame) -> pd.Series:
     if not triples:
         return pd.Series([], [], object)
     rows, share = (np.concatenate(parts, axis=-1) for parts in zip(*triples))
-    mid = quotes["mid"].to_numpy()
-    excess = np.nan_to_num(mid - neighbours_values(quotes))
+    # A column of `rows` is a butterfly: its body and two wings, with -1 for a wing beyond the quoted strikes.
+    # The body is to blame as far as it is too dear, and a wing as far as it is too cheap.
+    excess = np.nan_to_num(quotes["mid"].to_numpy() - neighbours_values(quotes))
     blame = np.where(rows >= 0, excess[rows] * np.array([np.ones(len(share)), -share, share - 1]), -np.inf)
     worst = rows[blame.argmax(axis=0), np.arange(len(share))]
     # Only the worst of those that stand together goes, since the others may be its victims.

@@ -27,7 +27,11 @@ LEAST_ERROR = 0.02
 SHORT = 0.1
 """In years. So short a forward gives the spot better than a price that was taken at another moment."""
 
-NEWTON_STEPS, ROUNDS = 6, 3
+MISFIT_NU, LARGEST_MISFIT = 4, 20
+"""The degrees of freedom of a pair's error, and the most that one pair can count against a rate."""
+
+NEWTON_STEPS = 6  # for the exercise boundary
+ROUNDS = 3  # of finding the premiums and the volatilities in turns
 
 
 class Smiles(NamedTuple):
@@ -138,11 +142,12 @@ def _best_rates(pairs: Pairs, smiles: Smiles, candidates: Array) -> tuple[Array,
 
 
 def _misfits(lines: Lines, sd: Array) -> Array:
-    """Minus the log density of a t with 4 degrees of freedom, so that junk decides nothing."""
-    return np.fmin(2.5 * np.log1p((lines.residual / sd) ** 2 / 4), 20)
+    """Minus the log density of a t, so that junk decides nothing."""
+    return np.fmin((MISFIT_NU + 1) / 2 * np.log1p((lines.residual / sd) ** 2 / MISFIT_NU), LARGEST_MISFIT)
 
 
 def _sample(pairs: Pairs, smiles: Smiles) -> Pairs:
+    """Evenly spaced pairs from each day's longest smiles, which show the most of early exercise."""
     sizes = np.bincount(pairs.smile, minlength=len(smiles.day))
     counted = np.cumsum(sizes > 3)
     later = counted[np.searchsorted(smiles.day, smiles.day, side="right") - 1] - counted

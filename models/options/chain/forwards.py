@@ -14,6 +14,9 @@ VAGUE_RATE = 0.02
 PREMIUM_ERROR = 0.5
 """The share of an early exercise premium by which its approximation may be off."""
 
+PRECISE_DISCOUNT, LEAST_DISCOUNT, MOST_DISCOUNT = 0.05, 0.2, 1.5
+"""Slopes with a standard error below the first show a mistake of units or of sides if they lie outside the others."""
+
 
 def with_forwards(quotes: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, bool]:
     """The quotes with `forward`, `rate` and `premium`, and whether early exercise shows.
@@ -50,13 +53,14 @@ def with_forwards(quotes: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame,
     _require_forwards(forward, maturity, spot)
 
     # Where the forward is not the pairs' own, their misses are measured from it, and they say nothing of the noise.
-    overruled, moved = (source == "interpolated")[pairs.smile], (lines.forward - forward) * lines.discount
+    overruled = (source == "interpolated")[pairs.smile]
+    moved = (lines.forward - forward) * lines.discount
     miss = np.where(overruled, lines.residual + moved[pairs.smile], free.residual)
     sd = np.where(overruled, 0, free.sd)
     gap, leeway = np.full((2, len(quotes)), np.nan)
     premiums = pairs.call - european.call + pairs.put - european.put
     gap[puts], gap[puts + 1] = -miss, miss
-    leeway[puts] = leeway[puts + 1] = np.maximum(pairs.width, 4 * sd) + PREMIUM_ERROR * premiums
+    leeway[puts] = leeway[puts + 1] = np.maximum(pairs.width, parity.NOISE_LIMIT * sd) + PREMIUM_ERROR * premiums
     by_smile = {"forward": forward, "rate": rate, "spot": spot, "source": source}
     quotes = quotes.assign(**{name: array[smile] for name, array in by_smile.items()}, gap=gap, leeway=leeway)
     quotes["noise"] = np.nan_to_num(parity.medians(sd, pairs.smile, count))[smile]
@@ -107,8 +111,8 @@ def _premiums(quotes: pd.DataFrame, spot: Array) -> Array:
 
 
 def _require_parity(lines: parity.Lines) -> None:
-    slopes = lines.discount[lines.discount_se < 0.05]
-    if len(slopes) and not 0.2 < np.median(slopes) < 1.5:
+    slopes = lines.discount[lines.discount_se < PRECISE_DISCOUNT]
+    if len(slopes) and not LEAST_DISCOUNT < np.median(slopes) < MOST_DISCOUNT:
         raise DataError(
             f"Calls less puts should fall by about 1 for each unit of strike, and fall by {np.median(slopes):.3g}. "
             "Check that prices and strikes are in the same units, and that calls and puts are not swapped."

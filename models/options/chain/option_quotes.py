@@ -23,6 +23,9 @@ TRADE_SPREAD = 0.01
 TRADE_NOISE = 0.1
 """The largest part of its time value by which such a price may be excused for having been set at another moment."""
 
+PREMIUM_SLACK = 0.1
+"""The part of its early exercise premium by which a quote may seem to offer an arbitrage, since that is approximate."""
+
 EARLY_EXERCISE = (
     "Early exercise shows in the put-call parity, so these are American options. An estimate of its premium was taken "
     "out of the prices, and forwards, rates and volatilities are approximate."
@@ -93,9 +96,8 @@ def option_quotes(
     with np.errstate(all="ignore"):
         usable, is_american = with_forwards(usable.assign(smile=usable.groupby(["date", "expiry"]).ngroup()), notes)
         usable = _judged(usable, _has_both_sides(quotes)[usable.index])
-    quotes.loc[usable.index, "reason"] = usable["reason"].mask(
-        usable["old"] & usable["reason"].isin(CONTRADICTED), "stale"
-    )
+    is_stale = usable["old"] & usable["reason"].isin(CONTRADICTED)
+    quotes.loc[usable.index, "reason"] = usable["reason"].mask(is_stale, "stale")
     _require_some(quotes)
     if is_american:
         notes.append(EARLY_EXERCISE)
@@ -132,13 +134,16 @@ def _has_both_sides(quotes: pd.DataFrame) -> pd.Series:
 
 
 def _judged(quotes: pd.DataFrame, has_both_sides: pd.Series) -> pd.DataFrame:
-    """The quotes with their volatilities, and with the reasons that depend on the forward."""
+    """The quotes with their volatilities, and with the reasons that depend on the forward.
+
+    From here on `low`, `mid` and `high` are no longer prices, but undiscounted time values.
+    """
     side, strike, forward = (quotes[name].to_numpy() for name in ("side", "strike", "forward"))
     intrinsic, lesser = np.maximum(side * (forward - strike), 0), np.minimum(forward, strike)
     low, high = ((quotes[name] - quotes["premium"]) / quotes["discount"] - intrinsic for name in ("low", "high"))
     mid = (low + high) / 2
     noise = np.minimum(3 * quotes["noise"], TRADE_NOISE * mid.abs()).where(quotes["priced"], 0)
-    slack = (quotes["tick"] / 2 + noise + quotes["premium"] * TRADE_NOISE) / quotes["discount"]
+    slack = (quotes["tick"] / 2 + noise + quotes["premium"] * PREMIUM_SLACK) / quotes["discount"]
     deviation = inversion.implied_deviation(mid.to_numpy(), forward, strike)
     quotes = quotes.assign(low=low - slack, high=high + slack, mid=mid, deviation=deviation)
     quotes["implied_vol"] = deviation / np.sqrt(quotes["maturity"])
@@ -146,7 +151,8 @@ def _judged(quotes: pd.DataFrame, has_both_sides: pd.Series) -> pd.DataFrame:
 
     in_the_money = np.where(side > 0, strike < forward, strike >= forward) & has_both_sides
     leave_out(quotes, np.isnan(forward), "no forward")
-    leave_out(quotes, (quotes["high"] < 0) & (quotes["premium"] == 0) | (quotes["low"] > lesser), "outside bounds")
+    below_intrinsic = (quotes["high"] < 0) & (quotes["premium"] == 0)
+    leave_out(quotes, below_intrinsic | (quotes["low"] > lesser), "outside bounds")
     leave_out(quotes, in_the_money, "in the money")
     priceable = (quotes["implied_vol"] <= HIGHEST_VOL) & (deviation <= HIGHEST_DEVIATION) & (mid > LEAST_VALUE * lesser)
     leave_out(quotes, ~priceable, "no volatility")
@@ -186,12 +192,13 @@ def _require_some(quotes: pd.DataFrame) -> None:
 
 def _result(quotes: pd.DataFrame, usable: pd.DataFrame, is_american: bool, notes: list[str]) -> OptionQuotes:
     types = {1: "call", -1: "put"}
-    prices = ["bid", "ask"] * bool((~usable["priced"]).any()) + ["price"] * bool(usable["priced"].any())
+    prices = [] if usable["priced"].all() else ["bid", "ask"]
+    if usable["priced"].any():
+        prices.append("price")
     left_out = quotes[~kept(quotes)].assign(type=lambda rest: rest["side"].map(types)).reset_index(drop=True)
     roots = ["root"] if quotes["root"].nunique() > 1 else []
-    left_out = left_out[["row", *roots, "date", "expiry", "strike", "type", *prices, "reason"]].astype(
-        {"reason": "str"}
-    )
+    shown = ["row", *roots, "date", "expiry", "strike", "type", *prices, "reason"]
+    left_out = left_out[shown].astype({"reason": "str"})
 
     by_smile = usable.assign(quotes=kept(usable)).groupby(["date", "expiry"])
     forwards = by_smile[["maturity", "forward", "rate", "discount", "source"]].first().join(by_smile["quotes"].sum())

@@ -14,8 +14,13 @@ from mlesuite.base.types import Array, Mask
 
 type Codes = NDArray[np.intp]
 
-BIWEIGHT, MAD_TO_SD = 4.685, 1.4826
-ROUNDS, FEW_PAIRS = 8, 4
+BIWEIGHT = 4.685  # Tukey's cut-off in standard deviations, which is 95% efficient for normal errors
+MAD_TO_SD = 1.4826
+ROUNDS = 8  # of reweighting
+FEW_PAIRS = 4  # so few cannot outvote junk
+
+NOISE_LIMIT = 4
+"""A pair that misses the parity by more than its spreads and so many standard deviations disagrees with the rest."""
 
 USUAL_ERROR = 0.5
 """Of a pair's midpoint, in half-spreads, where there are too few pairs to measure it."""
@@ -117,7 +122,7 @@ def disputed(pairs: Pairs, lines: Lines) -> Mask:
     """The smiles whose few pairs have no majority for the forward, so that junk cannot be outvoted."""
     sizes = np.bincount(pairs.smile, minlength=len(lines.forward))
     usual = np.median(lines.sd / pairs.width) if (sizes > FEW_PAIRS).any() else 0
-    agreeing = np.bincount(pairs.smile, abs(lines.residual) <= pairs.width * max(1, 4 * usual), len(sizes))
+    agreeing = np.bincount(pairs.smile, abs(lines.residual) <= pairs.width * max(1, NOISE_LIMIT * usual), len(sizes))
     return (sizes <= FEW_PAIRS) & (2 * agreeing <= sizes)
 
 

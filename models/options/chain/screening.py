@@ -7,6 +7,7 @@ import pandas as pd
 
 from mlesuite.base.errors import DataError
 from mlesuite.base.wording import listed, row_name
+from mlesuite.models.options.quotes import DAYS_A_YEAR
 
 CLOSED = 0.8
 """Where this share of a day's quotes has neither bid nor ask, the market was closed."""
@@ -35,7 +36,7 @@ def screen(quotes: pd.DataFrame, date: pd.Timestamp | None, notes: list[str]) ->
     leave_out(quotes, quotes["expiry"].isna() | quotes["date"].isna(), "no date or expiry")
     leave_out(quotes, ~(quotes["strike"] > 0), "no strike")
     leave_out(quotes, quotes["side"] == 0, "neither call nor put")
-    quotes["maturity"] = (quotes["expiry"] - quotes["date"]).dt.days / 365
+    quotes["maturity"] = (quotes["expiry"] - quotes["date"]).dt.days / DAYS_A_YEAR
     leave_out(quotes, quotes["maturity"] <= 0, "expired")
     _add_prices(quotes, notes)
     _keep_one_root(quotes)
