@@ -61,7 +61,9 @@ def test_a_treasury_file_is_converted_and_so_are_later_ones(run, percent):
             (expected.attrs["value"], expected["var"])
         )
     Path("flows.csv").write_text("time,amount\n6M,\n5Y,102.5\n")
-    assert run("risk fit.nc --cash-flows flows.csv")[0] == 2
+    status, _, err = run("risk fit.nc --cash-flows flows.csv")
+    assert status == 2
+    assert "has no number for its amount" in err
 
 
 def test_the_treasurys_yearly_files_are_one_history(run, percent):
@@ -112,6 +114,10 @@ def test_a_fit_from_python_is_continued_in_its_own_units(run, percent, is_conver
     assert_saved(expected)
 
 
-def test_a_cir_panel_takes_a_bill_at_zero(percent):
+def test_a_cir_panel_takes_a_bill_at_zero_but_none_below(percent):
+    model = CIR(1 / 252)
     percent.iloc[5, 0] = 0
-    CIR(1 / 252).check_units(CIR(1 / 252).prepare(percent / 100))
+    model.check_units(model.prepare(percent / 100))
+    percent.iloc[5, 0] = -0.01
+    with pytest.raises(ms.DataError, match="above zero for CIR"):
+        model.check_units(model.prepare(percent / 100))
