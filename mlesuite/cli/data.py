@@ -112,7 +112,8 @@ def _one_file(
 
 
 def _book(source: Source) -> tuple[pd.DataFrame, Reading]:
-    series, conventions = {}, {}
+    series: dict[str, pd.Series] = {}
+    conventions: dict[str, Conventions] = {}
     for name, path in book.names_of(source.files).items():
         table, conventions[name] = table_of(path, source.reader_options)
         if not series and not source.column and yields.holds_curves(table):

@@ -129,6 +129,6 @@ def _as_fitted(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     table = table.rename(columns=lambda name: fitted.get(years(name), name) if years(name) > 0 else name)
     if not table.columns.isin(reading.observed).any():
         return table
-    if len(fitted) > 1 and (new := [name for name in table if tenor_of(name) and name not in reading.observed]):
+    if len(fitted) > 1 and (new := [str(name) for name in table if tenor_of(name) and name not in reading.observed]):
         print(f"The fit has no column for {', '.join(new)}. Fit again to add it.", file=sys.stderr)
     return table.assign(**{name: np.nan for name in reading.observed if name not in table})

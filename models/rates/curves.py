@@ -377,7 +377,7 @@ class RateModel(ms.Model):
     fit_class: ClassVar[type[RatesFit]] = RatesFit
     levels = True
     open_dim = "maturity"
-    order = ("kappa", "theta", "sigma", "risk_premium", "noise")
+    order: ClassVar[tuple[str, ...]] = ("kappa", "theta", "sigma", "risk_premium", "noise")
 
     def __post_init__(self) -> None:
         require_years("dt", self.dt, 5)

@@ -48,7 +48,7 @@ def tenor_of(label: Any) -> re.Match[str] | None:
 
 def names_treasury_yield(label: Any) -> bool:
     """Whether a label is spelled as the US Treasury, FRED or the H.15 release head their par yields."""
-    return any(re.fullmatch(name, str(label).strip().lower()) for name in (TREASURY, *FEDERAL_RESERVE))
+    return any(re.fullmatch(name, str(label).strip().lower()) for name in (TREASURY.pattern, *FEDERAL_RESERVE))
 
 
 def years(label: Any) -> float:

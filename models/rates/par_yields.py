@@ -56,7 +56,9 @@ def zero_yields(
     """
     require_option("frequency", frequency, FREQUENCIES)
     if isinstance(par, pd.Series):
-        return zero_yields(par.to_frame().T, frequency, check_units=check_units).iloc[0].rename(par.name)
+        curve = zero_yields(par.to_frame().T, frequency, check_units=check_units).iloc[0]
+        curve.name = par.name
+        return curve
     if not isinstance(given := to_pandas(par), pd.DataFrame):
         raise DataError("`par` must be a frame with a column for each maturity, or a Series indexed by maturity.")
     table = given[with_dates_as_index(given, "par").columns]  # a column of dates stays as it is
@@ -87,7 +89,7 @@ def _numbers(table: pd.DataFrame) -> Array:
         columns.append(pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan))
         if (is_odd := ~np.isfinite(columns[-1]) & cells.notna().to_numpy()).any():
             raise DataError(
-                f"The par yield of {name!r} at {row_name(table.index[is_odd.argmax()])} is "
+                f"The par yield of {name!r} at {row_name(table.index[int(is_odd.argmax())])} is "
                 f"{cells.tolist()[is_odd.argmax()]!r}, which is no finite number. Make it NaN, or use `ms.read_table`."
             )
     return np.array(columns).T.reshape(table.shape)

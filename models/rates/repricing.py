@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -52,7 +53,7 @@ def simulated_curves(
     rng, curves = np.random.default_rng(seed), []
     for x in vectors:
         future, curve = predict(origin, x), CurveMap.at(tau, origin.past, x)
-        for chunk in origin.in_chunks(np.arange(-(-count // len(vectors)))):
+        for chunk in origin.in_chunks(np.empty(ceil(count / len(vectors)))):
             rows = future.paths(len(chunk), rng)[:, np.subtract(periods, 1)]
             curves.append(curve.yields(rows).reshape(len(chunk), len(periods), -1))
     return np.concatenate(curves)
