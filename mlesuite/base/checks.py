@@ -57,10 +57,11 @@ def require_rows(data: Data, least: int, purpose: str = "this model") -> None:
         raise DataError(f"Too few rows: {purpose} needs at least {least}, and {data.names[0]!r} has {len(data)}.")
 
 
-def require_scored(data: Data, scored_mask: Mask, least: int, what: str) -> None:
+def require_scored(data: Data, scored_mask: Mask, least: int, what: str, remedy: str = "") -> None:
     """Refuse data in which fewer than `least` rows have a term in the likelihood."""
     if (rows := np.count_nonzero(scored_mask)) < least:
-        raise DataError(f"Too few rows: {what} needs at least {least} to score, and {data.names[0]!r} has {rows}.")
+        problem = f"Too few rows: {what} needs at least {least} to score, and {data.names[0]!r} has {rows}."
+        raise DataError(f"{problem} {remedy}".rstrip())
 
 
 def require_variation(data: Data) -> None:

@@ -86,7 +86,8 @@ def fit(
 
     from mlesuite.cli.fit_inputs import read
 
-    y, named, reading = read(job, by or (), each, {"date": date, "spot": spot, "rate": rate, "dividend": dividend})
+    y, named, reading, dt = read(job, by or (), each, {"date": date, "spot": spot, "rate": rate, "dividend": dividend})
+    job = job.with_dt(dt)
     options |= named
     how_read = replace(reading, check_units=check_units).to_json()
     if by or reading.each:
@@ -155,7 +156,8 @@ def backtest(
 
     from mlesuite.cli.data import read
 
-    y, named, reading = read(job)
+    y, named, reading, dt = read(job)
+    job = job.with_dt(dt)
     if reading.each:
         raise ValueError(f"{job.model.title} takes one series, so backtest one file at a time.")
     options |= named | {"weights": weights.read(positions, reading.observed)}

@@ -11,7 +11,7 @@ import pandas as pd
 from mlesuite.base.dates.recognition import holds_symbols
 from mlesuite.base.errors import DataError
 from mlesuite.base.wording import key_name
-from mlesuite.cli import book, prices, yields
+from mlesuite.cli import book, prices, time_step, yields
 from mlesuite.cli.columns import Conventions, find, flat, from_percent, listed, name_of, pick, table_of
 from mlesuite.cli.options import Job, Source
 from mlesuite.cli.reading import FILE, JOIN, Reading
@@ -33,6 +33,9 @@ class Inputs(NamedTuple):
 
     reading: Reading
 
+    dt: float | None = None
+    """From the dates, for a model that takes it and was given none."""
+
 
 def read(
     job: Job, by: Sequence[str] = (), each: bool = False, opened: tuple[pd.DataFrame, Conventions] | None = None
@@ -40,6 +43,7 @@ def read(
     """`opened` is the table of a lone file that has been read already. A pipe cannot be read twice."""
     source = job.source
     table, reading = _book(source) if len(source.files) > 1 else _one_file(source, by, opened)
+    job = job.with_dt(dt := time_step.from_dates(job, table))
     is_book = bool(reading.book)
     other, join_conventions = joined_table(source)
     divide_percent(source, None if is_book else table, other)
@@ -92,7 +96,7 @@ def read(
         beside = {name: returns[frame.columns] for name, frame in beside.items()}
         y = returns[[name for name in y if name in returns]]
         beside |= {name: frame[frame.index.isin(y.index)] for name, frame in unpriced.items()}
-    return Inputs(y if by or each or y.shape[1] > 1 else y.iloc[:, 0], beside | joined, reading)
+    return Inputs(y if by or each or y.shape[1] > 1 else y.iloc[:, 0], beside | joined, reading, dt)
 
 
 def priced_columns(reading: Reading) -> list[str]:

@@ -64,6 +64,11 @@ def show_risk(
     as_json: bool,
 ) -> Mapping[str, str]:
     """Gives the series that had no figures, with the reasons."""
+    if isinstance(result, RatesFit) and len(result.data.names) > 1 and not weights:
+        raise ValueError(
+            "Say what is at risk: --cash-flows for payments, as in --cash-flows 1Y=4,2Y=104, "
+            f'or --weights for a sum of yields, as in --weights "{result.data.names[-1]}=1".'
+        )
     table = result.risk(levels, horizons, weights, seed=seed, method=method)
     rows, failed = _rows(result, table)
     record = _record(result, failed) | {"method": method, "risk": rows.to_dict("records")}

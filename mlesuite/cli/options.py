@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property, wraps
 from inspect import Parameter, signature
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from mlesuite.cli.description import DataArgument, Description, InnerModel, Setting
-from mlesuite.cli.values import ModelCall, Words, flag, model_named, setting_value, shape
+from mlesuite.cli.values import ModelCall, Words, description_of, flag, model_named, setting_value, shape
 from mlesuite.files.options import Options
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ Weights = Annotated[
 ]
 
 READER_OPTIONS = {field.name for field in fields(Options)}
+
+GIVE_DT = "Give --dt, the years between rows: 1/252 for business days, 1/365 for all days, 1/52 for weeks or 1/12."
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,17 @@ class Job:
     @cached_property
     def model(self) -> Model:
         """This imports PyMC, so whatever can be checked without it comes first."""
+        if self.lacks_dt:
+            raise ValueError(GIVE_DT)
         return self.call.build()
+
+    @property
+    def lacks_dt(self) -> bool:
+        kind = description_of(self.call.name)
+        return "dt" not in self.call.settings and kind is not None and any(map(_is_time_step, kind.settings))
+
+    def with_dt(self, dt: float | None) -> Job:
+        return self if dt is None else replace(self, call=ModelCall(self.call.name, self.call.settings | {"dt": dt}))
 
 
 def with_options(command: Callable[..., None], kind: Description | None) -> Callable[..., None]:
@@ -158,7 +170,13 @@ def _model_option(setting: Setting, taken: set[str]) -> Parameter:
         annotation: object = Annotated[bool | None, Option(f"{name}/--no-{name[2:]}", help=words)]
     else:
         annotation = Annotated[str | None, Option(name, metavar=shape(setting.kinds), help=words)]
-    return _parameter(f"model_{setting.name}", annotation, MISSING if setting.required else None)
+    is_required = setting.required and not _is_time_step(setting)
+    return _parameter(f"model_{setting.name}", annotation, MISSING if is_required else None)
+
+
+def _is_time_step(setting: Setting) -> bool:
+    """Whether it is a `dt` with no default, which the dates can supply."""
+    return setting.name == "dt" and setting.required
 
 
 def _model_help(setting: Setting) -> str:
@@ -166,6 +184,8 @@ def _model_help(setting: Setting) -> str:
     words = [f"One of {', '.join(setting.kinds)}."] if all(isinstance(kind, str) for kind in setting.kinds) else []
     if InnerModel in setting.kinds:
         words.append("A model, such as GJR or \"GJR(dist='t')\".")
+    if _is_time_step(setting):
+        words.append("The years between rows, such as 1/252.  [default: from the dates]")
     if setting.default is not None:
         words.append(f"[default: {setting.default}]")
     return "  ".join(words)

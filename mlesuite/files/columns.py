@@ -14,6 +14,7 @@ from mlesuite.base.dates import recognition
 from mlesuite.base.dates.parsing import matches, parse_dates, refuse
 from mlesuite.base.errors import DataError
 from mlesuite.base.missing import missing_codes
+from mlesuite.base.tenors import TREASURY
 from mlesuite.files.cells import MISSING_MARKS, NUMBER
 from mlesuite.files.layout import Name, Table
 from mlesuite.files.numbers import find_decimal, holds_numbers, parse_numbers
@@ -103,7 +104,23 @@ def _pop_dates(table: Table, columns: Columns, options: Options) -> tuple[pd.Dat
     between_series = {at: cells for at, cells in candidates.items() if at > date + 1 and at + 1 in columns}
     recognition.require_one_calendar(columns[date], between_series)
     text = recognition.joined(columns.pop(date), {at: columns.pop(at) for at in parts}, parts)
-    return parse_dates(text, options.dayfirst, options.date_format), text
+    is_american = options.dayfirst is None and _is_treasury_month([table.names[at] for at in columns], text)
+    return parse_dates(text, False if is_american else options.dayfirst, options.date_format), text
+
+
+def _is_treasury_month(names: list[Name], dates: pd.Series) -> bool:
+    """Whether these are the US Treasury's headers, over dates that with the month first are weekdays of one month.
+
+    Its longer files settle the order themselves, and one that was saved again with the day first fails this.
+    """
+    headers = [str(name).lower() for name in names if name]
+    if len(headers) < 2 or not all(map(TREASURY.fullmatch, headers)):
+        return False
+    with suppress(DataError):
+        if matches(dates, r"\d\d?/\d\d?/(?:\d\d){1,2}").all():
+            days = parse_dates(dates, dayfirst=False)
+            return days.to_period("M").nunique() == 1 and days.day_of_week.max() < 5
+    return False
 
 
 def _why_unread(cells: pd.Series) -> str:

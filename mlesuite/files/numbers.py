@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from mlesuite.base.dates.parsing import matches, refuse
 from mlesuite.base.dates.recognition import sampled
+from mlesuite.base.tenors import A_YEAR
 from mlesuite.files.cells import CURRENCY, GROUPING, MINUS, NUMBER, SPACES
 
 EXPONENTS = {"%": "e-2", "K": "e3", "M": "e6", "B": "e9", "T": "e12"}
-YEARS = {"D": 1 / 365, "W": 7 / 365, "M": 1 / 12, "Y": 1.0}
+YEARS = {unit.upper(): 1 / count for unit, count in A_YEAR.items()}
 # `3M` is three million shares or three months, so the column's name decides.
 VOLUME_NAME = re.compile(r"^vol\.?$|volume|turnover|cap\b|交易量|成交量", re.IGNORECASE)
 TENOR_NAME = re.compile(r"maturity|tenor|term|expiry", re.IGNORECASE)

@@ -4,10 +4,12 @@ A true crash is told apart by its company: other large moves come with it, and t
 """
 
 import numpy as np
+import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from mlesuite.base.data import Data
+from mlesuite.base.dates.spacing import in_days, long_gaps
 from mlesuite.base.regress import block_rows
 from mlesuite.base.types import Array, Mask
 
@@ -36,7 +38,7 @@ def dominant_rows(data: Data, terms: Array, scored: Mask) -> str:
     for name in data.variables:
         table = data[name].reshape(len(data), -1)
         for j in _suspect_columns(table):
-            if rows := _outliers(table[:, j]):
+            if rows := _outliers(table[:, j], data.index):
                 values = ", ".join(f"{table[row, j]:.4g} at {data.where(row)}" for row in rows[:3])
                 more = f" and {len(rows) - 3} more" if len(rows) > 3 else ""
                 return (
@@ -95,15 +97,17 @@ def _squared_changes(table: Array) -> tuple[Array, Array]:
     return largest, total
 
 
-def _outliers(column: Array) -> list[int]:
-    """The rows of values that stand apart, or in a series of levels, of changes that do."""
+def _outliers(column: Array, index: pd.Index) -> list[int]:
+    """The rows of values that stand apart, or in a series of levels, of changes that do, but not over a long gap."""
     (rows,) = np.nonzero(~np.isnan(column))
     if len(seen := column[rows]) < FEWEST_VALUES:
         return []
     for values in [seen, np.log(seen)] if seen.min() > 0 else [seen]:
         if found := _beyond_a_gap(_deviations(values)):
             return rows[found].tolist()
-        if looks_like_levels(values) and (found := _beyond_a_gap(abs(np.diff(values)))):
+        if not looks_like_levels(values):
+            continue
+        if found := _beyond_a_gap(np.where(long_gaps(in_days(index)[rows]), 0, abs(np.diff(values)))):
             return [rows[at + 1] for at in found if at - 1 not in found]  # the way back from a spike is no error
     return []
 

@@ -19,12 +19,13 @@ from mlesuite.base.tables import is_table
 from mlesuite.base.types import Array, DataLike, Figure, Point
 from mlesuite.base.units import require_decimal_rates, require_time_step
 from mlesuite.forecast.draws import credible_level, posterior_vectors, stratified_uniforms, summary
-from mlesuite.forecast.origin import Origin
+from mlesuite.forecast.origin import Origin, with_rows_ahead
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.forecast.tables import listed, origin_of, risk
 from mlesuite.models.rates.cash_flows import read_cash_flows
 from mlesuite.models.rates.maturities import MATURITIES, maturities_of, requested, require_years_in, tau_of
-from mlesuite.models.rates.misfit import allowing_for_misfit, shows_misfit
+from mlesuite.models.rates.misfit import MisfitForecaster, allowing_for_misfit, shows_misfit
+from mlesuite.models.rates.par_yields import NEEDS_HISTORY
 from mlesuite.models.rates.repricing import CurveMap, Repriced, present_value, simulated_curves
 from mlesuite.models.state_space import kalman
 from mlesuite.models.state_space.filtered import FilteredFit
@@ -36,6 +37,10 @@ PLOTTED_PATHS, PLOTTED_HORIZONS = 4000, 30  # the horizons are closest at first,
 MISFIT = (
     "The curves do not move as the model's independent noise would have them, so forecasts, paths and risk start "
     "from the last curve, and their shocks are as large as the data's."
+)
+UNMEASURED_MISFIT = (
+    "The curves do not move as the model's independent noise would have them, but some maturities have too few "
+    "moves to measure. So forecasts, paths and risk are the model's own, and may be far from the data's."
 )
 
 FEW_QUOTES = 10  # a maturity that has just been introduced need not have moved yet
@@ -315,9 +320,14 @@ class RatesFit(FilteredFit):
         return figures
 
     def remarks(self) -> list[str]:
-        if self.data.y.ndim > 1 and not self.solution.failed and shows_misfit(self.output("residuals")):
-            return [*super().remarks(), MISFIT]
-        return super().remarks()
+        if self.data.y.ndim == 1 or self.solution.failed or not shows_misfit(self.output("residuals")):
+            return super().remarks()
+        origin = Origin(self.likelihood, with_rows_ahead(self.likelihood, 1, {}))
+        try:
+            future = self.predictive_distribution(origin, self.solution.x)
+        except ms.DataError as no_future:
+            return [*super().remarks(), str(no_future)]
+        return [*super().remarks(), MISFIT if isinstance(future, MisfitForecaster) else UNMEASURED_MISFIT]
 
     def plot(self) -> Figure:
         """Fitted against observed curves, or one rate with its forecast and its residuals."""
@@ -400,7 +410,7 @@ class RateModel(ms.Model):
         return (pd.DataFrame(np.random.default_rng(0).uniform(0.01, 0.1, (60, 2)), columns=[1, 10]),)
 
     def check(self, data: ms.Data) -> None:
-        require_scored(data, self.scored(data), 3, self.title)
+        require_scored(data, self.scored(data), 3, self.title, NEEDS_HISTORY if data.y.ndim > 1 else "")
         is_new = np.isfinite(data.y).sum(axis=0) < FEW_QUOTES
         if np.any(is_new) and not np.all(is_new):
             data = data.observing(np.where(is_new, np.nan, data.y))

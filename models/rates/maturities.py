@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import mlesuite as ms
+from mlesuite.base.tenors import A_YEAR, TREASURY
 from mlesuite.base.types import Array
 from mlesuite.base.units import require_maturities_in_years
 
@@ -23,8 +24,6 @@ A spline follows a smooth curve more closely, but each roll multiplies a real cu
 LONGEST = 100  # years
 LONGEST_LABEL = 24  # characters
 
-A_YEAR = {"d": 365, "w": 52, "m": 12, "y": 1}
-
 TENOR = re.compile(r"[a-z_ ]*?(\d+\.?\d*)[ _-]?(d|days?|w|wks?|weeks?|m|mos?|mths?|months?|y|yrs?|years?)")
 
 FEDERAL_RESERVE = {
@@ -34,9 +33,6 @@ FEDERAL_RESERVE = {
     r"market yield on u\.s\. treasury securities at (\d+)-(month|year)\s+constant maturity.*": r"\1\2",
 }
 """The names of constant-maturity Treasury yields in FRED and in the H.15 release, and the tenor in each."""
-
-TREASURY = re.compile(r"\d+(?:\.\d+)? ?(?:mo|month|yr)")
-"""The headers of the US Treasury's par yield curves."""
 
 
 def tenor_of(label: Any) -> re.Match[str] | None:

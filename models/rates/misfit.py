@@ -14,6 +14,7 @@ from scipy.special import chdtri
 from mlesuite.base.types import TINY, Array
 from mlesuite.forecast.predictive import PredictiveDistribution
 from mlesuite.models.rates.curve_paths import CurveForecaster
+from mlesuite.models.rates.gaps import completed
 from mlesuite.models.rates.maturities import filled
 from mlesuite.models.rates.momentum import with_momentum
 from mlesuite.models.rates.moves import Moves
@@ -24,16 +25,23 @@ FALSE_ALARM = 1e-6
 
 FEWEST_MOVES = 10  # from which the data's own shocks are measured
 
+MOST_UNSEEN = 0.1
+"""Historical simulation leaves out a move if missing yields hide more than this share of a portfolio's variance."""
+
 
 @dataclass(frozen=True, eq=False)
 class MisfitForecaster(CurveForecaster):
     shocks: Array | None
     """The past shocks to the curve, by row and maturity. None for a model that refuses historical simulation."""
 
+    unseen_variances: Array
+    """The variance of each past shock that is missing, about the expectation that stands for it. Otherwise zero."""
+
     def standardised_residuals(self) -> Array:
         if self.shocks is None:
             raise NotImplementedError
-        shocks = self.shocks @ self._weights
+        shocks, unseen = self.shocks @ self._weights, self.unseen_variances @ self._weights**2
+        shocks = shocks[unseen <= max(MOST_UNSEEN * np.mean(shocks**2 + unseen), unseen.min())]
         return shocks / np.sqrt(np.mean(shocks**2))
 
     def log_score(self) -> float:
@@ -50,6 +58,8 @@ class History(NamedTuple):
     system: Projection
     states: Array
     shocks: Array
+    unseen_cov: Array
+    """By maturity, the covariance that the shocks lack where yields are missing."""
 
 
 def allowing_for_misfit(future: PredictiveDistribution, dt: float) -> PredictiveDistribution:
@@ -62,17 +72,21 @@ def allowing_for_misfit(future: PredictiveDistribution, dt: float) -> Predictive
     if len(moves.later) < FEWEST_MOVES or not shows_misfit(residuals):
         return future
     is_whole_curve = isinstance(future, CurveForecaster)
-    system, states, shocks = (
+    system, states, shocks, unseen_cov = (
         _of_whole_curve(future.projection, moves) if is_whole_curve else _of_factors(future.projection, factors, moves)
     )
     past, cov = shocks @ system.design.T, shocks.T @ shocks / len(shocks)
     if not (np.isfinite(past).all() and past.any(axis=0).all()):
         return future
+    cov[-len(moves.tau) :, -len(moves.tau) :] += unseen_cov
     # Few moves of many maturities leave some portfolios without risk, so each maturity gets a little of its own.
     cov[-len(moves.tau) :, -len(moves.tau) :] += np.diag(np.mean(past**2, axis=0)) * len(moves.tau) / len(past) ** 2
     system = replace(system, state_cov=cov, cov=_unknown_now(cov, moves))
     system = with_momentum(system, states, moves) if origin.horizon > 1 else system
-    return MisfitForecaster(origin, future.x, system, past if future.follows_shocks and not is_whole_curve else None)
+    is_missing = np.isnan(moves.shocks(moves.y, 0.0))
+    unseen_variances = is_missing * unseen_cov.diagonal() * len(past) / is_missing.sum(axis=0).clip(1)
+    resampled = past if future.follows_shocks and not is_whole_curve else None
+    return MisfitForecaster(origin, future.x, system, resampled, unseen_variances)
 
 
 def shows_misfit(residuals: Array) -> bool:
@@ -96,14 +110,15 @@ def _of_whole_curve(system: Projection, moves: Moves) -> History:
     """
     curves, eye, roots = filled(moves.y, moves.tau), np.eye(len(moves.tau)), np.sqrt(moves.lengths)
     drifts = curves[moves.earlier] @ (system.transition - eye).T
-    changes = filled(moves.shocks(moves.y, 0.0), moves.tau)
-    followed = _slopes(roots * (drifts - drifts.mean(axis=0)), changes).clip(0, 1)
-    shocks = changes - roots * followed * drifts
+    changes = moves.shocks(moves.y, 0.0)
+    seen = ~np.isnan(changes)
+    mean_drifts = (seen * drifts).sum(axis=0) / seen.sum(axis=0).clip(1)
+    followed = _slopes(roots * (drifts - mean_drifts), changes).clip(0, 1)
+    shocks, unseen_cov = completed(changes - roots * followed * drifts, moves.tau)
     intercept = (roots * shocks).sum(axis=0) / moves.lengths.sum()
     transition = eye + followed[:, None] * (system.transition - eye)
-    return History(
-        replace(system, state_intercept=intercept, transition=transition), curves, shocks - roots * intercept
-    )
+    system = replace(system, state_intercept=intercept, transition=transition)
+    return History(system, curves, shocks - roots * intercept, unseen_cov)
 
 
 def _of_factors(model: Projection, factors: Array, moves: Moves) -> History:
@@ -122,7 +137,8 @@ def _of_factors(model: Projection, factors: Array, moves: Moves) -> History:
     drifts *= followed
     of_factors = moves.shocks(factors, drifts)
     of_curve = moves.shocks(moves.y, drifts @ model.design.T + (kept - 1) * misfit[moves.earlier])
-    shocks = np.hstack([of_factors, filled(of_curve, moves.tau) - of_factors @ model.design.T])
+    of_curve, unseen_cov = completed(of_curve, moves.tau)
+    shocks = np.hstack([of_factors, of_curve - of_factors @ model.design.T])
 
     last = _last_seen(moves.y)
     system = Projection(
@@ -136,7 +152,7 @@ def _of_factors(model: Projection, factors: Array, moves: Moves) -> History:
         mean=np.r_[model.mean, np.nan_to_num(misfit[last, range(len(last))]) * kept ** moves.ages[last]],
         cov=np.zeros((shocks.shape[1],) * 2),
     )
-    return History(system, np.hstack([factors, np.nan_to_num(misfit)]), shocks)
+    return History(system, np.hstack([factors, np.nan_to_num(misfit)]), shocks, unseen_cov)
 
 
 def _slopes(x: Array, y: Array) -> Array:

@@ -16,6 +16,10 @@ from mlesuite.models.rates.percent import sign_of_percent
 
 FREQUENCIES = (1, 2, 3, 4, 6, 12)
 
+NEEDS_HISTORY = (
+    "The models are fitted to a history of curves, so give more dates. `ms.zero_yields` converts one curve by itself."
+)
+
 NO_STUB = 1e-6  # of a coupon period: a maturity this near a whole number of periods is one
 NEWTON_STEPS, SETTLED = 50, 1e-13  # the second is of the log of a bond's price
 

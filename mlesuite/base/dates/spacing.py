@@ -86,12 +86,30 @@ def dt_mismatch(dates: pd.Index, dt: float) -> str:
     if not is_dated(dates) or len(dates) < 3 or _fits(gaps := np.diff(in_days(dates)), dt):
         return ""
     days = np.median(gaps)
-    near = [step for usual, step in USUAL_STEPS.items() if abs(days / usual - 1) < 0.1]  # February is 8% short
-    step = near[0] if near else f"{days / DAYS_A_YEAR:.3g}"
     return (
         f"The rows are typically {days:.3g} {'day' if days == 1 else 'days'} apart, but `dt` is {dt:.3g} years, "
-        f"which is {dt * DAYS_A_YEAR:.3g} days. Use `dt={step}`"
+        f"which is {dt * DAYS_A_YEAR:.3g} days. Use `dt={usual_step(dates) or _step_of(days)}`"
     )
+
+
+def usual_step(dates: pd.Index) -> str | None:
+    """The `dt` of two or more ascending dates, as one would write it. Within a day it depends on a market's hours."""
+    gaps = np.diff(in_days(dates))
+    if (days := float(np.quantile(gaps, 0.5, method="lower"))) < ABOUT_A_DAY:
+        return None
+    weekdays = np.r_[0, _snapped(gaps).cumsum()].round().astype(int) % 7
+    return "1/365" if round(days) == 1 and _open_days(weekdays).all() else _step_of(days)
+
+
+def _step_of(days: float) -> str:
+    near = [step for usual, step in USUAL_STEPS.items() if abs(days / usual - 1) < 0.1]  # February is 8% short
+    return near[0] if near else f"{days / DAYS_A_YEAR:.3g}"
+
+
+def _open_days(weekdays: np.ndarray) -> Mask:
+    """For each day of the week, whether a market with rows on these is open."""
+    rows = np.bincount(weekdays, minlength=7)
+    return rows > CLOSED_DAY_FRACTION * np.median(rows)
 
 
 def _fits(gaps: Array, dt: float) -> bool:
@@ -135,11 +153,11 @@ def _in_trading_days(gaps: Array, observed: Mask, dt: float) -> Array:
     """Weekends take no time, nor do holidays. A series that trades on all seven days has 365 days to the year."""
     day = np.concatenate([[0], gaps.cumsum()]).round().astype(int)
     weekday = day % 7
-    rows = np.bincount(weekday[observed], minlength=7)
-    is_open = rows > CLOSED_DAY_FRACTION * np.median(rows)
+    is_open = _open_days(weekday[observed])
     if is_open.all():
         return gaps / (365 * dt)
     if is_open.sum() < 6:  # five days, even where the rows are weekly
+        rows = np.bincount(weekday[observed], minlength=7)
         saturday = (rows + np.roll(rows, -1)).argmin()
         is_open = np.isin(np.arange(7), [saturday, (saturday + 1) % 7], invert=True)
 
