@@ -59,7 +59,8 @@ NEEDING_NO_LIBRARY = {
     "fit grach returns.csv --dist t": "no model 'grach'",
     "fit state-space returns.csv": "no model 'state-space'",
     "fit garch": "Missing argument",
-    "fit vasicek returns.csv": "Missing option '--dt'",
+    "fit vasicek --help": "[default: from the dates]",
+    "fit vasicek returns.csv --dt day": "--dt takes NUMBER",
     "fit garch returns.csv --colour red": "No such option",
     "fit garch returns.csv --p two": "--p takes INTEGER",
     "fit garch returns.csv --dist cauchy": "--dist takes normal|t",
@@ -178,7 +179,7 @@ def test_a_new_model_appears_with_its_options(run, monkeypatch):
     assert "shiny-new  A model for this test." in run("models")[1]
     found = record(run("fit shiny-new returns.csv --dt 1/4 --lags 1,5 --model-seed none --json"))
     assert found["model"] == "ShinyNew(dt=0.25, lags=(1, 5), seed=None)"
-    assert "Missing option '--dt'" in run("fit shiny-new returns.csv")[2]
+    assert "Took --dt 1/252" in run("fit shiny-new returns.csv")[2]
 
 
 def test_from_prices_to_a_saved_fit_and_back(run, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mlesuite as ms
+from mlesuite.base.dates.spacing import usual_step
 from mlesuite.models import CIR, Vasicek
 from tests import test_cli
 
@@ -18,7 +19,7 @@ TREASURY = ["1 Mo", "1.5 Month", "6 Mo", "2 Yr", "10 Yr", "30 Yr"]
 FRED = ["DGS1MO", "DGS3MO", "DGS6MO", "DGS2", "DGS10", "DGS30"]
 H15 = [f"RIFLGFC{tenor}_N.B" for tenor in ("M01", "M03", "M06", "Y02", "Y10", "Y30")]
 TRUTH = {"kappa": 0.3, "theta": 0.04, "sigma": 0.01, "risk_premium": 0.2, "noise": 0.0005}
-FIT = "fit vasicek --dt 1/252 --save fit.nc " + " ".join(f"--fixed {name}={value}" for name, value in TRUTH.items())
+FIT = "fit vasicek --save fit.nc " + " ".join(f"--fixed {name}={value}" for name, value in TRUTH.items())
 
 
 @pytest.fixture
@@ -64,6 +65,55 @@ def test_a_treasury_file_is_converted_and_so_are_later_ones(run, percent):
     status, _, err = run("risk fit.nc --cash-flows flows.csv")
     assert status == 2
     assert "has no number for its amount" in err
+
+
+def test_the_first_days_of_a_month_have_the_month_first(run, percent):
+    days = percent[:7]
+    as_treasury(days, "days.csv")
+    assert ms.read_table("days.csv").index.equals(days.index)
+    assert ms.read_table("days.csv", dayfirst=True).index[0] == pd.Timestamp("2025-02-01")
+    Vasicek(1 / 252).fit(ms.zero_yields(percent[:22] / 100), fixed=TRUTH).save("fit.nc")
+    as_treasury(percent[22:23], "day.csv")
+    assert record(run("update fit.nc day.csv --json"))["as_of"] == "2025-02-03"
+    assert "--cash-flows" in run("risk fit.nc")[2]
+    for dt in "", "--dt 1/252":
+        assert "history of curves" in run(f"{FIT} day.csv {dt}")[2]
+
+    days.to_csv("day_first.csv", index_label="Date", date_format="%d/%m/%Y")
+    as_treasury(days.set_axis(list("abcdef"), axis=1), "others.csv")
+    for name in "day_first.csv", "others.csv":
+        with pytest.raises(ms.DataError, match="day or the month"):
+            ms.read_table(name)
+
+
+@pytest.mark.parametrize(
+    ("frequency", "step"),
+    {
+        "B": "1/252",
+        "D": "1/365",
+        "W": "1/52",
+        "BME": "1/12",
+        "QS": "1/4",
+        "YE": "1",
+        "3D": "0.00821",
+        "h": None,
+    }.items(),
+)
+def test_the_usual_step_of_dates(frequency, step):
+    assert usual_step(pd.date_range("2024-01-01", periods=30, freq=frequency).delete(9)) == step
+
+
+def test_dt_comes_from_the_dates(run, percent):
+    (percent["2 Yr"] / 100).set_axis(pd.date_range("2020-01-03", periods=60, freq="W-FRI")).to_csv("weeks.csv")
+    fixed = "--fixed kappa=0.3 --fixed theta=0.04 --fixed sigma=0.01"
+    result = run(f"fit vasicek weeks.csv {fixed} --json")
+    assert record(result)["model"] == Vasicek(1 / 52).title
+    assert "Took --dt 1/52" in result[2]
+    status, out, _ = run(f"backtest vasicek weeks.csv {fixed} --window 55")
+    assert (status, Vasicek(1 / 52).title in out) == (0, True)
+    (percent["2 Yr"] / 100).to_csv("undated.csv", index=False)
+    status, _, err = run("fit vasicek undated.csv")
+    assert (status, "1/252 for business days" in err) == (2, True)
 
 
 def test_the_treasurys_yearly_files_are_one_history(run, percent):

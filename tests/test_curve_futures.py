@@ -14,6 +14,7 @@ from mlesuite.forecast.origin import Origin
 from mlesuite.model.likelihood import Likelihood
 from mlesuite.models import CIR, HullWhite, NelsonSiegel, Vasicek
 from mlesuite.models.rates.curves import QUANTILES
+from mlesuite.models.rates.gaps import completed
 from tests.cases.rates import MONTH, us_yields
 from tests.monte_carlo import assert_mean
 
@@ -54,6 +55,60 @@ def test_spreads_move_as_they_did_too():
         spread = YIELDS[list(weights)] @ pd.Series(weights)
         variances = fitted(Vasicek).forecast(6, weights)["variance"]
         assert_allclose(np.sqrt(variances[[1, 6]]), [spread.diff(1).std(), spread.diff(6).std()], rtol=0.35)
+
+
+@ALL
+@pytest.mark.parametrize("absent", [slice(400), slice(100, 480)], ids=["late", "gap"])
+def test_a_maturity_with_a_short_history_keeps_its_spreads(kind, absent):
+    """The months are shuffled, so that those with the ten-year yield are like the rest."""
+    changes = YIELDS.diff().dropna().sample(frac=1, random_state=0)
+    curves = (0.1 + (changes - changes.mean()).cumsum() / 10).set_axis(YIELDS.index[1:])
+    curves.iloc[absent, -1] = np.nan
+    fit = kind(MONTH).fit(curves, fixed=fitted(kind).params.to_dict())
+    for weights in {"10 Yr": 1}, {"10 Yr": 1, "5 Yr": -1}, {"10 Yr": 1, "5 Yr": -0.7}:
+        moves = (curves[list(weights)] @ pd.Series(weights)).diff()
+        assert fit.forecast(1, weights)["variance"].item() ** 0.5 == pytest.approx(moves.std(), rel=0.15)
+
+
+def test_historical_simulation_leaves_out_the_moves_that_a_hedge_lacks():
+    late, weights = YIELDS.copy(), {"10 Yr": 1, "5 Yr": -0.7}
+    late.iloc[:400, -1] = np.nan
+    fit = Vasicek(MONTH).fit(late, fixed=fitted(Vasicek).params.to_dict())
+    with pytest.raises(ValueError, match="130 residuals"):
+        fit.risk(0.999, 1, weights, method="historical")
+    with pytest.raises(ValueError, match="530 residuals"):
+        fit.risk(0.999, 1, {"5 Yr": 1, "10 Yr": 0.01}, method="historical")
+
+
+@pytest.mark.parametrize("pattern", ["nested", "crossed", "scattered"])
+def test_the_covariance_of_shocks_is_recovered_through_gaps(pattern):
+    rng, tau = np.random.default_rng(0), np.array([10, 0.25, 30, 2, 20])
+    cov = np.exp(-abs(np.subtract.outer(tau, tau)) / 60) * np.outer(1 + tau / 30, 1 + tau / 30)
+    shocks = rng.multivariate_normal(np.zeros(5), cov, 8000)
+    shocks[:6000, 2] = np.nan
+    if pattern == "crossed":
+        shocks[7000:, 4] = np.nan
+    if pattern == "scattered":
+        shocks[:, 1:][rng.random((8000, 4)) < 0.3] = np.nan
+    expected, unseen_cov = completed(shocks, tau)
+    found = expected.T @ expected / len(expected) + unseen_cov
+    ratios = np.linalg.eigvals(np.linalg.solve(cov, found)).real  # they bound that of every portfolio's variances
+    assert_allclose(ratios, 1, atol=0.13)
+
+
+def test_a_maturity_that_returns_after_years_is_no_outlier():
+    rng, days = np.random.default_rng(0), pd.bdate_range("2020-01-01", periods=900)
+    rates = pd.Series(0.06 - 2e-5 * np.arange(900) + rng.normal(0, 1e-4, 900).cumsum(), days)
+    for absent in rates.mask((days > "2020-06") & (days < "2023")), rates.drop(days[100:800]):
+        assert "misplaced" not in Vasicek(1 / 252).fit(absent, fixed=RATE | {"sigma": 0.01}).message
+
+
+def test_the_display_says_when_the_paths_are_the_models_own():
+    short = YIELDS[-40:].copy()
+    short.iloc[1::2, :5] = short.iloc[::2, 5:] = np.nan
+    shown = " ".join(str(Vasicek(MONTH).fit(short, fixed=fitted(Vasicek).params.to_dict() | {"noise": 1e-4})).split())
+    assert "the model's own" in shown
+    assert "last curve" not in shown
 
 
 @pytest.mark.parametrize("kind", [Vasicek, HullWhite])

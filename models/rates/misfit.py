@@ -161,10 +161,15 @@ def _slopes(x: Array, y: Array) -> Array:
 
 
 def _persistence(misfit: Array, moves: Moves) -> Array:
-    """By column, the share of a misfit that is left a period later: least squares, less Kendall's bias."""
+    """By column, the share of a misfit that is left a period later: least squares, less Kendall's bias.
+
+    A short history seems to revert to a mean that is only that of its own dates, so it counts by its share of moves.
+    """
     changes = moves.shocks(misfit, 0.0)
     kept = 1 + _slopes(np.sqrt(moves.lengths) * misfit[moves.earlier], changes)
-    return (kept + (1 + 3 * kept) / np.isfinite(changes).sum(axis=0).clip(1)).clip(0, 1 - 1 / (4 * len(changes)))
+    counts = np.isfinite(changes).sum(axis=0)
+    lost = 1 - (kept + (1 + 3 * kept) / counts.clip(1)).clip(0)
+    return 1 - (lost * counts / len(changes)).clip(1 / (4 * len(changes)))
 
 
 def _last_seen(y: Array) -> np.ndarray:
