@@ -84,16 +84,16 @@ def test_historical_simulation_leaves_out_the_moves_that_a_hedge_lacks():
 def test_the_covariance_of_shocks_is_recovered_through_gaps(pattern):
     rng, tau = np.random.default_rng(0), np.array([10, 0.25, 30, 2, 20])
     cov = np.exp(-abs(np.subtract.outer(tau, tau)) / 60) * np.outer(1 + tau / 30, 1 + tau / 30)
-    shocks = rng.multivariate_normal(np.zeros(5), cov, 8000)
-    shocks[:6000, 2] = np.nan
+    shocks = rng.multivariate_normal(np.zeros(5), cov, 80_000)
+    shocks[:60_000, 2] = np.nan
     if pattern == "crossed":
-        shocks[7000:, 4] = np.nan
+        shocks[70_000:, 4] = np.nan
     if pattern == "scattered":
-        shocks[:, 1:][rng.random((8000, 4)) < 0.3] = np.nan
+        shocks[:, 1:][rng.random((80_000, 4)) < 0.3] = np.nan
     expected, unseen_cov = completed(shocks, tau)
     found = expected.T @ expected / len(expected) + unseen_cov
     ratios = np.linalg.eigvals(np.linalg.solve(cov, found)).real  # they bound that of every portfolio's variances
-    assert_allclose(ratios, 1, atol=0.13)
+    assert_allclose(ratios, 1, atol=0.05)
 
 
 def test_a_maturity_that_returns_after_years_is_no_outlier():

@@ -39,7 +39,7 @@ MISFIT = (
     "from the last curve, and their shocks are as large as the data's."
 )
 UNMEASURED_MISFIT = (
-    "The curves do not move as the model's independent noise would have them, but some maturities have too few "
+    "The curves do not move as the model's independent noise would have them, but they have too few "
     "moves to measure. So forecasts, paths and risk are the model's own, and may be far from the data's."
 )
 
