@@ -246,7 +246,9 @@ class Likelihood:
             partial(graph.bounds.implementation(compiled), *arrays) if graph.bounds_read else self._constant_bounds()
         )
         if isinstance(evaluate, Marginal):
-            evaluate = self._integrals.setdefault(compiled, WithLimits(evaluate.with_nodes(self.data.nodes), bounds))
+            if compiled not in self._integrals:
+                self._integrals[compiled] = WithLimits(evaluate.with_nodes(self.data.nodes), bounds)
+            evaluate = self._integrals[compiled]
         problem = Problem(
             evaluate,
             bounds,
