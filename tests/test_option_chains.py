@@ -309,3 +309,44 @@ def test_a_chain_gives_back_its_parameters(tmp_path):
     np.testing.assert_allclose(fit.price(others.drop(columns="price")), others["price"], rtol=5e-4)
     smiles = ms.fit_many(SABR(), found.query("maturity > 0.2"), by="expiry")
     assert smiles["2024-05-31"].plot().axes[0].get_title() == "2024-05-31"
+
+
+@pytest.mark.parametrize("floor", [0.01, 0.05])
+def test_settlements_at_the_minimum_price_say_nothing_of_the_volatility(floor):
+    exact = black_chain([7, 30, 91], np.arange(70, 131, 2.5))
+    settled = exact.assign(price=exact["price"].round(2).clip(floor))
+    found = ms.option_quotes(settled, DATE)
+    at_floor = found.left_out.query("reason == 'minimum price'")["row"]
+    assert set(at_floor) == set(settled.index[settled["price"] == floor])
+    assert abs(found["implied_vol"] - skew(found["strike"])).max() < 0.02
+    assert "minimum price" not in set(ms.option_quotes(black_chain(DAYS, STRIKES), DATE).left_out["reason"])
+
+
+def test_two_pairs_that_disagree_give_the_last_expiry_no_forward():
+    chain = quoted(black_chain(DAYS, [97.5, 102.5]))
+    chain.loc[at(chain, 365, 97.5, "call"), ["bid", "ask"]] *= 1.5
+    found = ms.option_quotes(chain, DATE, spot=SPOT)
+    assert found.forwards["forward"].to_numpy() == pytest.approx(forward(np.array(DAYS[:2]) / 365), rel=1e-4)
+    assert (found.left_out["reason"] == "no forward").sum() == 4
+
+
+def test_a_grids_spot_keeps_the_dividend_that_the_parity_found():
+    found = ms.option_quotes(priced(days=(28, 91, 364)), DATE)
+    fit = Heston().fit(found, fixed=HESTON | {"noise": 1e-3})
+    contract = {"expiry": DATE + pd.Timedelta(days=364), "strike": 100, "type": "call"}
+    exact = priced(days=(28, 91, 364)).query("strike == 100 and type == 'call'")["price"].iloc[-1]
+    assert fit.price(contract | {"spot": SPOT}).item() == pytest.approx(exact, rel=1e-5)
+    one_smile = Heston().fit(found[found["maturity"] > 0.9], fixed=HESTON | {"noise": 1e-3})
+    with pytest.raises(ms.DataError, match="needs a 'dividend'"):
+        one_smile.price(contract | {"spot": SPOT})
+
+
+def test_a_known_spot_prices_an_expiry_before_the_first():
+    fit = Heston().fit(ms.option_quotes(priced(days=(28, 91, 364)), DATE, SPOT), fixed=HESTON | {"noise": 1e-3})
+    week = priced().query("strike == 100").head(2)
+    assert fit.price(week.drop(columns="price")).to_numpy() == pytest.approx(week["price"], rel=1e-4)
+
+
+def test_the_roots_of_two_companies_are_not_one_underlying(chain):
+    with pytest.raises(ms.DataError, match="several underlyings: C, CP"):
+        ms.option_quotes(pd.concat([chain.assign(root="C"), chain.assign(root="CP")]), DATE)

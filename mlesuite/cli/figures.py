@@ -141,7 +141,8 @@ def _record(result: Fit | Batch, failed: Mapping[str, str]) -> dict[str, Any]:
     failed = {name: in_shell_words(reason) for name, reason in failed.items()}
     for name, reason in failed.items():
         print(f"{name}: {reason}", file=sys.stderr)
-    as_of = _date(max(data.index[-1] for data in samples_of(result).values()))
+    # Quotes are in no order, and have their dates in a column.
+    as_of = _date(max(data.columns.get("date", data.index)[-1] for data in samples_of(result).values()))
     record = {"model": result.model.title, "status": _verdict(result), "as_of": as_of, "failed": failed}
     return record | ({"message": result.message} if isinstance(result, Fit) else {})
 

@@ -28,28 +28,18 @@ def in_spot(forward_greeks: Array, grid: ms.Data, quoted: ms.Data) -> pd.DataFra
     return pd.DataFrame({"delta": growth * delta, "gamma": growth**2 * gamma, "vega": vega, "theta": theta}, grid.index)
 
 
-def _carry(data: ms.Data, spot: Array | float | None = None) -> Array:
+def _carry(data: ms.Data) -> Array:
     """The rate less the dividend yield."""
-    forward, spot = quotes.forwards(data), data["spot"] if spot is None else spot
+    forward, spot = quotes.forwards(data), quotes.spots(data)
     has_growth = forward * spot > 0  # a rate's forward may have any sign, and is then its own underlying
     return np.log(np.divide(forward, spot, out=np.ones(len(data)), where=has_growth)) / data["maturity"]
 
 
 def _interpolated_carry(grid: ms.Data, quoted: ms.Data) -> Array:
     """That of the quotes of the same date, and flat beyond their maturities."""
-    knots = quoted.rows(np.unique(quotes.smiles(quoted), return_index=True)[1])
-    carry, codes = np.zeros(len(grid)), quotes.date_codes(grid)
+    knots = quotes.one_per_smile(quoted)
+    known, carry, codes = _carry(knots), np.zeros(len(grid)), quotes.date_codes(grid)
     for code in np.unique(codes):
-        own, rows = knots.rows(quotes.date_codes(knots) == code), codes == code
-        known = _carry(own, None if "spot" in own else _implied_spot(own))
-        carry[rows] = np.interp(grid["maturity"][rows], own["maturity"], known)
+        own, rows = quotes.date_codes(knots) == code, codes == code
+        carry[rows] = np.interp(grid["maturity"][rows], knots["maturity"][own], known[own])
     return carry
-
-
-def _implied_spot(knots: ms.Data) -> float:
-    """The forward at a maturity of zero, from the nearest forward and the next that is twice as far, or the last."""
-    maturity, forward = knots["maturity"], knots["forward"]
-    if len(knots) == 1:
-        return forward[0]
-    far = min(int(np.searchsorted(maturity, 2 * maturity[0])), len(knots) - 1)
-    return forward[0] * (forward[0] / forward[far]) ** (maturity[0] / (maturity[far] - maturity[0]))

@@ -116,6 +116,25 @@ def forwards(data: ms.Data) -> Array:
     return data["spot"] * np.exp((data["rate"] - data.arrays.get("dividend", 0)) * data["maturity"])
 
 
+def spots(data: ms.Data) -> Array:
+    """Those given, or else each date's forwards extrapolated to a maturity of zero."""
+    if "spot" in data:
+        return data["spot"]
+    knots = one_per_smile(data)
+    codes = date_codes(knots)
+    implied = [_implied_spot(knots.rows(codes == code)) for code in range(codes.max() + 1)]
+    return np.array(implied)[date_codes(data)]
+
+
+def _implied_spot(knots: ms.Data) -> float:
+    """From the nearest forward and the next that is twice as far, or the last."""
+    maturity, forward = knots["maturity"], knots["forward"]
+    if len(knots) == 1:
+        return forward[0]
+    far = min(int(np.searchsorted(maturity, 2 * maturity[0])), len(knots) - 1)
+    return forward[0] * (forward[0] / forward[far]) ** (maturity[0] / (maturity[far] - maturity[0]))
+
+
 def discounts(data: ms.Data) -> Array:
     """Ones, where the quotes have no rate."""
     return np.exp(-data.arrays.get("rate", 0) * data["maturity"])
@@ -164,6 +183,11 @@ def coded(column: pd.Series) -> tuple[pd.Series, tuple[str, ...]]:
 def smiles(data: ms.Data) -> NDArray[np.intp]:
     """A number for each quote, shared by those of one date and maturity, and rising with them."""
     return np.unique(date_codes(data) + 1j * data["maturity"], return_inverse=True)[1]
+
+
+def one_per_smile(data: ms.Data) -> ms.Data:
+    """The first quote of each date and maturity, in their order."""
+    return data.rows(np.unique(smiles(data), return_index=True)[1])
 
 
 def require_positive_prices(data: ms.Data, remedy: str, shift: float = 0.0) -> None:
@@ -319,12 +343,21 @@ def _require_usable_market(grid: ms.Data, like: ms.Data) -> None:
         )
 
 
+def _implied_dividends(like: ms.Data) -> Array:
+    """The yields that lead from the quotes' spot to their forwards."""
+    if "spot" not in like and np.bincount(date_codes(one_per_smile(like))).min() == 1:
+        raise ms.DataError(
+            "Column 'spot' needs a 'dividend' beside it: the quotes gave one forward and no spot, which leaves the "
+            "dividend yield unknown. Add it, or give the grid a 'forward'."
+        )
+    return like["rate"] - np.log(like["forward"] / spots(like)) / like["maturity"]
+
+
 def _with_market(grid: ms.Data, like: ms.Data) -> ms.Data:
     """A grid with the market columns that it lacks, interpolated in maturity from the quotes of its date."""
     borrowed = ("rate", "dividend") if "forward" in grid or "spot" in grid else MARKET
-    if "spot" in grid and "forward" not in grid and {"forward", "spot", "rate"} <= like.arrays.keys():
-        carry = np.log(like["forward"] / like["spot"]) / like["maturity"]
-        like = replace(like, arrays=like.arrays | {"dividend": like["rate"] - carry})
+    if "spot" in grid and "forward" not in grid and "dividend" not in grid and "forward" in like and "rate" in like:
+        like = replace(like, arrays=like.arrays | {"dividend": _implied_dividends(like)})
     lacking = [name for name in borrowed if name in like and name not in grid]
     filled = {name: np.empty(len(grid)) for name in lacking}
     smile, ours, theirs = smiles(like), date_codes(grid), date_codes(like)
@@ -333,9 +366,13 @@ def _with_market(grid: ms.Data, like: ms.Data) -> ms.Data:
     for code in np.unique(ours):
         rows, knots = ours == code, first[theirs[first] == code]
         wanted, quoted = grid["maturity"][rows], like["maturity"][knots]
-        covered[rows] = (quoted[0] - SAME_MATURITY <= wanted) & (wanted <= quoted[-1] + SAME_MATURITY)
         for name, values in filled.items():
             values[rows] = np.interp(wanted, quoted, like[name][knots])
+        if "forward" in filled and "spot" in like:  # which is the forward at a maturity of zero
+            quoted = np.r_[0, quoted]
+            filled["forward"][rows] = np.interp(wanted, quoted, np.r_[like["spot"][knots[0]], like["forward"][knots]])
+        covered[rows] = (quoted[0] - SAME_MATURITY <= wanted) & (wanted <= quoted[-1] + SAME_MATURITY)
     if "forward" in filled and (len(first) == 1 or np.ptp(like["forward"]) > 0):  # not known to be flat
-        ms.require(grid, covered, "maturity", "within those quoted", "Beyond them, add a column 'forward'.")
+        remedy = "Beyond the quoted expiries, add a column 'forward'."
+        ms.require(grid, covered, "maturity", "within those quoted", remedy)
     return replace(grid, arrays=grid.arrays | filled, columns=grid.columns | {name: (name,) for name in filled})

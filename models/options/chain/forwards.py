@@ -51,6 +51,8 @@ def with_forwards(quotes: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame,
         lines.forward, parity.disputed(european, lines), smiles._replace(spot=spot), rate, given
     )
     _require_forwards(forward, maturity, spot)
+    if ((source == "spot") & np.isnan(given["dividend"])).any():
+        notes.append("Without puts and calls of one strike, the dividend is taken to be zero. Give it if there is one.")
 
     # Where the forward is not the pairs' own, their misses are measured from it, and they say nothing of the noise.
     overruled = (source == "interpolated")[pairs.smile]
@@ -77,12 +79,13 @@ def _forwards(
     trusted = np.where(np.isnan(given["forward"]), np.where(disputed, np.nan, own), given["forward"])
     anchor = np.where(np.isnan(spot), early_exercise.spots(maturity, day, trusted, spot), spot)
     between = _interpolated(trusted, maturity, day, anchor)
+    has_trusted = np.bincount(day, trusted > 0)[day] > 0  # or else a disputed forward is all that the day has
     # A dividend of zero is assumed only on a day without any pair. On other days the pairs know better.
     unpaired = np.bincount(day, own > 0)[day] == 0
     dividend = np.where(np.isnan(given["dividend"]) & unpaired, 0, given["dividend"])
     sources = {
         "given": given["forward"],
-        "parity": np.where(disputed & (between > 0), np.nan, own),
+        "parity": np.where(disputed & has_trusted, np.nan, own),
         "interpolated": between,
         "spot": spot * np.exp((np.where(unpaired, given["rate"], rate) - dividend) * maturity),
     }

@@ -15,6 +15,12 @@ CLOSED = 0.8
 LEAST_TRADES, LEAST_TRADED = 5, 0.1
 """The latest day of trading dates a chain if so many of its contracts traded then, and such a share of them."""
 
+MINIMUM_TICKS = 5
+"""Many options trade in steps of five cents."""
+
+SHORTEST_INDEX = 3
+"""A shorter root with a letter added is another company's, as CP is to C."""
+
 FINEST_TICK = 1e-7
 """As a part of the strike. Prices from a model are hardly better than that."""
 
@@ -46,7 +52,9 @@ def screen(quotes: pd.DataFrame, date: pd.Timestamp | None, notes: list[str]) ->
     order = [*keys, "time", "spread", "low"]
     quotes = quotes.sort_values(order, ascending=[name != "time" for name in order], ignore_index=True)
     leave_out(quotes, quotes.assign(kept=kept(quotes)).duplicated([*keys, "kept"]), "duplicate")
-    return quotes.assign(tick=_tick(quotes[kept(quotes)]))
+    quotes["tick"] = _tick(quotes[kept(quotes)])
+    leave_out(quotes, _at_minimum_price(quotes), "minimum price")
+    return quotes
 
 
 def _add_dates(quotes: pd.DataFrame, date: pd.Timestamp | None, notes: list[str]) -> None:
@@ -88,6 +96,18 @@ def _add_prices(quotes: pd.DataFrame, notes: list[str]) -> None:
     quotes["low"], quotes["high"], quotes["priced"] = bid.mask(priced, price), ask.mask(priced, price), priced
 
 
+def _at_minimum_price(quotes: pd.DataFrame) -> pd.Series:
+    """Trades and settlements at the least price that the exchange allows, which only bounds an option's value.
+
+    That is a day's lowest price, if it is a few ticks or if several calls or puts share it.
+    """
+    price = quotes["low"].where(quotes["priced"] & kept(quotes))
+    is_lowest = price == price.groupby(quotes["date"]).transform("min")
+    is_shared = is_lowest.groupby([quotes["date"], quotes["side"]]).transform("sum") > 1
+    is_floor = is_lowest & (is_shared | (price <= MINIMUM_TICKS * quotes["tick"]))
+    return is_lowest & is_floor.groupby(quotes["date"]).transform("any")
+
+
 def _keep_one_root(quotes: pd.DataFrame) -> None:
     """Each expiry keeps one class of standard contracts, since the others have forwards of their own."""
     roots = sorted(set(quotes["root"].unique()) - {""})
@@ -98,7 +118,8 @@ def _keep_one_root(quotes: pd.DataFrame) -> None:
         quotes, quotes["root"].isin([r for r in roots if r != plain[r] and plain[r] in roots]), "adjusted contract"
     )
     base = min(plain.values(), key=len)
-    if not all(re.fullmatch(f"{re.escape(base)}(W|P|Q|PM)?", name) for name in plain.values()):
+    suffix = "(W|P|Q|PM)?" if len(base) >= SHORTEST_INDEX else ""
+    if not all(re.fullmatch(re.escape(base) + suffix, name) for name in plain.values()):
         raise DataError(f"The chain holds options on several underlyings: {listed(roots)}. Pass one at a time.")
     # The plain root of an index settles in the morning. Whole days are exact for the others, so they count double.
     votes = kept(quotes) * np.where(quotes["root"] == base, 1, 2)
