@@ -15,7 +15,8 @@ from mlesuite.cli.columns import Conventions, name_of, table_of
 from mlesuite.cli.options import Source
 from mlesuite.cli.reading import Reading
 from mlesuite.models.rates.maturities import names_treasury_yield, tenor_of, years
-from mlesuite.models.rates.par_yields import has_two_decimals, sign_of_percent, zero_yields
+from mlesuite.models.rates.par_yields import zero_yields
+from mlesuite.models.rates.percent import has_two_decimals, sign_of_percent
 
 if TYPE_CHECKING:
     from mlesuite.batch.batch import Batch
@@ -112,10 +113,12 @@ def _is_in_decimals(saved: Fit | Batch) -> bool:
 def _zero_decimals(table: pd.DataFrame, names: list, reading: Reading) -> pd.DataFrame:
     """All the maturities of the file enter the bootstrap, whichever of them are fitted."""
     table, curves = table.copy(), table[names] / (100 if reading.yields_in_percent else 1)
+    steps = ["percent to decimals"] if reading.yields_in_percent else []
     if reading.yields == "par":
+        steps.append(FROM_PAR)
         curves = zero_yields(curves.rename(columns=name_of), check_units=reading.check_units)
     table[names] = curves.to_numpy()
-    if steps := ["percent to decimals"] * reading.yields_in_percent + [FROM_PAR] * (reading.yields == "par"):
+    if steps:
         print(f"Converted {', and '.join(steps)}.", file=sys.stderr)
     return table
 
@@ -126,6 +129,6 @@ def _as_fitted(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     table = table.rename(columns=lambda name: fitted.get(years(name), name) if years(name) > 0 else name)
     if not table.columns.isin(reading.observed).any():
         return table
-    if len(fitted) > 1 and (new := [name for name in table if tenor_of(name) and name not in reading.observed]):
+    if len(fitted) > 1 and (new := [str(name) for name in table if tenor_of(name) and name not in reading.observed]):
         print(f"The fit has no column for {', '.join(new)}. Fit again to add it.", file=sys.stderr)
     return table.assign(**{name: np.nan for name in reading.observed if name not in table})

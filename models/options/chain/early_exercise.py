@@ -27,7 +27,11 @@ LEAST_ERROR = 0.02
 SHORT = 0.1
 """In years. So short a forward gives the spot better than a price that was taken at another moment."""
 
-NEWTON_STEPS, ROUNDS = 6, 3
+MISFIT_NU, LARGEST_MISFIT = 4, 20
+"""The degrees of freedom of a pair's error, and the most that one pair can count against a rate."""
+
+NEWTON_STEPS = 6  # for the exercise boundary
+ROUNDS = 3  # of finding the premiums and the volatilities in turns
 
 
 class Smiles(NamedTuple):
@@ -64,8 +68,9 @@ def premium(side: Array | int, strike: Array, deviation: Array, forward: Array, 
 
 
 def spots(maturity: Array, day: Codes, forward: Array, given: Array) -> Array:
-    """By smile, the day's spot: its first forward, less the carry between that and its last."""
+    """By smile, the day's spot: its first forward, less the carry between that and its last, or else as given."""
     known = np.flatnonzero(forward > 0)
+    has_forward = np.isin(day, day[known])
     first, last = np.zeros((2, day.max() + 1), np.intp)
     first[day[known[::-1]]], last[day[known]] = known[::-1], known
     first, last = first[day], last[day]
@@ -73,7 +78,7 @@ def spots(maturity: Array, day: Codes, forward: Array, given: Array) -> Array:
     carry = np.where(span > maturity[first] / 2, np.log(forward[last] / forward[first]) / span, np.nan)
     is_short = maturity[first] < SHORT
     implied = forward[first] * np.exp(-np.where(is_short, np.nan_to_num(carry), carry) * maturity[first])
-    return np.where(is_short | np.isnan(given), implied, given)
+    return np.where(has_forward & (is_short | np.isnan(given)), implied, given)
 
 
 def spots_or_no_dividend(smiles: Smiles, forward: Array, discount: Array) -> Array:
@@ -137,11 +142,12 @@ def _best_rates(pairs: Pairs, smiles: Smiles, candidates: Array) -> tuple[Array,
 
 
 def _misfits(lines: Lines, sd: Array) -> Array:
-    """Minus the log density of a t with 4 degrees of freedom, so that junk decides nothing."""
-    return np.fmin(2.5 * np.log1p((lines.residual / sd) ** 2 / 4), 20)
+    """Minus the log density of a t, so that junk decides nothing."""
+    return np.fmin((MISFIT_NU + 1) / 2 * np.log1p((lines.residual / sd) ** 2 / MISFIT_NU), LARGEST_MISFIT)
 
 
 def _sample(pairs: Pairs, smiles: Smiles) -> Pairs:
+    """Evenly spaced pairs from each day's longest smiles, which show the most of early exercise."""
     sizes = np.bincount(pairs.smile, minlength=len(smiles.day))
     counted = np.cumsum(sizes > 3)
     later = counted[np.searchsorted(smiles.day, smiles.day, side="right") - 1] - counted
