@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
 
 from mlesuite.base.data import Data
 from mlesuite.base.errors import DataError
@@ -88,6 +87,8 @@ def require_independent(columns: Array, names: Collection[str], centre: bool = T
             + " Leave it out."
         )
     correlation = products / sizes / sizes[:, None]
+    from scipy.linalg.lapack import dpotrf  # here, so that usage errors need no SciPy
+
     _, singular = dpotrf(correlation - COLLINEAR * len(sizes) * np.eye(len(sizes)))
     if singular:
         vectors = np.linalg.eigh(correlation).eigenvectors

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 
 from mlesuite.base.types import Array
 
@@ -49,5 +48,7 @@ def block_rows(table: Array) -> int:
 
 def solve_normal(products: Array, right: Array) -> Array:
     """Solve normal equations. If they are singular, this is the shortest solution."""
+    from scipy.linalg.lapack import dposv  # here, so that usage errors need no SciPy
+
     _, solution, failed = dposv(products, right)
     return np.linalg.lstsq(products, right)[0] if failed else solution
