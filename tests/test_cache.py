@@ -42,6 +42,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("cache")
 @pytest.mark.parametrize("name", DAMAGE)
 def test_a_damaged_entry_is_compiled_again_and_repaired(name, filled, folder):

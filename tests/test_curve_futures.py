@@ -163,6 +163,7 @@ def test_a_zero_coupon_bond_under_cir_follows_the_rates_quantile():
     assert one_rate(CIR, 0.08).cash_flow_risk({5: 1}, 0.95)["var"] == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.slow
 @ALL
 def test_cash_flows_are_repriced_on_the_fits_paths(kind):
     """Over a year, the first flow is paid and the others age onto columns."""

@@ -260,6 +260,7 @@ def test_any_volatility_model_is_a_margin(margin):
     assert found.se[["a", "nu"]].gt(0).all()
 
 
+@pytest.mark.slow
 def test_profiles_and_fixed_values_go_to_their_own_stage():
     y = datasets.eu_stocks()
     ends = stocks().with_cov("hessian").conf_int(method="profile", names=["a", "omega[DAX]"])

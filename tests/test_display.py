@@ -44,6 +44,7 @@ def test_a_model_prints_its_equations_parameters_and_priors():
     assert repr(StudentT()) == "StudentT()"
 
 
+@pytest.mark.slow
 def test_users_text_stays_text():
     values = np.random.default_rng(0).normal(size=(60, 3))
     frame = pd.DataFrame(values, columns=["$y_$", "<script>", "$x_$"])

@@ -37,6 +37,7 @@ def test_in_returns(model, kind):
     named(lambda: model.fit(with_error(kind)), DAY)
 
 
+@pytest.mark.slow
 def test_in_a_regressor_a_column_a_level_and_a_curve():
     nasdaq, yields = 100 * ms.log_returns(Q), us_yields()[-200:].copy()
     named(lambda: Regression().fit(nasdaq, with_error("code").rename("market")), f"'market' has -999 at {DAY}")
@@ -74,6 +75,7 @@ def test_fat_tails_are_seldom_taken_for_errors():
     assert ms.fit_many(Normal(), samples.T).message.str.contains("dominates").mean() < 0.04
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [GARCH(), GJR(dist="t"), Normal(), StudentT()], ids=repr)
 @pytest.mark.parametrize("rows", [slice(None), slice(800, 1805), slice(1500, 2200)], ids=["all", "up to it", "around"])
 @pytest.mark.filterwarnings("ignore:(?!.*dominates).* is boundary")

@@ -68,7 +68,7 @@ def test_conforms(name):
     ms.check_model(case.model, case.truth, case.n, **case.given(np.random.default_rng([0, 1]), case.n))
 
 
-@cases(lambda case: case.regular, others=())
+@cases(lambda case: case.regular)
 def test_recovers_the_truth(name):
     fit, truth = fitted(name), CASES[name].truth
     assert fit.status == "ok"

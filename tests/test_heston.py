@@ -175,6 +175,7 @@ def test_a_history_shares_all_but_v0():
         fit.price(contracts.drop(columns="date"))
 
 
+@pytest.mark.slow
 def test_a_historys_errors_equal_those_of_a_dense_hessian():
     fit = Heston().fit(history(), fixed={"rho": -0.7})
     problem, x, free = fit.likelihood.problem, fit.solution.x, fit.likelihood.free

@@ -174,6 +174,7 @@ def test_a_study_shows_bessels_bias_and_the_cramer_rao_bound():
     assert table.loc["mu", "coverage"] == pytest.approx(2 * stats.t(9).cdf(1.96 * 0.9**0.5) - 1, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_wrong_model_converges_to_its_pseudo_true_value():
     table = ms.study(Normal(), {"mu": 0, "sigma": 1, "nu": 8}, n=500, reps=400, truth=StudentT())
     assert table.loc["variance", "true"] == pytest.approx(8 / 6, rel=0.01)

@@ -21,6 +21,7 @@ def dax_smile():
     return dax().query("days == 168").reset_index(drop=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("junk", [1e-5, 0.9, 0.45])
 @pytest.mark.parametrize(
     ("model", "surface", "row"),

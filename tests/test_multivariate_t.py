@@ -135,6 +135,7 @@ def test_mostly_stale_rows_are_unbounded(method):
         fit.moments()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spacing", [150, 20])
 def test_holidays_among_many_assets_are_refused_with_a_remedy(spacing):
     y = market(2500, 40, nu=5)[0]

@@ -198,6 +198,7 @@ def test_the_pit_test_of_a_normal_is_lilliefors(n, pvalue):
     assert Normal().fit(y).diagnostics().loc["pit_uniformity", "pvalue"] == pytest.approx(pvalue, rel=0.35)
 
 
+@pytest.mark.slow
 def test_ljung_box_loses_a_degree_to_a_lagged_regressor():
     y = signal.lfilter([1], [1, -0.5], rng(0).normal(size=20_000))
     fit = Regression().fit(y[1:], y[:-1])

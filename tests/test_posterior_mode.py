@@ -51,6 +51,7 @@ def test_the_mode_is_in_nu_and_not_in_its_reciprocal():
     assert_allclose(StudentT().fit(Y, priors="default").params, expected, rtol=1e-5, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_prior_on_persistence_equals_a_plain_search():
     model = GARCH(mean="zero")
 

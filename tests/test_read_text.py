@@ -14,6 +14,7 @@ def expect(frame, dates=None, **columns):
     pd.testing.assert_frame_equal(frame, pd.DataFrame(columns, index, dtype=float), check_exact=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_any_mix_of_habits_gives_the_same_table(read, seed):
     rng = np.random.default_rng(seed)
@@ -246,6 +247,7 @@ def test_other_code_pages_are_named(read):
     expect(read("Цена\n1.5\n".encode("cp1251"), encoding="cp1251"), Цена=[1.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_damage_never_crashes(read, seed):
     rng = np.random.default_rng(seed)

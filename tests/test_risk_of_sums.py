@@ -42,6 +42,7 @@ def test_ten_day_risk_of_gjr_is_that_of_plain_simulation():
     assert gjr().risk(0.99, 10).equals(gjr().risk(0.99, 10))
 
 
+@pytest.mark.slow
 def test_the_reported_error_is_the_scatter_over_seeds():
     runs = [gjr().risk(0.99, 5, seed=seed) for seed in range(40)]
     assert list(runs[0].index) == ["var", "es"]

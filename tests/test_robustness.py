@@ -115,6 +115,7 @@ def test_other_threads_keep_their_warnings_and_their_filters_during_a_fit(monkey
         assert warnings.filters[1:] == before
 
 
+@pytest.mark.slow
 def test_single_precision_in_pytensor_changes_no_result():
     y = SP500[:300].astype("float32").astype(float)
 
