@@ -360,19 +360,19 @@ def _with_market(grid: ms.Data, like: ms.Data) -> ms.Data:
         like = replace(like, arrays=like.arrays | {"dividend": _implied_dividends(like)})
     lacking = [name for name in borrowed if name in like and name not in grid]
     filled = {name: np.empty(len(grid)) for name in lacking}
-    smile, ours, theirs = smiles(like), date_codes(grid), date_codes(like)
-    first = np.unique(smile, return_index=True)[1]
+    knots, grid_dates = one_per_smile(like), date_codes(grid)
     covered = np.ones(len(grid), bool)
-    for code in np.unique(ours):
-        rows, knots = ours == code, first[theirs[first] == code]
-        wanted, quoted = grid["maturity"][rows], like["maturity"][knots]
+    knot_dates = date_codes(knots)
+    for code in np.unique(grid_dates):
+        rows, own = grid_dates == code, knot_dates == code
+        wanted, quoted = grid["maturity"][rows], knots["maturity"][own]
         for name, values in filled.items():
-            values[rows] = np.interp(wanted, quoted, like[name][knots])
+            values[rows] = np.interp(wanted, quoted, knots[name][own])
         if "forward" in filled and "spot" in like:  # which is the forward at a maturity of zero
             quoted = np.r_[0, quoted]
-            filled["forward"][rows] = np.interp(wanted, quoted, np.r_[like["spot"][knots[0]], like["forward"][knots]])
+            filled["forward"][rows] = np.interp(wanted, quoted, np.r_[knots["spot"][own][0], knots["forward"][own]])
         covered[rows] = (quoted[0] - SAME_MATURITY <= wanted) & (wanted <= quoted[-1] + SAME_MATURITY)
-    if "forward" in filled and (len(first) == 1 or np.ptp(like["forward"]) > 0):  # not known to be flat
+    if "forward" in filled and (len(knots) == 1 or np.ptp(like["forward"]) > 0):  # not known to be flat
         remedy = "Beyond the quoted expiries, add a column 'forward'."
         ms.require(grid, covered, "maturity", "within those quoted", remedy)
     return replace(grid, arrays=grid.arrays | filled, columns=grid.columns | {name: (name,) for name in filled})

@@ -28,6 +28,7 @@ OTHER_STARTS = (0.05, 0.94), (0.5, 0.0), (0.6, 0.35), (0.05, 0.5), (0.01, 0.985)
 """The `gamma` and `beta` of each."""
 
 TREND_BETA, TREND_PHI = 0.97, 4.0
+"""Of the start in which the variance only drifts: over a few months, and a quarter as far as the measure, in logs."""
 
 AT_CAP = "beta + phi gamma = 1: the persistence is at its cap, so shocks to the variance never fade."
 
@@ -183,11 +184,16 @@ class RealizedGARCH(ms.Model):
 
     def _trend(self, data: ms.Data) -> Point:
         """A variance that only drifts away from its first value, as the measure does. Short samples can favour that."""
-        point, logs = self._start(data, 0.0, TREND_BETA), np.log(data["realized"]).ravel()
-        first = point["omega"] / (1 - TREND_BETA)
-        excess, long_run = np.polyfit(TREND_BETA ** np.arange(len(logs)), logs, 1)
-        last = first - excess / TREND_PHI
-        return point | {"omega": (1 - TREND_BETA) * last, "phi": TREND_PHI, "xi": long_run - TREND_PHI * last}
+        point, log_measure = self._start(data, 0.0, TREND_BETA), np.log(data["realized"]).ravel()
+        decay = TREND_BETA ** np.arange(len(log_measure))
+        first_excess, long_run_log_measure = np.polyfit(decay, log_measure, 1)
+        first_log_variance = point["omega"] / (1 - TREND_BETA)
+        long_run_log_variance = first_log_variance - first_excess / TREND_PHI
+        return point | {
+            "omega": (1 - TREND_BETA) * long_run_log_variance,
+            "phi": TREND_PHI,
+            "xi": long_run_log_measure - TREND_PHI * long_run_log_variance,
+        }
 
     def may_have_local_optima(self, point: Point, se: Point, data: ms.Data) -> bool:
         is_weak = any(point[name] <= 3 * se[name] for name in ("gamma", "beta", "phi"))
